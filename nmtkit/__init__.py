@@ -1,0 +1,23 @@
+"""Neural machine translation, from raw text to scores.
+
+The names in `__all__` are the public Python API. The modules behind them may change in any release.
+"""
+
+from typing import TYPE_CHECKING
+
+from nmtkit.errors import NmtkitError
+
+if TYPE_CHECKING:
+    from nmtkit.translator import Translator
+
+__version__ = "0.1.0"
+__all__ = ["NmtkitError", "Translator"]
+
+
+def __getattr__(name: str) -> object:
+    # Importing torch takes seconds, and most commands do without it.
+    if name == "Translator":
+        from nmtkit.translator import Translator
+
+        return Translator
+    raise AttributeError(f"module 'nmtkit' has no attribute {name!r}")

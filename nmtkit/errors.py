@@ -1,0 +1,36 @@
+"""The failures that are reported as one message and an exit status, with no traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class NmtkitError(Exception):
+    """A failure whose cause is known, and named in the message."""
+
+    exit_status = 1
+
+
+class InputError(NmtkitError):
+    """The user's files or options are at fault. The message names the place and the remedy."""
+
+    exit_status = 2
+
+
+class Stopped(NmtkitError):
+    """A signal stopped the work, and the same command takes it up again."""
+
+    exit_status = 75
+
+
+def from_os_error(error: OSError) -> NmtkitError:
+    """A path that cannot be used is the user's to change. A full or failing disk is not."""
+    place = f"{error.filename}: " if error.filename else ""
+    theirs = PermissionError | FileNotFoundError | FileExistsError | NotADirectoryError | IsADirectoryError
+    return (InputError if isinstance(error, theirs) else NmtkitError)(f"{place}{error.strerror or error}.")
+
+
+def suggest(name: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the choice nearest to a misspelt name, or else all of them."""
+    choices = list(choices)
+    nearest = difflib.get_close_matches(name, choices, n=1)
+    return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(choices)}."

@@ -1,0 +1,139 @@
+"""The one way in which text is read: decompressed, decoded, and split at LF alone."""
+
+import bz2
+import codecs
+import contextlib
+import gzip
+import io
+import itertools
+import lzma
+import re
+import sys
+import unicodedata
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import cast
+
+from nmtkit.errors import InputError
+
+MAX_LINE_CHARACTERS = 1_000_000
+COMPRESSED_SUFFIXES = (".gz", ".xz", ".bz2")
+STDIN = Path("-")
+
+_READ_SIZE = 1 << 18
+# UTF-32's mark begins with UTF-16's, so it goes first.
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+    codecs.BOM_UTF8: "utf-8",
+}
+
+
+def normalize(line: str) -> str:
+    """All that is ever changed in a sentence: it becomes NFC, and each run of white space one space."""
+    return " ".join(unicodedata.normalize("NFC", line).split())
+
+
+def display_name(path: Path) -> str:
+    return "standard input" if path == STDIN else str(path)
+
+
+def read_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
+    """The lines of a file or a pipe, without their line ends."""
+    return itertools.chain.from_iterable(read_blocks(path, encoding))
+
+
+def read_blocks(path: Path, encoding: str | None = None) -> Iterator[list[str]]:
+    """The lines in lists, each of what could be read without waiting for more."""
+    name = display_name(path)
+    rest, count = "", 0
+    try:
+        for text in _decode(_read_bytes(path), encoding, name):
+            # Files joined by `cat` carry a byte order mark at the start of each part.
+            *lines, rest = (line.removeprefix("\ufeff") for line in (rest + text).split("\n"))
+            if len(lines[0] if lines else rest) > MAX_LINE_CHARACTERS:
+                _refuse_cr_line_ends(rest if count == 0 and not lines else "", name)
+                raise InputError(
+                    f"{name}, line {count + 1}: longer than {MAX_LINE_CHARACTERS:,} characters. "
+                    "The text should have one sentence a line."
+                )
+            if lines:
+                count += len(lines)
+                yield [line.removesuffix("\r") for line in lines]
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
+        raise InputError(f"Cannot read {name}: {cause}.") from None
+    if rest:
+        _refuse_cr_line_ends(rest if count == 0 else "", name)
+        yield [rest.removesuffix("\r")]
+
+
+def _refuse_cr_line_ends(only_line: str, name: str) -> None:
+    if "\r" in only_line.strip():
+        raise InputError(
+            f"{name}, line 1: the lines seem to end in CR alone, as on classic Mac OS. "
+            "Convert them with: tr '\\r' '\\n'"
+        )
+
+
+def _read_bytes(path: Path) -> Iterator[bytes]:
+    with contextlib.ExitStack() as stack:
+        raw = (
+            cast(io.BufferedReader, sys.stdin.buffer)
+            if path == STDIN
+            else stack.enter_context(path.open("rb"))
+        )
+        magic = raw.peek(10)
+        stream: io.BufferedIOBase = raw
+        if magic.startswith(b"\x1f\x8b"):
+            stream = stack.enter_context(gzip.GzipFile(fileobj=raw))
+        elif magic.startswith(b"\xfd7zXZ\x00"):
+            stream = stack.enter_context(lzma.LZMAFile(raw))
+        elif re.match(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)", magic):
+            stream = stack.enter_context(bz2.BZ2File(raw))
+        # `peek` may have buffered a little. Only a pipe has a reason to hand that over at once.
+        read = stream.read if raw.seekable() else stream.read1
+        yield from iter(lambda: read(_READ_SIZE), b"")
+
+
+def _choose_encoding(start: bytes, wanted: str | None, name: str) -> str:
+    for mark, encoding in _BYTE_ORDER_MARKS.items():
+        if start.startswith(mark):
+            return encoding
+    if wanted is None:
+        if start.count(0) > max(1, len(start) // 4):
+            raise InputError(
+                f"{name}, line 1: full of zero bytes. If it is text, it is probably UTF-16: "
+                "try --encoding utf-16-le."
+            )
+        return "utf-8"
+    try:
+        "\n".encode(wanted)
+    except (LookupError, ValueError):
+        raise InputError(f"--encoding: {wanted!r} is not a text encoding that Python knows.") from None
+    return wanted
+
+
+def _decode(chunks: Iterator[bytes], wanted: str | None, name: str) -> Iterator[str]:
+    start = next(chunks, b"")
+    encoding = _choose_encoding(start, wanted, name)
+    decoder = codecs.getincrementaldecoder(encoding)()
+    line = 1
+    for chunk in itertools.chain([start], chunks, [b""]):
+        try:
+            text = decoder.decode(chunk, final=not chunk)
+        except UnicodeDecodeError as error:
+            good = error.object[: error.start].decode(encoding, "replace")
+            line += good.count("\n")
+            yield good
+            raise InputError(
+                f"{name}, line {line}: byte 0x{error.object[error.start]:02x} is not valid {encoding}. "
+                "The file is damaged or in another encoding; for Windows-1252, try --encoding cp1252."
+            ) from None
+        except UnicodeError as error:
+            raise InputError(f"{name}, line {line}: not valid {encoding}: {error}.") from None
+        line += text.count("\n")
+        yield text

@@ -1,0 +1,21 @@
+"""Cutting a line that is longer than a model has learned to read."""
+
+import re
+
+from nmtkit.text.subwords import Subwords
+
+_SENTENCE_END = re.compile(r"(?<=[.!?…]) |(?<=[。！？]) ?")
+
+
+def split_line(line: str, subwords: Subwords, limit: int) -> list[list[int]]:
+    """Parts of at most `limit` ids: sentences, or failing that runs of words, or failing that runs of ids."""
+    parts: list[list[int]] = []
+    for sentence in filter(None, _SENTENCE_END.split(line)):
+        parts.append([])
+        for word in subwords.encode(sentence.split()):
+            for start in range(0, len(word), limit):
+                ids = word[start : start + limit]
+                if len(parts[-1]) + len(ids) > limit:
+                    parts.append([])
+                parts[-1] += ids
+    return parts
