@@ -1,0 +1,1 @@
+"""From corpora to shards, and from shards to the plan of updates."""

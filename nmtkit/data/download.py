@@ -1,0 +1,128 @@
+"""Published files: taken from a mirror, found in the cache, or downloaded into it."""
+
+import http.client
+import os
+import time
+import urllib.error
+import urllib.request
+from dataclasses import dataclass
+from http import HTTPStatus
+from pathlib import Path
+
+from nmtkit import __version__
+from nmtkit.errors import InputError
+from nmtkit.files import checksum, locked
+from nmtkit.log import logger, progress
+
+RETRY_SECONDS = (1, 2, 4)
+"""The pauses between attempts that bring nothing. An attempt that gets further starts the count again."""
+
+_TIMEOUT_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Download:
+    url: str
+    size: int | None
+    checksum: str
+    algorithm: str = "sha256"
+
+    @property
+    def name(self) -> str:
+        return self.url.rpartition("/")[2]
+
+    def matches(self, path: Path) -> bool:
+        return checksum(path, self.algorithm) == self.checksum
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("NMTKIT_CACHE"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "nmtkit"
+
+
+def local_path(download: Download, mirror: Path | None) -> Path:
+    return mirror / download.name if mirror else cache_folder() / f"{download.checksum[:8]}-{download.name}"
+
+
+def _listing(downloads: list[Download]) -> str:
+    return "".join(f"\n  {download.name}  from {download.url}" for download in downloads)
+
+
+def fetch(downloads: list[Download], mirror: Path | None, *, verify: bool) -> dict[Download, Path]:
+    """Make every file available. With a mirror, the network is never tried."""
+    paths = {download: local_path(download, mirror) for download in downloads}
+    if mirror and (missing := [download for download, path in paths.items() if not path.is_file()]):
+        raise InputError(f"The mirror {mirror} lacks these files:{_listing(missing)}")
+    for download, path in paths.items():
+        if not mirror:
+            try:
+                _fill_cache(download, path, verify)
+            except (urllib.error.URLError, http.client.HTTPException, ConnectionError, TimeoutError) as error:
+                raise InputError(
+                    f"Cannot download {download.url}: {getattr(error, 'reason', error)}.\n"
+                    "Try again, or put these files in a folder and name it with --mirror or NMTKIT_MIRROR:"
+                    + _listing(downloads)
+                ) from None
+        elif verify and not download.matches(path):
+            raise InputError(
+                f"{path} does not have the published checksum. Fetch it again from {download.url} or, if you "
+                "repacked it, run `nmtkit prepare` with --no-checksum."
+            )
+    return paths
+
+
+def _fill_cache(download: Download, path: Path, verify: bool) -> None:
+    partial = path.with_name(path.name + ".partial")
+    with locked(path, wait=True):
+        if path.exists() and (not verify or download.matches(path)):
+            return
+        logger.info(f"Downloading {download.url}")
+        partial.touch()
+        failures = furthest = 0
+        while True:
+            try:
+                _append_rest(download, partial)
+                break
+            except (urllib.error.URLError, http.client.HTTPException, ConnectionError, TimeoutError) as error:
+                if partial.stat().st_size > furthest:
+                    failures, furthest = 0, partial.stat().st_size
+                final = isinstance(error, urllib.error.HTTPError) and error.code < 500 and error.code != 429
+                if final or failures == len(RETRY_SECONDS):
+                    raise
+                logger.warning(f"{download.name}: {getattr(error, 'reason', error)}. Trying again.")
+                time.sleep(RETRY_SECONDS[failures])
+                failures += 1
+        if verify and not download.matches(partial):
+            partial.unlink()
+            raise InputError(
+                f"{download.url} arrived with the wrong checksum, and was deleted. Try again; if the "
+                "publisher has changed the file, `nmtkit prepare --no-checksum` accepts it."
+            )
+        partial.replace(path)
+
+
+def _append_rest(download: Download, partial: Path) -> None:
+    done = partial.stat().st_size
+    headers = {"User-Agent": f"nmtkit/{__version__}"} | ({"Range": f"bytes={done}-"} if done else {})
+    try:
+        # A new opener reads the proxy variables as they are now.
+        request = urllib.request.Request(download.url, headers=headers)
+        response = urllib.request.build_opener().open(request, timeout=_TIMEOUT_SECONDS)
+    except urllib.error.HTTPError as error:
+        if error.code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:  # we have it all
+            return
+        raise
+    if response.status != HTTPStatus.PARTIAL_CONTENT:
+        done = 0
+    total = None if response.length is None else done + response.length
+    with (
+        response,
+        partial.open("ab" if done else "wb") as file,
+        progress(download.name, total, done=done) as show,
+    ):
+        while chunk := response.read1(1 << 20):
+            done += file.write(chunk)
+            show(done, f"{done / 1e6:,.0f} MB")
+    if total is not None and done < total:
+        raise ConnectionError(f"the connection closed after {done:,} of {total:,} bytes")

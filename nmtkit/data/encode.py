@@ -1,0 +1,61 @@
+"""The second pass over the training text: subwords and the filters on length, on all cores."""
+
+import functools
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nmtkit.data.options import PrepareOptions
+from nmtkit.data.shards import Pairs
+from nmtkit.data.spool import Block, Verdict
+from nmtkit.processes import core_count, map_ahead, process_pool
+from nmtkit.text.subwords import Subwords
+
+_BLOCKS_WORTH_A_PROCESS = 4
+
+
+class Encoded(NamedTuple):
+    corpus: int
+    verdicts: NDArray[np.uint8]
+    pairs: Pairs
+
+
+def _encode(subwords: Subwords, options: PrepareOptions, block: Block) -> Encoded:
+    candidates = block.verdicts == Verdict.KEPT
+    ids = subwords.encode(block.lines(candidates))
+    lengths = np.fromiter(map(len, ids), np.int64).reshape(-1, 2)
+    longer, shorter = lengths.max(axis=1), lengths.min(axis=1)
+    faults = [longer > options.max_length, longer > options.max_ratio * shorter]
+    verdicts = block.verdicts.copy()
+    verdicts[candidates] = np.select(faults, [Verdict.OVERLONG, Verdict.LOPSIDED], Verdict.KEPT)
+    kept = verdicts[candidates] == Verdict.KEPT
+    tokens = np.fromiter(
+        itertools.chain.from_iterable(itertools.compress(ids, kept.repeat(2).tolist())),
+        np.uint16 if len(subwords) <= 2**16 else np.uint32,
+    )
+    return Encoded(block.corpus, verdicts, Pairs(tokens, lengths[kept].astype(np.uint16)))
+
+
+_helper_job: functools.partial[Encoded]
+
+
+def _start_helper(subwords: Subwords, options: PrepareOptions) -> None:
+    global _helper_job
+    _helper_job = functools.partial(_encode, subwords, options)
+
+
+def _encode_in_helper(block: Block) -> Encoded:
+    return _helper_job(block)
+
+
+def encode_blocks(blocks: list[Block], subwords: Subwords, options: PrepareOptions) -> Iterator[Encoded]:
+    """The blocks in order, so that the result is the same with any number of cores."""
+    processes = min(core_count(), len(blocks) // _BLOCKS_WORTH_A_PROCESS)
+    if processes <= 1:
+        yield from (_encode(subwords, options, block) for block in blocks)
+        return
+    with process_pool(processes, _start_helper, subwords, options) as pool:
+        yield from map_ahead(pool, _encode_in_helper, blocks, 2 * processes)

@@ -1,0 +1,103 @@
+"""A named corpus as parallel text, and the folder in which it is prepared."""
+
+import contextlib
+import functools
+import gzip
+import shutil
+import tarfile
+import tempfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from nmtkit.data import grammar
+from nmtkit.data.corpora import Corpus, Part, Published
+from nmtkit.data.download import Download, fetch, local_path
+from nmtkit.data.options import PrepareOptions
+from nmtkit.data.pairs import Pair, ParallelText, Texts, align, read_segments
+from nmtkit.errors import InputError
+from nmtkit.files import fingerprint
+from nmtkit.log import logger
+from nmtkit.text.lines import read_lines
+
+# Rough figures for WMT's text, to estimate disk space from the number of pairs.
+_TEXT_BYTES_PER_PAIR = 340
+_SHARD_BYTES_PER_PAIR = 130
+
+
+def default_folder(corpus: Corpus, options: PrepareOptions) -> Path:
+    """data/NAME, with a suffix for options that are not the corpus's own."""
+    usual = options == PrepareOptions(**corpus.options)
+    suffix = "" if usual else "-" + fingerprint(options.model_dump(exclude_defaults=True))[:8]
+    return Path("data", corpus.name + suffix)
+
+
+def corpus_texts(corpus: Corpus, mirror: Path | None, scratch: Path, *, verify: bool) -> Texts:
+    """Fetch a corpus. Members of archives are unpacked into `scratch`, one part at a time, as they are read."""
+    logger.info(corpus.credit)
+    if corpus.published is None:
+        train, valid, test = (
+            ParallelText("generated", functools.partial(iter, pairs)) for pairs in grammar.generate()
+        )
+        return Texts(corpus.languages, [train], valid, test)
+    paths = fetch(corpus.published.downloads, mirror, verify=verify)
+    *parts, valid, test = (
+        ParallelText(part.name, functools.partial(_read_part, part, paths, scratch))
+        for part in corpus.published.parts
+    )
+    return Texts(corpus.languages, parts, valid, test)
+
+
+def _read_part(part: Part, paths: dict[Download, Path], scratch: Path) -> Iterator[Pair]:
+    first, second = part.sides
+    if first.name is None or second.name is None:
+        files = paths[first.download], paths[second.download]
+        yield from align(read_lines(files[0]), read_lines(files[1]), (str(files[0]), str(files[1])))
+        return
+    names = first.name, second.name
+    read = read_segments if first.name.endswith(".sgm") else read_lines
+    with _unpacked(paths[first.download], names, scratch) as (left, right):
+        yield from align(read(left), read(right), names)
+
+
+@contextlib.contextmanager
+def _unpacked(archive: Path, names: tuple[str, str], scratch: Path) -> Iterator[list[Path]]:
+    """Copy out the named members and no others. No path from inside the archive is ever written to."""
+    logger.info(f"Unpacking {' and '.join(names)}")
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        copies = {name: Path(folder, Path(name).name) for name in names}
+        wanted = set(names)
+        try:
+            with tarfile.open(archive, "r:*") as tar:
+                while wanted and (entry := tar.next()):
+                    name = entry.name.removeprefix("./")
+                    if name in wanted and entry.isfile() and (content := tar.extractfile(entry)):
+                        wanted.remove(name)
+                        with copies[name].open("wb") as copy:
+                            shutil.copyfileobj(content, copy)
+        except (tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile):
+            raise InputError(f"{archive} is not a whole tar archive. Fetch it again.") from None
+        if wanted:
+            raise InputError(f"{archive} lacks {' and '.join(sorted(wanted))}. Fetch it again.")
+        yield list(copies.values())
+
+
+def describe_fetch(published: Published | None, mirror: Path | None) -> Iterator[str]:
+    """What preparing would fetch, and the disk space that it would take."""
+    if published is None:
+        yield "Nothing to fetch: the text is generated."
+        return
+    to_fetch = 0
+    for download in published.downloads:
+        if local_path(download, mirror).is_file():
+            state = "in the mirror" if mirror else "cached"
+        else:
+            state = "missing from the mirror" if mirror else "to fetch"
+            to_fetch += download.size or 0
+        size = f"{download.size / 1e6:,.1f} MB" if download.size else "size unknown"
+        yield f"{download.url}  ({size}, {state})"
+    lines = [part.lines for part in published.train]
+    yield f"Disk needed for downloads: {to_fetch / 1e6:,.0f} MB"
+    yield f"Disk needed for the prepared folder: about {sum(lines) * _SHARD_BYTES_PER_PAIR / 1e6:,.0f} MB"
+    scratch = (sum(lines) + max(lines)) * _TEXT_BYTES_PER_PAIR
+    yield f"Disk needed beside it while preparing: up to about {scratch / 1e6:,.0f} MB"

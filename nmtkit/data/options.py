@@ -1,0 +1,54 @@
+"""How text is cleaned and segmented: the options of `prepare`, which are also keys of a recipe's `data`."""
+
+import re
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from nmtkit.errors import InputError
+from nmtkit.settings import Settings
+
+_CODE = r"[A-Za-z][A-Za-z0-9_]*"
+
+
+def parse_languages(pair: str) -> tuple[str, str]:
+    found = re.fullmatch(f"({_CODE})-({_CODE})", pair)
+    if not found or found[1] == found[2]:
+        raise InputError(
+            f"--langs: expected two different language codes, such as de-en or pt_BR-en, not {pair!r}."
+        )
+    return found[1], found[2]
+
+
+def _check_language(code: str) -> str:
+    if not re.fullmatch(_CODE, code):
+        raise ValueError(f"{code!r} is not a language code, such as de or pt_BR.")
+    return code
+
+
+Language = Annotated[str, AfterValidator(_check_language)]
+
+
+class PrepareOptions(Settings):
+    subwords: Literal["bpe", "unigram", "subword-nmt", "wordpiece"] = Field(
+        "bpe", description="The kind of subword model. One is learned for both languages."
+    )
+    vocab_size: int = Field(
+        8000, gt=0, le=2**24, description="The most entries that the vocabulary may have."
+    )
+    vocab_from: str | None = Field(
+        None, description="A prepared folder, model or run whose vocabulary is used in place of a new one."
+    )
+    max_length: int = Field(
+        250, gt=0, le=2**15, description="Training pairs with more subwords than this on a side are dropped."
+    )
+    max_ratio: float = Field(
+        4.0, ge=1, description="Training pairs with one side more than this many times the other are dropped."
+    )
+    keep_duplicates: bool = Field(False, description="Keep every copy of a repeated training pair.")
+    drop_held_out: bool = Field(
+        False, description="Drop training pairs that share a sentence with the validation or test set."
+    )
+    encoding: str | None = Field(
+        None, description="The encoding of files with no byte order mark, if not UTF-8."
+    )

@@ -1,0 +1,180 @@
+"""From parallel text to a prepared folder."""
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nmtkit import formats, log
+from nmtkit.data.corpora import Corpus
+from nmtkit.data.encode import encode_blocks
+from nmtkit.data.named import corpus_texts
+from nmtkit.data.options import PrepareOptions
+from nmtkit.data.pairs import Pair, ParallelText, Texts
+from nmtkit.data.shards import ShardWriter
+from nmtkit.data.spool import Spool, Verdict
+from nmtkit.errors import InputError
+from nmtkit.files import checksums, locked, staged_folder
+from nmtkit.log import logger
+from nmtkit.text.subwords import KINDS, Subwords, load_subwords
+
+_REASONS = {
+    Verdict.BLANK: "blank",
+    Verdict.DUPLICATE: "duplicate",
+    Verdict.HELD_OUT: "held_out",
+    Verdict.OVERLONG: "overlong",
+    Verdict.LOPSIDED: "lopsided",
+}
+
+Histogram = NDArray[np.int64]  # how many sentences there are of each length
+
+
+def prepare_texts(texts: Texts, options: PrepareOptions, out: Path) -> None:
+    _prepare(None, lambda scratch: texts, options, out, replace=True)
+
+
+def prepare_corpus(
+    corpus: Corpus, options: PrepareOptions, out: Path, mirror: Path | None, *, verify: bool, replace: bool
+) -> None:
+    """Without `replace`, a prepared folder that is there, or that another job is writing, is left as it is."""
+    _prepare(
+        corpus.name,
+        lambda scratch: corpus_texts(corpus, mirror, scratch, verify=verify),
+        options,
+        out,
+        replace=replace,
+    )
+
+
+def _prepare(
+    corpus: str | None,
+    get_texts: Callable[[Path], Texts],
+    options: PrepareOptions,
+    out: Path,
+    *,
+    replace: bool,
+) -> None:
+    if not replace and formats.DATA.holds(out):
+        return
+    with locked(out, wait=True):
+        if not replace and formats.DATA.holds(out):
+            return
+        formats.DATA.check_replaceable(out)
+        with staged_folder(out) as folder:
+            with tempfile.TemporaryDirectory(dir=folder) as scratch:
+                manifest = _write(get_texts(Path(scratch)), options, folder, Path(scratch))
+            formats.DATA.write(folder, {"corpus": corpus, **manifest, "checksums": checksums(folder)})
+    _summarize(manifest)
+    logger.info(f"Prepared {out}")
+
+
+def _write(texts: Texts, options: PrepareOptions, folder: Path, scratch: Path) -> dict[str, Any]:
+    subwords = _existing_subwords(Path(options.vocab_from)) if options.vocab_from else None
+    held_out = {
+        "valid": _read_held_out(texts.valid),
+        "test": _read_held_out(texts.test) if texts.test else [],
+    }
+    sentences = {sentence for pairs in held_out.values() for pair in pairs for sentence in pair}
+    spool = Spool(scratch / "train", texts.train, sentences, options)
+    _require_pairs(np.bincount(spool.verdicts, minlength=len(Verdict)))
+    if spool.overlap and not options.drop_held_out:
+        logger.warning(
+            f"{spool.overlap:,} training pairs share a sentence with the validation or test set. "
+            "They are kept; --drop-held-out drops them."
+        )
+    if subwords is None:
+        kind = KINDS[options.subwords]
+        logger.info(f"Learning a {kind.kind} vocabulary of at most {options.vocab_size:,}")
+        subwords = kind.learn(spool.sample(kind.sample_characters), options.vocab_size)
+    subwords.save(folder)
+
+    writer = ShardWriter(folder)
+    verdicts = np.zeros((len(texts.train), len(Verdict)), np.int64)
+    lengths = np.zeros((2, options.max_length + 1), np.int64)
+    with log.progress("Encoding", len(spool.verdicts)) as show:
+        for block in encode_blocks(spool.blocks, subwords, options):
+            writer.add(block.corpus, block.pairs)
+            verdicts[block.corpus] += np.bincount(block.verdicts, minlength=len(Verdict))
+            lengths += [np.bincount(side, minlength=options.max_length + 1) for side in block.pairs.lengths.T]
+            show(verdicts.sum(), f"{verdicts.sum():,} pairs")
+    writer.flush()
+    _require_pairs(verdicts.sum(axis=0))
+
+    pairs = {"train": _counts(verdicts.sum(axis=0)) | {"overlap": spool.overlap}}
+    statistics = {"train": dict(zip(texts.languages, map(_statistics, lengths), strict=True))}
+    for split, held in held_out.items():
+        pairs[split] = {"read": len(held), "kept": len(held)}
+        for language, lines in zip(texts.languages, zip(*held, strict=True), strict=False):
+            (folder / f"{split}.{language}").write_text(
+                "".join(f"{line}\n" for line in lines), encoding="utf-8"
+            )
+            histogram = np.bincount([len(ids) for ids in subwords.encode(lines)])
+            statistics.setdefault(split, {})[language] = _statistics(histogram)
+    return {
+        "languages": texts.languages,
+        "options": options.model_dump(),
+        "subwords": subwords.describe(),
+        "pairs": pairs,
+        "lengths": statistics,
+        "corpora": [
+            {"name": text.name, **_counts(row)} for text, row in zip(texts.train, verdicts, strict=True)
+        ],
+        "shards": writer.shards,
+    }
+
+
+def _existing_subwords(path: Path) -> Subwords:
+    for kind, folder in ((formats.DATA, path), (formats.MODEL, path), (formats.MODEL, path / "model")):
+        if kind.holds(folder):
+            return load_subwords(folder, kind.read(folder)["subwords"])
+    raise InputError(f"--vocab-from: {path} is not a prepared folder, a model or a run with a model.")
+
+
+def _read_held_out(text: ParallelText) -> list[Pair]:
+    pairs = list(text.read())
+    if not any(map(all, pairs)):
+        raise InputError(
+            f"{text.name} holds no pair of sentences. A validation or test set needs at least one."
+        )
+    return pairs
+
+
+def _counts(verdicts: NDArray[np.int64]) -> dict[str, Any]:
+    dropped = {reason: int(verdicts[verdict]) for verdict, reason in _REASONS.items()}
+    return {"read": int(verdicts.sum()), "kept": int(verdicts[Verdict.KEPT]), "dropped": dropped}
+
+
+def _require_pairs(verdicts: NDArray[np.int64]) -> None:
+    counts = _counts(verdicts)
+    if not counts["read"]:
+        raise InputError("The training text is empty.")
+    if not counts["kept"]:
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in counts["dropped"].items() if count)
+        raise InputError(
+            f"All {counts['read']:,} training pairs were dropped: {reasons}. "
+            "Check the files, or loosen --max-length and --max-ratio."
+        )
+
+
+def _statistics(histogram: Histogram) -> dict[str, int]:
+    return {
+        "tokens": int(histogram @ np.arange(len(histogram))),
+        "median": int(histogram.cumsum().searchsorted(histogram.sum() / 2)),
+        "longest": int(histogram.nonzero()[0][-1]),
+    }
+
+
+def _summarize(manifest: dict[str, Any]) -> None:
+    lengths = manifest["lengths"]
+    pairs = [manifest["pairs"][split] for split in lengths]
+    rows = [("pairs read", [split["read"] for split in pairs])]
+    rows += [(f"  dropped: {reason}", [count]) for reason, count in pairs[0]["dropped"].items()]
+    rows += [("pairs kept", [split["kept"] for split in pairs])]
+    for language in manifest["languages"]:
+        for key, label in (("tokens", "tokens"), ("median", "median length"), ("longest", "longest")):
+            rows.append((f"{language} {label}", [split[language][key] for split in lengths.values()]))
+    log.table(["", *lengths], [[label, *(f"{figure:,}" for figure in figures)] for label, figures in rows])
+    logger.info(f"Vocabulary: {manifest['subwords']['size']:,} entries ({manifest['subwords']['kind']})")

@@ -1,0 +1,45 @@
+"""A prepared folder, opened for training in one direction."""
+
+from pathlib import Path
+
+from nmtkit import formats
+from nmtkit.data.shards import Shards
+from nmtkit.errors import InputError
+from nmtkit.files import fingerprint, member, verify
+from nmtkit.text.lines import read_lines
+from nmtkit.text.subwords import load_subwords
+
+
+class PreparedData:
+    def __init__(self, folder: Path, source: str | None = None, target: str | None = None) -> None:
+        """A language that is not given is the other one; with neither, they come in the prepared order."""
+        if not formats.DATA.holds(folder):
+            raise InputError(f"{folder} is not a prepared folder. Make one with `nmtkit prepare`.")
+        self.folder = folder
+        self.manifest = formats.DATA.read(folder)
+        first, second = self.manifest["languages"]
+        self.source_side = int(source == second or target == first)
+        self.source, self.target = (second, first) if self.source_side else (first, second)
+        if source not in (None, self.source) or target not in (None, self.target):
+            raise InputError(
+                f"{folder} holds {first} and {second}, so data.source and data.target cannot be "
+                f"{source or 'unset'} and {target or 'unset'}."
+            )
+        self.subwords = load_subwords(folder, self.manifest["subwords"])
+        self.max_length: int = self.manifest["options"]["max_length"]
+        self.hash = fingerprint(self.manifest["checksums"])
+
+    def verify(self) -> None:
+        verify(self.folder, self.manifest["checksums"])
+
+    def shards(self) -> Shards:
+        return Shards(self.folder, self.manifest["shards"])
+
+    def corpus_sizes(self) -> list[int]:
+        """The pairs of each training corpus, which the shards hold one after another."""
+        return [corpus["kept"] for corpus in self.manifest["corpora"]]
+
+    def held_out(self, split: str) -> tuple[list[str], list[str]]:
+        """The source and target sentences of `valid` or `test`."""
+        source, target = (member(self.folder, f"{split}.{code}") for code in (self.source, self.target))
+        return list(read_lines(source)), list(read_lines(target))

@@ -1,0 +1,110 @@
+"""The first pass over the training text: it is read once, kept on disk, and marked with reasons to drop."""
+
+import array
+import enum
+import hashlib
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nmtkit.data.options import PrepareOptions
+from nmtkit.data.pairs import ParallelText
+from nmtkit.log import progress
+
+BLOCK_PAIRS = 5000
+
+
+class Verdict(enum.IntEnum):
+    KEPT = 0
+    BLANK = 1
+    DUPLICATE = 2
+    HELD_OUT = 3
+    OVERLONG = 4
+    LOPSIDED = 5
+
+
+@dataclass(frozen=True)
+class Block:
+    """A stretch of the spool's file, which has a line for each side of each pair."""
+
+    path: Path
+    offset: int
+    size: int
+    corpus: int
+    verdicts: NDArray[np.uint8]
+
+    def lines(self, chosen: NDArray[np.bool_]) -> list[str]:
+        """Both sides of the chosen pairs, alternately."""
+        with self.path.open("rb") as file:
+            file.seek(self.offset)
+            lines = file.read(self.size).decode().split("\n")
+        return list(itertools.compress(lines, chosen.repeat(2).tolist()))
+
+
+class Spool:
+    """Memory holds nine bytes a pair while the text is read, and one afterwards."""
+
+    def __init__(
+        self, path: Path, texts: list[ParallelText], held_out: set[str], options: PrepareOptions
+    ) -> None:
+        self.overlap = 0
+        """How many pairs share a sentence with the validation or test set."""
+        hashes, verdicts, stretches = array.array("Q"), bytearray(), []
+        with path.open("wb") as file, progress("Reading", None) as show:
+            for corpus, text in enumerate(texts):
+                pairs = text.read()
+                while block := list(itertools.islice(pairs, BLOCK_PAIRS)):
+                    records = [f"{left}\n{right}\n".encode() for left, right in block]
+                    hashes.frombytes(
+                        b"".join(hashlib.blake2b(record, digest_size=8).digest() for record in records)
+                    )
+                    start = len(verdicts)
+                    verdicts.extend(self._judge(left, right, held_out, options) for left, right in block)
+                    stretches.append(
+                        (file.tell(), file.write(b"".join(records)), corpus, slice(start, len(verdicts)))
+                    )
+                    show(len(verdicts), f"{len(verdicts):,} pairs")
+        marks = np.frombuffer(verdicts, np.uint8)
+        if not options.keep_duplicates:
+            for repeats in _repeats(np.frombuffer(hashes, np.uint64)):
+                marks[repeats[marks[repeats] == Verdict.KEPT]] = Verdict.DUPLICATE
+        self.verdicts = marks
+        self.blocks = [
+            Block(path, offset, size, corpus, marks[pairs]) for offset, size, corpus, pairs in stretches
+        ]
+
+    def _judge(self, left: str, right: str, held_out: set[str], options: PrepareOptions) -> Verdict:
+        if not (left and right):
+            return Verdict.BLANK
+        if left in held_out or right in held_out:
+            self.overlap += 1
+            if options.drop_held_out:
+                return Verdict.HELD_OUT
+        return Verdict.KEPT
+
+    def sample(self, characters: int) -> list[str]:
+        """Both sides of pairs drawn evenly from the whole text, the same ones each time."""
+        rng = np.random.default_rng(0)
+        share = characters / sum(
+            block.size * np.mean(block.verdicts == Verdict.KEPT) for block in self.blocks
+        )
+        return [
+            line
+            for block in self.blocks
+            for line in block.lines(
+                (block.verdicts == Verdict.KEPT) & (rng.random(len(block.verdicts)) < share)
+            )
+        ]
+
+
+def _repeats(hashes: NDArray[np.uint64]) -> Iterator[NDArray[np.intp]]:
+    """The places of hashes that occurred before. Sorting a sixteenth at a time keeps the peak low."""
+    groups = hashes.view(np.uint8)[::8] % 16
+    for group in range(16):
+        places = np.flatnonzero(groups == group)
+        _, firsts = np.unique(hashes[places], return_index=True)
+        yield np.delete(places, firsts)

@@ -1,0 +1,124 @@
+"""BLEU, chrF and TER through sacreBLEU, and BLEU in the style of the Transformer paper."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import regex
+from sacrebleu.metrics.base import Metric
+from sacrebleu.metrics.bleu import BLEU
+from sacrebleu.metrics.chrf import CHRF
+from sacrebleu.metrics.ter import TER
+
+from nmtkit.errors import InputError, suggest
+from nmtkit.log import logger
+from nmtkit.text.lines import normalize
+
+METRICS = ("bleu", "chrf", "ter", "paper-bleu")
+
+_TOKENIZERS = {"zh": "zh", "ja": "ja-mecab", "ko": "ko-mecab"}
+_BLEU_DETAILS = ("sys_len", "ref_len", "precisions", "bp")
+
+
+@dataclass(frozen=True)
+class Score:
+    score: float
+    signature: str
+    summary: str
+    details: dict[str, Any]
+
+
+def language_from_script(lines: Sequence[str]) -> str | None:
+    """Chinese, Japanese or Korean, which BLEU tokenizes in ways of their own, if the text is in one."""
+    text = "".join(lines[:1000])
+    letters, han, kana, hangul = (
+        len(regex.findall(pattern, text))
+        for pattern in (r"\p{L}", r"\p{Han}", r"[\p{Hiragana}\p{Katakana}]", r"\p{Hangul}")
+    )
+    if 3 * (han + kana + hangul) <= letters:
+        return None
+    return "ko" if hangul > han + kana else "ja" if 10 * kana > han else "zh"
+
+
+def paper_tokenizer(language: str) -> Callable[[str], str]:
+    """Moses's tokens, with a hyphen between two non-spaces then made a token, in one pass."""
+    from sacremoses import MosesTokenizer
+
+    moses = MosesTokenizer(language)
+    return lambda line: re.sub(r"(\S)-(\S)", r"\1 ##AT##-##AT## \2", moses.tokenize(line, return_str=True))
+
+
+def warn_of_subwords(hypotheses: Sequence[str]) -> None:
+    marked = [number for number, line in enumerate(hypotheses, 1) if "@@ " in line or "▁" in line]
+    if marked:
+        logger.warning(
+            f"{len(marked):,} hypotheses, first on line {marked[0]}, hold '@@ ' or '▁'. "
+            "If those mark subwords, join the words before scoring."
+        )
+
+
+class Scorer:
+    """One metric with its references. A missing dependency shows when it is made, not when it is used."""
+
+    def __init__(
+        self,
+        metric: str,
+        references: Sequence[Sequence[str]],
+        *,
+        language: str | None = None,
+        lowercase: bool = False,
+        tokenize: str | None = None,
+    ) -> None:
+        self._name = metric
+        self._count = len(references[0])
+        self._prepare: Callable[[str], str] = normalize
+        self._signature_suffix = ""
+        code = re.split("[-_]", language.lower())[0] if language else None
+        if code is None or len(code) != 2:  # such as `tgt`
+            code = language_from_script(references[0]) or code
+        if metric == "paper-bleu":
+            if not language or not code:
+                raise InputError("--metric paper-bleu needs the references' language, such as --lang de.")
+            moses = paper_tokenizer(code)
+            self._prepare = lambda line: moses(normalize(line))
+            self._signature_suffix = f"|pretok:moses-{code}+hyphens"
+        self._references = [[self._prepare(line) for line in lines] for lines in references]
+
+        self._metric: Metric
+        if metric == "bleu":
+            self._metric = _bleu(tokenize or _TOKENIZERS.get(code or "", "13a"), lowercase)
+        elif metric == "paper-bleu":
+            self._metric = BLEU(lowercase, force=True, tokenize="none", smooth_method="none")
+        elif metric == "chrf":
+            self._metric = CHRF(lowercase=lowercase)
+        elif metric == "ter":
+            unspaced = code in ("zh", "ja")
+            self._metric = TER(normalized=unspaced, asian_support=unspaced)
+        else:
+            raise InputError(f"--metric: there is no metric {metric!r}. {suggest(metric, METRICS)}")
+
+    def __call__(self, hypotheses: Sequence[str]) -> Score:
+        if len(hypotheses) != self._count:  # sacreBLEU would score the lines that happen to pair up
+            raise InputError(f"There are {len(hypotheses):,} hypotheses for {self._count:,} references.")
+        result = self._metric.corpus_score([self._prepare(line) for line in hypotheses], self._references)
+        return Score(
+            result.score,
+            f"{self._metric.get_signature()}{self._signature_suffix}",
+            ("paper-" if self._name == "paper-bleu" else "") + result.format(width=2),
+            {key: getattr(result, key) for key in _BLEU_DETAILS if hasattr(result, key)},
+        )
+
+
+def _bleu(tokenize: str, lowercase: bool) -> BLEU:
+    if tokenize not in BLEU.TOKENIZERS:
+        raise InputError(f"There is no BLEU tokenizer {tokenize!r}. {suggest(tokenize, BLEU.TOKENIZERS)}")
+    try:
+        return BLEU(lowercase, force=tokenize == "none", tokenize=tokenize)
+    except (RuntimeError, ImportError, OSError) as error:
+        extra = tokenize.removesuffix("-mecab")
+        remedy = f"Run pip install 'sacrebleu[{extra}]'" if extra != tokenize else f"Mend this ({error})"
+        raise InputError(
+            f"BLEU's {tokenize} tokenizer is not installed. {remedy}, or choose another, such as char, "
+            "with --tokenize (train.bleu_tokenize in a recipe)."
+        ) from None
