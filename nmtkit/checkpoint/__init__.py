@@ -1,0 +1,1 @@
+"""Model folders: finding, saving, loading and averaging them."""

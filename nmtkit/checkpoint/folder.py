@@ -1,0 +1,104 @@
+"""A model with all that it needs to translate, and its folder on disk."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from nmtkit import formats
+from nmtkit.errors import NmtkitError
+from nmtkit.files import DamagedError, checksums, member, staged_folder, verify
+from nmtkit.models.base import Model
+from nmtkit.models.registry import ModelSpec
+from nmtkit.search.settings import SearchSettings
+from nmtkit.text.subwords import Subwords, load_subwords
+
+WEIGHTS_FILE = "model.safetensors"
+
+
+def save_tensors(tensors: Mapping[str, Tensor], path: Path) -> None:
+    try:
+        # Names that share one tensor are each given a copy, which the format requires.
+        seen: set[int] = set()
+        apart = {}
+        for name, tensor in tensors.items():
+            apart[name] = tensor.detach().to("cpu", copy=tensor.data_ptr() in seen).contiguous()
+            seen.add(tensor.data_ptr())
+        save_file(apart, path)
+    except SafetensorError as error:
+        raise NmtkitError(f"Cannot write {path}: {error}") from None
+    path.chmod(path.parent.stat().st_mode & 0o666)  # the library would let only its owner read it
+
+
+def first_non_finite(tensors: Mapping[str, Tensor]) -> str | None:
+    return next((name for name, tensor in tensors.items() if not tensor.sum().isfinite()), None)
+
+
+@dataclass(frozen=True)
+class Bundle:
+    model: Model
+    spec: ModelSpec
+    subwords: Subwords
+    source: str
+    target: str
+    max_length: int
+    """The most subwords that a training sentence could have."""
+    search: SearchSettings
+
+    @property
+    def device(self) -> torch.device:
+        return self.model.output_weight.device
+
+    def write(self, folder: Path) -> None:
+        """Fill an empty folder."""
+        weights = self.model.state_dict()
+        if name := first_non_finite(weights):
+            raise NmtkitError(f"The weights of {name} hold NaN or infinity, so they were not saved.")
+        save_tensors(weights, folder / WEIGHTS_FILE)
+        self.subwords.save(folder)
+        config = {
+            "model": self.spec.dump(),
+            "source": self.source,
+            "target": self.target,
+            "max_length": self.max_length,
+            "search": self.search.model_dump(),
+            "subwords": self.subwords.describe(),
+            "checksums": checksums(folder),
+        }
+        formats.MODEL.write(folder, config)
+
+    def save(self, folder: Path) -> None:
+        with staged_folder(folder) as staged:
+            self.write(staged)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        """Read and verify a model folder. The model is on the CPU, in evaluation mode."""
+        config, document = formats.MODEL.read(folder), folder / formats.MODEL.document
+        try:
+            subwords = load_subwords(folder, config["subwords"])
+            spec = ModelSpec.parse(config["model"], lambda key: f"{document}: model.{key}")
+            search = SearchSettings.parse(config["search"], lambda key: f"{document}: search.{key}")
+            source, target, max_length = config["source"], config["target"], max(1, config["max_length"])
+            weights = load_file(member(folder, WEIGHTS_FILE))
+            if name := first_non_finite(weights):
+                raise DamagedError(f"{folder / WEIGHTS_FILE}: the weights of {name} hold NaN or infinity.")
+            verify(folder, config["checksums"])
+        except SafetensorError as error:
+            raise DamagedError(f"{folder / WEIGHTS_FILE} is damaged: {error}") from None
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            raise DamagedError(f"{document} is damaged: a value is missing or wrong ({error}).") from None
+        with torch.random.fork_rng([]):  # loading should not move the caller's random state
+            model = spec.build(len(subwords))
+        try:
+            model.load_state_dict(weights)
+        except RuntimeError:
+            raise DamagedError(
+                f"{folder / WEIGHTS_FILE} does not fit the architecture in {document}."
+            ) from None
+        return cls(model.eval(), spec, subwords, source, target, max_length, search)

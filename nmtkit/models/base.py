@@ -1,0 +1,45 @@
+"""What training and search ask of an architecture."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Self
+
+from torch import Tensor, nn
+
+from nmtkit.nn.packed import Packed, flatten
+from nmtkit.search.stepper import Stepper
+from nmtkit.text.subwords import BOS, EOS
+
+
+def pack_sources(sentences: Sequence[Sequence[int]]) -> Packed:
+    return Packed.of([[*ids, EOS] for ids in sentences])
+
+
+class Batch(NamedTuple):
+    source: Packed
+    target: Packed
+    """What the decoder reads: the labels, one place later."""
+    labels: Tensor
+
+    @classmethod
+    def of(cls, sources: Sequence[Sequence[int]], targets: Sequence[Sequence[int]]) -> Self:
+        inputs = Packed.of([[BOS, *ids] for ids in targets])
+        return cls(pack_sources(sources), inputs, flatten([[*ids, EOS] for ids in targets]))
+
+    def apply(self, move: Callable[[Tensor], Tensor]) -> "Batch":
+        return Batch(self.source.apply(move), self.target.apply(move), move(self.labels))
+
+
+class Model(nn.Module, ABC):
+    @abstractmethod
+    def forward(self, source: Packed, target: Packed) -> Tensor:
+        """The hidden state, [tokens, d_model], that predicts what follows each target token."""
+
+    @property
+    @abstractmethod
+    def output_weight(self) -> Tensor:
+        """[vocabulary, d_model]: it turns hidden states into logits."""
+
+    @abstractmethod
+    def start(self, source: Packed) -> Stepper:
+        """Read the sources, and return the state from which to search."""

@@ -1,0 +1,39 @@
+"""The position-wise parts of a Transformer layer. They see [tokens, d_model], and never any padding."""
+
+from torch import Tensor, nn
+
+from nmtkit.nn.dropout import add_dropout
+
+
+class PositionWise(nn.Module):
+    """Marks a module whose only varying size is the number of tokens, so that it compiles once."""
+
+
+class FeedForward(PositionWise):
+    def __init__(self, d_model: int, d_ff: int) -> None:
+        super().__init__()
+        self.inner = nn.Linear(d_model, d_ff)
+        self.outer = nn.Linear(d_ff, d_model)
+
+    def forward(self, x: Tensor) -> Tensor:
+        output: Tensor = self.outer(self.inner(x).relu_())
+        return output
+
+
+class Residual(PositionWise):
+    """The connection around a sub-layer f, used as `residual(x, f(residual.enter(x)))`.
+
+    Post-norm is LayerNorm(x + Dropout(f(x))), and pre-norm x + Dropout(f(LayerNorm(x))).
+    """
+
+    def __init__(self, d_model: int, dropout: float, *, pre_norm: bool) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(d_model)
+        self.dropout, self.pre_norm = dropout, pre_norm
+
+    def enter(self, x: Tensor) -> Tensor:
+        return self.norm(x) if self.pre_norm else x
+
+    def forward(self, x: Tensor, y: Tensor) -> Tensor:
+        x = add_dropout(x, y, self.dropout if self.training else 0)
+        return x if self.pre_norm else self.norm(x)

@@ -1,0 +1,1 @@
+"""Finding the best output, for any model that can take a step."""
