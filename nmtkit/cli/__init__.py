@@ -1,0 +1,53 @@
+"""The command line. A subcommand imports what it needs when it runs, so that `--help` is instant."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from nmtkit import __version__
+from nmtkit.cli.average import average_checkpoints
+from nmtkit.cli.prepare import prepare
+from nmtkit.cli.score import score
+from nmtkit.cli.train import train
+from nmtkit.cli.translate import translate
+from nmtkit.errors import NmtkitError, Stopped, from_os_error
+from nmtkit.log import log_to_stderr, logger
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for command in (prepare, train, translate, score, average_checkpoints):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"nmtkit {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _nmtkit(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit."),
+    ] = False,
+) -> None:
+    """Neural machine translation, from raw text to scores."""
+
+
+def main() -> None:
+    log_to_stderr()
+    try:
+        try:
+            app(prog_name="nmtkit")
+        except OSError as error:
+            raise from_os_error(error) from None
+    except NmtkitError as error:
+        (logger.info if isinstance(error, Stopped) else logger.error)(str(error))
+        sys.exit(error.exit_status)

@@ -1,0 +1,24 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+
+def average_checkpoints(
+    paths: Annotated[
+        list[Path], Argument(metavar="RUN|CHECKPOINT...", help="A run, or checkpoints and models.")
+    ],
+    out: Annotated[Path, Option(metavar="DIR", help="The model folder to write.")],
+    last: Annotated[
+        int | None, Option(min=1, metavar="N", help="Take only the last N. By default all.")
+    ] = None,
+) -> None:
+    """Average the weights of checkpoints into one model."""
+    from nmtkit import formats
+    from nmtkit.checkpoint.average import average, choose_checkpoints
+    from nmtkit.log import logger
+
+    formats.MODEL.check_replaceable(out)
+    chosen = choose_checkpoints(paths, last)
+    average(chosen).save(out)
+    logger.info(f"Averaged {', '.join(map(str, chosen))} into {out}")

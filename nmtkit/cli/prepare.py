@@ -1,0 +1,100 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from nmtkit.cli.common import Encoding, print_lines
+from nmtkit.errors import InputError
+
+
+def prepare(
+    corpus: Annotated[
+        str | None,
+        Argument(metavar="[CORPUS]", help="A named corpus, such as multi30k-de-en or wmt14-en-de."),
+    ] = None,
+    langs: Annotated[
+        str | None, Option(metavar="A-B", help="The two languages of your files, such as de-en.")
+    ] = None,
+    train: Annotated[
+        list[str] | None,
+        Option(
+            metavar="PATH",
+            help="Training text: the prefix of two files, or one tab-separated file. Repeatable.",
+        ),
+    ] = None,
+    valid: Annotated[str | None, Option(metavar="PATH", help="Validation text.")] = None,
+    test: Annotated[str | None, Option(metavar="PATH", help="Test text.")] = None,
+    out: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="The folder to write. For a named corpus, data/CORPUS by default."),
+    ] = None,
+    subwords: Annotated[
+        str | None, Option(metavar="KIND", help="bpe (the default), unigram, subword-nmt or wordpiece.")
+    ] = None,
+    vocab_size: Annotated[
+        int | None, Option(metavar="N", help="The most entries in the vocabulary (8000).")
+    ] = None,
+    vocab_from: Annotated[
+        str | None, Option(metavar="DIR", help="Use the vocabulary of a prepared folder, a model or a run.")
+    ] = None,
+    max_length: Annotated[
+        int | None, Option(metavar="N", help="Drop pairs with more subwords on a side (250).")
+    ] = None,
+    max_ratio: Annotated[
+        float | None, Option(metavar="X", help="Drop pairs whose lengths differ more (4).")
+    ] = None,
+    keep_duplicates: Annotated[bool | None, Option("--keep-duplicates", help="Keep repeated pairs.")] = None,
+    drop_held_out: Annotated[
+        bool | None, Option("--drop-held-out", help="Drop pairs with a validation or test sentence.")
+    ] = None,
+    encoding: Encoding = None,
+    mirror: Annotated[
+        Path | None,
+        Option(metavar="DIR", envvar="NMTKIT_MIRROR", help="A folder with the corpus's published files."),
+    ] = None,
+    no_checksum: Annotated[
+        bool, Option("--no-checksum", help="Accept files that have been repacked.")
+    ] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Show what would be fetched, and the disk needed.")
+    ] = False,
+) -> None:
+    """Clean parallel text, learn subwords, and write shards for training."""
+    from nmtkit.data import named
+    from nmtkit.data.corpora import CORPORA, find_corpus
+    from nmtkit.data.options import PrepareOptions, parse_languages
+    from nmtkit.data.pairs import find_texts
+    from nmtkit.data.prepare import prepare_corpus, prepare_texts
+    from nmtkit.settings import as_flag
+
+    known = find_corpus(corpus) if corpus else None
+    options = PrepareOptions(**known.options if known else {}).override(
+        as_flag,
+        subwords=subwords,
+        vocab_size=vocab_size,
+        vocab_from=vocab_from,
+        max_length=max_length,
+        max_ratio=max_ratio,
+        keep_duplicates=keep_duplicates,
+        drop_held_out=drop_held_out,
+        encoding=encoding,
+    )
+    if known:
+        if langs or train or valid or test or encoding:
+            raise InputError("A named corpus takes none of --langs, --train, --valid, --test and --encoding.")
+        if dry_run:
+            print_lines(named.describe_fetch(known.published, mirror))
+        else:
+            out = out or named.default_folder(known, options)
+            prepare_corpus(known, options, out, mirror, verify=not no_checksum, replace=True)
+        return
+
+    if not (langs and train and valid and out):
+        needed = {"--langs": langs, "--train": train, "--valid": valid, "--out": out}
+        missing = ", ".join(flag for flag, value in needed.items() if not value)
+        raise InputError(f"Name a corpus ({', '.join(CORPORA)}), or for your own files add {missing}.")
+    texts = find_texts(parse_languages(langs), train, valid, test, encoding)
+    if dry_run:
+        print_lines(["Nothing to fetch: the files are all here."])
+    else:
+        prepare_texts(texts, options, out)

@@ -1,0 +1,60 @@
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from nmtkit.cli.common import Device, Threads
+from nmtkit.errors import InputError
+
+
+def train(
+    recipe: Annotated[str, Argument(metavar="RECIPE", help="A YAML file, or the name of a shipped recipe.")],
+    overrides: Annotated[
+        list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Settings that replace the recipe's.")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="RUN", help="The run's folder. By default runs/RECIPE.")
+    ] = None,
+    workers: Annotated[
+        int | None,
+        Option(min=1, metavar="N", help="Processes to train with. By default one for each visible GPU."),
+    ] = None,
+    device: Device = None,
+    threads: Threads = None,
+) -> None:
+    """Train a model from a recipe. The same command again resumes."""
+    from nmtkit.training.launch import follow_launcher, launch
+    from nmtkit.training.placement import Placement, find_placement
+    from nmtkit.training.signals import StopRequest
+
+    stop = StopRequest()  # before the slow imports, so that an early signal is not fatal
+    follow_launcher()
+
+    from nmtkit.checkpoint.locate import RUNS
+    from nmtkit.nn.device import choose_device, count_workers, tune_process
+    from nmtkit.recipe import find_recipe, load_recipe
+    from nmtkit.training import trainer
+    from nmtkit.training.world import World
+
+    path = find_recipe(recipe)
+    settings = load_recipe(path, overrides or [])
+    placement = find_placement(os.environ)
+    if placement is None:
+        count = count_workers(workers, device)
+        if count > 1:
+            if not path.is_file():
+                raise InputError(
+                    f"{path} can be read only once, and each worker needs it. Save it as a file."
+                )
+            raise Exit(launch(sys.argv[1:], count, stop))
+        placement = Placement()
+    elif workers not in (None, placement.size):
+        raise InputError(
+            f"--workers {workers}: torchrun or srun has started {placement.size}. Leave the option out."
+        )
+
+    tune_process(threads)
+    world = World(placement, choose_device(device, placement.local_rank))
+    trainer.train(settings, out or RUNS / path.stem, world, stop)

@@ -1,0 +1,1 @@
+"""Training: the loop, optimisers, workers, resuming and reports."""

@@ -1,0 +1,104 @@
+"""A run's checkpoints: each a model folder, plus what resuming needs."""
+
+import dataclasses
+import shutil
+from pathlib import Path
+
+from safetensors import safe_open
+from torch import Tensor
+
+from nmtkit import formats
+from nmtkit.checkpoint.folder import WEIGHTS_FILE, Bundle, save_tensors
+from nmtkit.checkpoint.locate import checkpoints
+from nmtkit.errors import InputError, NmtkitError
+from nmtkit.files import DamagedError, checksum, fingerprint, remove_folder, staged_folder, verify
+from nmtkit.log import logger
+from nmtkit.recipe import TrainSettings
+from nmtkit.training.state import State
+
+_OPTIMIZER_FILE = "optimizer.safetensors"
+
+
+def checkpoint_folder(run: Path, step: int) -> Path:
+    return run / "checkpoints" / f"step-{step}"
+
+
+def _write_state(folder: Path, state: State, checksums: dict[str, str]) -> None:
+    content = {"state": dataclasses.asdict(state), "checksums": checksums}
+    formats.CHECKPOINT.write(folder, content | {"fingerprint": fingerprint(content)})
+
+
+def save_checkpoint(run: Path, bundle: Bundle, optimizer: dict[str, Tensor], state: State) -> None:
+    """Where this step's weights are saved already, only the state is brought up to date."""
+    folder = checkpoint_folder(run, state.step)
+    try:
+        if folder.exists():
+            _write_state(folder, state, formats.CHECKPOINT.read(folder)["checksums"])
+            return
+        with staged_folder(folder) as staged:
+            bundle.write(staged)
+            save_tensors(optimizer, staged / _OPTIMIZER_FILE)
+            _write_state(
+                staged,
+                state,
+                {name: checksum(staged / name) for name in (formats.MODEL.document, _OPTIMIZER_FILE)},
+            )
+    except OSError as error:
+        raise NmtkitError(
+            f"Cannot write {folder}: {error.strerror}. Earlier checkpoints are intact."
+        ) from None
+
+
+def read_state(folder: Path) -> State:
+    """Verify every byte of a checkpoint, and return its state."""
+    content = formats.CHECKPOINT.read(folder)
+    if content.pop("fingerprint", None) != fingerprint(content):
+        raise DamagedError(f"{folder / formats.CHECKPOINT.document} is damaged: it has been altered.")
+    verify(folder, content["checksums"])
+    verify(folder, formats.MODEL.read(folder)["checksums"])
+    return State(**content["state"])
+
+
+def newest_state(run: Path) -> State | None:
+    """The state of the newest whole checkpoint. Damaged ones after it are set aside, not deleted."""
+    for leftover in (run / "checkpoints").glob(".step-*.partial"):
+        shutil.rmtree(leftover)
+    damaged: list[Path] = []
+    for folder in reversed(checkpoints(run).values()):
+        try:
+            state = read_state(folder)
+        except DamagedError as error:
+            logger.warning(str(error))
+            damaged.append(folder)
+            continue
+        for bad in damaged:
+            aside = bad.with_name(f"damaged-{bad.name}")
+            shutil.rmtree(aside, ignore_errors=True)
+            bad.rename(aside)
+            logger.warning(f"Falling back to {folder.name}. {bad.name} is set aside as {aside}.")
+        return state
+    if damaged:
+        raise InputError(
+            f"Every checkpoint of {run} is damaged. Restore one, or start again with another --out."
+        )
+    return None
+
+
+def restore(folder: Path, weights: dict[str, Tensor], optimizer: dict[str, Tensor]) -> None:
+    """Fill the tensors in place, one at a time."""
+    for name, tensors in ((WEIGHTS_FILE, weights), (_OPTIMIZER_FILE, optimizer)):
+        with safe_open(folder / name, "pt") as file:
+            for key, tensor in tensors.items():
+                tensor.copy_(file.get_tensor(key))
+
+
+def prune(run: Path, state: State, settings: TrainSettings) -> None:
+    saved = checkpoints(run)
+    kept = {
+        *list(saved)[-settings.keep_checkpoints :],
+        *state.to_average(settings),
+        state.best_step(settings),
+    }
+    for step, folder in saved.items():
+        if step not in kept:
+            remove_folder(folder)

@@ -1,0 +1,62 @@
+"""Muon (Jordan et al., 2024): momentum, with each matrix's update made nearly orthogonal.
+
+torch has one, but it works in bf16, which most CPUs multiply many times slower than fp32. This one also
+treats Q, K and V apart, and batches the matrices of one shape.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from nmtkit.nn.attention import Projections
+
+MOMENTUM = 0.95
+_NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315
+_ITERATIONS = 5
+
+
+def orthogonalize(matrices: Tensor) -> Tensor:
+    """Bring the singular values of each of [count, rows, columns] near 1."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalize(matrices.mT).mT
+    a, b, c = _NEWTON_SCHULZ
+    x = matrices / torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True).clamp(min=1e-7)
+    x = x.bfloat16() if x.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False) else x
+    for _ in range(_ITERATIONS):
+        gram = x @ x.mT
+        polynomial = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
+        polynomial.diagonal(dim1=1, dim2=2).add_(a)
+        x = polynomial @ x
+    return x.to(matrices.dtype)
+
+
+class Muon:
+    def __init__(self, layers: Sequence[nn.Linear]) -> None:
+        self._groups: dict[str, list[tuple[Tensor, slice]]] = defaultdict(list)
+        for layer in layers:
+            start = 0
+            for rows in layer.parts if isinstance(layer, Projections) else [layer.out_features]:
+                self._groups[f"muon.{rows}x{layer.in_features}"].append(
+                    (layer.weight, slice(start, start + rows))
+                )
+                start += rows
+        self.state = {
+            name: torch.stack([torch.zeros_like(weight[rows]) for weight, rows in group])
+            for name, group in self._groups.items()
+        }
+
+    @torch.no_grad()
+    def step(self, lr: float, weight_decay: float, grad_scale: Tensor, skip: Tensor) -> None:
+        """Gradients are divided by `grad_scale`. If `skip` is 1, nothing changes."""
+        go = 1 - skip
+        shrink = 1 - go * (lr * weight_decay)
+        for name, group in self._groups.items():
+            grads = torch.stack([weight.grad[rows] for weight, rows in group if weight.grad is not None])
+            grads = grads.div_(grad_scale).nan_to_num_(0, 0, 0).mul_(go)
+            momentum = self.state[name].lerp_(grads, go * (1 - MOMENTUM))
+            updates = orthogonalize(grads.lerp_(momentum, MOMENTUM))  # Nesterov
+            updates *= go * lr * max(1, grads.shape[1] / grads.shape[2]) ** 0.5
+            for (weight, rows), update in zip(group, updates, strict=True):
+                weight[rows].mul_(shrink).sub_(update)

@@ -1,0 +1,53 @@
+"""This process's place among the workers, as our launcher, torchrun or Slurm's srun announces it."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from nmtkit.errors import InputError
+
+RENDEZVOUS_VARIABLE = "NMTKIT_RENDEZVOUS"
+
+
+@dataclass(frozen=True)
+class Placement:
+    rank: int = 0
+    size: int = 1
+    local_rank: int = 0
+    rendezvous: str = ""
+
+
+def first_host(node_list: str) -> str:
+    """The first name in a Slurm node list: `gpu[08-11,20],cpu3` gives `gpu08`."""
+    return re.sub(r"\[(\d+)[^]]*]", r"\1", node_list).partition(",")[0]
+
+
+def find_placement(environment: Mapping[str, str]) -> Placement | None:
+    """None if nothing has started this process as one of several."""
+    get = environment.get
+    try:
+        if "RANK" in environment and "WORLD_SIZE" in environment:
+            size = int(environment["WORLD_SIZE"])
+            if size > 1 and not (get(RENDEZVOUS_VARIABLE) or (get("MASTER_ADDR") and get("MASTER_PORT"))):
+                raise InputError("RANK and WORLD_SIZE are set, but MASTER_ADDR or MASTER_PORT is not.")
+            return Placement(
+                int(environment["RANK"]), size, int(get("LOCAL_RANK", 0)), get(RENDEZVOUS_VARIABLE, "env://")
+            )
+
+        # A batch script has SLURM_PROCID and SLURM_NTASKS too, but only srun's tasks belong to a step.
+        size = int(get("SLURM_STEP_NUM_TASKS") or get("SLURM_NTASKS") or 1)
+        if size > 1 and "SLURM_PROCID" in environment and (get("SLURM_STEP_ID") or get("MASTER_ADDR")):
+            host = get("MASTER_ADDR") or first_host(
+                get("SLURM_STEP_NODELIST") or environment["SLURM_JOB_NODELIST"]
+            )
+            # Every task has to reach the same port without talking, and two jobs on a node different ones.
+            port = (
+                get("MASTER_PORT")
+                or 15_000 + (int(environment["SLURM_JOB_ID"]) + 1009 * int(get("SLURM_STEP_ID", 0))) % 15_000
+            )
+            return Placement(
+                int(environment["SLURM_PROCID"]), size, int(get("SLURM_LOCALID", 0)), f"tcp://{host}:{port}"
+            )
+    except (KeyError, ValueError) as error:
+        raise InputError(f"A variable that places this worker is missing or not a number: {error}") from None
+    return None

@@ -1,0 +1,124 @@
+"""Opening a run: claiming its folder, finding its data, and deciding whether and where it resumes."""
+
+import contextlib
+import os
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from nmtkit import formats
+from nmtkit.data.corpora import find_corpus
+from nmtkit.data.named import default_folder
+from nmtkit.data.pairs import find_texts
+from nmtkit.data.prepare import prepare_corpus, prepare_texts
+from nmtkit.data.prepared import PreparedData
+from nmtkit.errors import InputError
+from nmtkit.files import locked, write_atomically
+from nmtkit.log import logger
+from nmtkit.recipe import DataSettings, Recipe, load_recipe
+from nmtkit.training.checkpoints import checkpoint_folder, newest_state
+from nmtkit.training.state import State
+
+RECIPE_FILE = "recipe.yaml"
+
+_FIXED = ("data.", "model.", "train.seed", "train.batch_tokens", "train.optimizer")
+# The data may move, and its direction may be spelt out, as long as the data itself proves to be the same.
+_FREE = ("model.dropout", "data.path", "data.source", "data.target")
+
+
+def open_run(run: Path, recipe: Recipe, cleanup: contextlib.ExitStack) -> tuple[Path, State]:
+    """The prepared folder and the state to go on from. The run stays ours until `cleanup` closes."""
+    formats.RUN.check_writable(run)
+    try:
+        cleanup.enter_context(locked(run / formats.RUN.document, wait=False))
+    except BlockingIOError:
+        raise InputError(f"Another job is training in {run}. Wait for it, or choose another --out.") from None
+    formats.RUN.write(run, {})
+
+    state = newest_state(run)
+    changes = _changes(load_recipe(run / RECIPE_FILE), recipe) if state else {}
+    if refused := [text for key, text in changes.items() if key.startswith(_FIXED) and key not in _FREE]:
+        raise InputError(
+            f"{run} cannot resume with {'; '.join(refused)}. For a new run, choose another --out."
+        )
+    data = PreparedData(
+        _data_folder(recipe.data, run, resuming=bool(state)), recipe.data.source, recipe.data.target
+    )
+    data.verify()
+    _check_weights(recipe.data, data)
+    if state:
+        _check_same_data(run, state, data)
+        for text in changes.values():
+            logger.info(f"Applying {text}")
+    write_atomically(run / RECIPE_FILE, yaml.safe_dump(recipe.dump(), sort_keys=False, allow_unicode=True))
+    return data.folder, state or State(data.hash)
+
+
+def _changes(old: Recipe, new: Recipe) -> dict[str, str]:
+    def flat(recipe: Recipe) -> dict[str, Any]:
+        return {
+            f"{section}.{key}": value
+            for section, values in recipe.dump().items()
+            for key, value in values.items()
+        }
+
+    before, after = flat(old), flat(new)
+    return {
+        key: f"{key} changed from {before.get(key)} to {after.get(key)}"
+        for key in before | after
+        if before.get(key) != after.get(key)
+    }
+
+
+def _data_folder(settings: DataSettings, run: Path, *, resuming: bool) -> Path:
+    if settings.path:
+        return Path(settings.path)
+    if settings.corpus:
+        corpus, options = find_corpus(settings.corpus), settings.options
+        if not {settings.source, settings.target} <= {None, *corpus.languages}:
+            raise InputError(
+                f"{corpus.name} holds {' and '.join(corpus.languages)}. Check data.source and data.target."
+            )
+        folder, mirror = default_folder(corpus, options), os.environ.get("NMTKIT_MIRROR")
+        prepare_corpus(corpus, options, folder, Path(mirror) if mirror else None, verify=True, replace=False)
+        manifest = formats.DATA.read(folder)
+        if manifest["corpus"] != corpus.name or type(options)(**manifest["options"]) != options:
+            raise InputError(
+                f"{folder} was prepared from other text or with other options than the recipe's. "
+                f"To train on it as it is, add: data.corpus=null data.path={folder}"
+            )
+        return folder
+    if not (resuming and formats.DATA.holds(run / "data")):
+        assert settings.source and settings.target and settings.train and settings.valid
+        languages = settings.source, settings.target
+        texts = find_texts(languages, settings.train, settings.valid, settings.test, settings.encoding)
+        prepare_texts(texts, settings.options, run / "data")
+    return run / "data"
+
+
+def _check_weights(settings: DataSettings, data: PreparedData) -> None:
+    if settings.weights is None:
+        return
+    names = [corpus["name"] for corpus in data.manifest["corpora"]]
+    if len(settings.weights) != len(names):
+        raise InputError(
+            f"data.weights needs a number for each training corpus, in order: {', '.join(names)}."
+        )
+    if not any(weight * size for weight, size in zip(settings.weights, data.corpus_sizes(), strict=True)):
+        raise InputError(
+            "data.weights leaves no pair to train on: cleaning emptied the corpora that it favours."
+        )
+
+
+def _check_same_data(run: Path, state: State, data: PreparedData) -> None:
+    config = formats.MODEL.read(checkpoint_folder(run, state.step))
+    if config["subwords"]["hash"] != data.subwords.hash:
+        change = f"another vocabulary, that of {data.folder}"
+    elif (config["source"], config["target"]) != (data.source, data.target):
+        change = f"data.source and data.target changed from {config['source']} and {config['target']}"
+    elif state.data_hash != data.hash:
+        change = f"other data: {data.folder} is not what it was trained on"
+    else:
+        return
+    raise InputError(f"{run} cannot resume with {change}. For a new run, choose another --out.")

@@ -1,0 +1,42 @@
+"""How far a run has come: all that resuming needs beside the weights and the optimiser's tensors."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from nmtkit.recipe import TrainSettings
+
+
+@dataclass
+class State:
+    data_hash: str
+    step: int = 0
+    epoch: int = 0
+    update: int = 0
+    """The place of the next update in its epoch."""
+    tokens: int = 0
+    seconds: float = 0.0
+    skipped_in_a_row: int = 0
+    window: dict[str, float] = field(default_factory=dict)
+    """Sums over the steps since the last line of the log."""
+    validations: list[dict[str, Any]] = field(default_factory=list)
+    scheduled: list[int] = field(default_factory=list)
+    """The steps saved by `save_every` or at the end. Only these are averaged, so a signal changes no result."""
+    metrics_bytes: int = 0
+
+    def best_step(self, settings: TrainSettings) -> int | None:
+        """The earliest of the best. Perplexity breaks ties in BLEU, which is 0 for a while in a new model."""
+        by_bleu = settings.select_by == "bleu"
+        best = min(
+            self.validations, key=lambda row: (-row["bleu"] * by_bleu, row["perplexity"]), default=None
+        )
+        return None if best is None else int(best["step"])
+
+    def out_of_patience(self, settings: TrainSettings) -> bool:
+        best = self.best_step(settings) or 0
+        return (
+            settings.patience is not None
+            and sum(row["step"] > best for row in self.validations) >= settings.patience
+        )
+
+    def to_average(self, settings: TrainSettings) -> list[int]:
+        return self.scheduled[-settings.average_last :] if settings.average_last else []
