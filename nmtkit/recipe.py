@@ -87,7 +87,7 @@ class TrainSettings(Settings):
     muon_lr: float = Field(0.01, gt=0, description="Muon's peak learning rate.")
     schedule: Literal["inverse-sqrt", "hold-decay"] = Field(
         "inverse-sqrt",
-        description="After warm-up, the rate falls as the paper's does, or holds and then falls linearly to zero.",
+        description="After warm-up the rate falls as the paper's does, or holds and falls linearly to zero.",
     )
     warmup_steps: int = Field(
         4000, gt=0, description="Updates over which the rate rises linearly to its peak."

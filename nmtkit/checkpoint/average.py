@@ -18,7 +18,8 @@ def choose_checkpoints(paths: Sequence[Path], last: int | None) -> list[Path]:
         chosen += (formats.RUN.holds(path) and list(checkpoints(path).values())) or [find_model(path)]
     if last is not None and last > len(chosen):
         raise InputError(
-            f"--last {last}: there are only {len(chosen)} checkpoints. train.keep_checkpoints sets how many a run keeps."
+            f"--last {last}: there are only {len(chosen)} checkpoints. "
+            "train.keep_checkpoints sets how many a run keeps."
         )
     return chosen[-last:] if last else chosen
 

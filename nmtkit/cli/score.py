@@ -42,8 +42,8 @@ def score(
     for path, lines in zip(references, reference_sets, strict=True):
         if len(lines) != len(hypotheses):
             raise InputError(
-                f"{display_name(hyp)} has {len(hypotheses):,} lines but {display_name(path)} has {len(lines):,}. "
-                "Each reference needs one hypothesis."
+                f"{display_name(hyp)} has {len(hypotheses):,} lines but {display_name(path)} has "
+                f"{len(lines):,}. Each reference needs one hypothesis."
             )
     if not hypotheses:
         raise InputError(f"{display_name(references[0])} is empty, so there is nothing to score.")

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from http import HTTPStatus
 from pathlib import Path
 
-from nmtkit import __version__
 from nmtkit.errors import InputError
 from nmtkit.files import checksum, locked
 from nmtkit.log import logger, progress
@@ -104,7 +103,7 @@ def _fill_cache(download: Download, path: Path, verify: bool) -> None:
 
 def _append_rest(download: Download, partial: Path) -> None:
     done = partial.stat().st_size
-    headers = {"User-Agent": f"nmtkit/{__version__}"} | ({"Range": f"bytes={done}-"} if done else {})
+    headers = {"User-Agent": "nmtkit"} | ({"Range": f"bytes={done}-"} if done else {})
     try:
         # A new opener reads the proxy variables as they are now.
         request = urllib.request.Request(download.url, headers=headers)

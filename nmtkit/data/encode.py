@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nmtkit.data.options import PrepareOptions
-from nmtkit.data.shards import Pairs
+from nmtkit.data.shards import Ids, Pairs
 from nmtkit.data.spool import Block, Verdict
 from nmtkit.processes import core_count, map_ahead, process_pool
 from nmtkit.text.subwords import Subwords
@@ -32,7 +32,7 @@ def _encode(subwords: Subwords, options: PrepareOptions, block: Block) -> Encode
     verdicts = block.verdicts.copy()
     verdicts[candidates] = np.select(faults, [Verdict.OVERLONG, Verdict.LOPSIDED], Verdict.KEPT)
     kept = verdicts[candidates] == Verdict.KEPT
-    tokens = np.fromiter(
+    tokens: Ids = np.fromiter(
         itertools.chain.from_iterable(itertools.compress(ids, kept.repeat(2).tolist())),
         np.uint16 if len(subwords) <= 2**16 else np.uint32,
     )

@@ -33,7 +33,7 @@ def default_folder(corpus: Corpus, options: PrepareOptions) -> Path:
 
 
 def corpus_texts(corpus: Corpus, mirror: Path | None, scratch: Path, *, verify: bool) -> Texts:
-    """Fetch a corpus. Members of archives are unpacked into `scratch`, one part at a time, as they are read."""
+    """Fetch a corpus. Each part is unpacked into `scratch` when it is read, and only for that long."""
     logger.info(corpus.credit)
     if corpus.published is None:
         train, valid, test = (

@@ -39,7 +39,7 @@ def prepare_texts(texts: Texts, options: PrepareOptions, out: Path) -> None:
 def prepare_corpus(
     corpus: Corpus, options: PrepareOptions, out: Path, mirror: Path | None, *, verify: bool, replace: bool
 ) -> None:
-    """Without `replace`, a prepared folder that is there, or that another job is writing, is left as it is."""
+    """Without `replace`, a prepared folder that is there, or that another job is writing, is kept."""
     _prepare(
         corpus.name,
         lambda scratch: corpus_texts(corpus, mirror, scratch, verify=verify),

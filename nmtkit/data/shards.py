@@ -22,7 +22,7 @@ class Pairs(NamedTuple):
 
 def _starts(lengths: NDArray[np.uint16]) -> Ids:
     sizes = lengths.sum(axis=1, dtype=np.int64)
-    starts = sizes.cumsum() - sizes
+    starts: Ids = sizes.cumsum() - sizes
     return starts.astype(np.min_scalar_type(starts[-1]))
 
 

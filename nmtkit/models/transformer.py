@@ -67,8 +67,7 @@ class EncoderLayer(nn.Module):
 
     def forward(self, x: Tensor, layout: Layout) -> Tensor:
         x = self.around_self(x, self.self_attention(self.around_self.enter(x), layout))
-        x = self.around_feed(x, self.feed_forward(self.around_feed.enter(x)))
-        return x
+        return self.around_feed(x, self.feed_forward(self.around_feed.enter(x)))
 
 
 class DecoderLayer(nn.Module):
@@ -82,8 +81,7 @@ class DecoderLayer(nn.Module):
     def forward(self, x: Tensor, layout: Grid, context: Layout | KeyValueCache, memory: Memory) -> Tensor:
         x = self.around_self(x, self.self_attention(self.around_self.enter(x), context))
         x = self.around_cross(x, self.cross_attention(self.around_cross.enter(x), layout, memory))
-        x = self.around_feed(x, self.feed_forward(self.around_feed.enter(x)))
-        return x
+        return self.around_feed(x, self.feed_forward(self.around_feed.enter(x)))
 
 
 class Transformer(Model):
@@ -125,8 +123,8 @@ class Transformer(Model):
         x = self.embed(target.tokens, target.layout.positions, target.layout.width)
         for layer, memory in zip(self.decoder, self.encode(source), strict=True):
             x = layer(x, target.layout, target.layout, memory)
-        x = self.decoder_norm(x)
-        return x
+        hidden: Tensor = self.decoder_norm(x)
+        return hidden
 
     def start(self, source: Packed) -> "TransformerStepper":
         return TransformerStepper(self, self.encode(source))

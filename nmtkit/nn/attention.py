@@ -57,7 +57,7 @@ class SelfAttention(nn.Module):
         self.out = nn.Linear(heads * d_v, d_model)
 
     def forward(self, x: Tensor, context: Layout | KeyValueCache) -> Tensor:
-        """`x` is [tokens, d_model]: whole sentences with their layout, or a search's next step with its cache."""
+        """`x` is [tokens, d_model]: sentences with their layout, or a search's step with its cache."""
         if isinstance(context, KeyValueCache):
             layout = context.ancestry.grid
             q, k, v = self.qkv.padded(x, layout)

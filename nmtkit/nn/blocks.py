@@ -1,5 +1,7 @@
 """The position-wise parts of a Transformer layer. They see [tokens, d_model], and never any padding."""
 
+from collections.abc import Callable
+
 from torch import Tensor, nn
 
 from nmtkit.nn.dropout import add_dropout
@@ -7,6 +9,8 @@ from nmtkit.nn.dropout import add_dropout
 
 class PositionWise(nn.Module):
     """Marks a module whose only varying size is the number of tokens, so that it compiles once."""
+
+    __call__: Callable[..., Tensor]
 
 
 class FeedForward(PositionWise):

@@ -3,6 +3,7 @@
 Each chunk's gradient is made in the same pass as its loss, so no tokens-by-vocabulary matrix ever exists.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -20,10 +21,8 @@ def cross_entropy(hidden: Tensor, weight: Tensor, labels: Tensor, smoothing: flo
     if kind in _CHUNK_ROWS and torch.is_autocast_enabled(kind):
         with torch.autocast(kind, enabled=False):
             return cross_entropy(hidden.to(torch.get_autocast_dtype(kind)), weight, labels, smoothing)
-    result: tuple[Tensor, Tensor] = _ChunkedLoss.apply(
-        hidden, weight, labels, smoothing, torch.is_grad_enabled()
-    )
-    return result
+    apply: Callable[..., tuple[Tensor, Tensor]] = _ChunkedLoss.apply
+    return apply(hidden, weight, labels, smoothing, torch.is_grad_enabled())
 
 
 class _ChunkedLoss(torch.autograd.Function):
@@ -52,15 +51,18 @@ class _ChunkedLoss(torch.autograd.Function):
             h, label = hidden[chunk], labels[chunk, None]
             logits = torch.mm(h, matrix.T, out=buffer[: len(h)]).to(exact)
             label_logits[chunk] = logits.gather(1, label)
-            log_probs = torch.log_softmax(logits, 1, out=logits)
-            nll[chunk] = -log_probs.gather(1, label)
-            if with_grad:
-                grad = log_probs.exp_().scatter_add_(1, label, hit[chunk]).to(h.dtype)
-                torch.mm(grad, matrix, out=grad_hidden[chunk])
-                if h.dtype == exact:
-                    grad_weight.addmm_(grad.T, h)
-                else:
-                    grad_weight += grad.T @ h
+            if not with_grad:
+                nll[chunk] = -torch.log_softmax(logits, 1, out=logits).gather(1, label)
+                continue
+            # Going straight to p saves a pass. It caps a token's reported loss at 87, but not its gradient.
+            probs = torch.softmax(logits, 1, out=logits)
+            nll[chunk] = -probs.gather(1, label).clamp_(min=torch.finfo(exact).tiny).log_()
+            grad = probs.scatter_add_(1, label, hit[chunk]).to(h.dtype)
+            torch.mm(grad, matrix, out=grad_hidden[chunk])
+            if h.dtype == exact:
+                grad_weight.addmm_(grad.T, h)
+            else:
+                grad_weight += grad.T @ h
 
         mean_row = weight.mean(0)
         loss = nll.sum() + smoothing * (label_logits.sum() - hidden.sum(0, dtype=exact) @ mean_row)

@@ -20,7 +20,7 @@ class Grid:
 
     def pad(self, x: Tensor) -> Tensor:
         """[tokens, heads, d] to [heads, sentences, width, d]."""
-        return x.unflatten(0, (self.sentences, self.width)).permute(2, 0, 1, 3)
+        return x.view(self.sentences, self.width, *x.shape[1:]).permute(2, 0, 1, 3)
 
     def unpad(self, x: Tensor) -> Tensor:
         """[heads, sentences, width, d] to [tokens, heads * d]."""
@@ -45,7 +45,8 @@ class Layout(Grid):
         slots = np.flatnonzero(np.arange(width) < np.array(lengths)[:, None])
         rows = np.full(len(lengths) * width, -1)
         rows[slots] = np.arange(len(slots))
-        return cls(len(lengths), width, *map(torch.from_numpy, (slots % width, slots, rows)))
+        tensor = torch.from_numpy
+        return cls(len(lengths), width, tensor(slots % width), tensor(slots), tensor(rows))
 
     @property
     def is_full(self) -> bool:
@@ -71,16 +72,16 @@ class Layout(Grid):
     def pad(self, x: Tensor) -> Tensor:
         _, heads, d = x.shape
         into_grid, out_of_grid, _ = self._gathers(heads)
-        padded: Tensor = _Regather.apply(x.reshape(-1, d), into_grid, out_of_grid, None)
-        return padded.view(heads, self.sentences, self.width, d)
+        return _regather(x.reshape(-1, d), into_grid, out_of_grid, None).view(
+            heads, self.sentences, self.width, d
+        )
 
     def unpad(self, x: Tensor) -> Tensor:
         heads, _, _, d = x.shape
         into_grid, out_of_grid, real = self._gathers(heads)
-        packed: Tensor = _Regather.apply(
-            x.reshape(-1, d), out_of_grid, into_grid, None if self.is_full else real
+        return _regather(x.reshape(-1, d), out_of_grid, into_grid, None if self.is_full else real).view(
+            -1, heads * d
         )
-        return packed.view(-1, heads * d)
 
 
 class _Regather(torch.autograd.Function):
@@ -95,6 +96,9 @@ class _Regather(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None, None]:
         grad = grad.contiguous().index_select(0, ctx.inverse)
         return grad if ctx.real is None else grad.mul_(ctx.real), None, None, None
+
+
+_regather: Callable[[Tensor, Tensor, Tensor, Tensor | None], Tensor] = _Regather.apply
 
 
 def flatten(sentences: Sequence[Sequence[int]]) -> Tensor:

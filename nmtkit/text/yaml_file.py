@@ -1,4 +1,4 @@
-"""YAML as people mean it. Scalars stay text, for a schema to convert: `no` may be Norwegian, `1e-3` a number."""
+"""YAML whose scalars stay text, for a schema to convert: `no` may be Norwegian, `1e-3` a number."""
 
 from dataclasses import dataclass, field
 from pathlib import Path

@@ -36,7 +36,7 @@ def launch(arguments: Sequence[str], count: int, stop: StopRequest) -> int:
             **({"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}),
             **os.environ,
             "WORLD_SIZE": str(count),
-            RENDEZVOUS_VARIABLE: f"file://{folder}/store",  # a file, so that two jobs never contend for a port
+            RENDEZVOUS_VARIABLE: f"file://{folder}/store",  # so that two jobs never contend for a port
             _LIFELINE_VARIABLE: str(lifeline),
         }
         try:

@@ -1,7 +1,7 @@
 """One update: forward and backward over a worker's batches, one exchange of gradients, and the optimiser."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -35,6 +35,7 @@ class Learner:
         self.model, self._dtype, self._world, self._seed = model, dtype, world, settings.seed
         self.optimizer = Optimizer(model, schedule, scale_loss=dtype == torch.float16)
         self._objective: nn.Module = _Objective(model, settings.label_smoothing)
+        self._without_exchange: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
         if settings.compile:
             for module in model.modules():
                 if isinstance(module, PositionWise):
@@ -48,6 +49,7 @@ class Learner:
         self._objective = DistributedDataParallel(
             self._objective, gradient_as_bucket_view=True, broadcast_buffers=False, init_sync=False
         )
+        self._without_exchange = self._objective.no_sync
         # DDP regroups the gradients after its first exchange, which changes the order of their sums.
         # With that out of the way, the first step after resuming is like any other.
         self.accumulate([], 1)
@@ -71,8 +73,7 @@ class Learner:
         weight = self.optimizer.loss_scale * (self._world.size / tokens if batches else 0)
         sums = torch.zeros(2, device=self._world.device)
         for number, batch in enumerate(batches or [Batch.of([[UNK]], [[UNK]])], 1):
-            local = isinstance(self._objective, DistributedDataParallel) and number < len(batches)
-            with DistributedDataParallel.no_sync(self._objective) if local else contextlib.nullcontext():
+            with self._without_exchange() if number < len(batches) else contextlib.nullcontext():
                 loss, nll = self.forward(batch)
                 (loss * weight).backward()
             if batches:

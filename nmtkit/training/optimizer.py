@@ -15,7 +15,7 @@ _ADAM_STATE = ("first_moment", "second_moment", "steps")
 
 
 class LossScale:
-    """Keeps fp16 gradients from underflowing: it halves after an overflow, and doubles after a quiet spell."""
+    """Keeps fp16 gradients from underflowing: it halves on overflow, and doubles after a quiet spell."""
 
     FIRST, QUIET_STEPS = 2.0**14, 2000
 

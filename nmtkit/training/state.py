@@ -20,7 +20,7 @@ class State:
     """Sums over the steps since the last line of the log."""
     validations: list[dict[str, Any]] = field(default_factory=list)
     scheduled: list[int] = field(default_factory=list)
-    """The steps saved by `save_every` or at the end. Only these are averaged, so a signal changes no result."""
+    """The steps saved by `save_every` or at the end. Only these are averaged, whatever signals came."""
     metrics_bytes: int = 0
 
     def best_step(self, settings: TrainSettings) -> int | None:

@@ -213,7 +213,8 @@ class Trainer:
             self._save()
         self.world.fail_together(
             Stopped(
-                f"Stopped by a signal at step {self.state.step:,}, with the run saved. The same command resumes it."
+                f"Stopped by a signal at step {self.state.step:,}, with the run saved. "
+                "The same command resumes it."
             )
         )
 

@@ -54,7 +54,8 @@ class Validator:
         """The same result on every worker, or None if any was interrupted."""
         bundle.model.eval()
         mine = self._order[world.rank :: world.size]
-        nll, translations = 0.0, {}
+        nll = 0.0
+        translations: dict[int, str] = {}
         for start in range(0, len(mine), _LINES_BETWEEN_CHECKS):
             if interrupted():
                 break

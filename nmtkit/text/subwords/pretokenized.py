@@ -2,7 +2,7 @@
 
 Decoding puts a space between two pieces unless one of them asks to be joined on that side. Punctuation asks
 with a joiner: `(yes),` is `(￭ yes ￭) ￭,`. Parts of words ask in their library's way, with `@@` or `##`; as
-those characters are punctuation, no word can be mistaken for such a part. What has no piece is spelt in bytes.
+those characters are punctuation, no word can be mistaken for such a part. Anything else is spelt in bytes.
 """
 
 import functools

@@ -39,7 +39,7 @@ class WordPiece(Pretokenized):
         tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
         tokenizer.train_from_iterator(text(), trainer)
         ids = tokenizer.get_vocab()
-        return sorted(ids, key=ids.get), {}
+        return sorted(ids, key=ids.__getitem__), {}
 
     def _segment(self, word: str) -> list[str]:
         tokens = self._model.tokenize(word)
