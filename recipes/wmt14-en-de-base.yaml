@@ -1,0 +1,21 @@
+# The paper's base model, English to German. See docs/paper.md.
+data:
+  corpus: wmt14-en-de
+  source: en
+  target: de
+model:
+  arch: transformer-base
+  dropout: 0.1
+train:
+  batch_tokens: 25000
+  max_steps: 100000
+  optimizer: adam
+  schedule: inverse-sqrt
+  warmup_steps: 4000
+  label_smoothing: 0.1
+  save_every: 1500  # ten minutes on the paper's machine
+  valid_every: 1500
+  average_last: 5
+search:
+  beam: 4
+  length_penalty: 0.6

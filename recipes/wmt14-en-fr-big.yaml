@@ -1,0 +1,21 @@
+# The paper's big model, English to French. See docs/paper.md.
+data:
+  corpus: wmt14-en-fr
+  source: en
+  target: fr
+model:
+  arch: transformer-big
+  dropout: 0.1
+train:
+  batch_tokens: 25000
+  max_steps: 300000
+  optimizer: adam
+  schedule: inverse-sqrt
+  warmup_steps: 4000
+  label_smoothing: 0.1
+  save_every: 600  # ten minutes on the paper's machine
+  valid_every: 3000
+  average_last: 20
+search:
+  beam: 4
+  length_penalty: 0.6
