@@ -1,0 +1,140 @@
+"""Ways to run nmtkit, in this process or in real ones, and to read what it wrote."""
+
+import contextlib
+import io
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+from unittest import mock
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from nmtkit import cli, log
+from nmtkit.checkpoint.locate import checkpoints
+from nmtkit.training.signals import STOP_SIGNALS
+
+ROOT = Path(__file__).parents[1]
+SHARED = ROOT.parent / "shared" / "data"
+COMMAND = [sys.executable, "-m", "nmtkit"]
+
+needs_real_data = pytest.mark.skipif(
+    not SHARED.is_dir(), reason="the real corpora are not beside this checkout"
+)
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    def ok(self):
+        assert self.status == 0, self.err
+        return self
+
+    def refused(self, *phrases, status=2):
+        assert self.status == status, self.err
+        assert "Traceback" not in self.err
+        for phrase in phrases:
+            assert str(phrase) in self.err
+        return self
+
+
+def nmtkit(*arguments, stdin=b""):
+    """Run a command in this process, which spares importing torch again."""
+    out, err = io.TextIOWrapper(io.BytesIO()), io.StringIO()
+    handlers = {number: signal.getsignal(number) for number in STOP_SIGNALS}
+    log._console.cache_clear()
+    with tempfile.TemporaryFile() as file:
+        file.write(stdin.encode() if isinstance(stdin, str) else stdin)
+        file.seek(0)
+        source = io.TextIOWrapper(io.BufferedReader(io.FileIO(file.fileno(), closefd=False)))
+        streams = {"argv": ["nmtkit", *map(str, arguments)], "stdin": source, "stdout": out, "stderr": err}
+        try:
+            with mock.patch.multiple(sys, **streams), pytest.raises(SystemExit) as ending:
+                cli.main()
+        finally:
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
+    out.flush()
+    return Result(ending.value.code or 0, out.buffer.getvalue().decode(), err.getvalue())
+
+
+@contextlib.contextmanager
+def started(*arguments, env=None, fault=None, command=COMMAND, **options):
+    """A real process, in a session of its own. `fault` is described in injected/sitecustomize.py."""
+    environment = {**os.environ, **(env or {})}
+    if fault:
+        environment |= {"PYTHONPATH": str(ROOT / "tests" / "injected"), "FAULT": json.dumps(fault)}
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | options
+    arguments = [*command, *map(str, arguments)]
+    with subprocess.Popen(arguments, env=environment, start_new_session=True, **streams) as process:
+        try:
+            yield process
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def finish(process, stdin=None, timeout=240):
+    """Its output ends only when every process that it started has gone, so an orphan fails the test."""
+    out, err = process.communicate(stdin, timeout=timeout)
+    return Result(process.returncode, (out or b"").decode(), err.decode())
+
+
+def spawn(*arguments, stdin=b"", **options):
+    with started(*arguments, **options) as process:
+        return finish(process, stdin)
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def write_pairs(prefix, pairs, languages=("de", "en")):
+    for side, language in enumerate(languages):
+        Path(f"{prefix}.{language}").write_bytes("".join(f"{pair[side]}\n" for pair in pairs).encode())
+    return prefix
+
+
+def manifest(folder):
+    return json.loads((Path(folder) / "manifest.json").read_text())
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+
+
+def metrics(run, key="loss"):
+    lines = map(json.loads, (Path(run) / "metrics.jsonl").read_text().splitlines())
+    return {line["step"]: line[key] for line in lines if key in line}
+
+
+def saved_steps(run):
+    return list(checkpoints(Path(run)))
+
+
+def weights(folder):
+    """Those of a model folder, or of a run's newest checkpoint."""
+    folder = next(reversed(checkpoints(Path(folder)).values()), Path(folder))
+    return load_file(folder / "model.safetensors")
+
+
+def assert_same_weights(one, other, tolerance=0):
+    torch.testing.assert_close(weights(one), weights(other), rtol=0, atol=tolerance)
+
+
+def flip_byte(path):
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)

@@ -1,0 +1,49 @@
+"""Makes a real training process meet a fault at an exact moment. Python runs this at start-up.
+
+FAULT is JSON: `during` is step, validation or save; `call` counts those from 1; `rank` is the worker; and
+`action` is raise, nan, nan-from-now, or a signal's name, which `to` may send to the parent.
+"""
+
+import json
+import os
+import signal
+import time
+
+fault = json.loads(os.environ["FAULT"])
+
+
+def strike(learner):
+    if fault["action"] == "raise":
+        raise ZeroDivisionError("an injected fault")
+    if fault["action"].startswith("nan"):
+        hook = learner.model.output_weight.register_hook(lambda grad: grad * float("nan"))
+        return hook.remove if fault["action"] == "nan" else None
+    os.kill(os.getppid() if fault.get("to") == "parent" else os.getpid(), signal.Signals[fault["action"]])
+    time.sleep(0.5)  # for a parent to pass it on
+    return None
+
+
+def inject(owner, name):
+    original, calls = getattr(owner, name), 0
+
+    def faulty(first, *arguments):
+        nonlocal calls
+        calls += 1
+        undo = strike(first) if calls == fault["call"] else None
+        result = original(first, *arguments)
+        if undo:
+            undo()
+        return result
+
+    setattr(owner, name, faulty)
+
+
+if int(os.environ.get("RANK", 0)) == fault.get("rank", 0) and ("RANK" in os.environ or "rank" not in fault):
+    from nmtkit.training import checkpoints, learner, validation
+
+    places = {
+        "step": (learner.Learner, "update"),
+        "validation": (validation.Validator, "__call__"),
+        "save": (checkpoints, "save_tensors"),  # the weights are written, and the optimiser's state is not
+    }
+    inject(*places[fault["during"]])

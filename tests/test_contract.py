@@ -1,0 +1,114 @@
+"""What every entry of the registry has to do. A new architecture is tested here by being registered."""
+
+from pathlib import Path
+
+import pytest
+import torch
+import yaml
+from helpers import assert_same_weights, nmtkit
+from torch.testing import assert_close
+
+from nmtkit.checkpoint.folder import Bundle
+from nmtkit.data.prepared import PreparedData
+from nmtkit.models.base import Batch, pack_sources
+from nmtkit.models.registry import ARCHITECTURES, ModelSpec
+from nmtkit.search.beam import beam_search
+from nmtkit.search.settings import SearchSettings
+from nmtkit.text.subwords import BOS
+
+SMALL = {"encoder_layers": 2, "decoder_layers": 2, "d_model": 16, "d_ff": 24, "heads": 2}
+VARIANTS = {name: {"arch": name} for name in ARCHITECTURES} | {
+    "pre-norm": {"norm": "pre"},
+    "free-heads": {"heads": 3, "d_k": 4, "d_v": 6},
+}
+SOURCES = [[5, 6, 7, 8, 9, 10, 11], [12], [13, 14, 15]]
+TARGETS = [[20, 21], [22, 23, 24, 25, 26], [27]]
+
+
+@pytest.fixture(params=VARIANTS.values(), ids=list(VARIANTS))
+def spec(request):
+    keys = ModelSpec.parse({"arch": request.param.get("arch", "transformer-base")}).dump()
+    return ModelSpec.parse({key: value for key, value in SMALL.items() if key in keys} | request.param)
+
+
+@pytest.fixture
+def model(spec):
+    torch.manual_seed(0)
+    return spec.build(40).eval().requires_grad_(False)
+
+
+def forced(model, sources, targets):
+    batch = Batch.of(sources, targets)
+    return (model(batch.source, batch.target) @ model.output_weight.T).log_softmax(1)
+
+
+def test_packed_equals_one_sentence_at_a_time(model):
+    apart = [forced(model, [source], [target]) for source, target in zip(SOURCES, TARGETS, strict=True)]
+    assert_close(forced(model, SOURCES, TARGETS), torch.cat(apart))
+
+
+def test_cached_steps_equal_the_full_pass_through_reordering_and_dropping(model):
+    stepper, sources = model.start(pack_sources(SOURCES)), SOURCES
+    history = torch.full((3, 1, 1), BOS)
+    for step in range(24):
+        log_probs = stepper.step(history[:, :, -1])
+        for source, beams, rows in zip(sources, history.tolist(), log_probs, strict=True):
+            assert_close(
+                rows,
+                torch.stack([forced(model, [source], [beam[1:]])[-1] for beam in beams]),
+                atol=2e-5,
+                rtol=0,
+            )
+        if step in (3, 20):
+            kept = torch.arange(1, len(sources))
+            stepper.keep(kept)
+            sources, history = sources[1:], history[kept]
+        parents = torch.randint(history.shape[1], (len(sources), 2 + step % 2))
+        stepper.reorder(parents)
+        history = torch.cat(
+            [history.take_along_dim(parents[:, :, None], 1), torch.randint(3, 40, (*parents.shape, 1))], 2
+        )
+
+
+def test_the_searchs_score_equals_the_forced_score(model):
+    settings = SearchSettings(max_extra_tokens=5)
+    found = beam_search(
+        model.start(pack_sources(SOURCES)), list(map(len, SOURCES)), settings, torch.device("cpu")
+    )
+    for source, (tokens, score) in zip(SOURCES, found, strict=True):
+        total = (
+            forced(model, [source], [tokens]).gather(1, Batch.of([source], [tokens]).labels[:, None]).sum()
+        )
+        assert score == pytest.approx(total.item() / ((5 + len(tokens) + 1) / 6) ** 0.6, abs=1e-4)
+
+
+def test_saving_and_loading_changes_nothing(spec, data):
+    subwords = PreparedData(data).subwords
+    bundle = Bundle(spec.build(len(subwords)).eval(), spec, subwords, "de", "en", 99, SearchSettings(beam=7))
+    bundle.save(Path("model"))
+    loaded = Bundle.load(Path("model"))
+    assert torch.equal(forced(loaded.model, SOURCES, TARGETS), forced(bundle.model, SOURCES, TARGETS))
+    assert (loaded.spec, loaded.search, loaded.max_length) == (spec, bundle.search, 99)
+
+
+def test_resumed_equals_uninterrupted(spec, recipe):
+    Path("recipe.yaml").write_text(
+        yaml.safe_dump(yaml.safe_load(recipe.read_text()) | {"model": spec.dump()})
+    )
+    for run, steps in (("whole", 4), ("parts", 2), ("parts", 4)):
+        nmtkit("train", "recipe.yaml", "train.optimizer=muon", f"train.max_steps={steps}", "--out", run).ok()
+    assert_same_weights("whole", "parts")
+
+
+def test_another_package_can_add_an_architecture(recipe, tmp_path, monkeypatch):
+    Path("outside.py").write_text(
+        "from nmtkit.models.registry import Architecture\n"
+        "from nmtkit.models.transformer import Transformer, TransformerConfig\n"
+        "MINE = Architecture(TransformerConfig, Transformer, {'norm': 'pre'})\n"
+    )
+    Path("outside-1.dist-info").mkdir()
+    Path("outside-1.dist-info/METADATA").write_text("Name: outside\nVersion: 1\n")
+    Path("outside-1.dist-info/entry_points.txt").write_text("[nmtkit.architectures]\nmine = outside:MINE\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    nmtkit("train", recipe, "model.arch=mine", "train.max_steps=2").ok()
+    assert Bundle.load(Path("runs/tiny/model")).spec.config.norm == "pre"

@@ -1,0 +1,114 @@
+"""Each fast path against a plain reference."""
+
+import math
+
+import pytest
+import torch
+from torch.nn import functional as F
+from torch.testing import assert_close
+
+from nmtkit.errors import InputError
+from nmtkit.nn import attention, device, loss
+from nmtkit.nn.dropout import add_dropout, dropout
+from nmtkit.nn.packed import Layout
+from nmtkit.nn.positions import sinusoids
+from nmtkit.search.top import top_candidates
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.mark.parametrize("smoothing", [0.0, 0.1])
+@pytest.mark.parametrize("tokens", [1, 512, 1100])
+def test_the_chunked_loss_and_its_gradients_are_torchs(smoothing, tokens):
+    inputs = [torch.randn(rows, 8, dtype=torch.float64, requires_grad=True) for rows in (tokens, 37)]
+    labels, logits = torch.randint(37, (tokens,)), F.linear(*inputs)
+    ours, nll = loss.cross_entropy(*inputs, labels, smoothing)
+    plain = F.cross_entropy(logits, labels, label_smoothing=smoothing, reduction="sum")
+    assert_close(ours, plain)
+    assert_close(nll, F.cross_entropy(logits, labels, reduction="none"))
+    assert_close(torch.autograd.grad(ours * 0.3, inputs), torch.autograd.grad(plain * 0.3, inputs))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
+def test_the_chunked_loss_in_each_precision(dtype):
+    inputs = [(torch.randn(rows, 32) * 0.4).requires_grad_() for rows in (600, 300)]
+    labels = torch.randint(300, (600,))
+    with torch.autocast("cpu", dtype, enabled=dtype != torch.float32):
+        ours, _ = loss.cross_entropy(*inputs, labels, 0.1)
+    plain = F.cross_entropy(F.linear(*inputs), labels, label_smoothing=0.1, reduction="sum")
+    tolerance = 1e-5 if dtype == torch.float32 else 1e-2
+    assert ours.dtype == torch.float32 and ours.item() == pytest.approx(plain.item(), rel=tolerance)
+    for got, wanted in zip(
+        torch.autograd.grad(ours, inputs), torch.autograd.grad(plain, inputs), strict=True
+    ):
+        assert (got - wanted).norm() < tolerance * wanted.norm()
+
+
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize("lengths", [[3, 1, 5], [4, 4]])
+@pytest.mark.parametrize("kernel_limit", [0, 10_000])
+@pytest.mark.parametrize("d_v", [3, 5])
+def test_packed_attention_is_the_equation_on_each_sentence(monkeypatch, causal, lengths, kernel_limit, d_v):
+    monkeypatch.setattr(attention, "_LARGEST_PLAIN_SCORES", kernel_limit)
+    layer = attention.SelfAttention(7, 2, 3, d_v, causal=causal)
+    x = torch.randn(sum(lengths), 7, requires_grad=True)
+
+    def one(sentence):
+        q, k, v = (part.unflatten(1, (2, -1)) for part in layer.qkv(sentence).split([6, 6, 2 * d_v], 1))
+        scores = torch.einsum("qhd,khd->hqk", q, k) / math.sqrt(3)
+        if causal:
+            scores = scores.masked_fill(torch.ones_like(scores).triu(1).bool(), -math.inf)
+        return layer.out(torch.einsum("hqk,khd->qhd", scores.softmax(2), v).flatten(1))
+
+    ours, plain = layer(x, Layout.of(lengths)), torch.cat([one(sentence) for sentence in x.split(lengths)])
+    assert_close(ours, plain)
+    inputs, upstream = [x, *layer.parameters()], torch.randn_like(ours)
+    assert_close(torch.autograd.grad(ours, inputs, upstream), torch.autograd.grad(plain, inputs, upstream))
+
+
+def test_dropout_has_its_rate_and_follows_torchs_seed():
+    x = torch.ones(999, 501, requires_grad=True)
+    first = dropout(x, 0.1)
+    assert (first == 0).float().mean() == pytest.approx(0.1, abs=0.002)
+    assert first.unique().tolist() == pytest.approx([0, 1 / 0.9])
+    assert_close(torch.autograd.grad(first.sum(), x)[0], first)
+    assert not torch.equal(dropout(x, 0.1), first)
+    torch.manual_seed(0)
+    assert_close(add_dropout(2 * x, x, 0.1), 2 + first)
+
+
+@pytest.mark.parametrize("d_model", [8, 7])
+def test_sinusoids_are_the_papers(d_model):
+    table = sinusoids(1000, d_model, torch.device("cpu"))
+    for position in (0, 1, 257, 999):
+        wanted = [
+            (math.cos if i % 2 else math.sin)(position / 10_000 ** (i // 2 * 2 / d_model))
+            for i in range(d_model)
+        ]
+        assert table[position].tolist() == pytest.approx(wanted, abs=1e-6)
+
+
+@pytest.mark.parametrize("vocabulary", [9, 1024, 1100])
+@pytest.mark.parametrize("beams", [1, 4])
+def test_top_candidates_are_topks(vocabulary, beams):
+    log_probs, scores = torch.randn(50, beams, vocabulary), torch.randn(50, beams)
+    best, places = (log_probs + scores[:, :, None]).flatten(1).topk(4)
+    assert_close(top_candidates(log_probs, scores, 4), (best, places // vocabulary, places % vocabulary))
+
+
+def test_devices_workers_and_precision_follow_the_cards(monkeypatch):
+    assert device.count_workers(None, None) == 1
+    with pytest.raises(InputError, match="sees 0 CUDA"):
+        device.choose_device("cuda")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 8)
+    assert [device.count_workers(None, name) for name in (None, "cuda:2", "cpu")] == [8, 1, 1]
+    assert device.choose_device(None, 5) == torch.device("cuda:5")
+    with pytest.raises(InputError, match="GPU of its own"):
+        device.count_workers(9, None)
+    for capability, dtype in {(9, 0): torch.bfloat16, (7, 5): torch.float16, (6, 1): torch.float32}.items():
+        monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _, found=capability: found)
+        assert device.choose_dtype("auto", torch.device("cuda")) == dtype

@@ -1,0 +1,65 @@
+"""The command line as a whole, and the package as users install it."""
+
+import os
+import pty
+import re
+import subprocess
+import sys
+import zipfile
+
+import pytest
+from helpers import ROOT, finish, spawn, started
+
+
+def imported_by(*arguments, stdin=b""):
+    log = spawn(*arguments, stdin=stdin, env={"PYTHONPROFILEIMPORTTIME": "1"}).ok().err
+    return set(re.findall(r"^import time:.*\| +(\w+)", log, re.MULTILINE))
+
+
+def test_help_imports_nothing_heavy():
+    modules = imported_by("--help")
+    assert "typer" in modules and not modules & {"torch", "numpy", "pydantic", "sacrebleu"}
+
+
+@pytest.mark.parametrize("kind", ["bpe", "subword-nmt", "wordpiece"])
+def test_prepare_never_imports_torch(texts, kind):
+    files = "--train", texts / "test", "--valid", texts / "valid"
+    modules = imported_by("prepare", "--langs", "de-en", *files, "--subwords", kind, "--out", "out")
+    assert "numpy" in modules and "torch" not in modules
+
+
+def test_score_never_imports_torch(texts):
+    modules = imported_by(
+        "score", texts / "test.en", "--hyp", texts / "valid.en", "--metric", "paper-bleu", "--lang", "en"
+    )
+    assert "sacremoses" in modules and "torch" not in modules
+
+
+def test_a_terminal_gets_a_progress_bar_and_text_stays_text(recipe):
+    screen, terminal = pty.openpty()
+    with started(
+        "train", recipe, "--out", "[bold]\x1b[31m", stderr=terminal, env={"TERM": "xterm", "COLUMNS": "100"}
+    ) as process:
+        os.close(terminal)
+        shown = b""
+        while b"The model" not in shown:
+            shown += os.read(screen, 4096)
+        assert process.wait() == 0
+    os.close(screen)
+    assert "━" in shown.decode() and b"20/20" in shown and rb"[bold]\x1b[31m" in shown
+
+
+def test_a_wheel_trains_a_shipped_recipe_and_translates(tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "build", "--no-isolation", "--outdir", "dist", ROOT],
+        check=True,
+        capture_output=True,
+    )
+    (wheel,) = tmp_path.glob("dist/*.whl")
+    zipfile.ZipFile(wheel).extractall("installed")
+    env = {"PYTHONPATH": str(tmp_path / "installed")}
+    where = "from nmtkit.recipe import find_recipe; print(find_recipe('wmt14-en-de-base'))"
+    assert spawn(where, command=[sys.executable, "-c"], env=env).ok().out.startswith(env["PYTHONPATH"])
+    spawn("train", "demo-de-en", "train.max_steps=2", "search.max_extra_tokens=0", env=env).ok()
+    with started("translate", env=env) as process:
+        assert finish(process, b"Der Hund sieht die Katze.\n").ok().out.count("\n") == 1

@@ -1,0 +1,222 @@
+import gzip
+import os
+import shlex
+import signal
+import unicodedata
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import COMMAND, contents, manifest, nmtkit, spawn, started, wait_until, write_pairs
+
+from nmtkit.data import encode, grammar, shards, spool
+from nmtkit.data.plan import BatchPlan
+from nmtkit.data.prepared import PreparedData
+from nmtkit.text.subwords import KINDS
+
+
+@pytest.fixture
+def prepare(texts):
+    def run(*options, train="train", out="out", runner=nmtkit):
+        return runner(
+            "prepare",
+            "--langs",
+            "de-en",
+            "--train",
+            train,
+            "--valid",
+            texts / "valid",
+            "--out",
+            out,
+            *options,
+        )
+
+    return run
+
+
+def stored_pairs(folder):
+    data = PreparedData(Path(folder))
+    stored = data.shards()
+    sides = (
+        map(data.subwords.decode, stored.sentences(np.arange(len(stored.lengths)), side)) for side in (0, 1)
+    )
+    return list(zip(*sides, strict=True))
+
+
+def test_shards_hold_the_text_sorted_by_length(data, pairs):
+    assert sorted(stored_pairs(data)) == sorted(pairs[0])
+    longer = PreparedData(data).shards().lengths.max(axis=1).tolist()
+    assert longer == sorted(longer)
+    assert {split: counts["kept"] for split, counts in manifest(data)["pairs"].items()} == {
+        "train": 1500,
+        "valid": 12,
+        "test": 12,
+    }
+
+
+@pytest.mark.parametrize("inner", ["\r", "\u2028", "\x85", "\f"])
+def test_t1_a_stray_line_separator_splits_nothing(prepare, inner):
+    write_pairs("train", [(f"a{inner}b", "x"), ("c", "y")])
+    prepare().ok()
+    assert sorted(stored_pairs("out")) == [("a b", "x"), ("c", "y")]
+
+
+def test_t2_untidy_files_and_pipes_give_the_same_data(prepare, pairs, texts):
+    write_pairs("train", pairs[0][:200])
+    prepare().ok()
+    german = unicodedata.normalize("NFD", "\r\n".join(f" {pair[0]}  " for pair in pairs[0][:200]))
+    Path("my text, v2.de.gz").write_bytes(gzip.compress(german.encode("utf-16")))
+    Path("my text, v2.en").write_bytes(b"\xef\xbb\xbf" + Path("train.en").read_bytes())
+    prepare(train="my text, v2", out="untidy").ok()
+    line = f"prepare --langs de-en --train <(paste train.de train.en) --valid {texts}/valid --out piped"
+    spawn(f"{shlex.join(COMMAND)} {line}", command=["bash", "-c"], env={"LC_ALL": "C"}).ok()
+    assert manifest("untidy")["checksums"] == manifest("piped")["checksums"] == manifest("out")["checksums"]
+
+
+@pytest.mark.parametrize(("german", "english"), [(3, 2), (2, 7000)])
+def test_t4_unequal_sides_are_refused_and_leave_nothing(prepare, german, english):
+    Path("train.de").write_text("a\n" * german)
+    Path("train.en").write_text("x\n" * english)
+    prepare().refused(f"train.de has {german:,} lines", f"train.en has {english:,}")
+    assert sorted(path.name for path in Path().iterdir()) == ["train.de", "train.en"]
+
+
+def test_t7_the_real_vocabulary_size_is_reported(prepare, pairs):
+    write_pairs("train", pairs[0][:3])
+    result = prepare("--vocab-size", 8000).ok()
+    size = manifest("out")["subwords"]["size"]
+    assert size == len(PreparedData(Path("out")).subwords) < 8000
+    assert f"Vocabulary: {size}" in result.err
+    prepare("--vocab-size", 50).refused("minimum of")
+
+
+def test_t8_dropped_pairs_are_counted_by_reason(prepare, pairs):
+    good = pairs[0][:100]
+    dirt = [
+        ("", "x"),
+        ("y", " "),
+        good[0],
+        good[0],
+        good[1],
+        ("Hund " * 60, "dog " * 60),
+        ("Hund", "dog " * 20),
+    ]
+    write_pairs("train", [*good, *dirt, pairs[1][0]])
+    write_pairs("test", [("", ""), ("Hund " * 500, "dog"), ("a", "b"), ("a", "b")])
+    result = prepare("--max-length", 50, "--test", "test").ok()
+    counts = manifest("out")["pairs"]
+    assert counts["train"]["dropped"] == {
+        "blank": 2,
+        "duplicate": 3,
+        "held_out": 0,
+        "overlong": 1,
+        "lopsided": 1,
+    }
+    assert (counts["train"]["read"], counts["train"]["kept"], counts["train"]["overlap"]) == (108, 101, 1)
+    assert counts["test"] == {"read": 4, "kept": 4}
+    assert "share a sentence with the validation or test set" in result.err
+    assert result.out == ""
+
+    prepare("--max-length", 50, "--drop-held-out", "--keep-duplicates").ok()
+    assert sorted(stored_pairs("out")) == sorted([*good, good[0], good[0], good[1]])
+
+
+@pytest.mark.parametrize(
+    ("written", "message"),
+    [([], "empty"), ([("", "x")], "1 blank"), ([("a b c " * 200, "x y z " * 200)], "1 overlong")],
+)
+def test_t8_an_empty_result_is_an_error(prepare, written, message):
+    write_pairs("train", written)
+    prepare().refused(message)
+    assert not Path("out").exists()
+
+
+def test_t9_an_epoch_mixes_all_shards_and_holds_each_pair_once(prepare, pairs, monkeypatch):
+    monkeypatch.setattr(spool, "BLOCK_PAIRS", 50)
+    monkeypatch.setattr(shards, "SHARD_PAIRS", 100)
+    monkeypatch.setattr(encode, "core_count", lambda: 1)
+    written = [
+        (f"{'A' if number < 600 else 'B'} {de}", en) for number, (de, en) in enumerate(pairs[0][:1200])
+    ]
+    write_pairs("train", written)
+    prepare().ok()
+    assert len(manifest("out")["shards"]) == 12
+    stored, lengths = stored_pairs("out"), PreparedData(Path("out")).shards().lengths
+    epoch = BatchPlan(*lengths.T, batch_tokens=400, seed=1, corpora=[(1200, 1)]).epoch(0)
+    updates = [[stored[index] for index in epoch[number]] for number in range(len(epoch))]
+    assert sorted(pair for update in updates for pair in update) == sorted(written)
+    assert 0.35 < np.mean([german[0] == "A" for update in updates[:8] for german, _ in update]) < 0.65
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_t10_the_same_bytes_in_any_process_with_any_cores(prepare, pairs, monkeypatch, kind):
+    write_pairs("train", pairs[0])
+    options = "--subwords", kind, "--vocab-size", 500
+    prepare(*options, out="one", runner=lambda *words: spawn(*words, env={"RAYON_NUM_THREADS": "1"})).ok()
+    monkeypatch.setattr(spool, "BLOCK_PAIRS", 100)
+    monkeypatch.setattr(encode, "core_count", lambda: 2)
+    prepare(*options, out="two").ok()
+    assert contents("one") == contents("two")
+
+
+def test_t10_a_killed_prepare_keeps_the_old_folder_and_reruns_cleanly(prepare, pairs):
+    write_pairs("train", pairs[0])
+    prepare("--train", "train", "--keep-duplicates").ok()
+    before = contents("out")
+    os.mkfifo("endless")
+    with prepare(train="endless", runner=started) as process:
+        wait_until(lambda: list(Path(".out.partial").glob("*/train")))
+        process.send_signal(signal.SIGKILL)
+    assert contents("out") == before
+    prepare().ok()
+    prepare(out="fresh").ok()
+    assert contents("out") == contents("fresh") and len(contents("out")) < len(before)
+    assert not list(Path().glob(".*"))
+
+
+def test_t10_files_that_are_not_ours_are_never_overwritten(prepare, pairs):
+    write_pairs("train", pairs[0][:50])
+    Path("theirs").mkdir()
+    Path("theirs/manifest.json").write_text("{}")
+    prepare(out="theirs").refused("theirs", "left alone")
+    prepare(out="train.de").refused("left alone")
+    prepare().ok()
+    Path("out/notes.txt").write_text("mine")
+    prepare().refused("notes.txt")
+    assert Path("out/notes.txt").read_text() == "mine" and contents("theirs") == {"manifest.json": b"{}"}
+
+
+def test_the_sample_is_bounded_and_spread_over_the_text(prepare, monkeypatch):
+    write_pairs("train", [(f"{number:04d}", "word") for number in range(10_000)])
+    samples, bpe = [], KINDS["bpe"]
+    learn = bpe.learn
+    monkeypatch.setattr(bpe, "sample_characters", 10_000)
+    monkeypatch.setattr(bpe, "learn", lambda lines, size: samples.append(lines) or learn(lines, size))
+    prepare().ok()
+    numbers = [int(line) for line in samples[0][::2]]
+    assert 850 < len(numbers) < 1150 and 4500 < np.mean(numbers) < 5500
+
+
+def test_a_vocabulary_can_come_from_data_or_a_run(prepare, data, trained):
+    write_pairs("train", [("Ganz neu", "Brand new")])
+    for source in (data, trained):
+        prepare("--vocab-from", source).ok()
+        assert manifest("out")["subwords"] == manifest(data)["subwords"]
+    prepare("--vocab-from", ".").refused("--vocab-from")
+
+
+def test_bad_arguments_are_named(prepare):
+    prepare(train="nowhere").refused("nowhere.de or nowhere.en")
+    Path("table").write_text("a\tb\nc\n")
+    prepare(train="table").refused("table, line 2")
+    prepare("--subwords", "bep").refused("--subwords", "bpe")
+    prepare("--langs", "de").refused("--langs")
+    nmtkit("prepare").refused("multi30k-de-en", "--train")
+    nmtkit("prepare", "multi30k-de-eng").refused("Did you mean 'multi30k-de-en'")
+
+
+def test_the_demo_tests_on_unseen_sentences():
+    train, valid, test = grammar.generate()
+    for side in (0, 1):
+        sentences = [pair[side] for pair in train + valid + test]
+        assert len(set(sentences)) == len(sentences)

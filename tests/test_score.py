@@ -1,0 +1,105 @@
+import gzip
+import json
+import sys
+import unicodedata
+from pathlib import Path
+
+import pytest
+import sacrebleu
+from helpers import SHARED, needs_real_data, nmtkit
+
+from nmtkit.scoring.metrics import paper_tokenizer
+
+REFERENCES = ["Die müde Katze schläft auf dem Sofa.", "Ein Hund bellt laut im Vor-Garten."]
+HYPOTHESES = ["Die müde Katze schläft auf einem Sofa.", "ein Hund bellt laut im Vor-Garten."]
+
+
+def score(*options, references=REFERENCES, hypotheses=HYPOTHESES):
+    Path("ref").write_text("".join(f"{line}\n" for line in references))
+    return nmtkit("score", "ref", *options, stdin="".join(f"{line}\n" for line in hypotheses))
+
+
+def figures(result):
+    return json.loads(result.ok().out)
+
+
+def test_scores_are_sacrebleus():
+    ours = figures(score("--json", "--metric", "bleu", "--metric", "chrf", "--metric", "ter"))
+    for name, metric in {"bleu": sacrebleu.BLEU(), "chrf": sacrebleu.CHRF(), "ter": sacrebleu.TER()}.items():
+        assert ours[name]["score"] == metric.corpus_score(HYPOTHESES, [REFERENCES]).score
+        assert ours[name]["signature"] == str(metric.get_signature())
+    assert score().ok().out.startswith(f"BLEU = {ours['bleu']['score']:.2f}")
+
+
+def test_case_and_tokenizer_can_be_chosen():
+    expected = sacrebleu.corpus_bleu(HYPOTHESES, [REFERENCES], lowercase=True, tokenize="intl")
+    assert figures(score("--json", "--lowercase", "--tokenize", "intl"))["bleu"]["score"] == expected.score
+
+
+@needs_real_data
+@pytest.mark.parametrize(
+    ("system", "references", "bleu", "chrf"),
+    [
+        ("Facebook-AI", "A", 31.2581, 60.6454),
+        ("Facebook-AI", "ACD", 61.9962, 73.4594),
+        ("UEdin", "A", 29.9017, 59.4693),
+        ("UEdin", "ACD", 57.0256, 70.7844),
+    ],
+)
+def test_published_wmt21_scores(system, references, bleu, chrf):
+    files = [SHARED / f"scores/wmt21.ref.{letter}.de" for letter in references]
+    hypotheses = SHARED / f"scores/wmt21.hyp.{system}.de"
+    ours = figures(
+        nmtkit("score", *files, "--hyp", hypotheses, "--metric", "bleu", "--metric", "chrf", "--json")
+    )
+    assert (round(ours["bleu"]["score"], 4), round(ours["chrf"]["score"], 4)) == (bleu, chrf)
+
+
+@needs_real_data
+def test_published_token_counts_of_newstest2014():
+    path = SHARED / "wmt/newstest2014.en-de.de.gz"
+    metrics = "--metric", "bleu", "--metric", "paper-bleu"
+    ours = figures(
+        nmtkit("score", path, *metrics, "--lang", "de", "--json", stdin=gzip.decompress(path.read_bytes()))
+    )
+    assert (ours["bleu"]["ref_len"], ours["paper-bleu"]["ref_len"]) == (62_688, 64_496)
+
+
+def test_the_papers_hyphen_rule_makes_one_pass():
+    assert paper_tokenizer("de")("a-b-c Vor-Garten, x - y").split() == [
+        *["a", "##AT##-##AT##", "b-c", "Vor", "##AT##-##AT##", "Garten", ",", "x", "-", "y"]
+    ]
+
+
+def test_t1_t2_untidy_text_scores_the_same():
+    untidy = [
+        "\ufeff" + unicodedata.normalize("NFD", HYPOTHESES[0]),
+        HYPOTHESES[1].replace(" ", "\r", 1) + "\r",
+    ]
+    assert score(hypotheses=untidy).ok().out == score().ok().out
+
+
+def test_d7_unequal_counts_are_refused():
+    assert score(hypotheses=HYPOTHESES[:1]).refused("standard input has 1 ", "ref has 2").out == ""
+    Path("short").write_text("one\n")
+    score("short").refused("short has 1")
+    score(references=[], hypotheses=[]).refused("empty")
+
+
+def test_d9_the_tokenizer_follows_the_language(monkeypatch):
+    assert "tok:zh" in score(references=["猫在沙发上睡觉。"], hypotheses=["猫在睡觉。"]).ok().out
+    assert "tok:zh" in score("--lang", "zh_CN").ok().out
+    monkeypatch.setitem(sys.modules, "sacrebleu.tokenizers.tokenizer_ja_mecab", None)
+    score(references=["猫はソファで寝ています。"], hypotheses=["猫です。"]).refused("sacrebleu[ja]")
+
+
+@pytest.mark.parametrize("line", ["Kat@@ ze", "▁Kat ze"])
+def test_d9_subwords_left_in_are_warned_of(line):
+    assert "line 2" in score(hypotheses=["gut", line]).ok().err
+
+
+def test_bad_options_are_named():
+    score("--metric", "blue").refused("Did you mean 'bleu'")
+    score("--metric", "paper-bleu").refused("--lang")
+    score("--tokenize", "13b").refused("13a")
+    nmtkit("score", "absent").refused("absent")

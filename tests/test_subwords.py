@@ -1,0 +1,88 @@
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nmtkit.errors import InputError
+from nmtkit.text.lines import normalize
+from nmtkit.text.subwords import EOS, KINDS, load_subwords
+
+AWKWARD = [
+    "10² ½ ™ … ﬁ",
+    "می\u200cخواهم 😀 漢字, (ไทย) x漢y",
+    "a </s> <pad> <unk> <s> </w> <0x41> b",
+    "foo@@ bar @@ pay ##a ##",
+    "▁a▁b ▁ ▁▁",
+    "￭ a￭ ￭b (￭) ￭￭",
+    'Don\'t pay $3.50, "Hund"-Katze!',
+    "\x00 \x7f \ufeff \ufffd ⁇ ▅",
+    "Hund" * 200,
+]
+
+
+@pytest.fixture(scope="module")
+def lines(pairs):
+    return [sentence for pair in pairs[0] for sentence in pair]
+
+
+@pytest.fixture(scope="module", params=KINDS)
+def kind(request):
+    return KINDS[request.param]
+
+
+@pytest.fixture(scope="module", params=["unseen", "seen"])
+def model(request, kind, lines):
+    return kind.learn(lines + (AWKWARD * 50 if request.param == "seen" else []), 900)
+
+
+@pytest.mark.parametrize("text", AWKWARD, ids=range(len(AWKWARD)))
+def test_t5_t6_awkward_text_stays_text(model, text):
+    (ids,) = model.encode([text])
+    assert model.decode(ids) == text
+    assert min(ids) > EOS
+
+
+@given(text=st.text() | st.lists(st.sampled_from([*" ,.-(@#▁￭漢", "Hund", "der", "@@", "##"])).map("".join))
+def test_t5_any_text_round_trips(model, text):
+    assert model.decode(model.encode([normalize(text)])[0]) == normalize(text)
+
+
+@given(data=st.data())
+def test_d3_any_ids_decode_to_one_line(model, data):
+    text = model.decode(data.draw(st.lists(st.integers(EOS + 1, len(model) - 1))))
+    assert not re.search(r"[\n\r\t]", text)
+
+
+def test_common_words_take_few_pieces(model):
+    assert len(model.encode(["the dog has seen the cat."])[0]) <= 12
+
+
+def test_blank_ids_are_all_that_show_nothing(model):
+    assert model.blank_ids == [index for index in range(EOS + 1, len(model)) if not model.decode([index])]
+
+
+@pytest.mark.parametrize(
+    "few", [["a b", "c d e", "Hund f"], ["a"], ["!"], ["▁"], ["ab"], ["word " * 2000]], ids=range(6)
+)
+def test_t7_the_size_is_a_ceiling(kind, few):
+    model = kind.learn(few, 8000)
+    assert len(model) < 400
+    assert model.decode(model.encode(["ab Hund"])[0]) == "ab Hund"
+
+
+def test_t7_the_named_minimum_is_the_real_one(kind, lines):
+    with pytest.raises(InputError, match="vocabulary of 50 is too small") as refusal:
+        kind.learn(lines, 50)
+    minimum = int(re.search(r"minimum of (\d+)", str(refusal.value))[1])
+    assert len(kind.learn(lines, minimum)) == minimum
+    with pytest.raises(InputError):
+        kind.learn(lines, minimum - 1)
+
+
+def test_a_saved_model_loads_and_an_altered_one_does_not(model, tmp_path):
+    model.save(tmp_path)
+    assert load_subwords(tmp_path, model.describe()).encode(AWKWARD) == model.encode(AWKWARD)
+    (tmp_path / model.file_names[-1]).write_bytes(b"[]")
+    with pytest.raises(InputError, match="damaged"):
+        load_subwords(tmp_path, model.describe())
