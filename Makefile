@@ -1,0 +1,47 @@
+PYTHON ?= python3
+VENV ?= .venv
+DEVICE ?= cuda
+BIN := $(abspath $(VENV))/bin
+SHELL := bash
+.SHELLFLAGS := -e -o pipefail -c
+
+.PHONY: demo test lint install bench gpu-check
+
+# All five subcommands on generated text, in ./demo.
+demo: export PATH := $(BIN):$(PATH)
+demo: $(VENV)/installed
+	rm -rf demo && mkdir demo
+	cd demo && nmtkit prepare demo-de-en
+	cd demo && nmtkit train demo-de-en
+	cd demo && nmtkit average-checkpoints runs/demo-de-en --last 3 --out model
+	cd demo && nmtkit translate --model model < data/demo-de-en/test.de > test.out
+	@echo; echo "Generated test sentences, unseen in training, and their translations:"; echo
+	@cd demo && awk 'NR == FNR {source[NR] = $$0; next} FNR <= 5 {print "  " source[FNR] "\n  " $$0 "\n"}' \
+		data/demo-de-en/test.de test.out
+	cd demo && nmtkit score data/demo-de-en/test.en < test.out
+
+test: $(VENV)/installed-dev
+	"$(BIN)/pytest" -n auto --maxprocesses 4 --dist worksteal -q
+
+lint: $(VENV)/installed-dev
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy"
+	"$(BIN)/lint-imports"
+
+install: $(VENV)/installed
+
+bench: $(VENV)/installed
+	"$(BIN)/python" benchmarks/train_speed.py
+
+gpu-check: $(VENV)/installed
+	"$(BIN)/python" benchmarks/gpu_check.py --device $(DEVICE)
+
+$(VENV)/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	"$(BIN)/pip" install --quiet --constraint constraints.txt --editable .
+	touch $@
+
+$(VENV)/installed-dev: $(VENV)/installed
+	"$(BIN)/pip" install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@

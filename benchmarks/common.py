@@ -1,0 +1,60 @@
+"""What the benchmarks share: running a command under watch, and naming the machine."""
+
+import os
+import platform
+import subprocess
+import sys
+import threading
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from nmtkit.processes import core_count
+
+WORK = Path(os.environ.get("NMTKIT_BENCH_DIR") or Path(__file__).parent / "work").resolve()
+NMTKIT = [sys.executable, "-m", "nmtkit"]
+
+
+@dataclass
+class Measured:
+    seconds: float
+    peak_mib: float
+    """The most that the process and its descendants held at one time."""
+    lines: list[tuple[float, str]]
+    """Each line of output, with the seconds at which it came."""
+
+
+def _resident_kib(pid: int) -> int:
+    try:
+        process = Path("/proc", str(pid))
+        own = int((process / "statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") // 1024
+        children = [child for path in process.glob("task/*/children") for child in path.read_text().split()]
+    except OSError:  # it has ended, or this system has no /proc
+        return 0
+    return own + sum(_resident_kib(int(child)) for child in children)
+
+
+def measure(command: list[str | Path], cwd: Path = WORK) -> Measured:
+    start, peak, done = time.monotonic(), 0, threading.Event()
+    process = subprocess.Popen(command, cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+    def watch() -> None:
+        nonlocal peak
+        while not done.wait(0.25):
+            peak = max(peak, _resident_kib(process.pid))
+
+    threading.Thread(target=watch, daemon=True).start()
+    lines = [(time.monotonic() - start, line.rstrip()) for line in process.stdout or ()]
+    _, status, usage = os.wait4(process.pid, 0)
+    done.set()
+    if status:
+        sys.exit("\n".join([*(line for _, line in lines[-30:]), f"Failed: {command}"]))
+    # Sampling can miss a short peak, which the kernel's figure for the largest single process does not.
+    largest = usage.ru_maxrss / (1024 if sys.platform == "darwin" else 1)
+    return Measured(time.monotonic() - start, max(peak, largest) / 1024, lines)
+
+
+def machine() -> str:
+    info = Path("/proc/cpuinfo")
+    names = [line for line in info.read_text().splitlines() if "model name" in line] if info.exists() else []
+    return f"{core_count()} cores of {names[0].partition(': ')[2] if names else platform.machine()}"

@@ -1,0 +1,207 @@
+"""Checks every GPU path against the fp32 result on the CPU, then measures base and big. It needs no data.
+
+With `--device cpu` it runs whichever checks mean something there, at a small size.
+"""
+
+import argparse
+import contextlib
+import functools
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+
+import gpu_speed
+import torch
+from common import NMTKIT
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from nmtkit.data.plan import Position
+from nmtkit.data.prepared import PreparedData
+from nmtkit.nn.device import PRECISIONS, choose_device, choose_dtype, tune_process
+from nmtkit.recipe import find_recipe, load_recipe
+from nmtkit.training.batches import TrainingBatches
+from nmtkit.training.learner import Learner
+from nmtkit.training.memory import find_micro_tokens
+from nmtkit.training.placement import Placement
+from nmtkit.training.schedule import Schedule
+from nmtkit.training.world import World
+
+CPU = torch.device("cpu")
+DATA = Path("data/demo-de-en")
+TOLERANCE = {"fp32": 1e-3, "bf16": 5e-2, "fp16": 2e-2}
+
+
+def nmtkit(*arguments: object, stdin: str = "") -> str:
+    result = subprocess.run(
+        [*NMTKIT, *map(str, arguments)], input=stdin, capture_output=True, encoding="utf-8"
+    )
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+class Session:
+    """The demo's model and its first updates on one device."""
+
+    def __init__(self, device: torch.device, precision: str, *overrides: str) -> None:
+        self.recipe = load_recipe(find_recipe("demo-de-en"), ["train.optimizer=adam", *overrides])
+        self.world, data = World(Placement(), device), PreparedData(DATA)
+        torch.manual_seed(0)
+        model = self.recipe.model.build(len(data.subwords)).to(device)
+        schedule = Schedule(self.recipe.train, model.output_weight.shape[1], 400)
+        self.learner = Learner(model, schedule, PRECISIONS[precision], self.world)
+        self.batches = TrainingBatches(data, self.recipe, self.world)
+        with contextlib.closing(self.batches.shares(Position(), 700)) as shares:
+            self.shares = [next(shares) for _ in range(10)]
+
+    def gradient(self) -> torch.Tensor:
+        self.learner.accumulate(self.shares[0].batches, self.shares[0].tokens)
+        flat = torch.cat([weight.grad.flatten() for weight in self.learner.model.parameters()])
+        return (flat / self.learner.optimizer.loss_scale).cpu()
+
+    def updates(self) -> torch.Tensor:
+        steps = enumerate(self.shares, 1)
+        return torch.stack([self.learner.update(share.batches, share.tokens, step) for step, share in steps])
+
+
+def agree(ours: torch.Tensor, reference: torch.Tensor, precision: str) -> str:
+    error = float((ours.cpu() - reference).norm() / reference.norm())
+    assert error < TOLERANCE[precision], f"relative error {error:.1e}"
+    return f"relative error {error:.1e}"
+
+
+def check_gradient(device: torch.device, precision: str, *overrides: str) -> str:
+    fused = sdpa_kernel(
+        [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION]
+    )  # forbids the slow kernel
+    with fused:
+        gradient = Session(device, precision, *overrides).gradient()
+    return agree(gradient, Session(CPU, "fp32").gradient(), precision)
+
+
+def check_updates(device: torch.device, precision: str, optimizer: str) -> str:
+    ours, reference = (
+        Session(*place, f"train.optimizer={optimizer}").updates()
+        for place in ((device, precision), (CPU, "fp32"))
+    )
+    return agree(ours[:, 0], reference[:, 0], precision)
+
+
+def check_no_waiting(device: torch.device, precision: str, optimizer: str) -> str:
+    session = Session(device, precision, f"train.optimizer={optimizer}", "model.dropout=0.1")
+    assert all(batch.labels.is_pinned() for share in session.shares for batch in share.batches)
+    session.updates()  # the first step builds the table of positions
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        session.updates()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    return "batches are pinned, and no step waited"
+
+
+def check_memory(device: torch.device, precision: str) -> str:
+    session = Session(device, precision, "train.batch_tokens=400000", "model.d_ff=16384")
+    torch.cuda.set_per_process_memory_fraction(0.2)
+    try:
+        tokens = find_micro_tokens(
+            session.learner, session.recipe.train, session.batches.longest, session.world
+        )
+        with contextlib.closing(session.batches.shares(Position(), tokens)) as shares:
+            share = next(shares)
+        assert session.learner.update(share.batches, share.tokens, 1).isfinite().all()
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    return f"{tokens:,} tokens at once in a fifth of the card"
+
+
+def check_training(device: torch.device, workers: int) -> str:
+    """The whole command, stopped once on the way."""
+    for steps in (50, 300):
+        nmtkit(
+            "train", "demo-de-en", f"train.max_steps={steps}", "--device", device.type, "--workers", workers
+        )
+    lines = map(json.loads, Path("runs/demo-de-en/metrics.jsonl").read_text().splitlines())
+    bleu = max(line.get("valid_bleu", 0) for line in lines)
+    assert bleu > 90, f"BLEU {bleu:.1f}"
+    return f"{workers} workers, BLEU {bleu:.1f}"
+
+
+@functools.cache
+def translations(*options: object) -> list[str]:
+    return nmtkit("translate", *options, stdin=(DATA / "test.de").read_text(encoding="utf-8")).splitlines()
+
+
+def check_translation(device: torch.device, precision: str, workers: int) -> str:
+    ours = translations("--device", device.type, "--precision", precision, "--workers", workers)
+    same = [one == other for one, other in zip(ours, translations("--device", "cpu"), strict=True)]
+    summary = f"{sum(same)} of {len(same)} lines are the CPU's"
+    assert sum(same) >= 0.97 * len(same), summary
+    return summary
+
+
+def list_checks(device: torch.device) -> dict[str, Callable[[], str]]:
+    cuda = device.type == "cuda"
+    workers = torch.cuda.device_count() if cuda else 2
+    precisions = [
+        name for name in PRECISIONS if name != "bf16" or not cuda or torch.cuda.is_bf16_supported(False)
+    ]
+    fastest = next(name for name, dtype in PRECISIONS.items() if dtype == choose_dtype("auto", device))
+    checks = {}
+    for precision in precisions:
+        checks[f"{precision} gradient, fused attention"] = functools.partial(
+            check_gradient, device, precision
+        )
+        for optimizer in ("adam", "muon"):
+            checks[f"{precision} {optimizer}"] = functools.partial(
+                check_updates, device, precision, optimizer
+            )
+            if cuda:
+                checks[f"{precision} {optimizer}, host"] = functools.partial(
+                    check_no_waiting, device, precision, optimizer
+                )
+    checks["torch.compile"] = functools.partial(check_gradient, device, fastest, "train.compile=true")
+    if cuda:
+        checks["micro-batch size"] = functools.partial(check_memory, device, fastest)
+    checks["training and resuming"] = functools.partial(check_training, device, workers)
+    for precision in precisions:
+        checks[f"{precision} translation"] = functools.partial(check_translation, device, precision, workers)
+    return checks
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
+    cuda = parser.parse_args().device == "cuda"
+    if cuda and not torch.cuda.is_available():
+        sys.exit("torch sees no CUDA device. To run what can be run without one: make gpu-check DEVICE=cpu")
+    tune_process(None)
+    device = choose_device("cuda" if cuda else "cpu")
+    print(f"{torch.cuda.get_device_name(device) if cuda else 'CPU'}, torch {torch.__version__}", flush=True)
+
+    failures = 0
+    os.environ.pop("NMTKIT_MODEL", None)
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        nmtkit("prepare", "demo-de-en")
+        for name, check in list_checks(device).items():
+            try:
+                print(f"ok      {name}: {check()}", flush=True)
+            except Exception:
+                failures += 1
+                print(f"FAILED  {name}:\n{traceback.format_exc()}", flush=True)
+            torch.cuda.empty_cache()
+
+    dtype = choose_dtype("auto", device)
+    peak = gpu_speed.peak_flops(device, dtype)
+    print(f"peak, measured on one large {dtype} product: {peak / 1e12:.2f} TFLOP/s", flush=True)
+    updates = gpu_speed.random_updates(*(8, 25_000) if cuda else (1, 300))
+    for arch in ("transformer-base", "transformer-big"):
+        print(gpu_speed.compare(arch, updates, World(Placement(), device), dtype, peak), flush=True)
+    sys.exit(f"{failures} checks failed" if failures else 0)
+
+
+if __name__ == "__main__":
+    main()
