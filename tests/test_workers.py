@@ -50,7 +50,7 @@ def free_port():
 
 
 def test_r2_eight_workers_train_as_one(recipe, alone):
-    spawn("train", recipe, *SMOOTH, "--workers", 8, "--out", "run").ok()
+    assert "Warning" not in spawn("train", recipe, *SMOOTH, "--workers", 8, "--out", "run").ok().err
     assert_same_training("run", alone)
 
 
@@ -198,7 +198,7 @@ def test_r5_a_full_disk_leaves_earlier_checkpoints_intact(recipe, undisturbed):
     result = spawn(
         *command, "--workers", 2, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
     )
-    assert result.refused("Cannot write", "step-15", status=1).err.count("error:") == 1
+    assert result.refused("step-15", status=1).err.count("Cannot write") == 1
     assert sorted(path.name for path in Path("run/checkpoints").iterdir()) == ["step-10", "step-5"]
     nmtkit(*command).ok()
     assert_same_weights("run", undisturbed)

@@ -47,7 +47,7 @@ class Learner:
         self.model.zero_grad()
         # Every worker has the same weights already, from the seed or from the checkpoint.
         self._objective = DistributedDataParallel(
-            self._objective, gradient_as_bucket_view=True, broadcast_buffers=False, init_sync=False
+            self._objective, gradient_as_bucket_view=True, init_sync=False
         )
         self._without_exchange = self._objective.no_sync
         # DDP regroups the gradients after its first exchange, which changes the order of their sums.
