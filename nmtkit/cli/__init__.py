@@ -22,7 +22,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 for command in (prepare, train, translate, score, average_checkpoints):
-    app.command()(command)
+    app.command(short_help=str(command.__doc__).partition("\n")[0])(command)
 
 
 def _print_version(wanted: bool) -> None:

@@ -5,8 +5,16 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from nmtkit.cli.common import Device, Threads
+from nmtkit.cli.common import Device, Threads, print_lines
 from nmtkit.errors import InputError
+
+
+def _print_keys(wanted: bool) -> None:
+    if wanted:
+        from nmtkit.recipe_reference import reference
+
+        print_lines(reference())
+        raise Exit
 
 
 def train(
@@ -23,6 +31,9 @@ def train(
     ] = None,
     device: Device = None,
     threads: Threads = None,
+    keys: Annotated[
+        bool, Option("--keys", callback=_print_keys, is_eager=True, help="List a recipe's keys and exit.")
+    ] = False,
 ) -> None:
     """Train a model from a recipe. The same command again resumes."""
     from nmtkit.training.launch import follow_launcher, launch

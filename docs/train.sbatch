@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# Trains on two nodes of four GPUs, in as many jobs as it takes:
+#   sbatch train.sbatch wmt14-en-de-base [KEY=VALUE ...]
+#SBATCH --job-name=nmtkit
+#SBATCH --nodes=2
+#SBATCH --ntasks-per-node=4
+#SBATCH --gpus-per-node=4
+#SBATCH --cpus-per-task=4
+#SBATCH --time=04:00:00
+#SBATCH --signal=USR1@300
+#SBATCH --requeue
+#SBATCH --open-mode=append
+
+# Slurm sends SIGTERM to this shell too, which has to stay until the workers have saved.
+trap : TERM
+
+# --wait ends the other workers a minute after one has gone, in case they hang in NCCL.
+srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --wait=60 nmtkit train "$@"
+status=$?
+
+# 75 says that the run is saved and unfinished. The same command resumes it.
+if [ "$status" -eq 75 ]; then
+    scontrol requeue "$SLURM_JOB_ID"
+fi
+exit "$status"
