@@ -51,7 +51,7 @@ class Session:
         self.recipe = load_recipe(find_recipe("demo-de-en"), ["train.optimizer=adam", *overrides])
         self.world, data = World(Placement(), device), PreparedData(DATA)
         torch.manual_seed(0)
-        model = self.recipe.model.build(len(data.subwords)).to(device)
+        model = self.recipe.model.build(data.vocabulary.sizes(data.source, data.target)).to(device)
         schedule = Schedule(self.recipe.train, model.output_weight.shape[1], 400)
         self.learner = Learner(model, schedule, PRECISIONS[precision], self.world)
         self.batches = TrainingBatches(data, self.recipe, self.world)

@@ -15,7 +15,7 @@ from nmtkit.models.registry import ModelSpec
 from nmtkit.models.transformer import TransformerConfig
 from nmtkit.nn.positions import sinusoids
 from nmtkit.recipe import TrainSettings
-from nmtkit.text.subwords import BOS, EOS, UNK
+from nmtkit.text.subwords import BOS, EOS, UNK, Sizes
 from nmtkit.training.learner import Learner
 from nmtkit.training.memory import find_micro_tokens
 from nmtkit.training.schedule import Schedule
@@ -84,7 +84,7 @@ def _useful_flops(config: TransformerConfig, updates: list[Update]) -> float:
 
 def _time_ours(spec: ModelSpec, updates: list[Update], world: World, dtype: torch.dtype) -> tuple[float, int]:
     settings = TrainSettings(batch_tokens=max(map(_tokens, updates)))
-    model = spec.build(VOCABULARY).to(world.device)
+    model = spec.build(Sizes(VOCABULARY)).to(world.device)
     learner = Learner(model, Schedule(settings, model.output_weight.shape[1], 1000), dtype, world)
     micro_tokens = find_micro_tokens(learner, settings, (LONGEST, LONGEST), world)
 

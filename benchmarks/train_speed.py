@@ -88,7 +88,7 @@ def prepare() -> None:
         [*NMTKIT, "prepare", "multi30k-de-en", "--vocab-size", "8000", "--out", WORK / "data"], Path.cwd()
     )
     data = PreparedData(WORK / "data")
-    shards, pieces = data.shards(), data.subwords.pieces
+    shards, pieces = data.shards(), data.vocabulary[data.source].pieces
     order = np.random.default_rng(0).permutation(len(shards.lengths))
     for side, name in enumerate(("train.src", "train.tgt")):
         lines = (" ".join(pieces[index] for index in ids) for ids in shards.sentences(order, side))

@@ -1,4 +1,4 @@
-"""`wmt14-en-de-base` at its real size on the CPU: do 8 workers, and two torchrun nodes, train as 1 worker does?
+"""`wmt14-en-de-base` at its real size on the CPU: do 8 workers, and two torchrun nodes, train as one?
 
 Warm-up moves the weights too little to tell, so Adam's first moments are compared: they sum the gradients.
 """

@@ -151,6 +151,11 @@ class Recipe:
             "search": self.search.model_dump(),
         }
 
+    def flat(self) -> dict[str, Any]:
+        """Every setting by its dotted key."""
+        sections = self.dump().items()
+        return {f"{section}.{key}": value for section, values in sections for key, value in values.items()}
+
 
 _SECTIONS = ("data", "model", "train", "search")
 

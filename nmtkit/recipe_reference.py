@@ -9,7 +9,13 @@ from nmtkit.recipe import DataSettings, TrainSettings
 from nmtkit.search.settings import SearchSettings
 from nmtkit.settings import Settings
 
-_TYPES = {"integer": "integer", "number": "number", "string": "text", "boolean": "true or false", "array": "list"}
+_TYPES = {
+    "integer": "integer",
+    "number": "number",
+    "string": "text",
+    "boolean": "true or false",
+    "array": "list",
+}
 
 
 def _row(cells: Sequence[str]) -> str:

@@ -28,7 +28,7 @@ class Settings(BaseModel):
                     cause = str(problem["ctx"]["error"])
                 else:
                     cause = f"{problem['msg'].removeprefix('Input ')}, not {problem['input']!r:.80}."
-                problems.append(f"{place(key)}: {cause}")
+                problems.append(f"{place(key)}: {cause}" if place(key) else cause[0].upper() + cause[1:])
             raise InputError("\n".join(problems)) from None
 
     def override(self, place: Callable[[str], str], /, **values: Any) -> Self:
@@ -38,4 +38,4 @@ class Settings(BaseModel):
 
 
 def as_flag(key: str) -> str:
-    return "--" + key.replace("_", "-")
+    return key and "--" + key.replace("_", "-")

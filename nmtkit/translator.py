@@ -77,7 +77,7 @@ def translate_lines(
     bundle: Bundle, lines: Sequence[tuple[int, str]], search: SearchSettings, batch_tokens: int | None = None
 ) -> list[str]:
     """Translate lines, each given with the number by which a warning should name it."""
-    subwords, device = bundle.subwords, bundle.device
+    subwords, device = bundle.source_subwords, bundle.device
     texts = [normalize(line) for _, line in lines]
     sources: list[list[int]] = []
     spans = []  # each line's parts in `sources`: none if it is blank, several if it is overlong
@@ -98,7 +98,8 @@ def translate_lines(
     for batch in batches_by_length([len(ids) for ids in sources], budget):
         chosen = [sources[index] for index in batch]
         stepper = bundle.model.start(pack_sources(chosen).apply(lambda tensor: tensor.to(device)))
-        found = beam_search(stepper, [len(ids) for ids in chosen], search, device, subwords.blank_ids)
+        caps = [bundle.model.limit(len(ids) + search.max_extra_tokens) for ids in chosen]
+        found = beam_search(stepper, caps, search, device, bundle.target_subwords.blank_ids)
         for index, hypothesis in zip(batch, found, strict=True):
-            outputs[index] = subwords.decode(hypothesis.tokens)
+            outputs[index] = bundle.target_subwords.decode(hypothesis.tokens)
     return [" ".join(outputs[span]) for span in spans]

@@ -5,7 +5,7 @@ import torch
 from helpers import assert_same_weights, nmtkit, weights
 
 from nmtkit.checkpoint.folder import Bundle
-from nmtkit.text.subwords import KINDS
+from nmtkit.text.subwords import KINDS, Vocabulary
 
 
 def test_the_last_of_a_run_or_those_named(undisturbed):
@@ -26,9 +26,11 @@ def test_d10_a_model_averaged_with_itself_is_unchanged(undisturbed):
 
 def test_d10_other_vocabularies_languages_and_architectures_are_refused(undisturbed, trained, pairs):
     bundle = Bundle.load(undisturbed / "model")
-    other = KINDS["bpe"].learn([line.upper() for pair in pairs[0] for line in pair], len(bundle.subwords))
-    assert len(other) == len(bundle.subwords)
-    dataclasses.replace(bundle, subwords=other).save(Path("vocabularies"))
+    other = KINDS["bpe"].learn(
+        [line.upper() for pair in pairs[0] for line in pair], len(bundle.target_subwords)
+    )
+    assert len(other) == len(bundle.target_subwords)
+    dataclasses.replace(bundle, vocabulary=Vocabulary({"": other})).save(Path("vocabularies"))
     dataclasses.replace(bundle, source="en", target="de").save(Path("languages"))
     for folder, cause in (
         ("vocabularies", "vocabularies differ"),

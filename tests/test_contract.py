@@ -1,25 +1,41 @@
 """What every entry of the registry has to do. A new architecture is tested here by being registered."""
 
+import shutil
+import typing
 from pathlib import Path
 
 import pytest
 import torch
 import yaml
-from helpers import assert_same_weights, nmtkit
+from helpers import ROOT, assert_same_weights, metrics, nmtkit
 from torch.testing import assert_close
 
 from nmtkit.checkpoint.folder import Bundle
 from nmtkit.data.prepared import PreparedData
 from nmtkit.models.base import Batch, pack_sources
 from nmtkit.models.registry import ARCHITECTURES, ModelSpec
+from nmtkit.models.transformer import TransformerConfig
+from nmtkit.nn.loss import cross_entropy
 from nmtkit.search.beam import beam_search
 from nmtkit.search.settings import SearchSettings
-from nmtkit.text.subwords import BOS
+from nmtkit.text.subwords import BOS, Sizes
 
-SMALL = {"encoder_layers": 2, "decoder_layers": 2, "d_model": 16, "d_ff": 24, "heads": 2}
-VARIANTS = {name: {"arch": name} for name in ARCHITECTURES} | {
+SMALL = {"encoder_layers": 2, "decoder_layers": 2, "d_model": 16, "d_ff": 24, "heads": 2, "d_hidden": 12}
+POSITIONS = typing.get_args(TransformerConfig.model_fields["positions"].annotation)
+VARIANTS = {
+    **{name: {"arch": name} for name in ARCHITECTURES},
     "pre-norm": {"norm": "pre"},
     "free-heads": {"heads": 3, "d_k": 4, "d_v": 6},
+    **{f"gru-{attention}": {"arch": "gru", "attention": attention} for attention in ("none", "mean")},
+    **{
+        f"{positions}-window-{window}": {
+            "positions": positions,
+            "attention_window": window,
+            "max_distance": 2,
+        }
+        for positions in POSITIONS
+        for window in (None, 3)
+    },
 }
 SOURCES = [[5, 6, 7, 8, 9, 10, 11], [12], [13, 14, 15]]
 TARGETS = [[20, 21], [22, 23, 24, 25, 26], [27]]
@@ -34,7 +50,7 @@ def spec(request):
 @pytest.fixture
 def model(spec):
     torch.manual_seed(0)
-    return spec.build(40).eval().requires_grad_(False)
+    return spec.build(Sizes(40)).eval().requires_grad_(False)
 
 
 def forced(model, sources, targets):
@@ -71,10 +87,7 @@ def test_cached_steps_equal_the_full_pass_through_reordering_and_dropping(model)
 
 
 def test_the_searchs_score_equals_the_forced_score(model):
-    settings = SearchSettings(max_extra_tokens=5)
-    found = beam_search(
-        model.start(pack_sources(SOURCES)), list(map(len, SOURCES)), settings, torch.device("cpu")
-    )
+    found = beam_search(model.start(pack_sources(SOURCES)), [12, 6, 8], SearchSettings(), torch.device("cpu"))
     for source, (tokens, score) in zip(SOURCES, found, strict=True):
         total = (
             forced(model, [source], [tokens]).gather(1, Batch.of([source], [tokens]).labels[:, None]).sum()
@@ -82,9 +95,48 @@ def test_the_searchs_score_equals_the_forced_score(model):
         assert score == pytest.approx(total.item() / ((5 + len(tokens) + 1) / 6) ** 0.6, abs=1e-4)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_every_weight_gets_a_gradient_with_separate_vocabularies(spec, dtype):
+    """DDP waits for each one."""
+    model, batch = spec.build(Sizes(target=30, source=100)), Batch.of([[99], *SOURCES], [[29], *TARGETS])
+    with torch.autocast("cpu", enabled=dtype != torch.float32):
+        loss, _ = cross_entropy(model(batch.source, batch.target), model.output_weight, batch.labels, 0.1)
+    loss.backward()
+    assert len(model.output_weight) == 30
+    assert all(weight.grad.isfinite().all() and weight.grad.any() for weight in model.parameters())
+
+
+def test_a_pass_needs_no_value_on_the_host(spec):
+    with torch.device("meta"):
+        model = spec.build(Sizes(40))
+    batch = Batch.of(SOURCES, TARGETS).apply(lambda tensor: tensor.to("meta"))
+    assert model(batch.source, batch.target).shape == (len(batch.labels), model.output_weight.shape[1])
+
+
+def test_it_searches_in_half_precision(model):
+    def first_step():
+        return model.start(pack_sources(SOURCES)).step(torch.full((3, 1), BOS))
+
+    exact = first_step()
+    model.bfloat16()
+    assert_close(first_step(), exact, atol=0.2, rtol=0)
+
+
+def test_the_order_of_the_source_matters(model):
+    assert not torch.allclose(forced(model, [[5, 6, 7]], [[8]]), forced(model, [[6, 5, 7]], [[8]]), atol=1e-4)
+
+
 def test_saving_and_loading_changes_nothing(spec, data):
-    subwords = PreparedData(data).subwords
-    bundle = Bundle(spec.build(len(subwords)).eval(), spec, subwords, "de", "en", 99, SearchSettings(beam=7))
+    vocabulary = PreparedData(data).vocabulary
+    bundle = Bundle(
+        spec.build(vocabulary.sizes("de", "en")).eval(),
+        spec,
+        vocabulary,
+        "de",
+        "en",
+        99,
+        SearchSettings(beam=7),
+    )
     bundle.save(Path("model"))
     loaded = Bundle.load(Path("model"))
     assert torch.equal(forced(loaded.model, SOURCES, TARGETS), forced(bundle.model, SOURCES, TARGETS))
@@ -101,14 +153,17 @@ def test_resumed_equals_uninterrupted(spec, recipe):
 
 
 def test_another_package_can_add_an_architecture(recipe, tmp_path, monkeypatch):
-    Path("outside.py").write_text(
-        "from nmtkit.models.registry import Architecture\n"
-        "from nmtkit.models.transformer import Transformer, TransformerConfig\n"
-        "MINE = Architecture(TransformerConfig, Transformer, {'norm': 'pre'})\n"
-    )
+    shutil.copy(ROOT / "tests" / "injected" / "bag_of_words.py", tmp_path)
     Path("outside-1.dist-info").mkdir()
     Path("outside-1.dist-info/METADATA").write_text("Name: outside\nVersion: 1\n")
-    Path("outside-1.dist-info/entry_points.txt").write_text("[nmtkit.architectures]\nmine = outside:MINE\n")
+    Path("outside-1.dist-info/entry_points.txt").write_text(
+        "[nmtkit.architectures]\nbag = bag_of_words:BAG\n"
+    )
     monkeypatch.syspath_prepend(tmp_path)
-    nmtkit("train", recipe, "model.arch=mine", "train.max_steps=2").ok()
-    assert Bundle.load(Path("runs/tiny/model")).spec.config.norm == "pre"
+    model = {"arch": "bag", "size": 24}
+    Path("recipe.yaml").write_text(yaml.safe_dump(yaml.safe_load(recipe.read_text()) | {"model": model}))
+    nmtkit("train", "recipe.yaml", "--out", "run").ok()
+    perplexities = metrics("run", "valid_perplexity")
+    assert perplexities[20] < perplexities[5]
+    assert Bundle.load(Path("run/model")).model.output_weight.shape[1] == 24
+    assert nmtkit("translate", "--model", "run", stdin="Der Hund.\nDie Katze.\n").ok().out.count("\n") == 2

@@ -40,6 +40,8 @@ def test_the_sbatch_example_requeues_on_75_alone(status):
         Path(name).write_text(f"#!/bin/sh\n{body}\n")
         Path(name).chmod(0o755)
     job = {"PATH": f"{Path.cwd()}:{os.environ['PATH']}", "SLURM_JOB_ID": "7", "SLURM_CPUS_PER_TASK": "4"}
-    result = subprocess.run(["bash", DOCS / "train.sbatch", "r.yaml"], env=job, capture_output=True, text=True)
+    result = subprocess.run(
+        ["bash", DOCS / "train.sbatch", "r.yaml"], env=job, capture_output=True, text=True
+    )
     assert result.returncode == status and "nmtkit train r.yaml" in result.stdout
     assert ("requeue 7" in result.stdout) == (status == 75)

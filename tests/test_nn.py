@@ -8,9 +8,8 @@ from torch.nn import functional as F
 from torch.testing import assert_close
 
 from nmtkit.errors import InputError
-from nmtkit.nn import attention, device, loss
+from nmtkit.nn import device, loss
 from nmtkit.nn.dropout import add_dropout, dropout
-from nmtkit.nn.packed import Layout
 from nmtkit.nn.positions import sinusoids
 from nmtkit.search.top import top_candidates
 
@@ -45,28 +44,6 @@ def test_the_chunked_loss_in_each_precision(dtype):
         torch.autograd.grad(ours, inputs), torch.autograd.grad(plain, inputs), strict=True
     ):
         assert (got - wanted).norm() < tolerance * wanted.norm()
-
-
-@pytest.mark.parametrize("causal", [False, True])
-@pytest.mark.parametrize("lengths", [[3, 1, 5], [4, 4]])
-@pytest.mark.parametrize("kernel_limit", [0, 10_000])
-@pytest.mark.parametrize("d_v", [3, 5])
-def test_packed_attention_is_the_equation_on_each_sentence(monkeypatch, causal, lengths, kernel_limit, d_v):
-    monkeypatch.setattr(attention, "_LARGEST_PLAIN_SCORES", kernel_limit)
-    layer = attention.SelfAttention(7, 2, 3, d_v, causal=causal)
-    x = torch.randn(sum(lengths), 7, requires_grad=True)
-
-    def one(sentence):
-        q, k, v = (part.unflatten(1, (2, -1)) for part in layer.qkv(sentence).split([6, 6, 2 * d_v], 1))
-        scores = torch.einsum("qhd,khd->hqk", q, k) / math.sqrt(3)
-        if causal:
-            scores = scores.masked_fill(torch.ones_like(scores).triu(1).bool(), -math.inf)
-        return layer.out(torch.einsum("hqk,khd->qhd", scores.softmax(2), v).flatten(1))
-
-    ours, plain = layer(x, Layout.of(lengths)), torch.cat([one(sentence) for sentence in x.split(lengths)])
-    assert_close(ours, plain)
-    inputs, upstream = [x, *layer.parameters()], torch.randn_like(ours)
-    assert_close(torch.autograd.grad(ours, inputs, upstream), torch.autograd.grad(plain, inputs, upstream))
 
 
 def test_dropout_has_its_rate_and_follows_torchs_seed():

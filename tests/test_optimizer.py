@@ -6,6 +6,7 @@ from torch.testing import assert_close
 
 from nmtkit.models.registry import ModelSpec
 from nmtkit.recipe import TrainSettings
+from nmtkit.text.subwords import Sizes
 from nmtkit.training import muon
 from nmtkit.training.optimizer import LossScale, Optimizer
 from nmtkit.training.schedule import Schedule
@@ -15,7 +16,7 @@ def build(scale_loss=False, **settings):
     torch.manual_seed(0)
     model = ModelSpec.parse(
         {"encoder_layers": 1, "decoder_layers": 1, "d_model": 8, "d_ff": 24, "heads": 2}
-    ).build(11)
+    ).build(Sizes(11))
     schedule = Schedule(TrainSettings(warmup_steps=2, **settings), 8, 100)
     return model, Optimizer(model, schedule, scale_loss=scale_loss), schedule
 

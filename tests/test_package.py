@@ -18,7 +18,7 @@ def imported_by(*arguments, stdin=b""):
 
 def test_help_imports_nothing_heavy():
     modules = imported_by("--help")
-    assert "typer" in modules and not modules & {"torch", "numpy", "pydantic", "sacrebleu"}
+    assert "typer" in modules and not modules & {"torch", "numpy", "pydantic", "sacrebleu", "matplotlib"}
 
 
 @pytest.mark.parametrize("kind", ["bpe", "subword-nmt", "wordpiece"])

@@ -38,7 +38,8 @@ def stored_pairs(folder):
     data = PreparedData(Path(folder))
     stored = data.shards()
     sides = (
-        map(data.subwords.decode, stored.sentences(np.arange(len(stored.lengths)), side)) for side in (0, 1)
+        map(data.vocabulary[language].decode, stored.sentences(np.arange(len(stored.lengths)), side))
+        for side, language in enumerate((data.source, data.target))
     )
     return list(zip(*sides, strict=True))
 
@@ -85,7 +86,7 @@ def test_t7_the_real_vocabulary_size_is_reported(prepare, pairs):
     write_pairs("train", pairs[0][:3])
     result = prepare("--vocab-size", 8000).ok()
     size = manifest("out")["subwords"]["size"]
-    assert size == len(PreparedData(Path("out")).subwords) < 8000
+    assert size == len(PreparedData(Path("out")).vocabulary["de"]) < 8000
     assert f"Vocabulary: {size}" in result.err
     prepare("--vocab-size", 50).refused("minimum of")
 

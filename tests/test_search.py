@@ -9,7 +9,7 @@ from nmtkit.models.base import Batch, pack_sources
 from nmtkit.models.registry import ModelSpec
 from nmtkit.search.beam import beam_search
 from nmtkit.search.settings import SearchSettings
-from nmtkit.text.subwords import BOS, EOS, UNK
+from nmtkit.text.subwords import BOS, EOS, UNK, Sizes
 
 CPU = torch.device("cpu")
 
@@ -32,7 +32,9 @@ class Chain:
 
 
 def search(chain, lengths, blanks=(), **settings):
-    return [found.tokens for found in beam_search(chain, lengths, SearchSettings(**settings), CPU, blanks)]
+    settings = SearchSettings(**settings)
+    caps = [length + settings.max_extra_tokens for length in lengths]
+    return [found.tokens for found in beam_search(chain, caps, settings, CPU, blanks)]
 
 
 @pytest.mark.parametrize("alpha", [0, 0.6, 3])
@@ -41,11 +43,13 @@ def search(chain, lengths, blanks=(), **settings):
 def test_a_wide_beam_finds_what_exhaustive_search_finds(seed, alpha):
     torch.manual_seed(seed)
     model = (
-        ModelSpec.parse({"encoder_layers": 1, "decoder_layers": 2, "d_model": 8, "heads": 2}).build(6).eval()
+        ModelSpec.parse({"encoder_layers": 1, "decoder_layers": 2, "d_model": 8, "heads": 2})
+        .build(Sizes(6))
+        .eval()
     )
     sources = [[3, 4, 5], [4], [5, 3]]
-    settings = SearchSettings(beam=400, length_penalty=alpha, max_extra_tokens=2)
-    found = beam_search(model.start(pack_sources(sources)), list(map(len, sources)), settings, CPU)
+    settings = SearchSettings(beam=400, length_penalty=alpha)
+    found = beam_search(model.start(pack_sources(sources)), [len(ids) + 2 for ids in sources], settings, CPU)
     for source, hypothesis in zip(sources, found, strict=True):
         outputs = [
             list(ids)

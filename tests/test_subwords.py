@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from nmtkit.errors import InputError
 from nmtkit.text.lines import normalize
-from nmtkit.text.subwords import EOS, KINDS, load_subwords
+from nmtkit.text.subwords import EOS, KINDS, Vocabulary
 
 AWKWARD = [
     "10² ½ ™ … ﬁ",
@@ -26,7 +26,7 @@ def lines(pairs):
     return [sentence for pair in pairs[0] for sentence in pair]
 
 
-@pytest.fixture(scope="module", params=KINDS)
+@pytest.fixture(scope="module", params=[name for name in KINDS if name != "word"])
 def kind(request):
     return KINDS[request.param]
 
@@ -52,6 +52,13 @@ def test_t5_any_text_round_trips(model, text):
 def test_d3_any_ids_decode_to_one_line(model, data):
     text = model.decode(data.draw(st.lists(st.integers(EOS + 1, len(model) - 1))))
     assert not re.search(r"[\n\r\t]", text)
+
+
+@pytest.mark.parametrize("text", AWKWARD, ids=range(len(AWKWARD)))
+def test_the_tokens_surfaces_spell_the_line(model, text):
+    surfaces = model.surfaces(text)
+    assert "".join(surfaces) == text and len(surfaces) == len(model.encode([text])[0])
+    assert surfaces[-1]
 
 
 def test_common_words_take_few_pieces(model):
@@ -81,8 +88,8 @@ def test_t7_the_named_minimum_is_the_real_one(kind, lines):
 
 
 def test_a_saved_model_loads_and_an_altered_one_does_not(model, tmp_path):
-    model.save(tmp_path)
-    assert load_subwords(tmp_path, model.describe()).encode(AWKWARD) == model.encode(AWKWARD)
+    Vocabulary({"": model}).save(tmp_path)
+    assert Vocabulary.load(tmp_path, model.describe())["de"].encode(AWKWARD) == model.encode(AWKWARD)
     (tmp_path / model.file_names[-1]).write_bytes(b"[]")
     with pytest.raises(InputError, match="damaged"):
-        load_subwords(tmp_path, model.describe())
+        Vocabulary.load(tmp_path, model.describe())

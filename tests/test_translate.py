@@ -70,7 +70,10 @@ def test_d1_a_5000_word_line_is_split_with_a_warning(translate, translator, sent
 
 
 def test_splitting_loses_nothing_and_prefers_sentence_ends(data):
-    subwords, line = PreparedData(data).subwords, "Der Hund sieht. Die Katze! " + "Hund " * 25 + "漢" * 9
+    subwords, line = (
+        PreparedData(data).vocabulary["de"],
+        "Der Hund sieht. Die Katze! " + "Hund " * 25 + "漢" * 9,
+    )
     parts = split_line(line, subwords, 10)
     assert max(map(len, parts)) <= 10
     assert [subwords.decode(part) for part in parts[:2]] == ["Der Hund sieht.", "Die Katze!"]

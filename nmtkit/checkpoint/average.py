@@ -25,7 +25,7 @@ def choose_checkpoints(paths: Sequence[Path], last: int | None) -> list[Path]:
 
 
 def _difference(one: Bundle, other: Bundle) -> str | None:
-    if one.subwords.hash != other.subwords.hash:
+    if one.vocabulary.hash != other.vocabulary.hash:
         return "vocabularies"
     if (one.source, one.target) != (other.source, other.target):
         return "languages"

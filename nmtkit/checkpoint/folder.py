@@ -16,7 +16,7 @@ from nmtkit.files import DamagedError, checksums, member, staged_folder, verify
 from nmtkit.models.base import Model
 from nmtkit.models.registry import ModelSpec
 from nmtkit.search.settings import SearchSettings
-from nmtkit.text.subwords import Subwords, load_subwords
+from nmtkit.text.subwords import Subwords, Vocabulary
 
 WEIGHTS_FILE = "model.safetensors"
 
@@ -43,16 +43,24 @@ def first_non_finite(tensors: Mapping[str, Tensor]) -> str | None:
 class Bundle:
     model: Model
     spec: ModelSpec
-    subwords: Subwords
+    vocabulary: Vocabulary
     source: str
     target: str
     max_length: int
-    """The most subwords that a training sentence could have."""
+    """The most subwords that a training sentence could have. A longer input is translated in parts."""
     search: SearchSettings
 
     @property
     def device(self) -> torch.device:
         return self.model.output_weight.device
+
+    @property
+    def source_subwords(self) -> Subwords:
+        return self.vocabulary[self.source]
+
+    @property
+    def target_subwords(self) -> Subwords:
+        return self.vocabulary[self.target]
 
     def write(self, folder: Path) -> None:
         """Fill an empty folder."""
@@ -60,14 +68,14 @@ class Bundle:
         if name := first_non_finite(weights):
             raise NmtkitError(f"The weights of {name} hold NaN or infinity, so they were not saved.")
         save_tensors(weights, folder / WEIGHTS_FILE)
-        self.subwords.save(folder)
+        self.vocabulary.save(folder)
         config = {
             "model": self.spec.dump(),
             "source": self.source,
             "target": self.target,
             "max_length": self.max_length,
             "search": self.search.model_dump(),
-            "subwords": self.subwords.describe(),
+            "subwords": self.vocabulary.describe(),
             "checksums": checksums(folder),
         }
         formats.MODEL.write(folder, config)
@@ -81,10 +89,11 @@ class Bundle:
         """Read and verify a model folder. The model is on the CPU, in evaluation mode."""
         config, document = formats.MODEL.read(folder), folder / formats.MODEL.document
         try:
-            subwords = load_subwords(folder, config["subwords"])
+            vocabulary = Vocabulary.load(folder, config["subwords"])
             spec = ModelSpec.parse(config["model"], lambda key: f"{document}: model.{key}")
             search = SearchSettings.parse(config["search"], lambda key: f"{document}: search.{key}")
             source, target, max_length = config["source"], config["target"], max(1, config["max_length"])
+            sizes = vocabulary.sizes(source, target)
             weights = load_file(member(folder, WEIGHTS_FILE))
             if name := first_non_finite(weights):
                 raise DamagedError(f"{folder / WEIGHTS_FILE}: the weights of {name} hold NaN or infinity.")
@@ -94,11 +103,11 @@ class Bundle:
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise DamagedError(f"{document} is damaged: a value is missing or wrong ({error}).") from None
         with torch.random.fork_rng([]):  # loading should not move the caller's random state
-            model = spec.build(len(subwords))
+            model = spec.build(sizes)
         try:
             model.load_state_dict(weights)
         except RuntimeError:
             raise DamagedError(
                 f"{folder / WEIGHTS_FILE} does not fit the architecture in {document}."
             ) from None
-        return cls(model.eval(), spec, subwords, source, target, max_length, search)
+        return cls(model.eval(), spec, vocabulary, source, target, model.limit(max_length), search)

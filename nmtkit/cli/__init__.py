@@ -7,6 +7,8 @@ import typer
 
 from nmtkit import __version__
 from nmtkit.cli.average import average_checkpoints
+from nmtkit.cli.compare import compare
+from nmtkit.cli.plot import attention, curves
 from nmtkit.cli.prepare import prepare
 from nmtkit.cli.score import score
 from nmtkit.cli.train import train
@@ -21,8 +23,14 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (prepare, train, translate, score, average_checkpoints):
-    app.command(short_help=str(command.__doc__).partition("\n")[0])(command)
+plot = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Draw training curves, or attention.")
+app.add_typer(plot, name="plot")
+for group, commands in (
+    (app, (prepare, train, translate, score, average_checkpoints, compare)),
+    (plot, (curves, attention)),
+):
+    for command in commands:
+        group.command(short_help=command.__doc__)(command)
 
 
 def _print_version(wanted: bool) -> None:

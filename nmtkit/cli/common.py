@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -12,6 +13,13 @@ from nmtkit.errors import NmtkitError
 Device = Annotated[
     str | None, typer.Option(metavar="D", help="cpu, cuda or cuda:N. By default CUDA, where there is one.")
 ]
+ModelPath = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="DIR", help="A model folder, checkpoint or run. By default NMTKIT_MODEL, else the newest run."
+    ),
+]
+Runs = Annotated[list[Path], typer.Argument(metavar="RUN...", help="Folders that `train` wrote.")]
 Threads = Annotated[
     int | None,
     typer.Option(min=1, metavar="N", help="CPU threads for each worker. By default they share all cores."),

@@ -29,10 +29,17 @@ def prepare(
         Option(metavar="DIR", help="The folder to write. For a named corpus, data/CORPUS by default."),
     ] = None,
     subwords: Annotated[
-        str | None, Option(metavar="KIND", help="bpe (the default), unigram, subword-nmt or wordpiece.")
+        str | None, Option(metavar="KIND", help="bpe (the default), unigram, subword-nmt, wordpiece or word.")
     ] = None,
     vocab_size: Annotated[
         int | None, Option(metavar="N", help="The most entries in the vocabulary (8000).")
+    ] = None,
+    separate_vocabularies: Annotated[
+        bool | None, Option("--separate-vocabularies", help="Learn a vocabulary for each language.")
+    ] = None,
+    lowercase: Annotated[bool | None, Option("--lowercase", help="Lowercase all text.")] = None,
+    min_count: Annotated[
+        int | None, Option(metavar="N", help="With --subwords word: rarer words are unknown (1).")
     ] = None,
     vocab_from: Annotated[
         str | None, Option(metavar="DIR", help="Use the vocabulary of a prepared folder, a model or a run.")
@@ -72,6 +79,9 @@ def prepare(
         as_flag,
         subwords=subwords,
         vocab_size=vocab_size,
+        separate_vocabularies=separate_vocabularies,
+        lowercase=lowercase,
+        min_count=min_count,
         vocab_from=vocab_from,
         max_length=max_length,
         max_ratio=max_ratio,

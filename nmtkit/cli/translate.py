@@ -1,19 +1,12 @@
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from nmtkit.cli.common import Device, Encoding, Threads, print_lines
+from nmtkit.cli.common import Device, Encoding, ModelPath, Threads, print_lines
 
 
 def translate(
-    model: Annotated[
-        Path | None,
-        Option(
-            metavar="DIR",
-            help="A model folder, checkpoint or run. By default NMTKIT_MODEL, else the newest run.",
-        ),
-    ] = None,
+    model: ModelPath = None,
     beam: Annotated[
         int | None, Option(metavar="N", help="The beam's width. By default the model's, usually 4.")
     ] = None,

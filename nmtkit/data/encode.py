@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -23,9 +23,11 @@ class Encoded(NamedTuple):
     pairs: Pairs
 
 
-def _encode(subwords: Subwords, options: PrepareOptions, block: Block) -> Encoded:
+def _encode(sides: Sequence[Subwords], options: PrepareOptions, block: Block) -> Encoded:
     candidates = block.verdicts == Verdict.KEPT
-    ids = subwords.encode(block.lines(candidates))
+    lines = block.lines(candidates)
+    pairs = zip(*(subwords.encode(lines[side::2]) for side, subwords in enumerate(sides)), strict=True)
+    ids = list(itertools.chain.from_iterable(pairs))
     lengths = np.fromiter(map(len, ids), np.int64).reshape(-1, 2)
     longer, shorter = lengths.max(axis=1), lengths.min(axis=1)
     faults = [longer > options.max_length, longer > options.max_ratio * shorter]
@@ -34,7 +36,7 @@ def _encode(subwords: Subwords, options: PrepareOptions, block: Block) -> Encode
     kept = verdicts[candidates] == Verdict.KEPT
     tokens: Ids = np.fromiter(
         itertools.chain.from_iterable(itertools.compress(ids, kept.repeat(2).tolist())),
-        np.uint16 if len(subwords) <= 2**16 else np.uint32,
+        np.uint16 if max(map(len, sides)) <= 2**16 else np.uint32,
     )
     return Encoded(block.corpus, verdicts, Pairs(tokens, lengths[kept].astype(np.uint16)))
 
@@ -42,20 +44,22 @@ def _encode(subwords: Subwords, options: PrepareOptions, block: Block) -> Encode
 _helper_job: functools.partial[Encoded]
 
 
-def _start_helper(subwords: Subwords, options: PrepareOptions) -> None:
+def _start_helper(sides: Sequence[Subwords], options: PrepareOptions) -> None:
     global _helper_job
-    _helper_job = functools.partial(_encode, subwords, options)
+    _helper_job = functools.partial(_encode, sides, options)
 
 
 def _encode_in_helper(block: Block) -> Encoded:
     return _helper_job(block)
 
 
-def encode_blocks(blocks: list[Block], subwords: Subwords, options: PrepareOptions) -> Iterator[Encoded]:
+def encode_blocks(
+    blocks: list[Block], sides: Sequence[Subwords], options: PrepareOptions
+) -> Iterator[Encoded]:
     """The blocks in order, so that the result is the same with any number of cores."""
     processes = min(core_count(), len(blocks) // _BLOCKS_WORTH_A_PROCESS)
     if processes <= 1:
-        yield from (_encode(subwords, options, block) for block in blocks)
+        yield from (_encode(sides, options, block) for block in blocks)
         return
-    with process_pool(processes, _start_helper, subwords, options) as pool:
+    with process_pool(processes, _start_helper, sides, options) as pool:
         yield from map_ahead(pool, _encode_in_helper, blocks, 2 * processes)

@@ -1,9 +1,9 @@
 """How text is cleaned and segmented: the options of `prepare`, which are also keys of a recipe's `data`."""
 
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from nmtkit.errors import InputError
 from nmtkit.settings import Settings
@@ -30,12 +30,17 @@ Language = Annotated[str, AfterValidator(_check_language)]
 
 
 class PrepareOptions(Settings):
-    subwords: Literal["bpe", "unigram", "subword-nmt", "wordpiece"] = Field(
-        "bpe", description="The kind of subword model. One is learned for both languages."
+    subwords: Literal["bpe", "unigram", "subword-nmt", "wordpiece", "word"] = Field(
+        "bpe", description="The kind of vocabulary."
     )
     vocab_size: int = Field(
         8000, gt=0, le=2**24, description="The most entries that the vocabulary may have."
     )
+    separate_vocabularies: bool = Field(
+        False, description="Learn a vocabulary for each language, not one for both."
+    )
+    lowercase: bool = Field(False, description="Lowercase all text, in training and in translating.")
+    min_count: int = Field(1, gt=0, description="For `word`: rarer words than this are unknown.")
     vocab_from: str | None = Field(
         None, description="A prepared folder, model or run whose vocabulary is used in place of a new one."
     )
@@ -52,3 +57,13 @@ class PrepareOptions(Settings):
     encoding: str | None = Field(
         None, description="The encoding of files with no byte order mark, if not UTF-8."
     )
+
+    @model_validator(mode="after")
+    def _options_take_effect(self) -> Self:
+        if self.min_count > 1 and self.subwords != "word":
+            raise ValueError(f"a minimum count is for the subwords `word`, not `{self.subwords}`.")
+        if self.vocab_from and (self.lowercase or self.separate_vocabularies or self.min_count > 1):
+            raise ValueError(
+                "an existing vocabulary keeps its own case, counts and languages. Leave those options out."
+            )
+        return self

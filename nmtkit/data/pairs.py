@@ -56,6 +56,15 @@ def align(first: Iterator[str], second: Iterator[str], names: tuple[str, str]) -
         yield normalize(left), normalize(right)
 
 
+def read_held_out(text: ParallelText) -> list[Pair]:
+    pairs = list(text.read())
+    if not any(map(all, pairs)):
+        raise InputError(
+            f"{text.name} holds no pair of sentences. A validation or test set needs at least one."
+        )
+    return pairs
+
+
 def _read_table(path: Path, encoding: str | None) -> Iterator[Pair]:
     for number, line in enumerate(read_lines(path, encoding), 1):
         columns = line.split("\t") if line.strip() else ["", ""]

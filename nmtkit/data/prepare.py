@@ -13,13 +13,13 @@ from nmtkit.data.corpora import Corpus
 from nmtkit.data.encode import encode_blocks
 from nmtkit.data.named import corpus_texts
 from nmtkit.data.options import PrepareOptions
-from nmtkit.data.pairs import Pair, ParallelText, Texts
+from nmtkit.data.pairs import Texts, read_held_out
 from nmtkit.data.shards import ShardWriter
 from nmtkit.data.spool import Spool, Verdict
+from nmtkit.data.vocabulary import existing_vocabulary, learn_vocabulary
 from nmtkit.errors import InputError
 from nmtkit.files import checksums, locked, staged_folder
 from nmtkit.log import logger
-from nmtkit.text.subwords import KINDS, Subwords, load_subwords
 
 _REASONS = {
     Verdict.BLANK: "blank",
@@ -72,10 +72,12 @@ def _prepare(
 
 
 def _write(texts: Texts, options: PrepareOptions, folder: Path, scratch: Path) -> dict[str, Any]:
-    subwords = _existing_subwords(Path(options.vocab_from)) if options.vocab_from else None
+    vocabulary = (
+        existing_vocabulary(Path(options.vocab_from), texts.languages) if options.vocab_from else None
+    )
     held_out = {
-        "valid": _read_held_out(texts.valid),
-        "test": _read_held_out(texts.test) if texts.test else [],
+        "valid": read_held_out(texts.valid),
+        "test": read_held_out(texts.test) if texts.test else [],
     }
     sentences = {sentence for pairs in held_out.values() for pair in pairs for sentence in pair}
     spool = Spool(scratch / "train", texts.train, sentences, options)
@@ -85,17 +87,14 @@ def _write(texts: Texts, options: PrepareOptions, folder: Path, scratch: Path) -
             f"{spool.overlap:,} training pairs share a sentence with the validation or test set. "
             "They are kept; --drop-held-out drops them."
         )
-    if subwords is None:
-        kind = KINDS[options.subwords]
-        logger.info(f"Learning a {kind.kind} vocabulary of at most {options.vocab_size:,}")
-        subwords = kind.learn(spool.sample(kind.sample_characters), options.vocab_size)
-    subwords.save(folder)
+    vocabulary = vocabulary or learn_vocabulary(spool, texts.languages, options)
+    vocabulary.save(folder)
 
     writer = ShardWriter(folder)
     verdicts = np.zeros((len(texts.train), len(Verdict)), np.int64)
     lengths = np.zeros((2, options.max_length + 1), np.int64)
     with log.progress("Encoding", len(spool.verdicts)) as show:
-        for block in encode_blocks(spool.blocks, subwords, options):
+        for block in encode_blocks(spool.blocks, [vocabulary[code] for code in texts.languages], options):
             writer.add(block.corpus, block.pairs)
             verdicts[block.corpus] += np.bincount(block.verdicts, minlength=len(Verdict))
             lengths += [np.bincount(side, minlength=options.max_length + 1) for side in block.pairs.lengths.T]
@@ -111,12 +110,12 @@ def _write(texts: Texts, options: PrepareOptions, folder: Path, scratch: Path) -
             (folder / f"{split}.{language}").write_text(
                 "".join(f"{line}\n" for line in lines), encoding="utf-8"
             )
-            histogram = np.bincount([len(ids) for ids in subwords.encode(lines)])
+            histogram = np.bincount([len(ids) for ids in vocabulary[language].encode(lines)])
             statistics.setdefault(split, {})[language] = _statistics(histogram)
     return {
         "languages": texts.languages,
         "options": options.model_dump(),
-        "subwords": subwords.describe(),
+        "subwords": vocabulary.describe(),
         "pairs": pairs,
         "lengths": statistics,
         "corpora": [
@@ -124,22 +123,6 @@ def _write(texts: Texts, options: PrepareOptions, folder: Path, scratch: Path) -
         ],
         "shards": writer.shards,
     }
-
-
-def _existing_subwords(path: Path) -> Subwords:
-    for kind, folder in ((formats.DATA, path), (formats.MODEL, path), (formats.MODEL, path / "model")):
-        if kind.holds(folder):
-            return load_subwords(folder, kind.read(folder)["subwords"])
-    raise InputError(f"--vocab-from: {path} is not a prepared folder, a model or a run with a model.")
-
-
-def _read_held_out(text: ParallelText) -> list[Pair]:
-    pairs = list(text.read())
-    if not any(map(all, pairs)):
-        raise InputError(
-            f"{text.name} holds no pair of sentences. A validation or test set needs at least one."
-        )
-    return pairs
 
 
 def _counts(verdicts: NDArray[np.int64]) -> dict[str, Any]:
@@ -177,4 +160,5 @@ def _summarize(manifest: dict[str, Any]) -> None:
         for key, label in (("tokens", "tokens"), ("median", "median length"), ("longest", "longest")):
             rows.append((f"{language} {label}", [split[language][key] for split in lengths.values()]))
     log.table(["", *lengths], [[label, *(f"{figure:,}" for figure in figures)] for label, figures in rows])
-    logger.info(f"Vocabulary: {manifest['subwords']['size']:,} entries ({manifest['subwords']['kind']})")
+    for language, one in manifest["subwords"].get("languages", {"": manifest["subwords"]}).items():
+        logger.info(f"Vocabulary{language and ' of '}{language}: {one['size']:,} entries ({one['kind']})")

@@ -3,11 +3,12 @@
 from pathlib import Path
 
 from nmtkit import formats
+from nmtkit.data.pairs import Pair, align
 from nmtkit.data.shards import Shards
 from nmtkit.errors import InputError
 from nmtkit.files import fingerprint, member, verify
 from nmtkit.text.lines import read_lines
-from nmtkit.text.subwords import load_subwords
+from nmtkit.text.subwords import Vocabulary
 
 
 class PreparedData:
@@ -25,7 +26,7 @@ class PreparedData:
                 f"{folder} holds {first} and {second}, so data.source and data.target cannot be "
                 f"{source or 'unset'} and {target or 'unset'}."
             )
-        self.subwords = load_subwords(folder, self.manifest["subwords"])
+        self.vocabulary = Vocabulary.load(folder, self.manifest["subwords"])
         self.max_length: int = self.manifest["options"]["max_length"]
         self.hash = fingerprint(self.manifest["checksums"])
 
@@ -39,7 +40,7 @@ class PreparedData:
         """The pairs of each training corpus, which the shards hold one after another."""
         return [corpus["kept"] for corpus in self.manifest["corpora"]]
 
-    def held_out(self, split: str) -> tuple[list[str], list[str]]:
+    def held_out(self, split: str) -> list[Pair]:
         """The source and target sentences of `valid` or `test`."""
         source, target = (member(self.folder, f"{split}.{code}") for code in (self.source, self.target))
-        return list(read_lines(source)), list(read_lines(target))
+        return list(align(read_lines(source), read_lines(target), (str(source), str(target))))

@@ -31,6 +31,14 @@ class Batch(NamedTuple):
 
 
 class Model(nn.Module, ABC):
+    @property
+    def size(self) -> int:
+        return sum(weight.numel() for weight in self.parameters())
+
+    def limit(self, length: int) -> int:
+        """`length`, or the most tokens that a sentence can have, without BOS or EOS, if that is fewer."""
+        return length
+
     @abstractmethod
     def forward(self, source: Packed, target: Packed) -> Tensor:
         """The hidden state, [tokens, d_model], that predicts what follows each target token."""
@@ -39,6 +47,10 @@ class Model(nn.Module, ABC):
     @abstractmethod
     def output_weight(self) -> Tensor:
         """[vocabulary, d_model]: it turns hidden states into logits."""
+
+    def log_probs(self, hidden: Tensor) -> Tensor:
+        """[tokens, vocabulary], in fp32."""
+        return (hidden @ self.output_weight.T).float().log_softmax(1)
 
     @abstractmethod
     def start(self, source: Packed) -> Stepper:

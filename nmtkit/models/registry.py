@@ -6,9 +6,10 @@ from importlib.metadata import entry_points
 from typing import Any
 
 from nmtkit.errors import InputError, suggest
-from nmtkit.models import transformer
+from nmtkit.models import gru, transformer
 from nmtkit.models.base import Model
 from nmtkit.settings import Settings
+from nmtkit.text.subwords import Sizes
 
 ENTRY_POINT_GROUP = "nmtkit.architectures"
 
@@ -16,15 +17,15 @@ ENTRY_POINT_GROUP = "nmtkit.architectures"
 @dataclass(frozen=True)
 class Architecture:
     config: type[Settings]
-    build: Callable[[Any, int], Model]
-    """Takes a config and the size of the vocabulary."""
+    build: Callable[[Any, Sizes], Model]
+    """Takes a config and the sizes of the vocabularies."""
     preset: Mapping[str, Any] = field(default_factory=dict)
 
 
 ARCHITECTURES = {
     name: Architecture(transformer.TransformerConfig, transformer.Transformer, preset)
     for name, preset in transformer.PRESETS.items()
-}
+} | {"gru": Architecture(gru.GruConfig, gru.Gru)}
 
 
 @dataclass(frozen=True)
@@ -51,5 +52,5 @@ class ModelSpec:
     def dump(self) -> dict[str, Any]:
         return {"arch": self.arch, **self.config.model_dump(mode="json")}
 
-    def build(self, vocabulary: int) -> Model:
-        return self.architecture.build(self.config, vocabulary)
+    def build(self, sizes: Sizes) -> Model:
+        return self.architecture.build(self.config, sizes)

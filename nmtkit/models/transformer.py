@@ -1,5 +1,6 @@
 """The Transformer of "Attention Is All You Need" (Vaswani et al., 2017)."""
 
+from collections.abc import Callable
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -12,8 +13,9 @@ from nmtkit.nn.blocks import FeedForward, Residual
 from nmtkit.nn.cache import Ancestry, KeyValueCache
 from nmtkit.nn.dropout import dropout
 from nmtkit.nn.packed import Grid, Layout, Packed
-from nmtkit.nn.positions import sinusoids
+from nmtkit.nn.positions import Alibi, Relation, Rotary, Shaw, sinusoids
 from nmtkit.settings import Settings
+from nmtkit.text.subwords import Sizes
 
 
 class TransformerConfig(Settings):
@@ -30,7 +32,16 @@ class TransformerConfig(Settings):
     norm: Literal["post", "pre"] = Field(
         "post", description="LayerNorm after each residual sum, as in the paper, or before each sub-layer."
     )
-    positions: Literal["sinusoidal"] = Field("sinusoidal", description="How the order of tokens is encoded.")
+    positions: Literal["sinusoidal", "learned", "relative", "rotary", "alibi"] = Field(
+        "sinusoidal", description="How the order of tokens is encoded."
+    )
+    max_positions: int = Field(256, gt=1, description="For `learned` positions: the length of the tables.")
+    max_distance: int = Field(
+        16, gt=0, description="For `relative` positions: longer distances count as this."
+    )
+    attention_window: int | None = Field(
+        None, gt=0, description="Let self-attention see only tokens that are at most this many places away."
+    )
 
     @model_validator(mode="after")
     def _heads_have_a_size(self) -> Self:
@@ -38,6 +49,8 @@ class TransformerConfig(Settings):
             raise ValueError(
                 f"d_model ({self.d_model}) does not divide by heads ({self.heads}). Set d_k and d_v."
             )
+        if self.positions == "rotary" and (d_k := self.attention_sizes[2]) % 2:
+            raise ValueError(f"rotary positions turn pairs of dimensions, so d_k ({d_k}) has to be even.")
         return self
 
     @property
@@ -58,10 +71,23 @@ def _residual(config: TransformerConfig) -> Residual:
     return Residual(config.d_model, config.dropout, pre_norm=config.norm == "pre")
 
 
+def _self_attention(config: TransformerConfig, *, causal: bool) -> SelfAttention:
+    _, _, d_k, d_v = config.attention_sizes
+    relations: dict[str, Callable[[], Relation]] = {
+        "relative": lambda: Shaw(config.max_distance, d_k, d_v),
+        "rotary": Rotary,
+        "alibi": Alibi,
+    }
+    relation = relations.get(config.positions, Relation)()
+    return SelfAttention(
+        *config.attention_sizes, causal=causal, relation=relation, window=config.attention_window
+    )
+
+
 class EncoderLayer(nn.Module):
     def __init__(self, config: TransformerConfig) -> None:
         super().__init__()
-        self.self_attention = SelfAttention(*config.attention_sizes, causal=False)
+        self.self_attention = _self_attention(config, causal=False)
         self.feed_forward = FeedForward(config.d_model, config.d_ff)
         self.around_self, self.around_feed = _residual(config), _residual(config)
 
@@ -73,7 +99,7 @@ class EncoderLayer(nn.Module):
 class DecoderLayer(nn.Module):
     def __init__(self, config: TransformerConfig) -> None:
         super().__init__()
-        self.self_attention = SelfAttention(*config.attention_sizes, causal=True)
+        self.self_attention = _self_attention(config, causal=True)
         self.cross_attention = CrossAttention(*config.attention_sizes)
         self.feed_forward = FeedForward(config.d_model, config.d_ff)
         self.around_self, self.around_cross, self.around_feed = (_residual(config) for _ in range(3))
@@ -85,18 +111,24 @@ class DecoderLayer(nn.Module):
 
 
 class Transformer(Model):
-    def __init__(self, config: TransformerConfig, vocabulary: int) -> None:
+    def __init__(self, config: TransformerConfig, sizes: Sizes) -> None:
         super().__init__()
         self.config = config
-        self.embedding = nn.Embedding(vocabulary, config.d_model)  # for source, target and output
+        self.embedding = nn.Embedding(sizes.target, config.d_model)  # for target, output and a joint source
+        self.source_embedding = nn.Embedding(sizes.source, config.d_model) if sizes.source else None
+        self.source_positions, self.target_positions = (
+            nn.Embedding(config.max_positions, config.d_model) if config.positions == "learned" else None
+            for _ in range(2)
+        )
         self.encoder = nn.ModuleList(EncoderLayer(config) for _ in range(config.encoder_layers))
         self.decoder = nn.ModuleList(DecoderLayer(config) for _ in range(config.decoder_layers))
         self.encoder_norm, self.decoder_norm = (
             nn.LayerNorm(config.d_model) if config.norm == "pre" else nn.Identity() for _ in range(2)
         )
-        nn.init.normal_(self.embedding.weight, std=config.d_model**-0.5)
         for module in self.modules():
-            if isinstance(module, nn.Linear):
+            if isinstance(module, nn.Embedding):
+                nn.init.normal_(module.weight, std=module.embedding_dim**-0.5)
+            elif isinstance(module, nn.Linear):
                 nn.init.xavier_uniform_(module.weight)
                 nn.init.zeros_(module.bias)
 
@@ -104,15 +136,29 @@ class Transformer(Model):
     def output_weight(self) -> Tensor:
         return self.embedding.weight
 
-    def embed(self, tokens: Tensor, positions: Tensor | int, length: int) -> Tensor:
+    def limit(self, length: int) -> int:
+        return min(length, self.config.max_positions - 1) if self.config.positions == "learned" else length
+
+    def embed_source(self, source: Packed) -> Tensor:
+        vectors = (self.source_embedding or self.embedding)(source.tokens)
+        return self._place(vectors, self.source_positions, source.layout.positions, source.layout.width)
+
+    def embed_target(self, tokens: Tensor, positions: Tensor | int, length: int) -> Tensor:
+        return self._place(self.embedding(tokens), self.target_positions, positions, length)
+
+    def _place(self, x: Tensor, learned: nn.Embedding | None, positions: Tensor | int, length: int) -> Tensor:
         d_model = self.config.d_model
-        encodings = sinusoids(length, d_model, tokens.device)[positions].to(self.output_weight.dtype)
-        x = encodings.add(self.embedding(tokens), alpha=d_model**0.5)
+        if learned or self.config.positions == "sinusoidal":
+            table = learned.weight if learned else sinusoids(length, d_model, x.device)
+            encodings = table[positions] if isinstance(positions, int) else F.embedding(positions, table)
+            x = encodings.to(x.dtype).add(x, alpha=d_model**0.5)
+        else:  # self-attention sees to the order
+            x = x * d_model**0.5
         return dropout(x, self.config.dropout if self.training else 0)
 
     def encode(self, source: Packed) -> list[Memory]:
         """What each decoder layer attends to."""
-        x = self.embed(source.tokens, source.layout.positions, source.layout.width)
+        x = self.embed_source(source)
         for layer in self.encoder:
             x = layer(x, source.layout)
         x = self.encoder_norm(x)
@@ -120,7 +166,7 @@ class Transformer(Model):
         return [attention.remember(x, source.layout) for attention in attentions]
 
     def forward(self, source: Packed, target: Packed) -> Tensor:
-        x = self.embed(target.tokens, target.layout.positions, target.layout.width)
+        x = self.embed_target(target.tokens, target.layout.positions, target.layout.width)
         for layer, memory in zip(self.decoder, self.encode(source), strict=True):
             x = layer(x, target.layout, target.layout, memory)
         hidden: Tensor = self.decoder_norm(x)
@@ -133,17 +179,16 @@ class Transformer(Model):
 class TransformerStepper:
     def __init__(self, model: Transformer, memories: list[Memory]) -> None:
         self._model, self._memories = model, memories
-        self._ancestry = Ancestry()
+        self._ancestry = Ancestry(model.config.attention_window)
         self._caches = [KeyValueCache(self._ancestry) for _ in memories]
 
     def step(self, tokens: Tensor) -> Tensor:
         model, position = self._model, self._ancestry.steps
         self._ancestry.advance(tokens)
-        x = model.embed(tokens.flatten(), position, position + 1)
+        x = model.embed_target(tokens.flatten(), position, position + 1)
         for layer, cache, memory in zip(model.decoder, self._caches, self._memories, strict=True):
             x = layer(x, self._ancestry.grid, cache, memory)
-        logits = F.linear(model.decoder_norm(x), model.output_weight)
-        return logits.float().log_softmax(1).view(*tokens.shape, -1)
+        return model.log_probs(model.decoder_norm(x)).view(*tokens.shape, -1)
 
     def reorder(self, parents: Tensor) -> None:
         self._ancestry.reorder(parents)

@@ -1,34 +1,15 @@
-"""Multi-head attention. This is the only place that pads a batch, and it picks the kernel."""
+"""Multi-head attention. It pads a packed batch for the kernel, and unpads the result."""
 
-import math
 from typing import NamedTuple
 
-import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
+from nmtkit.nn import recording
 from nmtkit.nn.cache import KeyValueCache
+from nmtkit.nn.kernels import attend, attention_weights
 from nmtkit.nn.packed import Grid, Layout
-
-# On a CPU, two plain products beat the fused kernel until the scores of a head outgrow the cache.
-_LARGEST_PLAIN_SCORES = 128 * 128
-
-
-def attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, causal: bool = False) -> Tensor:
-    """softmax(QK^T / sqrt(d_k) + mask) V, over [heads, sentences, length, d].
-
-    Causal attention needs no mask: padding comes last, so no real token sees it.
-    """
-    queries, keys = q.shape[2], k.shape[2]
-    if q.device.type != "cpu" or queries * keys > _LARGEST_PLAIN_SCORES:
-        mask = None if mask is None else mask.to(q.dtype).transpose(0, 1)
-        q, k, v = (x.transpose(0, 1) for x in (q, k, v))
-        return F.scaled_dot_product_attention(q, k, v, mask, is_causal=causal).transpose(0, 1)
-    if causal:
-        mask = q.new_full((queries, keys), -math.inf).triu_(1)
-    scores, scale = q @ k.mT, q.shape[-1] ** -0.5
-    scores = scores * scale if mask is None else torch.add(mask.to(scores.dtype), scores, alpha=scale)
-    return scores.softmax(-1) @ v
+from nmtkit.nn.positions import Relation
+from nmtkit.nn.window import Neighbourhoods
 
 
 class Projections(nn.Linear):
@@ -50,24 +31,50 @@ class Projections(nn.Linear):
 
 
 class SelfAttention(nn.Module):
-    def __init__(self, d_model: int, heads: int, d_k: int, d_v: int, *, causal: bool) -> None:
+    """With a `window`, a token sees only those that are at most so many places away."""
+
+    def __init__(
+        self,
+        d_model: int,
+        heads: int,
+        d_k: int,
+        d_v: int,
+        *,
+        causal: bool,
+        relation: Relation | None = None,
+        window: int | None = None,
+    ) -> None:
         super().__init__()
-        self.causal = causal
+        self.causal, self.window = causal, window
         self.qkv = Projections(d_model, heads, d_k, d_k, d_v)
         self.out = nn.Linear(heads * d_v, d_model)
+        self.relation = relation or Relation()
 
     def forward(self, x: Tensor, context: Layout | KeyValueCache) -> Tensor:
         """`x` is [tokens, d_model]: sentences with their layout, or a search's step with its cache."""
         if isinstance(context, KeyValueCache):
-            layout = context.ancestry.grid
+            ancestry, layout = context.ancestry, context.ancestry.grid
             q, k, v = self.qkv.padded(x, layout)
-            heads = attend(q, *context.extend(k, v), context.ancestry.mask)
+            q, k = self.relation.place(q, k, ancestry.steps - 1)
+            heads = self.relation.attend(q, *context.extend(k, v), ancestry.mask, ancestry.offsets)
         else:
             layout = context
             q, k, v = self.qkv.padded(x, layout)
-            heads = attend(q, k, v, None if self.causal else context.mask, self.causal)
+            heads = self._attend_within(*self.relation.place(q, k, None), v, context)
         output: Tensor = self.out(layout.unpad(heads))
         return output
+
+    def _attend_within(self, q: Tensor, k: Tensor, v: Tensor, layout: Layout) -> Tensor:
+        recording.offer("decoder" if self.causal else "encoder", lambda: self._weights(q, k, layout))
+        if self.window is None and not self.relation.reads_offsets:
+            return attend(q, k, v, None if self.causal else layout.mask, self.causal)
+        near = Neighbourhoods(layout, self.window, causal=self.causal)
+        heads = self.relation.attend(near.queries(q), near.keys(k), near.keys(v), near.mask, near.offsets)
+        return near.join(heads)
+
+    def _weights(self, q: Tensor, k: Tensor, layout: Layout) -> Tensor:
+        near = Neighbourhoods(layout, self.window, causal=self.causal, in_blocks=False)
+        return attention_weights(q, k, self.relation.add_bias(near.mask, q, near.offsets))
 
 
 class Memory(NamedTuple):
@@ -76,6 +83,10 @@ class Memory(NamedTuple):
     keys: Tensor
     values: Tensor
     mask: Tensor | None
+
+    def read(self, q: Tensor) -> Tensor:
+        recording.offer("cross", lambda: attention_weights(q, self.keys, self.mask))
+        return attend(q, *self)
 
     def select(self, sentences: Tensor) -> "Memory":
         mask = None if self.mask is None else self.mask.index_select(1, sentences)
@@ -95,5 +106,5 @@ class CrossAttention(nn.Module):
 
     def forward(self, x: Tensor, layout: Grid, memory: Memory) -> Tensor:
         (q,) = self.q.padded(x, layout)
-        output: Tensor = self.out(layout.unpad(attend(q, *memory)))
+        output: Tensor = self.out(layout.unpad(memory.read(q)))
         return output

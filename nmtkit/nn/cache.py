@@ -4,6 +4,9 @@ It is never reordered. A sentence's beams all append to one list of entries, and
 only those that its own ancestors wrote. Reordering beams then moves that small mask and nothing else.
 """
 
+from collections import deque
+
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,27 +18,33 @@ _FIRST_CAPACITY_STEPS = 16
 class Ancestry:
     """Which entries each beam may see. All the layers' caches share one."""
 
-    def __init__(self) -> None:
+    def __init__(self, window: int | None = None) -> None:
         self.steps = 0
         self.grid = Grid(0, 0)
-        self.mask: Tensor | None = None
+        self.mask = torch.empty(0)
         """[1, sentences, beams, entries], added to attention scores."""
+        self._beams: deque[int] = deque(maxlen=None if window is None else window + 1)
+        """How many entries each step in sight wrote."""
 
     def advance(self, tokens: Tensor) -> None:
-        """Make room for a step over `tokens`, [sentences, beams]."""
+        """Make room for a step over `tokens`, [sentences, beams], and forget what has left the window."""
         sentences, beams = tokens.shape
         own = torch.full((beams, beams), -torch.inf, device=tokens.device).fill_diagonal_(0)
         own = own.expand(1, sentences, -1, -1)
-        self.mask = own if self.mask is None else torch.cat([self.mask, own], dim=3)
+        self._beams.append(beams)
+        self.mask = torch.cat([self.mask, own], dim=3)[..., -sum(self._beams) :] if self.steps else own
         self.grid = Grid(sentences, beams)
         self.steps += 1
 
+    def offsets(self) -> Tensor:
+        """[1, entries]: each entry's position, less that of this step."""
+        offsets = np.arange(1 - len(self._beams), 1).repeat(self._beams)
+        return torch.from_numpy(offsets)[None].to(self.mask.device)
+
     def reorder(self, parents: Tensor) -> None:
-        assert self.mask is not None
         self.mask = self.mask.gather(2, parents[None, :, :, None].expand(-1, -1, -1, self.mask.shape[3]))
 
     def keep(self, sentences: Tensor) -> None:
-        assert self.mask is not None
         self.mask = self.mask.index_select(1, sentences)
 
 
@@ -48,18 +57,20 @@ class KeyValueCache:
         self._used = 0
 
     def extend(self, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
-        """Append a step's keys and values, and return all so far."""
-        start, end = self._used, self._used + keys.shape[2]
-        if not self._buffers or end > self._buffers[0].shape[2]:
-            capacity = start + max(start, _FIRST_CAPACITY_STEPS * keys.shape[2])
-            grown = [new.new_empty(*new.shape[:2], capacity, new.shape[3]) for new in (keys, values)]
-            for buffer, old in zip(grown, self._buffers, strict=False):
-                buffer[:, :, :start] = old[:, :, :start]
-            self._buffers = grown
+        """Append a step's keys and values, and return all that are in sight."""
+        new = keys.shape[2]
+        old = self.ancestry.mask.shape[3] - new
+        if not self._buffers or self._used + new > self._buffers[0].shape[2]:
+            capacity = old + max(old, _FIRST_CAPACITY_STEPS * new)
+            fresh = [x.new_empty(*x.shape[:2], capacity, x.shape[3]) for x in (keys, values)]
+            for buffer, full in zip(fresh, self._buffers, strict=False):
+                buffer[:, :, :old] = full[:, :, self._used - old : self._used]
+            self._buffers, self._used = fresh, old
+        start, end = self._used, self._used + new
         all_keys, all_values = self._buffers
         all_keys[:, :, start:end], all_values[:, :, start:end] = keys, values
         self._used = end
-        return all_keys[:, :, :end], all_values[:, :, :end]
+        return all_keys[:, :, start - old : end], all_values[:, :, start - old : end]
 
     def keep(self, sentences: Tensor) -> None:
         self._buffers = [buffer.index_select(1, sentences) for buffer in self._buffers]

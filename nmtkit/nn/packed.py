@@ -53,6 +53,10 @@ class Layout(Grid):
         return len(self.slots) == len(self.rows)
 
     @functools.cached_property
+    def lengths(self) -> Tensor:
+        return (self.rows >= 0).view(self.sentences, self.width).sum(1)
+
+    @functools.cached_property
     def mask(self) -> Tensor | None:
         """[1, sentences, 1, width]: added to attention scores, it hides the padding."""
         if self.is_full:

@@ -1,9 +1,15 @@
-"""Positional encodings."""
+"""How a model learns the order of tokens: from a table added to embeddings, or inside self-attention."""
 
 import functools
+from collections.abc import Callable
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+
+from nmtkit.nn.kernels import attend, attention_weights
+
+Offsets = Callable[[], Tensor]
+"""Gives [queries or 1, keys]: a key's position less its query's. Most relations never ask."""
 
 
 def sinusoids(length: int, d_model: int, device: torch.device) -> Tensor:
@@ -12,8 +18,78 @@ def sinusoids(length: int, d_model: int, device: torch.device) -> Tensor:
 
 
 @functools.lru_cache(maxsize=8)
+@torch.inference_mode(False)  # a table first made while translating may later serve in training
 def _table(length: int, d_model: int, device: torch.device) -> Tensor:
     rates = 10_000 ** (-torch.arange(0, d_model, 2, dtype=torch.float64) / d_model)
     angles = torch.arange(length)[:, None] * rates
     interleaved = torch.stack([angles.sin(), angles.cos()], dim=2).flatten(1)
     return interleaved[:, :d_model].to(device, torch.float32)
+
+
+class Relation(nn.Module):
+    """What self-attention makes of where a query and a key stand. This base makes nothing of it."""
+
+    reads_offsets = False
+
+    def place(self, q: Tensor, k: Tensor, position: int | None) -> tuple[Tensor, Tensor]:
+        """Mark queries and keys that all stand at `position` or, with None, along their sentences."""
+        return q, k
+
+    def add_bias(self, mask: Tensor, q: Tensor, offsets: Offsets) -> Tensor:
+        """All that is added to the attention scores."""
+        return mask
+
+    def attend(self, q: Tensor, k: Tensor, v: Tensor, mask: Tensor, offsets: Offsets) -> Tensor:
+        return attend(q, k, v, self.add_bias(mask, q, offsets))
+
+
+class Rotary(Relation):
+    """Su et al. (2021): each pair of neighbouring dimensions turns by the angle of its sinusoid."""
+
+    def place(self, q: Tensor, k: Tensor, position: int | None) -> tuple[Tensor, Tensor]:
+        rows = slice(0, q.shape[2]) if position is None else slice(position, position + 1)
+        table = sinusoids(rows.stop, q.shape[3], q.device)[rows]
+        turns = torch.complex(table[:, 1::2], table[:, ::2])
+
+        def turn(x: Tensor) -> Tensor:
+            pairs = torch.view_as_complex(x.float().contiguous().unflatten(3, (-1, 2)))
+            return torch.view_as_real(pairs * turns).flatten(3).to(x.dtype)
+
+        return turn(q), turn(k)
+
+
+class Alibi(Relation):
+    """Press et al. (2022): head h of H loses 2^(-8h / H) of its score for each place of distance."""
+
+    reads_offsets = True
+
+    def add_bias(self, mask: Tensor, q: Tensor, offsets: Offsets) -> Tensor:
+        slopes = torch.arange(1, len(q) + 1, device=q.device).mul(-8 / len(q)).exp2()
+        return mask - slopes.view(-1, 1, 1, 1) * offsets().abs()
+
+
+class Shaw(Relation):
+    """Shaw et al. (2018): each clipped offset has vectors that are added to the key and to the value.
+
+    The heads share them. A query meets each vector once, and not once for each key.
+    """
+
+    reads_offsets = True
+
+    def __init__(self, max_distance: int, d_k: int, d_v: int) -> None:
+        super().__init__()
+        self.max_distance = max_distance
+        self.to_keys, self.to_values = (nn.Embedding(2 * max_distance + 1, d) for d in (d_k, d_v))
+
+    def _rows(self, q: Tensor, offsets: Offsets) -> Tensor:
+        rows = offsets().clamp(-self.max_distance, self.max_distance) + self.max_distance
+        return rows.expand(*q.shape[:3], -1)
+
+    def add_bias(self, mask: Tensor, q: Tensor, offsets: Offsets) -> Tensor:
+        by_offset = q @ (self.to_keys.weight.T * q.shape[3] ** -0.5)
+        return torch.add(mask, by_offset.gather(3, self._rows(q, offsets)))
+
+    def attend(self, q: Tensor, k: Tensor, v: Tensor, mask: Tensor, offsets: Offsets) -> Tensor:
+        weights = attention_weights(q, k, self.add_bias(mask, q, offsets))
+        by_offset = weights.new_zeros(*q.shape[:3], self.to_values.num_embeddings)
+        return weights @ v + by_offset.scatter_add(3, self._rows(q, offsets), weights) @ self.to_values.weight

@@ -31,24 +31,27 @@ def length_penalty(length: Length, alpha: float) -> float | Tensor:
 
 def beam_search(
     stepper: Stepper,
-    source_lengths: Sequence[int],
+    longest: Sequence[int],
     settings: SearchSettings,
     device: torch.device,
     blank_ids: Sequence[int] = (),
 ) -> list[Hypothesis]:
-    """The best output for each sentence. `blank_ids` show no text, so they alone cannot make an output."""
+    """The best output for each sentence, of at most its `longest` tokens.
+
+    `blank_ids` show no text, so they alone cannot make an output.
+    """
     beam, alpha = settings.beam, settings.length_penalty
-    results = [Hypothesis([], -math.inf)] * len(source_lengths)
+    results = [Hypothesis([], -math.inf)] * len(longest)
     blanks = torch.tensor(blank_ids, dtype=torch.long, device=device)
 
     # Each of these has a row for each sentence that is still in the batch.
-    numbers = torch.arange(len(source_lengths), device=device)
-    caps = torch.tensor(source_lengths, device=device) + settings.max_extra_tokens
+    numbers = torch.arange(len(longest), device=device)
+    caps = torch.tensor(longest, device=device)
     best = torch.full((len(numbers),), -math.inf, device=device)
     scores = torch.zeros(len(numbers), 1, device=device)
     history = torch.full((len(numbers), 1, 1), BOS, device=device)  # [sentences, beams, 1 + length]
 
-    for length in range(max(source_lengths) + settings.max_extra_tokens + 1):
+    for length in range(max(longest) + 1):
         log_probs = stepper.step(history[:, :, -1])
         _forbid(log_probs, history, blanks)
         ends = scores + log_probs[:, :, EOS]

@@ -5,12 +5,10 @@ treats Q, K and V apart, and batches the matrices of one shape.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
-from torch import Tensor, nn
-
-from nmtkit.nn.attention import Projections
+from torch import Tensor
 
 MOMENTUM = 0.95
 _NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315
@@ -33,14 +31,13 @@ def orthogonalize(matrices: Tensor) -> Tensor:
 
 
 class Muon:
-    def __init__(self, layers: Sequence[nn.Linear]) -> None:
+    def __init__(self, matrices: Mapping[Tensor, Sequence[int]]) -> None:
+        """Each matrix comes with the heights of its parts, which are treated as matrices of their own."""
         self._groups: dict[str, list[tuple[Tensor, slice]]] = defaultdict(list)
-        for layer in layers:
+        for weight, parts in matrices.items():
             start = 0
-            for rows in layer.parts if isinstance(layer, Projections) else [layer.out_features]:
-                self._groups[f"muon.{rows}x{layer.in_features}"].append(
-                    (layer.weight, slice(start, start + rows))
-                )
+            for rows in parts:
+                self._groups[f"muon.{rows}x{weight.shape[1]}"].append((weight, slice(start, start + rows)))
                 start += rows
         self.state = {
             name: torch.stack([torch.zeros_like(weight[rows]) for weight, rows in group])

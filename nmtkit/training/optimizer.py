@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.optim.adam import adam
 
 from nmtkit.models.base import Model
+from nmtkit.nn.attention import Projections
 from nmtkit.training.muon import Muon
 from nmtkit.training.schedule import Schedule
 
@@ -30,20 +31,25 @@ class LossScale:
         self.value.mul_(1 + grow - overflowed / 2).clamp_(1, 2.0**24)
 
 
+def _layer_matrices(model: Model) -> dict[Tensor, list[int]]:
+    """Every matrix but the embeddings and the output, with the rows of each projection that it fuses."""
+    return {
+        weight: module.parts if isinstance(module, Projections) else [len(weight)]
+        for module in model.modules()
+        for weight in module.parameters(recurse=False)
+        if weight.dim() == 2
+        and weight.requires_grad
+        and not (isinstance(module, nn.Embedding) or weight is model.output_weight)
+    }
+
+
 class Optimizer:
     def __init__(self, model: Model, schedule: Schedule, *, scale_loss: bool) -> None:
         self._schedule, settings = schedule, schedule.settings
         device = model.output_weight.device
         self._parameters = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
-        layers = [
-            module
-            for module in model.modules()
-            if isinstance(module, nn.Linear)
-            and module.weight.requires_grad
-            and module.weight is not model.output_weight
-        ]
-        matrices = {layer.weight for layer in layers}
-        self._muon = Muon(layers if settings.optimizer == "muon" else [])
+        matrices = _layer_matrices(model)
+        self._muon = Muon(matrices if settings.optimizer == "muon" else {})
         self._adam_groups = [
             (0.0, [name for name, weight in self._parameters.items() if weight not in matrices])
         ]

@@ -9,10 +9,9 @@ from typing import TextIO
 
 from nmtkit import log
 from nmtkit.log import logger
+from nmtkit.training.records import METRICS_FILE
 from nmtkit.training.state import State
 from nmtkit.training.validation import Validation, perplexity
-
-METRICS_FILE = "metrics.jsonl"
 
 
 class Report:

@@ -3,7 +3,6 @@
 import contextlib
 import os
 from pathlib import Path
-from typing import Any
 
 import yaml
 
@@ -34,7 +33,8 @@ def open_run(run: Path, recipe: Recipe, cleanup: contextlib.ExitStack) -> tuple[
         cleanup.enter_context(locked(run / formats.RUN.document, wait=False))
     except BlockingIOError:
         raise InputError(f"Another job is training in {run}. Wait for it, or choose another --out.") from None
-    formats.RUN.write(run, {})
+    if not formats.RUN.holds(run):
+        formats.RUN.write(run, {})
 
     state = newest_state(run)
     changes = _changes(load_recipe(run / RECIPE_FILE), recipe) if state else {}
@@ -51,19 +51,13 @@ def open_run(run: Path, recipe: Recipe, cleanup: contextlib.ExitStack) -> tuple[
         _check_same_data(run, state, data)
         for text in changes.values():
             logger.info(f"Applying {text}")
+    formats.RUN.write(run, {})  # any result is out of date until the run finishes again
     write_atomically(run / RECIPE_FILE, yaml.safe_dump(recipe.dump(), sort_keys=False, allow_unicode=True))
     return data.folder, state or State(data.hash)
 
 
 def _changes(old: Recipe, new: Recipe) -> dict[str, str]:
-    def flat(recipe: Recipe) -> dict[str, Any]:
-        return {
-            f"{section}.{key}": value
-            for section, values in recipe.dump().items()
-            for key, value in values.items()
-        }
-
-    before, after = flat(old), flat(new)
+    before, after = old.flat(), new.flat()
     return {
         key: f"{key} changed from {before.get(key)} to {after.get(key)}"
         for key in before | after
@@ -113,7 +107,7 @@ def _check_weights(settings: DataSettings, data: PreparedData) -> None:
 
 def _check_same_data(run: Path, state: State, data: PreparedData) -> None:
     config = formats.MODEL.read(checkpoint_folder(run, state.step))
-    if config["subwords"]["hash"] != data.subwords.hash:
+    if config["subwords"] != data.vocabulary.describe():
         change = f"another vocabulary, that of {data.folder}"
     elif (config["source"], config["target"]) != (data.source, data.target):
         change = f"data.source and data.target changed from {config['source']} and {config['target']}"

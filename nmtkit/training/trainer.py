@@ -14,7 +14,7 @@ from nmtkit.checkpoint.average import average
 from nmtkit.checkpoint.folder import Bundle
 from nmtkit.data.plan import Position
 from nmtkit.data.prepared import PreparedData
-from nmtkit.errors import NmtkitError, Stopped
+from nmtkit.errors import InputError, NmtkitError, Stopped
 from nmtkit.files import DamagedError
 from nmtkit.log import duration, logger
 from nmtkit.nn.device import choose_dtype
@@ -23,6 +23,7 @@ from nmtkit.training import checkpoints
 from nmtkit.training.batches import Share, TrainingBatches
 from nmtkit.training.learner import Learner
 from nmtkit.training.memory import find_micro_tokens
+from nmtkit.training.records import Result
 from nmtkit.training.report import LeaderReport, Report
 from nmtkit.training.run import open_run
 from nmtkit.training.schedule import Schedule
@@ -54,20 +55,30 @@ class Trainer:
         self, recipe: Recipe, data: PreparedData, run: Path, state: State, world: World, stop: StopRequest
     ) -> None:
         self.settings, self.run, self.state, self.world, self.stop = recipe.train, run, state, world, stop
-        try:
-            self.validator = Validator(data, recipe)
-        except NmtkitError as error:
-            world.fail_together(error)
+        self.data = data
         self.batches = TrainingBatches(data, recipe, world)
         self.total_steps = self.settings.max_steps
         if self.settings.epochs:
             self.total_steps = min(self.total_steps, self.settings.epochs * len(self.batches.plan.epoch(0)))
 
         torch.manual_seed(self.settings.seed)
-        model = recipe.model.build(len(data.subwords)).to(world.device)
+        model = recipe.model.build(data.vocabulary.sizes(data.source, data.target)).to(world.device)
+        limit = model.limit(data.max_length)
         self.bundle = Bundle(
-            model, recipe.model, data.subwords, data.source, data.target, data.max_length, recipe.search
+            model, recipe.model, data.vocabulary, data.source, data.target, limit, recipe.search
         )
+        try:
+            if (longest := max(self.batches.longest)) > limit:
+                raise InputError(
+                    f"A training sentence has {longest} tokens, and the model's positions allow {limit}. Set "
+                    f"model.max_positions to at least {longest + 1}, or prepare with --max-length {limit}."
+                )
+            search = recipe.search.override(str, beam=self.settings.valid_beam)
+            self.validator = Validator(
+                data.held_out("valid"), self.bundle, search, self.settings.bleu_tokenize
+            )
+        except NmtkitError as error:
+            world.fail_together(error)
         self.schedule = Schedule(self.settings, model.output_weight.shape[1], self.total_steps)
         self.dtype = choose_dtype(self.settings.precision, world.device)
         self.learner = Learner(model, self.schedule, self.dtype, world)
@@ -109,8 +120,8 @@ class Trainer:
     def _announce(self, micro_tokens: int) -> None:
         bundle, world = self.bundle, self.world
         logger.info(
-            f"Training {bundle.spec.arch} ({sum(weight.numel() for weight in bundle.model.parameters()):,} "
-            f"parameters) from {bundle.source} to {bundle.target} in {self.run}\n"
+            f"Training {bundle.spec.arch} ({bundle.model.size:,} parameters) "
+            f"from {bundle.source} to {bundle.target} in {self.run}\n"
             f"{world.size} worker{'s' * (world.size > 1)} on {world.device.type}, "
             f"{str(self.dtype).removeprefix('torch.')}, up to {micro_tokens:,} tokens at once"
         )
@@ -223,15 +234,23 @@ class Trainer:
         if state.step < self.total_steps:
             logger.info(f"Stopped early: {self.settings.patience} validations in a row brought no new best.")
         steps = self.world.on_leader(self._write_final_model)
-        if len(steps) > 1:
-            bundle = Bundle.load(folder)
-            bundle.model.to(self.world.device)
-            if result := self.validator(bundle, self.world, lambda: self.stop.received):
-                self.report.validation(state, result, averaged=len(steps))
+        known = [(row["perplexity"], row["bleu"]) for row in state.validations if [row["step"]] == steps]
+        perplexity, bleu = known[0] if known else self._validate_final_model(len(steps))
+        result = Result(
+            self.bundle.model.size, state.seconds, perplexity, bleu, self.data.folder, self.data.hash
+        )
+        self.world.on_leader(lambda: result.write(self.run))
         origin = (
             f"the average of steps {', '.join(map(str, steps))}" if len(steps) > 1 else f"step {steps[0]}"
         )
         logger.info(f"Trained for {duration(state.seconds)}. The model, from {origin}, is {folder}")
+
+    def _validate_final_model(self, averaged: int) -> tuple[float, float]:
+        bundle = Bundle.load(self.run / "model")
+        bundle.model.to(self.world.device)
+        result = self.validator(bundle, self.world, lambda: self.stop.received) or self._stop()
+        self.report.validation(self.state, result, averaged=averaged)
+        return result.perplexity, result.bleu
 
     def _write_final_model(self) -> list[int]:
         state, whole = self.state, {}

@@ -1,4 +1,4 @@
-"""Perplexity and BLEU on the validation set, shared out over the workers."""
+"""Perplexity and BLEU on held-out text, shared out over the workers."""
 
 import math
 from collections.abc import Callable
@@ -7,12 +7,12 @@ from typing import NamedTuple
 import torch
 
 from nmtkit.checkpoint.folder import Bundle
-from nmtkit.data.prepared import PreparedData
+from nmtkit.data.pairs import Pair
 from nmtkit.log import logger
 from nmtkit.models.base import Batch
 from nmtkit.nn.loss import cross_entropy
-from nmtkit.recipe import Recipe
 from nmtkit.scoring.metrics import Scorer
+from nmtkit.search.settings import SearchSettings
 from nmtkit.training.world import World
 from nmtkit.translator import batches_by_length, translate_lines
 
@@ -33,21 +33,28 @@ def perplexity(nll: float, tokens: float) -> float:
 
 
 class Validator:
-    def __init__(self, data: PreparedData, recipe: Recipe) -> None:
-        self._sources, self._references = data.held_out("valid")
-        self._search = recipe.search.override(str, beam=recipe.train.valid_beam)
+    def __init__(
+        self, pairs: list[Pair], bundle: Bundle, search: SearchSettings, tokenize: str | None
+    ) -> None:
+        """It serves any model with the vocabulary of `bundle`. One that is lowercased is scored so."""
+        self._sources, self._references = zip(*pairs, strict=True)
+        self._search = search
+        lowercase, limit = bundle.target_subwords.lowercase, bundle.max_length
         self._scorer = Scorer(
-            "bleu", [self._references], language=data.target, tokenize=recipe.train.bleu_tokenize
+            "bleu", [self._references], language=bundle.target, lowercase=lowercase, tokenize=tokenize
         )
         self._ids = []
-        for number, pair in enumerate(zip(self._sources, self._references, strict=True), 1):
-            source, target = data.subwords.encode(pair)
-            if max(len(source), len(target)) > data.max_length:
+        encoded = (
+            bundle.source_subwords.encode(self._sources),
+            bundle.target_subwords.encode(self._references),
+        )
+        for number, (source, target) in enumerate(zip(*encoded, strict=True), 1):
+            if max(len(source), len(target)) > limit:
                 logger.warning(
-                    f"Validation line {number} has over {data.max_length} tokens. "
+                    f"Validation line {number} has over {limit} tokens. "
                     "Perplexity counts its start, and BLEU all of it."
                 )
-            self._ids.append((source[: data.max_length], target[: data.max_length]))
+            self._ids.append((source[:limit], target[:limit]))
         self._order = sorted(range(len(self._ids)), key=lambda index: len(self._ids[index][0]))
 
     def __call__(self, bundle: Bundle, world: World, interrupted: Callable[[], bool]) -> Validation | None:

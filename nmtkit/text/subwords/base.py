@@ -2,13 +2,15 @@
 
 import functools
 import hashlib
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from nmtkit.errors import InputError
 from nmtkit.files import DamagedError, fingerprint, member
+from nmtkit.text.lines import normalize
 
 UNK, BOS, EOS = range(3)
 SPECIAL_PIECES = ("<unk>", "<s>", "</s>")
@@ -19,6 +21,10 @@ CHARACTER_COVERAGE = 0.9999
 
 def _hash(files: dict[str, bytes]) -> str:
     return fingerprint({name: hashlib.sha256(content).hexdigest() for name, content in files.items()})
+
+
+def lower(line: str) -> str:
+    return normalize(line.lower())
 
 
 def too_small(size: int, minimum: int) -> InputError:
@@ -38,8 +44,8 @@ class Subwords(ABC):
 
     pieces: list[str]
 
-    def __init__(self, files: dict[str, bytes]) -> None:
-        self.files = files
+    def __init__(self, files: dict[str, bytes], lowercase: bool = False) -> None:
+        self.files, self.lowercase = files, lowercase
         self.hash = _hash(files)
 
     @classmethod
@@ -48,18 +54,34 @@ class Subwords(ABC):
         """Learn at most `size` pieces from normalized lines. The same lines give the same model."""
 
     @abstractmethod
+    def _encode(self, lines: Sequence[str]) -> list[list[int]]: ...
+
+    def fold(self, line: str) -> str:
+        return lower(line) if self.lowercase else line
+
     def encode(self, lines: Sequence[str]) -> list[list[int]]:
         """The ids of normalized lines, with no BOS or EOS."""
+        return self._encode([self.fold(line) for line in lines])
 
     @abstractmethod
     def decode(self, ids: Sequence[int]) -> str:
         """Normalized text, so one line whatever bytes the ids spell."""
 
+    def surfaces(self, line: str) -> list[str]:
+        """The text that each of a line's ids adds, with any space before it. Half a character adds none."""
+        (ids,) = self.encode([line])
+        whole = self.decode(ids)
+        ends = [0]
+        for count in range(1, len(ids) + 1):
+            so_far = self.decode(ids[:count])
+            ends.append(max(ends[-1], len(so_far)) if whole.startswith(so_far) else ends[-1])
+        return [whole[start:end] for start, end in itertools.pairwise(ends)]
+
     def __len__(self) -> int:
         return len(self.pieces)
 
-    def __reduce__(self) -> tuple[type[Self], tuple[dict[str, bytes]]]:
-        return type(self), (self.files,)
+    def __reduce__(self) -> tuple[type[Self], tuple[dict[str, bytes], bool]]:
+        return type(self), (self.files, self.lowercase)
 
     @functools.cached_property
     def blank_ids(self) -> list[int]:
@@ -67,16 +89,17 @@ class Subwords(ABC):
         candidates = (index for index, piece in enumerate(self.pieces) if len(piece) == 1 or piece[0] == "<")
         return [index for index in candidates if index > EOS and not self.decode([index])]
 
-    def describe(self) -> dict[str, str | int]:
-        return {"kind": self.kind, "size": len(self), "hash": self.hash}
+    def describe(self) -> dict[str, Any]:
+        return {"kind": self.kind, "size": len(self), "lowercase": self.lowercase, "hash": self.hash}
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: Path, prefix: str) -> None:
         for name, content in self.files.items():
-            (folder / name).write_bytes(content)
+            (folder / (prefix + name)).write_bytes(content)
 
     @classmethod
-    def load(cls, folder: Path, expected_hash: str) -> Self:
-        files = {name: member(folder, name).read_bytes() for name in cls.file_names}
-        if _hash(files) != expected_hash:
-            raise DamagedError(f"{folder / cls.file_names[0]} is damaged: it is not the recorded vocabulary.")
-        return cls(files)
+    def load(cls, folder: Path, prefix: str, described: dict[str, Any]) -> Self:
+        files = {name: member(folder, prefix + name).read_bytes() for name in cls.file_names}
+        if _hash(files) != described["hash"]:
+            path = folder / (prefix + cls.file_names[0])
+            raise DamagedError(f"{path} is damaged: it is not the recorded vocabulary.")
+        return cls(files, bool(described.get("lowercase")))

@@ -22,8 +22,8 @@ _LONGEST_TRAINING_LINE = 1000
 class _SentencePiece(Subwords):
     file_names = ("sentencepiece.model",)
 
-    def __init__(self, files: dict[str, bytes]) -> None:
-        super().__init__(files)
+    def __init__(self, files: dict[str, bytes], lowercase: bool = False) -> None:
+        super().__init__(files, lowercase)
         self._model = SentencePieceProcessor(model_proto=files[self.file_names[0]])
         self.pieces = self._model.id_to_piece(list(range(len(self._model))))
         (self._stand_in,) = self._byte_ids(_STAND_IN)
@@ -63,7 +63,7 @@ class _SentencePiece(Subwords):
             raise
         return cls({cls.file_names[0]: model.getvalue()})
 
-    def encode(self, lines: Sequence[str]) -> list[list[int]]:
+    def _encode(self, lines: Sequence[str]) -> list[list[int]]:
         return [
             self._encode_with_space_marks(line) if _SPACE_MARK in line else self._model.encode(line)
             for line in lines

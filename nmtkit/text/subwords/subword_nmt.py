@@ -12,10 +12,10 @@ class SubwordNmt(Pretokenized):
     kind = "subword-nmt"
     file_names = (VOCABULARY_FILE, _CODES_FILE)
 
-    def __init__(self, files: dict[str, bytes]) -> None:
+    def __init__(self, files: dict[str, bytes], lowercase: bool = False) -> None:
         from subword_nmt.apply_bpe import BPE
 
-        super().__init__(files)
+        super().__init__(files, lowercase)
         codes = files[_CODES_FILE].decode()
         # Given codes with no merges, subword-nmt exits the process.
         self._bpe = BPE(io.StringIO(codes)) if codes.count("\n") > 1 else None

@@ -10,10 +10,10 @@ class WordPiece(Pretokenized):
     kind = "wordpiece"
     file_names = (VOCABULARY_FILE,)
 
-    def __init__(self, files: dict[str, bytes]) -> None:
+    def __init__(self, files: dict[str, bytes], lowercase: bool = False) -> None:
         from tokenizers import models
 
-        super().__init__(files)
+        super().__init__(files, lowercase)
         self._model = models.WordPiece(
             self._ids, unk_token=SPECIAL_PIECES[UNK], max_input_chars_per_word=LONGEST_WORD
         )

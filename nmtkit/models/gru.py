@@ -1,0 +1,123 @@
+"""The recurrent baseline: a bidirectional GRU encodes, and a GRU decodes with or without attention.
+
+The context never feeds back into the decoder's state, so in training each GRU runs over whole sentences.
+"""
+
+from typing import Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from nmtkit.models.base import Model
+from nmtkit.nn.attention import Memory
+from nmtkit.nn.dropout import dropout
+from nmtkit.nn.packed import Grid, Layout, Packed
+from nmtkit.settings import Settings
+from nmtkit.text.subwords import Sizes
+
+
+class GruConfig(Settings):
+    d_model: int = Field(256, gt=0, description="The size of embeddings, and of queries and keys.")
+    d_hidden: int = Field(
+        512, gt=0, multiple_of=2, description="The decoder's units. Each direction of the encoder has half."
+    )
+    attention: Literal["none", "mean", "dot"] = Field(
+        "dot",
+        description="The context: none, the mean of the encoder's states, or scaled dot-product attention.",
+    )
+    dropout: float = Field(0.5, ge=0, lt=1, description="On embeddings, and on the state and its context.")
+
+
+def _pad(x: Tensor, layout: Grid) -> Tensor:
+    """[tokens, d] to [1, sentences, width, d]."""
+    return layout.pad(x[:, None])
+
+
+def _run(gru: nn.GRU, x: Tensor, layout: Layout, state: Tensor | None = None) -> Tensor:
+    """The state after each token. Padding comes last, so it reaches no real token's state."""
+    states, _ = gru(_pad(x, layout)[0], state)
+    return layout.unpad(states[None])
+
+
+class Gru(Model):
+    def __init__(self, config: GruConfig, sizes: Sizes) -> None:
+        super().__init__()
+        self.config = config
+        d_model, d_hidden = config.d_model, config.d_hidden
+        self.embedding = nn.Embedding(sizes.target, d_model)  # for target, output and a joint source
+        self.source_embedding = nn.Embedding(sizes.source, d_model) if sizes.source else None
+        self.rightwards, self.leftwards = (nn.GRU(d_model, d_hidden // 2, batch_first=True) for _ in range(2))
+        self.bridge = nn.Linear(d_hidden, d_hidden)
+        self.decoder = nn.GRU(d_model, d_hidden, batch_first=True)
+        if config.attention == "dot":
+            self.query, self.key = (nn.Linear(d_hidden, d_model, bias=False) for _ in range(2))
+        self.readout = nn.Linear(d_hidden * (1 if config.attention == "none" else 2), d_model)
+        for embedding in filter(None, (self.embedding, self.source_embedding)):
+            nn.init.normal_(embedding.weight, std=d_model**-0.5)
+
+    @property
+    def output_weight(self) -> Tensor:
+        return self.embedding.weight
+
+    def _drop(self, x: Tensor) -> Tensor:
+        return dropout(x, self.config.dropout if self.training else 0)
+
+    def embed(self, embedding: nn.Embedding, tokens: Tensor) -> Tensor:
+        return self._drop(embedding(tokens) * self.config.d_model**0.5)
+
+    def encode(self, source: Packed) -> tuple[Tensor, Memory | None]:
+        """The decoder's first state, [sentences, d_hidden], and what it attends to."""
+        layout = source.layout
+        x = self.embed(self.source_embedding or self.embedding, source.tokens)
+        lasts = layout.lengths.cumsum(0) - 1
+        mirror = lasts[layout.slots // layout.width] - layout.positions  # turns each sentence round
+        rightwards = _run(self.rightwards, x, layout)
+        leftwards = _run(self.leftwards, x.index_select(0, mirror), layout)
+        first = self.bridge(torch.cat([rightwards, leftwards], dim=1).index_select(0, lasts)).tanh()
+        if self.config.attention == "none":
+            return first, None
+        states = torch.cat([rightwards, leftwards.index_select(0, mirror)], dim=1)
+        return first, Memory(_pad(self._address("key", states), layout), _pad(states, layout), layout.mask)
+
+    def _address(self, role: str, states: Tensor) -> Tensor:
+        """Queries or keys. For `mean` they are zero, which weights all real tokens alike."""
+        dot = self.config.attention == "dot"
+        return self.get_submodule(role)(states) if dot else states.new_zeros(len(states), 1)
+
+    def predict(self, states: Tensor, layout: Grid, memory: Memory | None) -> Tensor:
+        """From the decoder's states and their contexts to the hidden states that give the next words."""
+        if memory is not None:
+            context = layout.unpad(memory.read(_pad(self._address("query", states), layout)))
+            states = torch.cat([states, context], dim=1)
+        hidden: Tensor = self.readout(self._drop(states))
+        return hidden
+
+    def forward(self, source: Packed, target: Packed) -> Tensor:
+        first, memory = self.encode(source)
+        states = _run(self.decoder, self.embed(self.embedding, target.tokens), target.layout, first[None])
+        return self.predict(states, target.layout, memory)
+
+    def start(self, source: Packed) -> "GruStepper":
+        return GruStepper(self, *self.encode(source))
+
+
+class GruStepper:
+    def __init__(self, model: Gru, first: Tensor, memory: Memory | None) -> None:
+        self._model, self._memory = model, memory
+        self._states = first[:, None]  # [sentences, beams, d_hidden]
+
+    def step(self, tokens: Tensor) -> Tensor:
+        model = self._model
+        x = model.embed(model.embedding, tokens.flatten())
+        _, (states,) = model.decoder(x[:, None], self._states.flatten(0, 1)[None])
+        self._states = states.view(*tokens.shape, -1)
+        hidden = model.predict(states, Grid(*tokens.shape), self._memory)
+        return model.log_probs(hidden).view(*tokens.shape, -1)
+
+    def reorder(self, parents: Tensor) -> None:
+        self._states = self._states.take_along_dim(parents[:, :, None], dim=1)
+
+    def keep(self, sentences: Tensor) -> None:
+        self._states = self._states[sentences]
+        self._memory = None if self._memory is None else self._memory.select(sentences)

@@ -1,0 +1,73 @@
+"""The subword models of a pair of languages: one for both, or one for each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from nmtkit.files import DamagedError, fingerprint
+from nmtkit.text.subwords.base import Subwords
+from nmtkit.text.subwords.sentencepiece import SentencePieceBpe, SentencePieceUnigram
+from nmtkit.text.subwords.subword_nmt import SubwordNmt
+from nmtkit.text.subwords.wordpiece import WordPiece
+from nmtkit.text.subwords.words import Words
+
+KINDS: dict[str, type[Subwords]] = {
+    model.kind: model for model in (SentencePieceBpe, SentencePieceUnigram, SubwordNmt, WordPiece, Words)
+}
+
+
+class Sizes(NamedTuple):
+    """What an architecture needs to know of a vocabulary."""
+
+    target: int
+    source: int | None = None
+    """None if the source has the target's vocabulary."""
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    models: dict[str, Subwords]
+    """By language. A joint model has the empty name."""
+
+    def __getitem__(self, language: str) -> Subwords:
+        return self.models["" if self.is_joint else language]
+
+    @property
+    def is_joint(self) -> bool:
+        return "" in self.models
+
+    @property
+    def hash(self) -> str:
+        return fingerprint(self.describe())
+
+    def covers(self, languages: Sequence[str]) -> bool:
+        return self.is_joint or set(languages) <= self.models.keys()
+
+    def sizes(self, source: str, target: str) -> Sizes:
+        return Sizes(len(self[target]), None if self.is_joint else len(self[source]))
+
+    def describe(self) -> dict[str, Any]:
+        if self.is_joint:
+            return self[""].describe()
+        return {"languages": {language: model.describe() for language, model in self.models.items()}}
+
+    def save(self, folder: Path) -> None:
+        for language, model in self.models.items():
+            model.save(folder, _prefix(language))
+
+    @classmethod
+    def load(cls, folder: Path, described: dict[str, Any]) -> Self:
+        """Load the models in a folder whose document holds what `describe` gave."""
+        models = {}
+        for language, one in described.get("languages", {"": described}).items():
+            if (kind := one["kind"]) not in KINDS:
+                raise DamagedError(
+                    f"{folder} uses subwords of the kind {kind!r}, which this nmtkit does not know."
+                )
+            models[language] = KINDS[kind].load(folder, _prefix(language), one)
+        return cls(models)
+
+
+def _prefix(language: str) -> str:
+    return f"{language}." if language else ""

@@ -1,0 +1,145 @@
+"""Finished runs side by side. Those that differ only in their seed make one group."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+
+from nmtkit import formats
+from nmtkit.data.pairs import Pair, find_text, read_held_out
+from nmtkit.data.prepared import PreparedData
+from nmtkit.errors import InputError
+from nmtkit.files import fingerprint
+from nmtkit.log import logger
+from nmtkit.recipe import Recipe, load_recipe
+from nmtkit.training.placement import Placement
+from nmtkit.training.records import Result, distinct_runs
+from nmtkit.training.run import RECIPE_FILE
+from nmtkit.training.validation import Validator
+from nmtkit.training.world import World
+from nmtkit.translator import load_bundle
+
+
+class Spread(NamedTuple):
+    mean: float
+    variance: float | None
+    """The sample variance, with n - 1. None for a single run."""
+    values: list[float]
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> "Spread":
+        return cls(
+            statistics.fmean(values), statistics.variance(values) if len(values) > 1 else None, [*values]
+        )
+
+
+class Group(NamedTuple):
+    differs: dict[str, Any]
+    runs: list[Path]
+    parameters: int
+    seconds: Spread
+    perplexity: Spread
+    bleu: Spread
+
+
+@dataclass(frozen=True)
+class _Run:
+    folder: Path
+    recipe: Recipe
+    result: Result
+    model: dict[str, Any]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """All that makes it an experiment of its own. Data is known by its content, wherever it lay."""
+        settings = {key: value for key, value in self.recipe.flat().items() if key != "train.seed"}
+        languages = {f"data.{side}": self.model[side] for side in ("source", "target")}
+        return settings | languages | {"data.weights": self.recipe.data.weights}
+
+    @property
+    def identity(self) -> str:
+        about_data = ("data.source", "data.target", "data.weights")
+        kept = {key: value for key, value in self.settings.items() if key in about_data or key[:5] != "data."}
+        return fingerprint([kept, self.result.data_hash])
+
+
+def compare(folders: Sequence[Path], on: str, device: torch.device) -> list[Group]:
+    """`on` is `valid`, for the scores that training recorded, or else `test` or a PATH to score anew."""
+    grouped: dict[str, list[_Run]] = defaultdict(list)
+    for run in _finished(folders):
+        grouped[run.identity].append(run)
+    firsts = [runs[0] for runs in grouped.values()]
+    if len({fingerprint(run.model["subwords"]) for run in firsts}) > 1:
+        logger.warning("These runs have different vocabularies, so their perplexities cannot be compared.")
+
+    texts: dict[tuple[str, str], list[Pair]] = {}  # a PATH may be a pipe, which can be read only once
+    groups = []
+    for runs, differs in zip(grouped.values(), _differences(firsts), strict=True):
+        scores = [_scores(run, on, device, texts) for run in runs]
+        seconds = Spread.of([run.result.seconds for run in runs])
+        perplexity, bleu = map(Spread.of, zip(*scores, strict=True))
+        folders = [run.folder for run in runs]
+        groups.append(Group(differs, folders, runs[0].result.parameters, seconds, perplexity, bleu))
+    return groups
+
+
+def _finished(folders: Sequence[Path]) -> list[_Run]:
+    runs = []
+    for folder in distinct_runs(folders):
+        if result := Result.read(folder):
+            model = formats.MODEL.read(folder / "model")
+            runs.append(_Run(folder, load_recipe(folder / RECIPE_FILE), result, model))
+        else:
+            logger.warning(f"{folder} has not finished, so it is left out.")
+    if not runs:
+        raise InputError(
+            "None of these runs has finished. `nmtkit plot curves` shows runs that are under way."
+        )
+    return runs
+
+
+def _differences(runs: list[_Run]) -> list[dict[str, Any]]:
+    """For each run, the settings that another has with another value."""
+    tables = [run.settings for run in runs]
+    differences = [
+        {
+            key: value
+            for key, value in table.items()
+            if any(other.get(key, value) != value for other in tables)
+        }
+        for table in tables
+    ]
+    if len(set(map(fingerprint, differences))) < len(runs):  # only the prepared text tells some apart
+        return [row | {"data": run.result.data_hash[:8]} for row, run in zip(differences, runs, strict=True)]
+    return differences
+
+
+def _scores(
+    run: _Run, on: str, device: torch.device, texts: dict[tuple[str, str], list[Pair]]
+) -> tuple[float, float]:
+    if on == "valid":
+        return run.result.perplexity, run.result.bleu
+    bundle = load_bundle(run.folder / "model", device, "fp32")
+    languages = bundle.source, bundle.target
+    if on != "test" and languages not in texts:
+        texts[languages] = read_held_out(find_text(on, languages, None))
+    pairs = _test_set(run) if on == "test" else texts[languages]
+    logger.info(f"Scoring {run.folder}")
+    validator = Validator(pairs, bundle, bundle.search, run.recipe.train.bleu_tokenize)
+    scored = validator(bundle, World(Placement(), device), lambda: False)
+    assert scored is not None
+    return scored.perplexity, scored.bleu
+
+
+def _test_set(run: _Run) -> list[Pair]:
+    folder, remedy = run.result.data, "Name the text with --on PATH."
+    data = PreparedData(folder, run.model["source"]) if formats.DATA.holds(folder) else None
+    if data is None or data.hash != run.result.data_hash:
+        raise InputError(f"The data of {run.folder} is no longer in {folder}. {remedy}")
+    if "test" not in data.manifest["lengths"]:
+        raise InputError(f"{folder}, the data of {run.folder}, has no test set. {remedy}")
+    return data.held_out("test")

@@ -1,0 +1,25 @@
+# The small one of three Transformers that are compared after the same four epochs.
+data:
+  corpus: multi30k-en-fr
+  source: en
+  target: fr
+model:
+  arch: transformer-base
+  encoder_layers: 3
+  decoder_layers: 3
+  heads: 4
+  d_model: 128
+  d_ff: 512
+  dropout: 0.1
+  norm: pre
+train:
+  batch_tokens: 2048
+  epochs: 4
+  optimizer: muon
+  muon_lr: 0.01
+  lr: 8e-3
+  weight_decay: 0.02
+  schedule: hold-decay
+  warmup_steps: 100
+  save_every: 250
+  log_every: 25
