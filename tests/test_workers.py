@@ -149,6 +149,16 @@ def test_r3_a_signal_saves_and_the_same_command_resumes(recipe, undisturbed, dur
         assert metrics("run", key) == metrics(undisturbed, key)
 
 
+def test_r3_a_signal_while_python_exits_leaves_the_status_alone():
+    script = (
+        "import os, signal; from nmtkit.training.signals import StopRequest\n"
+        "class Late:\n"
+        "    def __del__(self, kill=os.kill, pid=os.getpid(), number=signal.SIGUSR1): kill(pid, number)\n"
+        "stop, late = StopRequest(), Late(); raise SystemExit(75)"
+    )
+    assert spawn(script, command=[sys.executable, "-c"]).status == 75
+
+
 def test_r3_all_workers_stop_at_one_step_whoever_is_signalled(recipe):
     command = "train", recipe, "--workers", 3
     faults = [

@@ -1,5 +1,6 @@
 """Signals that ask a run to save and stop."""
 
+import atexit
 import contextlib
 import signal
 from collections.abc import Iterator
@@ -17,6 +18,8 @@ class StopRequest:
         self._urgent = False
         for number in STOP_SIGNALS:
             signal.signal(number, self._note)
+            # Python drops its handlers while it exits, and a signal then would replace the exit status.
+            atexit.register(signal.signal, number, signal.SIG_IGN)
         # Our launcher starts workers with these blocked, so that none is lost while they start up.
         signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
 
