@@ -108,7 +108,7 @@ def test_text_stays_text(trained, drawn, picture):
     written = attention(
         trained, "--target", "$5 and $6", "--out", "a.svg", *picture, sentence="$x_$ \x1b <b>"
     )
-    assert written["queries"] == ["$", "5", "and", "$", "6", "</s>"]
+    assert written["queries"] == ["$5", "and", "$6", "</s>"]
     shown = [
         text for text in drawn[0].findobj(lambda artist: hasattr(artist, "get_parse_math")) if text.get_text()
     ]

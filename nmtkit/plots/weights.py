@@ -20,7 +20,8 @@ from nmtkit.translator import translate_lines
 
 # In scripts that are written without spaces, joining pieces up to a space would give one word a sentence.
 _IN_A_WORD = regex.compile(
-    r"[[\p{L}\p{N}\p{M}]--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]]", regex.V1
+    r"[[\p{L}\p{N}\p{M}\p{Sc}]--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]]",
+    regex.V1,
 )
 
 
