@@ -22,6 +22,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from nmtkit.data.plan import Position
 from nmtkit.data.prepared import PreparedData
+from nmtkit.models.base import Batch
+from nmtkit.models.registry import ModelSpec
 from nmtkit.nn.device import PRECISIONS, choose_device, choose_dtype, tune_process
 from nmtkit.recipe import find_recipe, load_recipe
 from nmtkit.training.batches import TrainingBatches
@@ -35,6 +37,20 @@ CPU = torch.device("cpu")
 DATA = Path("data/demo-de-en")
 TOLERANCE = {"fp32": 1e-3, "bf16": 5e-2, "fp16": 2e-2}
 
+MODELS = {
+    "gru": {"arch": "gru", "d_model": 64, "d_hidden": 96, "dropout": 0},
+    **{
+        f"{positions} positions, window {window}": {
+            "arch": "transformer-tiny",
+            "dropout": 0,
+            "positions": positions,
+            "attention_window": window,
+        }
+        for positions in ("learned", "relative", "rotary", "alibi")
+        for window in (None, 6)
+    },
+}
+
 
 def nmtkit(*arguments: object, stdin: str = "") -> str:
     result = subprocess.run(
@@ -47,11 +63,12 @@ def nmtkit(*arguments: object, stdin: str = "") -> str:
 class Session:
     """The demo's model and its first updates on one device."""
 
-    def __init__(self, device: torch.device, precision: str, *overrides: str) -> None:
+    def __init__(self, device: torch.device, precision: str, *overrides: str, model_name: str = "") -> None:
         self.recipe = load_recipe(find_recipe("demo-de-en"), ["train.optimizer=adam", *overrides])
+        spec = ModelSpec.parse(MODELS[model_name]) if model_name else self.recipe.model
         self.world, data = World(Placement(), device), PreparedData(DATA)
         torch.manual_seed(0)
-        model = self.recipe.model.build(data.vocabulary.sizes(data.source, data.target)).to(device)
+        model = spec.build(data.vocabulary.sizes(data.source, data.target)).to(device)
         schedule = Schedule(self.recipe.train, model.output_weight.shape[1], 400)
         self.learner = Learner(model, schedule, PRECISIONS[precision], self.world)
         self.batches = TrainingBatches(data, self.recipe, self.world)
@@ -62,6 +79,15 @@ class Session:
         self.learner.accumulate(self.shares[0].batches, self.shares[0].tokens)
         flat = torch.cat([weight.grad.flatten() for weight in self.learner.model.parameters()])
         return (flat / self.learner.optimizer.loss_scale).cpu()
+
+    @torch.inference_mode()
+    def long_pass_and_steps(self) -> torch.Tensor:
+        """Log-probabilities over a sentence that a window cuts into blocks, and then through the cache."""
+        model, ids = self.learner.model.eval(), list(range(300, 500))
+        batch = Batch.of([ids, ids[:50]], [ids[:120], ids]).apply(lambda tensor: tensor.to(self.world.device))
+        stepper = model.start(batch.source)
+        steps = [stepper.step(batch.labels[step : step + 2, None])[:, 0] for step in range(20)]
+        return torch.cat([model.log_probs(model(batch.source, batch.target)), *steps]).diff()
 
     def updates(self) -> torch.Tensor:
         steps = enumerate(self.shares, 1)
@@ -81,6 +107,14 @@ def check_gradient(device: torch.device, precision: str, *overrides: str) -> str
     with fused:
         gradient = Session(device, precision, *overrides).gradient()
     return agree(gradient, Session(CPU, "fp32").gradient(), precision)
+
+
+def check_model(device: torch.device, precision: str, name: str) -> str:
+    ours, reference = Session(device, precision, model_name=name), Session(CPU, "fp32", model_name=name)
+    gradient = agree(ours.gradient(), reference.gradient(), precision)
+    return f"gradient's {gradient}, search's " + agree(
+        ours.long_pass_and_steps(), reference.long_pass_and_steps(), "fp32"
+    )
 
 
 def check_updates(device: torch.device, precision: str, optimizer: str) -> str:
@@ -163,6 +197,8 @@ def list_checks(device: torch.device) -> dict[str, Callable[[], str]]:
                 checks[f"{precision} {optimizer}, host"] = functools.partial(
                     check_no_waiting, device, precision, optimizer
                 )
+    for name in MODELS:
+        checks[name] = functools.partial(check_model, device, fastest, name)
     checks["torch.compile"] = functools.partial(check_gradient, device, fastest, "train.compile=true")
     if cuda:
         checks["micro-batch size"] = functools.partial(check_memory, device, fastest)

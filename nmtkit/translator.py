@@ -78,15 +78,17 @@ def translate_lines(
 ) -> list[str]:
     """Translate lines, each given with the number by which a warning should name it."""
     subwords, device = bundle.source_subwords, bundle.device
+    longest = min(bundle.longest_source, bundle.max_length)
     texts = [normalize(line) for _, line in lines]
     sources: list[list[int]] = []
     spans = []  # each line's parts in `sources`: none if it is blank, several if it is overlong
     for (number, _), text, ids in zip(lines, texts, subwords.encode(texts), strict=True):
         parts = [ids] if ids else []
-        if len(ids) > bundle.max_length:
+        if len(ids) > longest:
             parts = split_line(text, subwords, bundle.max_length)
+        if len(parts) > 1:
             logger.warning(
-                f"line {number} has {len(ids):,} tokens, and the model takes {bundle.max_length}. "
+                f"line {number} has {len(ids):,} tokens, and the model was trained on at most {longest}. "
                 f"It is translated in {len(parts):,} parts."
             )
         spans.append(slice(len(sources), len(sources) + len(parts)))

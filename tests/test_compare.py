@@ -4,7 +4,7 @@ import statistics
 from pathlib import Path
 
 import pytest
-from helpers import metrics, nmtkit, weights
+from helpers import metrics, nmtkit, spawn, weights
 
 SHORT = "train.max_steps=10"
 
@@ -54,6 +54,14 @@ def test_on_a_test_set_it_gives_what_translate_and_score_give(trained, texts):
     assert compare(trained, "--on", "test")[0]["bleu"]["mean"] == score["bleu"]["score"] > 0
 
 
+def test_a_model_that_was_replaced_is_scored_anew(recipe, texts):
+    nmtkit("train", recipe, SHORT, "--out", "run").ok()
+    (before,) = compare("run")
+    nmtkit("average-checkpoints", "run", "--out", "run/model").ok()
+    assert before["perplexity"] != compare("run")[0]["perplexity"]
+    assert compare("run") == compare("run", "--on", texts / "valid")
+
+
 def test_the_tables_hold_the_same_cells(runs):
     plain, markdown = (nmtkit("compare", *runs, *flag).ok().out.splitlines() for flag in ([], ["--markdown"]))
     assert len(plain) == 3 and len(set(map(len, plain))) == 1
@@ -62,13 +70,14 @@ def test_the_tables_hold_the_same_cells(runs):
 
 
 def test_runs_on_other_text_are_never_grouped(recipe, texts):
-    for name, train in (("a", "valid"), ("b", "test")):
-        files = "--train", texts / train, "--valid", texts / "valid"
+    for name, train, options in (("a", "valid", []), ("b", "test", ["--lowercase"])):
+        files = "--train", texts / train, "--valid", texts / "valid", *options
         nmtkit("prepare", "--langs", "de-en", *files, "--out", "data").ok()
         nmtkit("train", recipe, "data.path=data", "train.max_steps=1", "--out", name).ok()
     first, second = compare("a", "b")
     assert first["differs"]["data"] != second["differs"]["data"]
-    assert "different vocabularies" in nmtkit("compare", "a", "b").ok().err
+    warnings = nmtkit("compare", "a", "b").ok().err
+    assert all(cause in warnings for cause in ("different vocabularies", "lowercasing", "its own data"))
     nmtkit("compare", "a", "--on", "test").refused("no longer in", "--on PATH")
     nmtkit("compare", "b", "--on", "test").refused("has no test set")
 
@@ -77,7 +86,10 @@ def test_what_is_not_a_finished_run_is_named(runs, recipe):
     shutil.copytree(runs[0], "run")
     nmtkit("train", recipe, "train.seed=9", "--out", "run").refused("train.seed")
     assert len(compare("run")) == 1
-    nmtkit("train", recipe, "train.bleu_tokenize=nonsense", "--out", "run").refused("nonsense")
+    nmtkit("train", recipe, SHORT, "train.lr=0.5", "--out", "run").refused("already finished", "train.lr")
+    assert compare("run", runs[0])[0]["runs"] == ["run", str(runs[0])]
+    stop = {"during": "step", "call": 1, "action": "SIGTERM"}
+    spawn("train", recipe, "--out", "run", fault=stop).refused(status=75)
     assert "run has not finished" in nmtkit("compare", "run", runs[1]).ok().err
     nmtkit("compare", "run").refused("None of these runs has finished")
     nmtkit("compare", Path("run/model")).refused("run/model is not a run")

@@ -135,6 +135,7 @@ def test_saving_and_loading_changes_nothing(spec, data):
         "de",
         "en",
         99,
+        30,
         SearchSettings(beam=7),
     )
     bundle.save(Path("model"))

@@ -61,6 +61,11 @@ def test_the_tokens_surfaces_spell_the_line(model, text):
     assert surfaces[-1]
 
 
+def test_a_spelling_in_bytes_belongs_to_its_own_word(model):
+    surfaces = model.surfaces("the € dog")
+    assert surfaces.index(" €") + 1 == len(model.encode(["the €"])[0])
+
+
 def test_common_words_take_few_pieces(model):
     assert len(model.encode(["the dog has seen the cat."])[0]) <= 12
 

@@ -187,3 +187,10 @@ def test_bad_options_are_named(translate):
     translate("", "--beam", 0).refused("--beam")
     translate("", "--device", "gpu").refused("--device")
     translate("", "--precision", "fp8").refused("fp8")
+
+
+def test_a_line_longer_than_any_in_training_is_translated_sentence_by_sentence(trained, pairs):
+    sentences = [source for source, _ in pairs[2][:8]]
+    apart = nmtkit("translate", "--model", trained, stdin="\n".join(sentences)).ok().out
+    together = nmtkit("translate", "--model", trained, stdin=" ".join(sentences)).ok()
+    assert together.out.split() == apart.split() and "line 1" in together.err and "8 parts" in together.err

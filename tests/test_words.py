@@ -44,6 +44,11 @@ def test_each_language_can_have_a_lowercased_vocabulary_of_its_own(texts, pairs,
     assert any("ü" in piece for piece in data.vocabulary["de"].pieces)
 
 
+def test_words_that_the_size_cuts_off_are_reported(texts):
+    assert "leaves out" in prepare(texts, "--subwords", "word", "--vocab-size", 100).ok().err
+    assert "leaves out" not in prepare(texts, "--subwords", "word").ok().err
+
+
 def test_options_that_could_not_take_effect_are_refused(texts, pairs):
     prepare(texts, "--min-count", 2).refused("minimum count", "word")
     prepare(texts, "--subwords", "word", "--min-count", 10**6).refused("--min-count")

@@ -35,6 +35,10 @@ def save_tensors(tensors: Mapping[str, Tensor], path: Path) -> None:
     path.chmod(path.parent.stat().st_mode & 0o666)  # the library would let only its owner read it
 
 
+def weights_checksum(folder: Path) -> str:
+    return str(formats.MODEL.read(folder)["checksums"][WEIGHTS_FILE])
+
+
 def first_non_finite(tensors: Mapping[str, Tensor]) -> str | None:
     return next((name for name, tensor in tensors.items() if not tensor.sum().isfinite()), None)
 
@@ -47,7 +51,9 @@ class Bundle:
     source: str
     target: str
     max_length: int
-    """The most subwords that a training sentence could have. A longer input is translated in parts."""
+    """The most subwords that a training sentence could have. A longer sentence is translated in parts."""
+    longest_source: int
+    """The most that one did have. A longer line is translated sentence by sentence."""
     search: SearchSettings
 
     @property
@@ -74,6 +80,7 @@ class Bundle:
             "source": self.source,
             "target": self.target,
             "max_length": self.max_length,
+            "longest_source": self.longest_source,
             "search": self.search.model_dump(),
             "subwords": self.vocabulary.describe(),
             "checksums": checksums(folder),
@@ -93,7 +100,7 @@ class Bundle:
             spec = ModelSpec.parse(config["model"], lambda key: f"{document}: model.{key}")
             search = SearchSettings.parse(config["search"], lambda key: f"{document}: search.{key}")
             source, target, max_length = config["source"], config["target"], max(1, config["max_length"])
-            sizes = vocabulary.sizes(source, target)
+            longest_source, sizes = int(config["longest_source"]), vocabulary.sizes(source, target)
             weights = load_file(member(folder, WEIGHTS_FILE))
             if name := first_non_finite(weights):
                 raise DamagedError(f"{folder / WEIGHTS_FILE}: the weights of {name} hold NaN or infinity.")
@@ -110,4 +117,6 @@ class Bundle:
             raise DamagedError(
                 f"{folder / WEIGHTS_FILE} does not fit the architecture in {document}."
             ) from None
-        return cls(model.eval(), spec, vocabulary, source, target, model.limit(max_length), search)
+        return cls(
+            model.eval(), spec, vocabulary, source, target, model.limit(max_length), longest_source, search
+        )

@@ -36,7 +36,9 @@ def _pad(x: Tensor, layout: Grid) -> Tensor:
 
 def _run(gru: nn.GRU, x: Tensor, layout: Layout, state: Tensor | None = None) -> Tensor:
     """The state after each token. Padding comes last, so it reaches no real token's state."""
-    states, _ = gru(_pad(x, layout)[0], state)
+    # Under any autocast cuDNN would work in fp16, even in a bf16 run, which has no loss scaling.
+    with torch.autocast("cuda", enabled=False):
+        states, _ = gru(_pad(x, layout)[0], None if state is None else state.to(x.dtype))
     return layout.unpad(states[None])
 
 

@@ -32,7 +32,9 @@ class Ancestry:
         own = torch.full((beams, beams), -torch.inf, device=tokens.device).fill_diagonal_(0)
         own = own.expand(1, sentences, -1, -1)
         self._beams.append(beams)
-        self.mask = torch.cat([self.mask, own], dim=3)[..., -sum(self._beams) :] if self.steps else own
+        # The cut comes before the copy, because fused kernels need a mask that starts at an aligned address.
+        earlier = [self.mask[..., beams - sum(self._beams) :]] if self.steps else []
+        self.mask = torch.cat([*earlier, own], dim=3)
         self.grid = Grid(sentences, beams)
         self.steps += 1
 

@@ -2,7 +2,7 @@
 
 import statistics
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import torch
 
 from nmtkit import formats
+from nmtkit.checkpoint.folder import weights_checksum
 from nmtkit.data.pairs import Pair, find_text, read_held_out
 from nmtkit.data.prepared import PreparedData
 from nmtkit.errors import InputError
@@ -73,8 +74,7 @@ def compare(folders: Sequence[Path], on: str, device: torch.device) -> list[Grou
     for run in _finished(folders):
         grouped[run.identity].append(run)
     firsts = [runs[0] for runs in grouped.values()]
-    if len({fingerprint(run.model["subwords"]) for run in firsts}) > 1:
-        logger.warning("These runs have different vocabularies, so their perplexities cannot be compared.")
+    _warn_of_unlike_scores(firsts, on)
 
     texts: dict[tuple[str, str], list[Pair]] = {}  # a PATH may be a pipe, which can be read only once
     groups = []
@@ -102,6 +102,27 @@ def _finished(folders: Sequence[Path]) -> list[_Run]:
     return runs
 
 
+def _warn_of_unlike_scores(runs: list[_Run], on: str) -> None:
+    def differ(quality: Callable[[_Run], object]) -> bool:
+        return len({fingerprint(quality(run)) for run in runs}) > 1
+
+    def scoring(run: _Run) -> object:
+        subwords, target = run.model["subwords"], run.model["target"]
+        lowercase = subwords.get("languages", {target: subwords})[target]["lowercase"]
+        return run.model["source"], target, lowercase, run.recipe.train.bleu_tokenize
+
+    if differ(lambda run: run.model["subwords"]):
+        logger.warning("These runs have different vocabularies, so their perplexities cannot be compared.")
+    if differ(scoring):
+        logger.warning(
+            "These runs differ in language, lowercasing or tokenizer, so their BLEU cannot be compared."
+        )
+    if on in ("valid", "test") and differ(lambda run: run.result.data_hash):
+        logger.warning(
+            f"Each run is scored on the {on} set of its own data. --on PATH gives all the same text."
+        )
+
+
 def _differences(runs: list[_Run]) -> list[dict[str, Any]]:
     """For each run, the settings that another has with another value."""
     tables = [run.settings for run in runs]
@@ -113,21 +134,26 @@ def _differences(runs: list[_Run]) -> list[dict[str, Any]]:
         }
         for table in tables
     ]
-    if len(set(map(fingerprint, differences))) < len(runs):  # only the prepared text tells some apart
-        return [row | {"data": run.result.data_hash[:8]} for row, run in zip(differences, runs, strict=True)]
+    if len({run.result.data_hash for run in runs}) > 1:
+        return [
+            row | {"data": f"{run.result.data.name}#{run.result.data_hash[:6]}"}
+            for row, run in zip(differences, runs, strict=True)
+        ]
     return differences
 
 
 def _scores(
     run: _Run, on: str, device: torch.device, texts: dict[tuple[str, str], list[Pair]]
 ) -> tuple[float, float]:
-    if on == "valid":
+    # A model that was replaced by hand, such as with an average, is scored anew.
+    if on == "valid" and weights_checksum(run.folder / "model") == run.result.weights_checksum:
         return run.result.perplexity, run.result.bleu
     bundle = load_bundle(run.folder / "model", device, "fp32")
     languages = bundle.source, bundle.target
-    if on != "test" and languages not in texts:
+    prepared = on in ("valid", "test")
+    if not prepared and languages not in texts:
         texts[languages] = read_held_out(find_text(on, languages, None))
-    pairs = _test_set(run) if on == "test" else texts[languages]
+    pairs = _prepared_set(run, on) if prepared else texts[languages]
     logger.info(f"Scoring {run.folder}")
     validator = Validator(pairs, bundle, bundle.search, run.recipe.train.bleu_tokenize)
     scored = validator(bundle, World(Placement(), device), lambda: False)
@@ -135,11 +161,11 @@ def _scores(
     return scored.perplexity, scored.bleu
 
 
-def _test_set(run: _Run) -> list[Pair]:
+def _prepared_set(run: _Run, split: str) -> list[Pair]:
     folder, remedy = run.result.data, "Name the text with --on PATH."
     data = PreparedData(folder, run.model["source"]) if formats.DATA.holds(folder) else None
     if data is None or data.hash != run.result.data_hash:
         raise InputError(f"The data of {run.folder} is no longer in {folder}. {remedy}")
-    if "test" not in data.manifest["lengths"]:
-        raise InputError(f"{folder}, the data of {run.folder}, has no test set. {remedy}")
-    return data.held_out("test")
+    if split not in data.manifest["lengths"]:
+        raise InputError(f"{folder}, the data of {run.folder}, has no {split} set. {remedy}")
+    return data.held_out(split)

@@ -19,9 +19,10 @@ _CUDA_SPARE_SHARE = 0.1  # of the card, for fragmentation and NCCL
 _PADDING_ALLOWANCE = 1.5
 
 
-def _worst_batch(tokens: int, longest: tuple[int, int]) -> Batch:
-    count = max(1, tokens // (max(longest) + 1))
-    return Batch.of([[UNK] * longest[0]] * count, [[UNK] * longest[1]] * count)
+def _worst_batch(tokens: int, width: int) -> Batch:
+    """Full on both sides, as ordinary batches are, and as wide as the longest sentence of either."""
+    sentences = [[UNK] * (width - 1)] * max(1, tokens // width)
+    return Batch.of(sentences, sentences)
 
 
 def _saved_bytes(learner: Learner, batch: Batch) -> int:
@@ -66,10 +67,10 @@ def find_micro_tokens(
     if settings.micro_batch_tokens:
         tokens = min(tokens, settings.micro_batch_tokens)
     elif world.device.type == "cpu":
-        one, two = (_saved_bytes(learner, _worst_batch(count * width, longest)) for count in (1, 2))
+        one, two = (_saved_bytes(learner, _worst_batch(count * width, width)) for count in (1, 2))
         tokens = min(tokens, max(width, CPU_ACTIVATION_BYTES * width // max(1, two - one)))
 
-    while world.any(not _fits(learner, _worst_batch(tokens, longest), world.device)):
+    while world.any(not _fits(learner, _worst_batch(tokens, width), world.device)):
         if tokens <= width:
             cause = (
                 f"one pair of {width} tokens. Choose a smaller model, or prepare with a lower --max-length"

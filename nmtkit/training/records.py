@@ -47,6 +47,7 @@ class Result:
     bleu: float
     data: Path
     data_hash: str
+    weights_checksum: str
 
     def write(self, run: Path) -> None:
         # A relative path still holds when the runs and the data move together.

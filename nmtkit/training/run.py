@@ -17,13 +17,16 @@ from nmtkit.files import locked, write_atomically
 from nmtkit.log import logger
 from nmtkit.recipe import DataSettings, Recipe, load_recipe
 from nmtkit.training.checkpoints import checkpoint_folder, newest_state
+from nmtkit.training.records import Result
 from nmtkit.training.state import State
 
 RECIPE_FILE = "recipe.yaml"
 
 _FIXED = ("data.", "model.", "train.seed", "train.batch_tokens", "train.optimizer")
 # The data may move, and its direction may be spelt out, as long as the data itself proves to be the same.
-_FREE = ("model.dropout", "data.path", "data.source", "data.target")
+_SAME_DATA = ("data.path", "data.source", "data.target")
+_FREE = (*_SAME_DATA, "model.dropout")
+_ENDING = ("train.max_steps", "train.epochs", "train.patience")
 
 
 def open_run(run: Path, recipe: Recipe, cleanup: contextlib.ExitStack) -> tuple[Path, State]:
@@ -37,7 +40,7 @@ def open_run(run: Path, recipe: Recipe, cleanup: contextlib.ExitStack) -> tuple[
         formats.RUN.write(run, {})
 
     state = newest_state(run)
-    changes = _changes(load_recipe(run / RECIPE_FILE), recipe) if state else {}
+    changes = _changes(run, recipe) if state else {}
     if refused := [text for key, text in changes.items() if key.startswith(_FIXED) and key not in _FREE]:
         raise InputError(
             f"{run} cannot resume with {'; '.join(refused)}. For a new run, choose another --out."
@@ -49,15 +52,26 @@ def open_run(run: Path, recipe: Recipe, cleanup: contextlib.ExitStack) -> tuple[
     _check_weights(recipe.data, data)
     if state:
         _check_same_data(run, state, data)
-        for text in changes.values():
-            logger.info(f"Applying {text}")
-    formats.RUN.write(run, {})  # any result is out of date until the run finishes again
-    write_atomically(run / RECIPE_FILE, yaml.safe_dump(recipe.dump(), sort_keys=False, allow_unicode=True))
     return data.folder, state or State(data.hash)
 
 
-def _changes(old: Recipe, new: Recipe) -> dict[str, str]:
-    before, after = old.flat(), new.flat()
+def adopt_recipe(run: Path, recipe: Recipe, state: State, *, finished: bool) -> None:
+    """Record the recipe as the run's. With no step left to take, one that would misdescribe it is refused."""
+    changes = _changes(run, recipe) if state.step else {}
+    harmless = (*_SAME_DATA, "train.average_last", *(() if Result.read(run) else _ENDING))
+    if finished and (idle := [text for key, text in changes.items() if key not in harmless]):
+        raise InputError(
+            f"{run} has already finished, at step {state.step:,}, so this would have no effect: "
+            f"{'; '.join(idle)}. To go on, raise train.max_steps. For a new run, choose another --out."
+        )
+    for text in changes.values():
+        logger.info(f"Applying {text}")
+    formats.RUN.write(run, {})  # any result is out of date until the run finishes again
+    write_atomically(run / RECIPE_FILE, yaml.safe_dump(recipe.dump(), sort_keys=False, allow_unicode=True))
+
+
+def _changes(run: Path, recipe: Recipe) -> dict[str, str]:
+    before, after = load_recipe(run / RECIPE_FILE).flat(), recipe.flat()
     return {
         key: f"{key} changed from {before.get(key)} to {after.get(key)}"
         for key in before | after

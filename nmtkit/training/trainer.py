@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from nmtkit.checkpoint.average import average
-from nmtkit.checkpoint.folder import Bundle
+from nmtkit.checkpoint.folder import Bundle, weights_checksum
 from nmtkit.data.plan import Position
 from nmtkit.data.prepared import PreparedData
 from nmtkit.errors import InputError, NmtkitError, Stopped
@@ -25,7 +25,7 @@ from nmtkit.training.learner import Learner
 from nmtkit.training.memory import find_micro_tokens
 from nmtkit.training.records import Result
 from nmtkit.training.report import LeaderReport, Report
-from nmtkit.training.run import open_run
+from nmtkit.training.run import adopt_recipe, open_run
 from nmtkit.training.schedule import Schedule
 from nmtkit.training.signals import StopRequest
 from nmtkit.training.state import State
@@ -45,7 +45,9 @@ def train(recipe: Recipe, run: Path, world: World, stop: StopRequest) -> None:
 
         folder, state = world.on_leader(begin)
         data = PreparedData(folder, recipe.data.source, recipe.data.target)
-        Trainer(recipe, data, run, state, world, stop).train(cleanup)
+        trainer = Trainer(recipe, data, run, state, world, stop)
+        world.on_leader(lambda: adopt_recipe(run, recipe, state, finished=trainer.finished))
+        trainer.train(cleanup)
 
 
 class Trainer:
@@ -65,7 +67,14 @@ class Trainer:
         model = recipe.model.build(data.vocabulary.sizes(data.source, data.target)).to(world.device)
         limit = model.limit(data.max_length)
         self.bundle = Bundle(
-            model, recipe.model, data.vocabulary, data.source, data.target, limit, recipe.search
+            model,
+            recipe.model,
+            data.vocabulary,
+            data.source,
+            data.target,
+            limit,
+            self.batches.longest[0],
+            recipe.search,
         )
         try:
             if (longest := max(self.batches.longest)) > limit:
@@ -236,10 +245,12 @@ class Trainer:
         steps = self.world.on_leader(self._write_final_model)
         known = [(row["perplexity"], row["bleu"]) for row in state.validations if [row["step"]] == steps]
         perplexity, bleu = known[0] if known else self._validate_final_model(len(steps))
-        result = Result(
-            self.bundle.model.size, state.seconds, perplexity, bleu, self.data.folder, self.data.hash
+        figures = self.bundle.model.size, state.seconds, perplexity, bleu
+        self.world.on_leader(
+            lambda: Result(*figures, self.data.folder, self.data.hash, weights_checksum(folder)).write(
+                self.run
+            )
         )
-        self.world.on_leader(lambda: result.write(self.run))
         origin = (
             f"the average of steps {', '.join(map(str, steps))}" if len(steps) > 1 else f"step {steps[0]}"
         )

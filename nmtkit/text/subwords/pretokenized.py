@@ -102,5 +102,12 @@ class Pretokenized(Subwords):
         spelling = [_FIRST_BYTE + byte for byte in text]
         return [self._ids[JOINER]] * joins_left + spelling + [self._ids[_END]] * (not joins_right)
 
+    def surfaces(self, line: str) -> list[str]:
+        surfaces = super().surfaces(line)
+        for place, index in enumerate(self.encode([line])[0]):
+            if self.pieces[index] == _END:  # it is the last token of the character before it
+                surfaces[place - 1 : place + 1] = "", surfaces[place - 1]
+        return surfaces
+
     def decode(self, ids: Sequence[int]) -> str:
         return join(self._meanings[index] for index in ids)

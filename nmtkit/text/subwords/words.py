@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Self
 
 from nmtkit.errors import InputError
+from nmtkit.log import logger
 from nmtkit.text.subwords import punctuation
 from nmtkit.text.subwords.base import SPECIAL_PIECES, UNK, Subwords
 from nmtkit.text.subwords.pretokenized import VOCABULARY_FILE, commonest, vocabulary_file
@@ -38,7 +39,14 @@ class Words(Subwords):
                 f"No word of the training text occurs {min_count:,} times. "
                 "Lower --min-count (data.min_count in a recipe)."
             )
-        return cls(vocabulary_file([*SPECIAL_PIECES, *words][:size]))
+        pieces = [*SPECIAL_PIECES, *words]
+        if cut := pieces[size:]:
+            logger.warning(
+                f"A vocabulary of {size:,} leaves out {len(cut):,} words, which make up "
+                f"{sum(counts[word] for word in cut) / counts.total():.1%} of the text and become unknown. "
+                f"--vocab-size {len(pieces)} (data.vocab_size in a recipe) would keep them."
+            )
+        return cls(vocabulary_file(pieces[:size]))
 
     def _encode(self, lines: Sequence[str]) -> list[list[int]]:
         return [[self._ids.get(token, UNK) for token in _tokens(line)] for line in lines]
