@@ -13,7 +13,7 @@ model:
   dropout: 0.05
 train:
   batch_tokens: 3072
-  max_steps: 4800
+  max_steps: 3800
   optimizer: muon
   muon_lr: 0.008
   lr: 6e-3

@@ -12,8 +12,8 @@ model:
   heads: 4
 train:
   batch_tokens: 2048
-  max_steps: 4000
+  max_steps: 3400
   warmup_steps: 1000
   save_every: 200
-  valid_every: 1000
+  valid_every: 600
   average_last: 5
