@@ -1,6 +1,7 @@
 """Time and memory of the encoder over one long sentence, with an attention window and without.
 
-Each figure is of a forward and a backward pass through `transformer-small`, in a process of its own.
+Each figure is of a forward and a backward pass through `transformer-small`. The lengths take turns, so that a
+machine's drift touches all alike. Memory is measured in a fresh process for each.
 """
 
 import argparse
@@ -8,6 +9,8 @@ import resource
 import statistics
 import sys
 import time
+from collections.abc import Callable
+from typing import Any
 
 import torch
 from common import machine
@@ -25,34 +28,47 @@ def peak_mib() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 
-def measure_pass(length: int, window: int | None, repeats: int) -> tuple[float, float]:
-    """The median seconds, and the memory beyond what a short sentence takes."""
+def timer(window: int | None) -> Callable[[int], float]:
     model = ModelSpec.parse({"arch": "transformer-small", "attention_window": window}).build(Sizes(1000))
 
-    def timed(tokens: int) -> float:
-        source = pack_sources([torch.randint(3, 1000, (tokens - 1,)).tolist()])
+    def seconds(length: int) -> float:
+        source = pack_sources([torch.randint(3, 1000, (length - 1,)).tolist()])
         start = time.perf_counter()
         sum(memory.values.square().mean() for memory in model.encode(source)).backward()
         return time.perf_counter() - start
 
-    timed(8)
+    return seconds
+
+
+def median_seconds(window: int | None, rounds: int) -> list[float]:
+    seconds = timer(window)
+    _, *timings = ([seconds(length) for length in LENGTHS] for _ in range(1 + rounds))
+    return list(map(statistics.median, zip(*timings, strict=True)))
+
+
+def extra_mib(window: int | None, length: int) -> float:
+    """Beyond what a short sentence takes."""
+    seconds = timer(window)
+    seconds(8)
     before = peak_mib()
-    timed(length)
-    memory = peak_mib() - before
-    return statistics.median(timed(length) for _ in range(repeats)), memory
+    seconds(length)
+    return peak_mib() - before
+
+
+def apart(function: Callable[..., Any], *arguments: object) -> Any:
+    with process_pool(1, tune_process, None) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--window", type=int, default=64)
-    parser.add_argument("--repeats", type=int, default=5)
     arguments = parser.parse_args()
     print(machine())
-    for window in (arguments.window, None):
+    for window, rounds in ((arguments.window, 11), (None, 3)):
         previous = None
-        for length in LENGTHS:
-            with process_pool(1, tune_process, None) as pool:
-                seconds, memory = pool.submit(measure_pass, length, window, arguments.repeats).result()
+        for length, seconds in zip(LENGTHS, apart(median_seconds, window, rounds), strict=True):
+            memory = apart(extra_mib, window, length)
             growth = f" (x{seconds / previous[0]:.2f}, x{memory / previous[1]:.2f})" if previous else ""
             name = f"window {window}" if window else "full"
             print(f"{name}, {length:,} tokens: {seconds:.2f} s, {memory:,.0f} MiB{growth}", flush=True)
