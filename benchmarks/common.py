@@ -11,7 +11,7 @@ from pathlib import Path
 
 from nmtkit.processes import core_count
 
-WORK = Path(os.environ.get("NMTKIT_BENCH_DIR") or Path(__file__).parent / "work").resolve()
+WORK = Path(os.environ.get("NMTKIT_BENCH_DIR") or Path(__file__).parent / "scratch").resolve()
 NMTKIT = [sys.executable, "-m", "nmtkit"]
 
 
