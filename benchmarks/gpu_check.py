@@ -39,6 +39,7 @@ TOLERANCE = {"fp32": 1e-3, "bf16": 5e-2, "fp16": 2e-2}
 
 MODELS = {
     "gru": {"arch": "gru", "d_model": 64, "d_hidden": 96, "dropout": 0},
+    "language model": {"arch": "transformer-lm", "decoder_layers": 2, "d_model": 50, "d_ff": 0, "dropout": 0},
     **{
         f"{positions} positions, window {window}": {
             "arch": "transformer-tiny",

@@ -7,12 +7,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from nmtkit import formats
 from nmtkit.data.corpora import CORPORA
 from nmtkit.data.options import Language, PrepareOptions
 from nmtkit.errors import InputError, suggest
 from nmtkit.models.registry import ModelSpec
 from nmtkit.search.settings import SearchSettings
 from nmtkit.settings import Settings
+from nmtkit.tasks import TASKS, Task, find_task
 from nmtkit.text.yaml_file import parse_yaml, read_yaml
 
 _ONE_OR_MORE = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
@@ -45,7 +47,12 @@ class DataSettings(PrepareOptions):
             raise ValueError(f"give exactly one of corpus, path and train.{extra}")
         if self.corpus and self.corpus not in CORPORA:
             raise ValueError(f"there is no corpus named {self.corpus!r}. {suggest(self.corpus, CORPORA)}")
-        if self.train and not (self.valid and self.source and self.target):
+        if TASKS[self.task].sides:
+            if self.corpus or self.source or self.target:
+                raise ValueError(f"the task {self.task} takes no corpus, source or target. Unset them.")
+            if self.train and not (self.valid or self.hold_out):
+                raise ValueError("your own files need valid or hold_out as well as train.")
+        elif self.train and not ((self.valid or self.hold_out) and self.source and self.target):
             raise ValueError("your own files need valid, source and target as well as train.")
         if not self.train and (self.valid or self.test):
             raise ValueError(f"valid and test go with train, not with {given[0]}.")
@@ -74,6 +81,17 @@ class TrainSettings(Settings):
     label_smoothing: float = Field(
         0.1, ge=0, lt=1, description="The share of each label spread over the vocabulary."
     )
+
+    embeddings: str | None = Field(
+        None, description="A GloVe or word2vec text file that embeddings start from."
+    )
+    source_embeddings: str | None = Field(
+        None, description="Such a file for the source, if that has a vocabulary of its own."
+    )
+    rescale_embeddings: bool = Field(
+        False, description="Scale those vectors, all by one factor, to the size of the model's random start."
+    )
+    freeze_embeddings: bool = Field(False, description="Keep the embeddings that start from a file fixed.")
 
     optimizer: Literal["adam", "muon"] = Field(
         "adam",
@@ -112,7 +130,9 @@ class TrainSettings(Settings):
     bleu_tokenize: str | None = Field(
         None, description="sacreBLEU's tokenizer for validation. By default it follows the target language."
     )
-    select_by: Literal["bleu", "perplexity"] = Field("bleu", description="What makes a validation the best.")
+    select_by: Literal["bleu", "f1", "perplexity"] | None = Field(
+        None, description="What makes a validation the best. By default BLEU or F1, where the task has one."
+    )
     patience: int | None = Field(None, gt=0, description="Stop after this many validations with no new best.")
     keep_checkpoints: int = Field(
         5, gt=0, description="How many of the newest checkpoints stay, beside the best."
@@ -133,6 +153,16 @@ class TrainSettings(Settings):
         description="The most tokens that a worker takes at once. By default it is found before step 1.",
     )
     compile: bool = Field(False, description="Fuse the position-wise blocks with torch.compile.")
+
+    @model_validator(mode="after")
+    def _options_take_effect(self) -> Self:
+        if (self.freeze_embeddings or self.rescale_embeddings) and not (
+            self.embeddings or self.source_embeddings
+        ):
+            raise ValueError(
+                "only embeddings that start from a file can be frozen or rescaled. Set embeddings."
+            )
+        return self
 
 
 @dataclass(frozen=True)
@@ -208,10 +238,25 @@ def load_recipe(path: Path, overrides: Sequence[str] = ()) -> Recipe:
     data, model, train, search = (
         {key: value for key, value in values.items() if value is not None} for values in sections.values()
     )
+    task = _task_of(data, place_in("data")("task"))
+    if "path" in data:
+        data.pop("task", None)
     corpus = CORPORA.get(str(data.get("corpus")))
+    usual = corpus.options if corpus else {} if "path" in data else task.defaults.get("data", {})
     return Recipe(
-        DataSettings.parse({**corpus.options, **data} if corpus else data, place_in("data")),
-        ModelSpec.parse(model, place_in("model")),
-        TrainSettings.parse(train, place_in("train")),
-        SearchSettings.parse(search, place_in("search")),
+        DataSettings.parse({**usual, **data}, place_in("data")),
+        ModelSpec.parse({**task.defaults.get("model", {}), **model}, place_in("model")),
+        TrainSettings.parse({**task.defaults.get("train", {}), **train}, place_in("train")),
+        SearchSettings.parse({**task.defaults.get("search", {}), **search}, place_in("search")),
     )
+
+
+def _task_of(data: dict[str, Any], place: str) -> Task:
+    """A prepared folder knows its own."""
+    named, path = data.get("task"), Path(str(data.get("path")))
+    if "path" in data and formats.DATA.holds(path):
+        prepared = formats.DATA.read(path).get("options", {}).get("task", "translate")
+        if named not in (None, prepared):
+            raise InputError(f"{place}: {path} was prepared for the task {prepared}, not {named}.")
+        named = prepared
+    return find_task(str(named or "translate"), place)

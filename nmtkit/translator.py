@@ -15,8 +15,8 @@ from nmtkit.models.base import pack_sources
 from nmtkit.nn.device import choose_device, choose_dtype
 from nmtkit.search.beam import beam_search
 from nmtkit.search.settings import SearchSettings
+from nmtkit.tasks import Part
 from nmtkit.text.lines import normalize
-from nmtkit.text.splitting import split_line
 
 _BATCH_TOKENS = {"cpu": 2048, "cuda": 8192}
 
@@ -36,7 +36,7 @@ class Translator:
         `device` is `cpu`, `cuda` or `cuda:N`; by default CUDA, where there is one. `precision` is `fp32`,
         `bf16`, `fp16` or `auto`.
         """
-        return cls(load_bundle(find_model(Path(path)), choose_device(device), precision))
+        return cls(load_bundle(find_model(Path(path)), choose_device(device), precision, with_source=True))
 
     def translate(
         self,
@@ -55,9 +55,19 @@ class Translator:
         return translate_lines(self._bundle, list(enumerate(lines, 1)), search, batch_tokens)
 
 
-def load_bundle(folder: Path, device: torch.device, precision: str) -> Bundle:
+def load_bundle(
+    folder: Path, device: torch.device, precision: str, *, with_source: bool | None = None
+) -> Bundle:
+    """`with_source` refuses a language model if true, and any other if false."""
     dtype = choose_dtype(precision, device)
     bundle = Bundle.load(folder)
+    if with_source and not bundle.task.has_source:
+        raise InputError(f"{folder} is a language model, so it cannot translate. Use `nmtkit generate`.")
+    if with_source is False and bundle.task.has_source:
+        raise InputError(
+            f"{folder} is not a language model: it reads {bundle.source} and writes {bundle.target}. "
+            "Use `nmtkit translate`."
+        )
     bundle.model.to(device, dtype)
     return bundle
 
@@ -77,31 +87,39 @@ def translate_lines(
     bundle: Bundle, lines: Sequence[tuple[int, str]], search: SearchSettings, batch_tokens: int | None = None
 ) -> list[str]:
     """Translate lines, each given with the number by which a warning should name it."""
-    subwords, device = bundle.source_subwords, bundle.device
+    task, subwords, target, device = (
+        bundle.task,
+        bundle.source_subwords,
+        bundle.target_subwords,
+        bundle.device,
+    )
     longest = min(bundle.longest_source, bundle.max_length)
-    texts = [normalize(line) for _, line in lines]
-    sources: list[list[int]] = []
-    spans = []  # each line's parts in `sources`: none if it is blank, several if it is overlong
+    texts = [task.read_input(normalize(line)) for _, line in lines]
+    parts: list[Part] = []
+    spans = []  # each line's place in `parts`: none if it is blank, several if it is overlong
     for (number, _), text, ids in zip(lines, texts, subwords.encode(texts), strict=True):
-        parts = [ids] if ids else []
-        if len(ids) > longest:
-            parts = split_line(text, subwords, bundle.max_length)
-        if len(parts) > 1:
+        own = task.parts(text, ids, subwords, longest, bundle.max_length) if ids else []
+        if len(own) > 1:
             logger.warning(
                 f"line {number} has {len(ids):,} tokens, and the model was trained on at most {longest}. "
-                f"It is translated in {len(parts):,} parts."
+                f"It is translated in {len(own):,} parts."
             )
-        spans.append(slice(len(sources), len(sources) + len(parts)))
-        sources += parts
+        spans.append(slice(len(parts), len(parts) + len(own)))
+        parts += own
 
-    outputs = [""] * len(sources)
+    outputs: list[list[int]] = [[] for _ in parts]
     # By default a wider beam gets fewer sentences, so that it takes about the same memory.
     budget = batch_tokens or _BATCH_TOKENS[device.type] * 4 // max(4, search.beam)
-    for batch in batches_by_length([len(ids) for ids in sources], budget):
-        chosen = [sources[index] for index in batch]
-        stepper = bundle.model.start(pack_sources(chosen).apply(lambda tensor: tensor.to(device)))
-        caps = [bundle.model.limit(len(ids) + search.max_extra_tokens) for ids in chosen]
-        found = beam_search(stepper, caps, search, device, bundle.target_subwords.blank_ids)
-        for index, hypothesis in zip(batch, found, strict=True):
-            outputs[index] = bundle.target_subwords.decode(hypothesis.tokens)
-    return [" ".join(outputs[span]) for span in spans]
+    for batch in batches_by_length([len(part.ids) for part in parts], budget):
+        chosen = [parts[index] for index in batch]
+        source = pack_sources([part.ids for part in chosen]).apply(lambda tensor: tensor.to(device))
+        caps = [
+            bundle.model.limit(max(len(part.ids) + search.max_extra_tokens, part.shortest_output))
+            for part in chosen
+        ]
+        stepper = task.constrain(bundle.model.start(source), chosen, caps, target, device)
+        for index, found in zip(
+            batch, beam_search(stepper, caps, search, device, target.blank_ids), strict=True
+        ):
+            outputs[index] = found.tokens
+    return [task.finish(parts[span], outputs[span], target) if parts[span] else "" for span in spans]

@@ -27,12 +27,15 @@ VARIANTS = {
     "pre-norm": {"norm": "pre"},
     "free-heads": {"heads": 3, "d_k": 4, "d_v": 6},
     **{f"gru-{attention}": {"arch": "gru", "attention": attention} for attention in ("none", "mean")},
+    "lm-bare": {"arch": "transformer-lm", "d_ff": 0, "heads": 3, "norm": "pre", "tie_embeddings": False},
     **{
-        f"{positions}-window-{window}": {
+        f"{arch}-{positions}-window-{window}": {
+            "arch": arch,
             "positions": positions,
             "attention_window": window,
             "max_distance": 2,
         }
+        for arch in ("transformer-base", "transformer-lm")
         for positions in POSITIONS
         for window in (None, 3)
     },
@@ -122,8 +125,21 @@ def test_it_searches_in_half_precision(model):
     assert_close(first_step(), exact, atol=0.2, rtol=0)
 
 
-def test_the_order_of_the_source_matters(model):
-    assert not torch.allclose(forced(model, [[5, 6, 7]], [[8]]), forced(model, [[6, 5, 7]], [[8]]), atol=1e-4)
+def test_the_order_of_what_it_reads_matters(model):
+    def last(ids):
+        return (forced(model, [ids], [[8]]) if model.reads_source else forced(model, [[]], [ids]))[-1]
+
+    assert not torch.allclose(last([5, 6, 7]), last([6, 5, 7]), atol=1e-4)
+
+
+def test_no_prediction_depends_on_a_later_token(model):
+    target = list(range(10, 22))
+    before = forced(model, SOURCES[:1], [target])
+    for place in range(len(target)):
+        after = forced(model, SOURCES[:1], [target[:place] + [39] * (len(target) - place)])
+        # Row `place` predicts the first token that changed.
+        assert torch.equal(after[: place + 1], before[: place + 1])
+        assert not torch.allclose(after[place + 1], before[place + 1])
 
 
 def test_saving_and_loading_changes_nothing(spec, data):
@@ -144,10 +160,16 @@ def test_saving_and_loading_changes_nothing(spec, data):
     assert (loaded.spec, loaded.search, loaded.max_length) == (spec, bundle.search, 99)
 
 
-def test_resumed_equals_uninterrupted(spec, recipe):
-    Path("recipe.yaml").write_text(
-        yaml.safe_dump(yaml.safe_load(recipe.read_text()) | {"model": spec.dump()})
-    )
+@pytest.fixture(scope="module")
+def one_side(texts):
+    files = "--train", texts / "train.en", "--valid", texts / "valid.en"
+    nmtkit("prepare", "--task", "lm", *files, "--subwords", "word", "--out", texts / "one-side").ok()
+    return texts / "one-side"
+
+
+def test_resumed_equals_uninterrupted(spec, model, recipe, data, one_side):
+    own = {"data": {"path": str(data if model.reads_source else one_side)}, "model": spec.dump()}
+    Path("recipe.yaml").write_text(yaml.safe_dump(yaml.safe_load(recipe.read_text()) | own))
     for run, steps in (("whole", 4), ("parts", 2), ("parts", 4)):
         nmtkit("train", "recipe.yaml", "train.optimizer=muon", f"train.max_steps={steps}", "--out", run).ok()
     assert_same_weights("whole", "parts")

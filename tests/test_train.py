@@ -35,7 +35,9 @@ def scores(monkeypatch):
 
     def give(*values):
         remaining = iter(values)
-        monkeypatch.setattr(Validator, "__call__", lambda *_: Validation(9.0, next(remaining), []))
+        monkeypatch.setattr(
+            Validator, "__call__", lambda *_: Validation({"perplexity": 9.0, "bleu": next(remaining)}, [])
+        )
 
     return give
 
@@ -50,7 +52,7 @@ def test_a_run_holds_what_the_docs_promise(undisturbed):
     board = EventAccumulator(str(undisturbed / "tensorboard")).Reload()
     assert [event.value for event in board.Scalars("train/loss")] == pytest.approx(list(losses.values()))
     assert [event.step for event in board.Scalars("valid/bleu")] == [5, 10, 15, 20]
-    assert b"translation:" in board.Tensors("valid/samples/text_summary")[0].tensor_proto.string_val[0]
+    assert b"output:" in board.Tensors("valid/samples/text_summary")[0].tensor_proto.string_val[0]
 
 
 def test_the_resolved_recipe_repeats_the_run(undisturbed):

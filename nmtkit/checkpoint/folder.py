@@ -1,4 +1,4 @@
-"""A model with all that it needs to translate, and its folder on disk."""
+"""A model with all that it needs to run, and its folder on disk."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,6 +16,7 @@ from nmtkit.files import DamagedError, checksums, member, staged_folder, verify
 from nmtkit.models.base import Model
 from nmtkit.models.registry import ModelSpec
 from nmtkit.search.settings import SearchSettings
+from nmtkit.tasks import TASKS, Task, find_task
 from nmtkit.text.subwords import Subwords, Vocabulary
 
 WEIGHTS_FILE = "model.safetensors"
@@ -55,6 +56,7 @@ class Bundle:
     longest_source: int
     """The most that one did have. A longer line is translated sentence by sentence."""
     search: SearchSettings
+    task: Task = TASKS["translate"]
 
     @property
     def device(self) -> torch.device:
@@ -76,6 +78,7 @@ class Bundle:
         save_tensors(weights, folder / WEIGHTS_FILE)
         self.vocabulary.save(folder)
         config = {
+            "task": self.task.name,
             "model": self.spec.dump(),
             "source": self.source,
             "target": self.target,
@@ -97,6 +100,7 @@ class Bundle:
         config, document = formats.MODEL.read(folder), folder / formats.MODEL.document
         try:
             vocabulary = Vocabulary.load(folder, config["subwords"])
+            task = find_task(config.get("task", "translate"), str(document))
             spec = ModelSpec.parse(config["model"], lambda key: f"{document}: model.{key}")
             search = SearchSettings.parse(config["search"], lambda key: f"{document}: search.{key}")
             source, target, max_length = config["source"], config["target"], max(1, config["max_length"])
@@ -118,5 +122,13 @@ class Bundle:
                 f"{folder / WEIGHTS_FILE} does not fit the architecture in {document}."
             ) from None
         return cls(
-            model.eval(), spec, vocabulary, source, target, model.limit(max_length), longest_source, search
+            model.eval(),
+            spec,
+            vocabulary,
+            source,
+            target,
+            model.limit(max_length),
+            longest_source,
+            search,
+            task,
         )

@@ -8,6 +8,7 @@ import typer
 from nmtkit import __version__
 from nmtkit.cli.average import average_checkpoints
 from nmtkit.cli.compare import compare
+from nmtkit.cli.generate import generate
 from nmtkit.cli.plot import attention, curves
 from nmtkit.cli.prepare import prepare
 from nmtkit.cli.score import score
@@ -26,7 +27,7 @@ app = typer.Typer(
 plot = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Draw training curves, or attention.")
 app.add_typer(plot, name="plot")
 for group, commands in (
-    (app, (prepare, train, translate, score, average_checkpoints, compare)),
+    (app, (prepare, train, translate, generate, score, average_checkpoints, compare)),
     (plot, (curves, attention)),
 ):
     for command in commands:

@@ -30,11 +30,12 @@ def curves(
         list[Path] | None, Option(metavar="FILE", help="A .png, .svg or .pdf file (curves.png). Repeatable.")
     ] = None,
     metric: Annotated[
-        list[str] | None, Option(metavar="NAME", help="loss (the default), perplexity or bleu. Repeatable.")
+        list[str] | None,
+        Option(metavar="NAME", help="loss (the default), perplexity, bleu or f1. Repeatable."),
     ] = None,
     against: Annotated[str, Option(metavar="X", help="steps or time.")] = "steps",
 ) -> None:
-    """Lay the loss, perplexity or BLEU of runs over one another."""
+    """Lay the loss, perplexity, BLEU or F1 of runs over one another."""
     from nmtkit.plots.curves import METRICS, plot_curves
 
     out = out or [Path("curves.png")]
@@ -47,7 +48,7 @@ def curves(
 
 
 def attention(
-    sentence: Annotated[str, Argument(metavar="SENTENCE", help="Raw text in the model's source language.")],
+    sentence: Annotated[str, Argument(metavar="SENTENCE", help="Text as the model reads it.")],
     model: ModelPath = None,
     out: Annotated[
         list[Path] | None,
@@ -56,7 +57,10 @@ def attention(
     target: Annotated[
         str | None, Option(metavar="TEXT", help="The translation to attend from. By default the model's own.")
     ] = None,
-    kind: Annotated[str, Option(metavar="NAME", help="cross, encoder or decoder.")] = "cross",
+    kind: Annotated[
+        str | None,
+        Option(metavar="NAME", help="cross (the default), encoder, or decoder (a language model's)."),
+    ] = None,
     layer: Annotated[
         int | None, Option(metavar="N", help="From 1. By default the last, or all in a grid and in JSON.")
     ] = None,
@@ -76,7 +80,7 @@ def attention(
     """Draw what a model attends to in one sentence."""
     out = out or [Path("attention.png")]
     _check_suffixes(out, (*_PICTURES, ".json"))
-    _check_choice("--kind", kind, ("cross", "encoder", "decoder"))
+    _check_choice("--kind", kind or "cross", ("cross", "encoder", "decoder"))
     if grid and (graph or links):
         raise InputError("Choose one of --grid and --graph.")
 

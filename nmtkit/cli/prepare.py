@@ -12,6 +12,9 @@ def prepare(
         str | None,
         Argument(metavar="[CORPUS]", help="A named corpus, such as multi30k-de-en or wmt14-en-de."),
     ] = None,
+    task: Annotated[
+        str, Option(metavar="NAME", help="translate, lm (a language model's text) or parse (trees).")
+    ] = "translate",
     langs: Annotated[
         str | None, Option(metavar="A-B", help="The two languages of your files, such as de-en.")
     ] = None,
@@ -19,11 +22,20 @@ def prepare(
         list[str] | None,
         Option(
             metavar="PATH",
-            help="Training text: the prefix of two files, or one tab-separated file. Repeatable.",
+            help="Training text: the prefix of two files, or one file, or a folder of trees. Repeatable.",
         ),
     ] = None,
     valid: Annotated[str | None, Option(metavar="PATH", help="Validation text.")] = None,
     test: Annotated[str | None, Option(metavar="PATH", help="Test text.")] = None,
+    column: Annotated[
+        str | None, Option(metavar="NAME", help="For lm: the column of a CSV that holds the text.")
+    ] = None,
+    rows: Annotated[
+        int | None, Option(metavar="N", help="Take only the first N rows of each training corpus.")
+    ] = None,
+    hold_out: Annotated[
+        int | None, Option(metavar="N", help="In place of --valid: the last N rows of each training corpus.")
+    ] = None,
     out: Annotated[
         Path | None,
         Option(metavar="DIR", help="The folder to write. For a named corpus, data/CORPUS by default."),
@@ -45,7 +57,8 @@ def prepare(
         str | None, Option(metavar="DIR", help="Use the vocabulary of a prepared folder, a model or a run.")
     ] = None,
     max_length: Annotated[
-        int | None, Option(metavar="N", help="Drop pairs with more subwords on a side (250).")
+        int | None,
+        Option(metavar="N", help="Drop pairs with more subwords on a side (250; lm 1000, parse 500)."),
     ] = None,
     max_ratio: Annotated[
         float | None, Option(metavar="X", help="Drop pairs whose lengths differ more (4).")
@@ -66,17 +79,26 @@ def prepare(
         bool, Option("--dry-run", help="Show what would be fetched, and the disk needed.")
     ] = False,
 ) -> None:
-    """Clean parallel text, learn subwords, and write shards for training."""
+    """Clean text, learn subwords, and write shards for training."""
     from nmtkit.data import named
     from nmtkit.data.corpora import CORPORA, find_corpus
     from nmtkit.data.options import PrepareOptions, parse_languages
-    from nmtkit.data.pairs import find_texts
     from nmtkit.data.prepare import prepare_corpus, prepare_texts
     from nmtkit.settings import as_flag
+    from nmtkit.tasks import find_task
 
     known = find_corpus(corpus) if corpus else None
-    options = PrepareOptions(**known.options if known else {}).override(
+    chosen = find_task(task, "--task")
+    if chosen.sides and (known or langs):
+        raise InputError(
+            f"--task {task} takes neither a named corpus nor --langs. Name your files with --train."
+        )
+    options = PrepareOptions(**known.options if known else chosen.defaults.get("data", {})).override(
         as_flag,
+        task=task,
+        column=column,
+        rows=rows,
+        hold_out=hold_out,
         subwords=subwords,
         vocab_size=vocab_size,
         separate_vocabularies=separate_vocabularies,
@@ -99,11 +121,18 @@ def prepare(
             prepare_corpus(known, options, out, mirror, verify=not no_checksum, replace=True)
         return
 
-    if not (langs and train and valid and out):
-        needed = {"--langs": langs, "--train": train, "--valid": valid, "--out": out}
+    sides = parse_languages(langs) if langs else chosen.sides
+    if not (sides and train and (valid or hold_out) and out):
+        needed = {
+            "--langs": sides,
+            "--train": train,
+            "--valid (or --hold-out)": valid or hold_out,
+            "--out": out,
+        }
         missing = ", ".join(flag for flag, value in needed.items() if not value)
-        raise InputError(f"Name a corpus ({', '.join(CORPORA)}), or for your own files add {missing}.")
-    texts = find_texts(parse_languages(langs), train, valid, test, encoding)
+        start = "Add" if chosen.sides else f"Name a corpus ({', '.join(CORPORA)}), or for your own files add"
+        raise InputError(f"{start} {missing}.")
+    texts = chosen.find_texts(sides, train, valid, test, options)
     if dry_run:
         print_lines(["Nothing to fetch: the files are all here."])
     else:

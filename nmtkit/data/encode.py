@@ -30,7 +30,8 @@ def _encode(sides: Sequence[Subwords], options: PrepareOptions, block: Block) ->
     ids = list(itertools.chain.from_iterable(pairs))
     lengths = np.fromiter(map(len, ids), np.int64).reshape(-1, 2)
     longer, shorter = lengths.max(axis=1), lengths.min(axis=1)
-    faults = [longer > options.max_length, longer > options.max_ratio * shorter]
+    lopsided = longer > options.max_ratio * shorter if options.max_ratio else np.zeros(len(longer), bool)
+    faults = [longer > options.max_length, lopsided]
     verdicts = block.verdicts.copy()
     verdicts[candidates] = np.select(faults, [Verdict.OVERLONG, Verdict.LOPSIDED], Verdict.KEPT)
     kept = verdicts[candidates] == Verdict.KEPT

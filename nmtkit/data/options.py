@@ -30,6 +30,18 @@ Language = Annotated[str, AfterValidator(_check_language)]
 
 
 class PrepareOptions(Settings):
+    task: Literal["translate", "lm", "parse"] = Field(
+        "translate", description="What the text is for: translation, a language model or a parser."
+    )
+    column: str | None = Field(None, description="For `lm`: the column of a CSV that holds the text.")
+    rows: int | None = Field(
+        None, gt=0, le=2**40, description="Take only this many rows from the start of each training corpus."
+    )
+    hold_out: int | None = Field(
+        None,
+        gt=0,
+        description="Validate on this many of each training corpus's last rows, not train on them.",
+    )
     subwords: Literal["bpe", "unigram", "subword-nmt", "wordpiece", "word"] = Field(
         "bpe", description="The kind of vocabulary."
     )
@@ -47,7 +59,7 @@ class PrepareOptions(Settings):
     max_length: int = Field(
         250, gt=0, le=2**15, description="Training pairs with more subwords than this on a side are dropped."
     )
-    max_ratio: float = Field(
+    max_ratio: float | None = Field(
         4.0, ge=1, description="Training pairs with one side more than this many times the other are dropped."
     )
     keep_duplicates: bool = Field(False, description="Keep every copy of a repeated training pair.")
@@ -62,6 +74,10 @@ class PrepareOptions(Settings):
     def _options_take_effect(self) -> Self:
         if self.min_count > 1 and self.subwords != "word":
             raise ValueError(f"a minimum count is for the subwords `word`, not `{self.subwords}`.")
+        if self.column and self.task != "lm":
+            raise ValueError(f"a column is for the task `lm`, not `{self.task}`.")
+        if self.task == "lm" and (self.separate_vocabularies or self.max_ratio):
+            raise ValueError("a language model's text has one side, so no second vocabulary and no ratio.")
         if self.vocab_from and (self.lowercase or self.separate_vocabularies or self.min_count > 1):
             raise ValueError(
                 "an existing vocabulary keeps its own case, counts and languages. Leave those options out."

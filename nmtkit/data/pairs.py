@@ -9,6 +9,7 @@ from pathlib import Path
 
 from nmtkit.errors import InputError
 from nmtkit.text.lines import COMPRESSED_SUFFIXES, STDIN, display_name, normalize, read_lines
+from nmtkit.text.subwords import Subwords
 
 Pair = tuple[str, str]
 
@@ -26,12 +27,17 @@ class ParallelText:
 
 @dataclass(frozen=True)
 class Texts:
-    """All that goes into a prepared folder. Each pair is in the order of `languages`."""
+    """All that goes into a prepared folder. Each pair is in the order of `languages`.
+
+    A side with an empty name has no text: it is a language model's source.
+    """
 
     languages: tuple[str, str]
     train: list[ParallelText]
-    valid: ParallelText
+    valid: ParallelText | None
     test: ParallelText | None
+    target_kind: type[Subwords] | None = None
+    """The second side's vocabulary, if that is not for the options to choose."""
 
 
 def read_segments(path: Path) -> Iterator[str]:
@@ -56,12 +62,12 @@ def align(first: Iterator[str], second: Iterator[str], names: tuple[str, str]) -
         yield normalize(left), normalize(right)
 
 
-def read_held_out(text: ParallelText) -> list[Pair]:
-    pairs = list(text.read())
-    if not any(map(all, pairs)):
-        raise InputError(
-            f"{text.name} holds no pair of sentences. A validation or test set needs at least one."
-        )
+def read_held_out(text: ParallelText, languages: tuple[str, str]) -> list[Pair]:
+    """With one side, a blank line is no text. With two it stays, so that lines keep their numbers."""
+    pairs = list(text.read() if all(languages) else filter(any, text.read()))
+    if not any(map(all if all(languages) else any, pairs)):
+        what = "pair of sentences" if all(languages) else "text"
+        raise InputError(f"{text.name} holds no {what}. A validation or test set needs at least one.")
     return pairs
 
 
@@ -96,15 +102,4 @@ def find_text(path: str, languages: tuple[str, str], encoding: str | None) -> Pa
     raise InputError(
         f"Cannot find {' or '.join(missing)}, compressed or not. Give the prefix of two files, such as "
         f"corpus for corpus.{languages[0]} and corpus.{languages[1]}, or one tab-separated file."
-    )
-
-
-def find_texts(
-    languages: tuple[str, str], train: list[str], valid: str, test: str | None, encoding: str | None
-) -> Texts:
-    return Texts(
-        languages,
-        [find_text(path, languages, encoding) for path in train],
-        find_text(valid, languages, encoding),
-        find_text(test, languages, encoding) if test else None,
     )

@@ -14,6 +14,7 @@ from nmtkit.data.encode import encode_blocks
 from nmtkit.data.named import corpus_texts
 from nmtkit.data.options import PrepareOptions
 from nmtkit.data.pairs import Texts, read_held_out
+from nmtkit.data.selection import select
 from nmtkit.data.shards import ShardWriter
 from nmtkit.data.spool import Spool, Verdict
 from nmtkit.data.vocabulary import existing_vocabulary, learn_vocabulary
@@ -72,22 +73,21 @@ def _prepare(
 
 
 def _write(texts: Texts, options: PrepareOptions, folder: Path, scratch: Path) -> dict[str, Any]:
-    vocabulary = (
-        existing_vocabulary(Path(options.vocab_from), texts.languages) if options.vocab_from else None
-    )
+    vocabulary = existing_vocabulary(Path(options.vocab_from), texts) if options.vocab_from else None
+    texts = select(texts, options, scratch)
     held_out = {
-        "valid": read_held_out(texts.valid),
-        "test": read_held_out(texts.test) if texts.test else [],
+        split: read_held_out(text, texts.languages) if text else []
+        for split, text in (("valid", texts.valid), ("test", texts.test))
     }
     sentences = {sentence for pairs in held_out.values() for pair in pairs for sentence in pair}
-    spool = Spool(scratch / "train", texts.train, sentences, options)
+    spool = Spool(scratch / "train", texts, sentences, options)
     _require_pairs(np.bincount(spool.verdicts, minlength=len(Verdict)))
     if spool.overlap and not options.drop_held_out:
         logger.warning(
             f"{spool.overlap:,} training pairs share a sentence with the validation or test set. "
             "They are kept; --drop-held-out drops them."
         )
-    vocabulary = vocabulary or learn_vocabulary(spool, texts.languages, options)
+    vocabulary = vocabulary or learn_vocabulary(spool, texts, options)
     vocabulary.save(folder)
 
     writer = ShardWriter(folder)
@@ -103,10 +103,12 @@ def _write(texts: Texts, options: PrepareOptions, folder: Path, scratch: Path) -
     _require_pairs(verdicts.sum(axis=0))
 
     pairs = {"train": _counts(verdicts.sum(axis=0)) | {"overlap": spool.overlap}}
-    statistics = {"train": dict(zip(texts.languages, map(_statistics, lengths), strict=True))}
+    sides = {language: side for side, language in enumerate(texts.languages) if language}
+    statistics = {"train": {language: _statistics(lengths[side]) for language, side in sides.items()}}
     for split, held in held_out.items():
         pairs[split] = {"read": len(held), "kept": len(held)}
-        for language, lines in zip(texts.languages, zip(*held, strict=True), strict=False):
+        for language, side in sides.items() if held else ():
+            lines = [pair[side] for pair in held]
             (folder / f"{split}.{language}").write_text(
                 "".join(f"{line}\n" for line in lines), encoding="utf-8"
             )
@@ -153,10 +155,11 @@ def _statistics(histogram: Histogram) -> dict[str, int]:
 def _summarize(manifest: dict[str, Any]) -> None:
     lengths = manifest["lengths"]
     pairs = [manifest["pairs"][split] for split in lengths]
-    rows = [("pairs read", [split["read"] for split in pairs])]
+    unit = "pairs" if all(manifest["languages"]) else "texts"
+    rows = [(f"{unit} read", [split["read"] for split in pairs])]
     rows += [(f"  dropped: {reason}", [count]) for reason, count in pairs[0]["dropped"].items()]
-    rows += [("pairs kept", [split["kept"] for split in pairs])]
-    for language in manifest["languages"]:
+    rows += [(f"{unit} kept", [split["kept"] for split in pairs])]
+    for language in lengths["train"]:
         for key, label in (("tokens", "tokens"), ("median", "median length"), ("longest", "longest")):
             rows.append((f"{language} {label}", [split[language][key] for split in lengths.values()]))
     log.table(["", *lengths], [[label, *(f"{figure:,}" for figure in figures)] for label, figures in rows])

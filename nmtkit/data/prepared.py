@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from nmtkit import formats
+from nmtkit.data.options import PrepareOptions
 from nmtkit.data.pairs import Pair, align
 from nmtkit.data.shards import Shards
 from nmtkit.errors import InputError
@@ -18,7 +19,12 @@ class PreparedData:
             raise InputError(f"{folder} is not a prepared folder. Make one with `nmtkit prepare`.")
         self.folder = folder
         self.manifest = formats.DATA.read(folder)
+        self.options = PrepareOptions.parse(self.manifest["options"], lambda key: f"{folder}: options.{key}")
         first, second = self.manifest["languages"]
+        if self.options.task != "translate" and (source not in (None, first) or target not in (None, second)):
+            raise InputError(
+                f"{folder} is for the task {self.options.task}. Unset data.source and data.target."
+            )
         self.source_side = int(source == second or target == first)
         self.source, self.target = (second, first) if self.source_side else (first, second)
         if source not in (None, self.source) or target not in (None, self.target):
@@ -27,7 +33,7 @@ class PreparedData:
                 f"{source or 'unset'} and {target or 'unset'}."
             )
         self.vocabulary = Vocabulary.load(folder, self.manifest["subwords"])
-        self.max_length: int = self.manifest["options"]["max_length"]
+        self.max_length = self.options.max_length
         self.hash = fingerprint(self.manifest["checksums"])
 
     def verify(self) -> None:
@@ -42,5 +48,7 @@ class PreparedData:
 
     def held_out(self, split: str) -> list[Pair]:
         """The source and target sentences of `valid` or `test`."""
+        if not self.source:
+            return [("", line) for line in read_lines(member(self.folder, f"{split}.{self.target}"))]
         source, target = (member(self.folder, f"{split}.{code}") for code in (self.source, self.target))
         return list(align(read_lines(source), read_lines(target), (str(source), str(target))))

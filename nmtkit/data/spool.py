@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nmtkit.data.options import PrepareOptions
-from nmtkit.data.pairs import ParallelText
+from nmtkit.data.pairs import Texts
 from nmtkit.log import progress
 
 BLOCK_PAIRS = 5000
@@ -48,14 +48,13 @@ class Block:
 class Spool:
     """Memory holds nine bytes a pair while the text is read, and one afterwards."""
 
-    def __init__(
-        self, path: Path, texts: list[ParallelText], held_out: set[str], options: PrepareOptions
-    ) -> None:
+    def __init__(self, path: Path, texts: Texts, held_out: set[str], options: PrepareOptions) -> None:
+        self._has_source = all(texts.languages)
         self.overlap = 0
         """How many pairs share a sentence with the validation or test set."""
         hashes, verdicts, stretches = array.array("Q"), bytearray(), []
         with path.open("wb") as file, progress("Reading", None) as show:
-            for corpus, text in enumerate(texts):
+            for corpus, text in enumerate(texts.train):
                 pairs = text.read()
                 while block := list(itertools.islice(pairs, BLOCK_PAIRS)):
                     records = [f"{left}\n{right}\n".encode() for left, right in block]
@@ -78,9 +77,9 @@ class Spool:
         ]
 
     def _judge(self, left: str, right: str, held_out: set[str], options: PrepareOptions) -> Verdict:
-        if not (left and right):
+        if not right or (self._has_source and not left):
             return Verdict.BLANK
-        if left in held_out or right in held_out:
+        if (left and left in held_out) or right in held_out:
             self.overlap += 1
             if options.drop_held_out:
                 return Verdict.HELD_OUT

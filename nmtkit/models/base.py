@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 from torch import Tensor, nn
 
@@ -31,6 +31,8 @@ class Batch(NamedTuple):
 
 
 class Model(nn.Module, ABC):
+    reads_source: ClassVar[bool] = True
+
     @property
     def size(self) -> int:
         return sum(weight.numel() for weight in self.parameters())
@@ -47,6 +49,10 @@ class Model(nn.Module, ABC):
     @abstractmethod
     def output_weight(self) -> Tensor:
         """[vocabulary, d_model]: it turns hidden states into logits."""
+
+    def embeddings(self) -> tuple[Tensor | None, Tensor]:
+        """The matrices that word vectors can fill: the source's, if it has its own, and the target's."""
+        return None, self.output_weight
 
     def log_probs(self, hidden: Tensor) -> Tensor:
         """[tokens, vocabulary], in fp32."""

@@ -62,6 +62,9 @@ class Gru(Model):
     def output_weight(self) -> Tensor:
         return self.embedding.weight
 
+    def embeddings(self) -> tuple[Tensor | None, Tensor]:
+        return self.source_embedding.weight if self.source_embedding else None, self.embedding.weight
+
     def _drop(self, x: Tensor) -> Tensor:
         return dropout(x, self.config.dropout if self.training else 0)
 

@@ -6,7 +6,7 @@ from importlib.metadata import entry_points
 from typing import Any
 
 from nmtkit.errors import InputError, suggest
-from nmtkit.models import gru, transformer
+from nmtkit.models import gru, transformer, transformer_lm
 from nmtkit.models.base import Model
 from nmtkit.settings import Settings
 from nmtkit.text.subwords import Sizes
@@ -25,7 +25,10 @@ class Architecture:
 ARCHITECTURES = {
     name: Architecture(transformer.TransformerConfig, transformer.Transformer, preset)
     for name, preset in transformer.PRESETS.items()
-} | {"gru": Architecture(gru.GruConfig, gru.Gru)}
+} | {
+    "transformer-lm": Architecture(transformer_lm.LanguageModelConfig, transformer_lm.LanguageModel),
+    "gru": Architecture(gru.GruConfig, gru.Gru),
+}
 
 
 @dataclass(frozen=True)

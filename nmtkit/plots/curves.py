@@ -29,6 +29,7 @@ METRICS = {
         "perplexity: validation (dots) and training", ("perplexity", "valid_perplexity"), True
     ),
     "bleu": Metric("validation BLEU", ("valid_bleu",)),
+    "f1": Metric("validation F1", ("valid_f1",)),
 }
 _DASHES = ("-", "--", ":", "-.")  # for when the ten colours run out
 

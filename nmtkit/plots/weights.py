@@ -75,10 +75,17 @@ def labels_of(surfaces: list[str], *, whole_words: bool) -> list[Label]:
 
 @torch.inference_mode()
 def attention_of(
-    bundle: Bundle, sentence: str, target: str | None, kind: str, *, whole_words: bool
+    bundle: Bundle, sentence: str, target: str | None, kind: str | None, *, whole_words: bool
 ) -> Attention:
     """Without a `target`, the model's own translation is taken."""
-    source, source_labels = _read(bundle, bundle.source, sentence, whole_words)
+    kind = kind or ("cross" if bundle.task.has_source else "decoder")
+    source, source_labels = list[int](), list[Label]()
+    if bundle.task.has_source:
+        source, source_labels = _read(bundle, bundle.source, bundle.task.read_input(sentence), whole_words)
+    elif target is None:
+        target = sentence
+    else:
+        raise InputError("--target has no use with a language model, which reads only the sentence.")
     if target is None:
         (target,) = translate_lines(bundle, [(1, sentence)], bundle.search)
         logger.info(f"Translation: {target}")

@@ -7,9 +7,8 @@ from typing import NamedTuple, TypeVar
 import torch
 from torch import Tensor
 
-from nmtkit.errors import NmtkitError
 from nmtkit.search.settings import SearchSettings
-from nmtkit.search.stepper import Stepper
+from nmtkit.search.stepper import Stepper, not_finite
 from nmtkit.search.top import top_candidates
 from nmtkit.text.subwords import BOS, EOS, UNK
 
@@ -85,7 +84,7 @@ def beam_search(
         history = torch.cat([history.take_along_dim(parents[:, :, None], dim=1), tokens[:, :, None]], dim=2)
 
     if not all(math.isfinite(result.score) for result in results):
-        raise NmtkitError("The model's scores are NaN or infinite. If it runs in half precision, try fp32.")
+        raise not_finite()
     return results
 
 

@@ -4,6 +4,8 @@ from typing import Protocol
 
 from torch import Tensor
 
+from nmtkit.errors import NmtkitError
+
 
 class Stepper(Protocol):
     """Owns the decoding state of a batch of sentences. Each starts with one beam."""
@@ -19,3 +21,7 @@ class Stepper(Protocol):
 
     def keep(self, sentences: Tensor) -> None:
         """Drop all but the numbered sentences."""
+
+
+def not_finite() -> NmtkitError:
+    return NmtkitError("The model's scores are NaN or infinite. If it runs in half precision, try fp32.")

@@ -11,7 +11,7 @@ import re
 import sys
 import unicodedata
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import cast
 
@@ -69,6 +69,13 @@ def read_blocks(path: Path, encoding: str | None = None) -> Iterator[list[str]]:
     if rest:
         _refuse_cr_line_ends(rest if count == 0 else "", name)
         yield [rest.removesuffix("\r")]
+
+
+def numbered(blocks: Iterable[list[str]]) -> Iterator[list[tuple[int, str]]]:
+    count = 0
+    for block in blocks:
+        yield list(enumerate(block, count + 1))
+        count += len(block)
 
 
 def _refuse_cr_line_ends(only_line: str, name: str) -> None:

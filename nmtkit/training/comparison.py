@@ -11,7 +11,8 @@ import torch
 
 from nmtkit import formats
 from nmtkit.checkpoint.folder import weights_checksum
-from nmtkit.data.pairs import Pair, find_text, read_held_out
+from nmtkit.data.options import PrepareOptions
+from nmtkit.data.pairs import Pair, read_held_out
 from nmtkit.data.prepared import PreparedData
 from nmtkit.errors import InputError
 from nmtkit.files import fingerprint
@@ -43,8 +44,7 @@ class Group(NamedTuple):
     runs: list[Path]
     parameters: int
     seconds: Spread
-    perplexity: Spread
-    bleu: Spread
+    scores: dict[str, Spread]
 
 
 @dataclass(frozen=True)
@@ -81,9 +81,9 @@ def compare(folders: Sequence[Path], on: str, device: torch.device) -> list[Grou
     for runs, differs in zip(grouped.values(), _differences(firsts), strict=True):
         scores = [_scores(run, on, device, texts) for run in runs]
         seconds = Spread.of([run.result.seconds for run in runs])
-        perplexity, bleu = map(Spread.of, zip(*scores, strict=True))
+        spreads = {name: Spread.of([one[name] for one in scores]) for name in scores[0]}
         folders = [run.folder for run in runs]
-        groups.append(Group(differs, folders, runs[0].result.parameters, seconds, perplexity, bleu))
+        groups.append(Group(differs, folders, runs[0].result.parameters, seconds, spreads))
     return groups
 
 
@@ -113,7 +113,7 @@ def _warn_of_unlike_scores(runs: list[_Run], on: str) -> None:
 
     if differ(lambda run: run.model["subwords"]):
         logger.warning("These runs have different vocabularies, so their perplexities cannot be compared.")
-    if differ(scoring):
+    if len({fingerprint(scoring(run)) for run in runs if "bleu" in run.result.scores}) > 1:
         logger.warning(
             "These runs differ in language, lowercasing or tokenizer, so their BLEU cannot be compared."
         )
@@ -144,21 +144,28 @@ def _differences(runs: list[_Run]) -> list[dict[str, Any]]:
 
 def _scores(
     run: _Run, on: str, device: torch.device, texts: dict[tuple[str, str], list[Pair]]
-) -> tuple[float, float]:
+) -> dict[str, float]:
     # A model that was replaced by hand, such as with an average, is scored anew.
     if on == "valid" and weights_checksum(run.folder / "model") == run.result.weights_checksum:
-        return run.result.perplexity, run.result.bleu
+        return run.result.scores
     bundle = load_bundle(run.folder / "model", device, "fp32")
     languages = bundle.source, bundle.target
     prepared = on in ("valid", "test")
     if not prepared and languages not in texts:
-        texts[languages] = read_held_out(find_text(on, languages, None))
+        texts[languages] = read_held_out(bundle.task.find_text(on, languages, _reading(run)), languages)
     pairs = _prepared_set(run, on) if prepared else texts[languages]
     logger.info(f"Scoring {run.folder}")
     validator = Validator(pairs, bundle, bundle.search, run.recipe.train.bleu_tokenize)
     scored = validator(bundle, World(Placement(), device), lambda: False)
     assert scored is not None
-    return scored.perplexity, scored.bleu
+    return scored.scores
+
+
+def _reading(run: _Run) -> PrepareOptions:
+    """A table is read by the column that the run's own text came from."""
+    folder = run.result.data
+    options = PreparedData(folder).options if formats.DATA.holds(folder) else run.recipe.data.options
+    return options.model_copy(update={"encoding": None})
 
 
 def _prepared_set(run: _Run, split: str) -> list[Pair]:

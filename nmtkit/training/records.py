@@ -15,6 +15,10 @@ from nmtkit.files import DamagedError
 METRICS_FILE = "metrics.jsonl"
 
 
+def score_title(name: str) -> str:
+    return name if name == "perplexity" else name.upper()
+
+
 def distinct_runs(paths: Sequence[Path]) -> list[Path]:
     for path in paths:
         if not formats.RUN.holds(path):
@@ -43,8 +47,7 @@ class Result:
 
     parameters: int
     seconds: float
-    perplexity: float
-    bleu: float
+    scores: dict[str, float]
     data: Path
     data_hash: str
     weights_checksum: str
@@ -52,15 +55,21 @@ class Result:
     def write(self, run: Path) -> None:
         # A relative path still holds when the runs and the data move together.
         data = os.path.relpath(self.data.resolve(), run.resolve())
-        formats.RUN.write(run, {"result": dataclasses.asdict(self) | {"data": data}})
+        result = dataclasses.asdict(self)
+        formats.RUN.write(run, {"result": result.pop("scores") | result | {"data": data}})
 
     @classmethod
     def read(cls, run: Path) -> Self | None:
         """None until the run has finished."""
         result: dict[str, Any] | None = formats.RUN.read(run).get("result")
+        if result is None:
+            return None
         try:
-            return None if result is None else cls(**result | {"data": (run / result["data"]).resolve()})
-        except (KeyError, TypeError):
+            keys = "parameters", "seconds", "data", "data_hash", "weights_checksum"
+            parameters, seconds, data, *hashes = (result.pop(key) for key in keys)
+            scores = {"perplexity": result["perplexity"]} | result
+            return cls(parameters, seconds, scores, (run / data).resolve(), *hashes)
+        except (KeyError, TypeError, AttributeError):
             raise DamagedError(
                 f"{run / formats.RUN.document} is damaged: its result is incomplete."
             ) from None

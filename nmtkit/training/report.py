@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import TextIO
 
 from nmtkit import log
+from nmtkit.likelihood import perplexity
 from nmtkit.log import logger
-from nmtkit.training.records import METRICS_FILE
+from nmtkit.training.records import METRICS_FILE, score_title
 from nmtkit.training.state import State
-from nmtkit.training.validation import Validation, perplexity
+from nmtkit.training.validation import Validation
 
 
 class Report:
@@ -82,14 +83,16 @@ class LeaderReport(Report):
         )
 
     def validation(self, state: State, result: Validation, averaged: int = 0) -> None:
-        figures = {"valid_perplexity": result.perplexity, "valid_bleu": result.bleu}
+        figures = {f"valid_{name}": value for name, value in result.scores.items()}
         if averaged:
             self._record(state, "average", figures, averaged=averaged)
         else:
             self._record(state, "valid", figures)
+        if result.samples and not averaged:
             self._board.add_text("valid/samples", "\n".join(_sample_lines(result)), state.step)
         subject = f"average of {averaged} checkpoints" if averaged else f"step {state.step:,}"
-        logger.info(f"{subject}  validation perplexity {result.perplexity:,.2f}  BLEU {result.bleu:.2f}")
+        scores = (f"{score_title(name)} {value:,.2f}" for name, value in result.scores.items())
+        logger.info(f"{subject}  validation {'  '.join(scores)}")
 
     def sync(self, state: State) -> None:
         """Put the log on disk, and note in the state how long it is."""
@@ -101,6 +104,6 @@ class LeaderReport(Report):
 def _sample_lines(result: Validation) -> Iterator[str]:
     # TensorBoard reads Markdown, in which indented text is shown as it is.
     for sample in result.samples:
-        for label, text in zip(("source", "reference", "translation"), sample, strict=True):
-            yield f"    {label + ':':13}{log.printable(text)}"
+        for label, text in zip(("source", "reference", "output"), sample, strict=True):
+            yield f"    {label + ':':11}{log.printable(text)}"
         yield ""

@@ -9,20 +9,21 @@ import yaml
 from nmtkit import formats
 from nmtkit.data.corpora import find_corpus
 from nmtkit.data.named import default_folder
-from nmtkit.data.pairs import find_texts
 from nmtkit.data.prepare import prepare_corpus, prepare_texts
 from nmtkit.data.prepared import PreparedData
 from nmtkit.errors import InputError
 from nmtkit.files import locked, write_atomically
 from nmtkit.log import logger
 from nmtkit.recipe import DataSettings, Recipe, load_recipe
+from nmtkit.tasks import TASKS
 from nmtkit.training.checkpoints import checkpoint_folder, newest_state
 from nmtkit.training.records import Result
 from nmtkit.training.state import State
 
 RECIPE_FILE = "recipe.yaml"
 
-_FIXED = ("data.", "model.", "train.seed", "train.batch_tokens", "train.optimizer")
+_EMBEDDINGS = tuple(f"train.{kind}embeddings" for kind in ("", "source_", "rescale_", "freeze_"))
+_FIXED = ("data.", "model.", "train.seed", "train.batch_tokens", "train.optimizer", *_EMBEDDINGS)
 # The data may move, and its direction may be spelt out, as long as the data itself proves to be the same.
 _SAME_DATA = ("data.path", "data.source", "data.target")
 _FREE = (*_SAME_DATA, "model.dropout")
@@ -90,17 +91,17 @@ def _data_folder(settings: DataSettings, run: Path, *, resuming: bool) -> Path:
             )
         folder, mirror = default_folder(corpus, options), os.environ.get("NMTKIT_MIRROR")
         prepare_corpus(corpus, options, folder, Path(mirror) if mirror else None, verify=True, replace=False)
-        manifest = formats.DATA.read(folder)
-        if manifest["corpus"] != corpus.name or type(options)(**manifest["options"]) != options:
+        prepared = PreparedData(folder)
+        if prepared.manifest["corpus"] != corpus.name or prepared.options != options:
             raise InputError(
                 f"{folder} was prepared from other text or with other options than the recipe's. "
                 f"To train on it as it is, add: data.corpus=null data.path={folder}"
             )
         return folder
     if not (resuming and formats.DATA.holds(run / "data")):
-        assert settings.source and settings.target and settings.train and settings.valid
-        languages = settings.source, settings.target
-        texts = find_texts(languages, settings.train, settings.valid, settings.test, settings.encoding)
+        task = TASKS[settings.task]
+        sides = task.sides or (str(settings.source), str(settings.target))
+        texts = task.find_texts(sides, settings.train or [], settings.valid, settings.test, settings.options)
         prepare_texts(texts, settings.options, run / "data")
     return run / "data"
 

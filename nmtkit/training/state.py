@@ -24,11 +24,13 @@ class State:
     metrics_bytes: int = 0
 
     def best_step(self, settings: TrainSettings) -> int | None:
-        """The earliest of the best. Perplexity breaks ties in BLEU, which is 0 for a while in a new model."""
-        by_bleu = settings.select_by == "bleu"
-        best = min(
-            self.validations, key=lambda row: (-row["bleu"] * by_bleu, row["perplexity"]), default=None
-        )
+        """The earliest of the best. Perplexity breaks ties in a metric: BLEU is 0 for a while at first."""
+
+        def rank(row: dict[str, Any]) -> tuple[float, float]:
+            metric = sum(value for name, value in row.items() if name not in ("step", "perplexity"))
+            return -metric * (settings.select_by != "perplexity"), row["perplexity"]
+
+        best = min(self.validations, key=rank, default=None)
         return None if best is None else int(best["step"])
 
     def out_of_patience(self, settings: TrainSettings) -> bool:

@@ -18,9 +18,11 @@ from nmtkit.errors import InputError, NmtkitError, Stopped
 from nmtkit.files import DamagedError
 from nmtkit.log import duration, logger
 from nmtkit.nn.device import choose_dtype
-from nmtkit.recipe import Recipe
+from nmtkit.recipe import Recipe, TrainSettings
+from nmtkit.tasks import TASKS
 from nmtkit.training import checkpoints
 from nmtkit.training.batches import Share, TrainingBatches
+from nmtkit.training.embeddings import start_embeddings
 from nmtkit.training.learner import Learner
 from nmtkit.training.memory import find_micro_tokens
 from nmtkit.training.records import Result
@@ -50,6 +52,24 @@ def train(recipe: Recipe, run: Path, world: World, stop: StopRequest) -> None:
         trainer.train(cleanup)
 
 
+def _check_fit(bundle: Bundle, settings: TrainSettings, longest: int) -> None:
+    task, limit = bundle.task, bundle.max_length
+    if task.has_source and not bundle.model.reads_source:
+        raise InputError(
+            f"model.arch: {bundle.spec.arch} reads no source, and the data is for the task {task.name}. "
+            "Prepare its text with --task lm."
+        )
+    if settings.select_by not in (None, "perplexity", task.metric):
+        raise InputError(
+            f"train.select_by: the task {task.name} is not scored by {settings.select_by}. Unset it."
+        )
+    if longest > limit:
+        raise InputError(
+            f"A training sentence has {longest} tokens, and the model's positions allow {limit}. Set "
+            f"model.max_positions to at least {longest + 1}, or prepare with --max-length {limit}."
+        )
+
+
 class Trainer:
     """Every worker runs this in step with the others. Only the leader writes."""
 
@@ -75,13 +95,11 @@ class Trainer:
             limit,
             self.batches.longest[0],
             recipe.search,
+            TASKS[data.options.task],
         )
         try:
-            if (longest := max(self.batches.longest)) > limit:
-                raise InputError(
-                    f"A training sentence has {longest} tokens, and the model's positions allow {limit}. Set "
-                    f"model.max_positions to at least {longest + 1}, or prepare with --max-length {limit}."
-                )
+            _check_fit(self.bundle, self.settings, max(self.batches.longest))
+            start_embeddings(self.bundle, self.settings, resuming=bool(state.step))
             search = recipe.search.override(str, beam=self.settings.valid_beam)
             self.validator = Validator(
                 data.held_out("valid"), self.bundle, search, self.settings.bleu_tokenize
@@ -128,9 +146,10 @@ class Trainer:
 
     def _announce(self, micro_tokens: int) -> None:
         bundle, world = self.bundle, self.world
+        direction = f"from {bundle.source} to {bundle.target}" if bundle.source else f"on {bundle.target}"
         logger.info(
             f"Training {bundle.spec.arch} ({bundle.model.size:,} parameters) "
-            f"from {bundle.source} to {bundle.target} in {self.run}\n"
+            f"{direction} in {self.run}\n"
             f"{world.size} worker{'s' * (world.size > 1)} on {world.device.type}, "
             f"{str(self.dtype).removeprefix('torch.')}, up to {micro_tokens:,} tokens at once"
         )
@@ -205,7 +224,7 @@ class Trainer:
             self._stop()
         self._tick()
         self.report.validation(state, result)
-        state.validations.append({"step": state.step, "perplexity": result.perplexity, "bleu": result.bleu})
+        state.validations.append({"step": state.step, **result.scores})
         self._save()
         if state.best_step(settings) == state.step:
             self.world.on_leader(lambda: self.bundle.save(self.run / "model"))
@@ -243,9 +262,10 @@ class Trainer:
         if state.step < self.total_steps:
             logger.info(f"Stopped early: {self.settings.patience} validations in a row brought no new best.")
         steps = self.world.on_leader(self._write_final_model)
-        known = [(row["perplexity"], row["bleu"]) for row in state.validations if [row["step"]] == steps]
-        perplexity, bleu = known[0] if known else self._validate_final_model(len(steps))
-        figures = self.bundle.model.size, state.seconds, perplexity, bleu
+        known = [row for row in state.validations if [row["step"]] == steps]
+        scores = dict(known[0]) if known else self._validate_final_model(len(steps))
+        scores.pop("step", None)
+        figures = self.bundle.model.size, state.seconds, scores
         self.world.on_leader(
             lambda: Result(*figures, self.data.folder, self.data.hash, weights_checksum(folder)).write(
                 self.run
@@ -256,12 +276,12 @@ class Trainer:
         )
         logger.info(f"Trained for {duration(state.seconds)}. The model, from {origin}, is {folder}")
 
-    def _validate_final_model(self, averaged: int) -> tuple[float, float]:
+    def _validate_final_model(self, averaged: int) -> dict[str, float]:
         bundle = Bundle.load(self.run / "model")
         bundle.model.to(self.world.device)
         result = self.validator(bundle, self.world, lambda: self.stop.received) or self._stop()
         self.report.validation(self.state, result, averaged=averaged)
-        return result.perplexity, result.bleu
+        return dict(result.scores)
 
     def _write_final_model(self) -> list[int]:
         state, whole = self.state, {}

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import itertools
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
@@ -76,6 +77,11 @@ class Subwords(ABC):
             so_far = self.decode(ids[:count])
             ends.append(max(ends[-1], len(so_far)) if whole.startswith(so_far) else ends[-1])
         return [whole[start:end] for start, end in itertools.pairwise(ends)]
+
+    def spellings(self) -> dict[int, str]:
+        """By id, the text of each piece that could have a word vector: not the special ones, nor bytes."""
+        ids = (index for index, piece in enumerate(self.pieces) if not re.fullmatch("<0x..>", piece))
+        return {index: text for index in ids if index > EOS and (text := self.decode([index]))}
 
     def __len__(self) -> int:
         return len(self.pieces)

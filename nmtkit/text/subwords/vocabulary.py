@@ -7,13 +7,15 @@ from typing import Any, NamedTuple, Self
 
 from nmtkit.files import DamagedError, fingerprint
 from nmtkit.text.subwords.base import Subwords
+from nmtkit.text.subwords.brackets import Brackets
 from nmtkit.text.subwords.sentencepiece import SentencePieceBpe, SentencePieceUnigram
 from nmtkit.text.subwords.subword_nmt import SubwordNmt
 from nmtkit.text.subwords.wordpiece import WordPiece
 from nmtkit.text.subwords.words import Words
 
 KINDS: dict[str, type[Subwords]] = {
-    model.kind: model for model in (SentencePieceBpe, SentencePieceUnigram, SubwordNmt, WordPiece, Words)
+    model.kind: model
+    for model in (SentencePieceBpe, SentencePieceUnigram, SubwordNmt, WordPiece, Words, Brackets)
 }
 
 

@@ -1,0 +1,59 @@
+import secrets
+from collections.abc import Iterable
+from typing import Annotated
+
+from typer import Option
+
+from nmtkit.cli.common import Device, Encoding, ModelPath, Threads, print_lines
+from nmtkit.log import logger
+
+_TEXTS_AT_ONCE = 256
+
+
+def generate(
+    model: ModelPath = None,
+    count: Annotated[
+        int | None, Option("--count", "-n", min=0, metavar="N", help="Write N texts, and read no prompts.")
+    ] = None,
+    temperature: Annotated[
+        float, Option(metavar="T", help="Lower is tamer, and 0 always takes the likeliest token.")
+    ] = 1.0,
+    top_k: Annotated[int | None, Option(metavar="K", help="Draw from the K likeliest tokens.")] = None,
+    top_p: Annotated[
+        float, Option(metavar="P", help="Draw from the fewest tokens that have this much probability.")
+    ] = 1.0,
+    seed: Annotated[
+        int | None,
+        Option(min=0, metavar="N", help="The same seed gives the same text. By default a new one."),
+    ] = None,
+    max_tokens: Annotated[int, Option(min=1, metavar="N", help="The most tokens to add to a prompt.")] = 200,
+    device: Device = None,
+    threads: Threads = None,
+    encoding: Encoding = None,
+) -> None:
+    """Continue each line of standard input with a language model, or write new texts."""
+    from nmtkit.checkpoint.locate import find_model
+
+    folder = find_model(model)
+
+    from nmtkit.generator import generate_lines
+    from nmtkit.nn.device import choose_device, tune_process
+    from nmtkit.search.sample import SampleSettings
+    from nmtkit.settings import as_flag
+    from nmtkit.text.lines import STDIN, numbered, read_blocks
+    from nmtkit.translator import load_bundle
+
+    settings = SampleSettings.parse({"temperature": temperature, "top_k": top_k, "top_p": top_p}, as_flag)
+    tune_process(threads)
+    bundle = load_bundle(folder, choose_device(device), "fp32", with_source=False)
+    if seed is None:
+        seed = secrets.randbelow(10**6)
+        if temperature:
+            logger.info(f"Using --seed {seed}")
+    blocks: Iterable[list[str]] = (
+        read_blocks(STDIN, encoding)
+        if count is None
+        else ([""] * min(_TEXTS_AT_ONCE, count - start) for start in range(0, count, _TEXTS_AT_ONCE))
+    )
+    for prompts in numbered(blocks):
+        print_lines(generate_lines(bundle, prompts, settings, seed, max_tokens))

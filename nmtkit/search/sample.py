@@ -1,0 +1,76 @@
+"""Drawing outputs at random. Each has a generator of its own, so no other in its batch can change it."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from nmtkit.search.stepper import Stepper, not_finite
+from nmtkit.settings import Settings
+from nmtkit.text.subwords import BOS, EOS, UNK
+
+
+class SampleSettings(Settings):
+    temperature: float = Field(
+        1.0, ge=0, description="Logits are divided by it. 0 takes the likeliest token."
+    )
+    top_k: int | None = Field(None, gt=0, description="Draw from only this many of the likeliest tokens.")
+    top_p: float = Field(1.0, gt=0, le=1, description="Then from the fewest that have this much probability.")
+
+
+def draw(log_probs: Tensor, uniforms: Tensor, settings: SampleSettings) -> Tensor:
+    """A token for each row of [rows, vocabulary], from a number in [0, 1) for each."""
+    if settings.temperature == 0:
+        return log_probs.argmax(1)
+    tokens = None
+    if settings.top_k or settings.top_p < 1:
+        log_probs, tokens = log_probs.topk(min(settings.top_k or log_probs.shape[1], log_probs.shape[1]))
+    probs = ((log_probs - log_probs.amax(1, keepdim=True)).double() / settings.temperature).softmax(1)
+    if settings.top_p < 1:
+        probs *= probs.cumsum(1) - probs < settings.top_p
+    sums = probs.cumsum(1)
+    chosen = torch.searchsorted(sums, (1 - uniforms[:, None]) * sums[:, -1:])
+    return (chosen if tokens is None else tokens.gather(1, chosen))[:, 0]
+
+
+def sample(
+    stepper: Stepper,
+    prefixes: Sequence[Sequence[int]],
+    longest: Sequence[int],
+    generators: Sequence[np.random.Generator],
+    settings: SampleSettings,
+    device: torch.device,
+    blank_ids: Sequence[int] = (),
+) -> list[list[int]]:
+    """Each prefix, continued to its end or to its `longest` tokens. An empty one gives some text."""
+    outputs: list[list[int]] = [[] for _ in prefixes]
+    live, tokens = list(range(len(prefixes))), [BOS] * len(prefixes)
+    for length in range(max(longest)):
+        log_probs = stepper.step(torch.tensor(tokens, device=device)[:, None])[:, 0]
+        if log_probs.isnan().any():
+            raise not_finite()
+        log_probs[:, [UNK, BOS]] = -math.inf
+        if length == 0:
+            log_probs[:, EOS] = -math.inf
+        elif length == 1:
+            for row in (row for row, token in enumerate(tokens) if token in blank_ids):
+                log_probs[row, [EOS, *blank_ids]] = -math.inf
+        uniforms = torch.tensor([generators[number].random() for number in live], dtype=torch.float64)
+        drawn = draw(log_probs, uniforms.to(device), settings).tolist()
+
+        going = []
+        for row, (number, token) in enumerate(zip(live, drawn, strict=True)):
+            token = prefixes[number][length] if length < len(prefixes[number]) else token
+            if token != EOS:
+                outputs[number].append(token)
+                going += [row] * (length + 1 < longest[number])
+        if not going:
+            break
+        if len(going) < len(live):
+            stepper.keep(torch.tensor(going, device=device))
+            live = [live[row] for row in going]
+        tokens = [outputs[number][-1] for number in live]
+    return outputs

@@ -1,0 +1,86 @@
+"""Constituency parsing as translation, from words to a linearised tree (Vinyals et al., 2015)."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from nmtkit.data.options import PrepareOptions
+from nmtkit.data.pairs import Pair, ParallelText
+from nmtkit.scoring.brackets import pair_trees, score_brackets
+from nmtkit.tasks.base import Part, Scoring, Task
+from nmtkit.text import trees
+from nmtkit.text.subwords import Subwords
+from nmtkit.text.subwords.brackets import Brackets
+
+if TYPE_CHECKING:
+    import torch
+
+    from nmtkit.search.stepper import Stepper
+
+
+def _read_pairs(path: Path, encoding: str | None) -> Iterator[Pair]:
+    for tree in map(trees.simplify, itertools.chain.from_iterable(trees.read_trees(path, encoding))):
+        yield " ".join(trees.words_of(tree)), trees.to_line(tree)
+
+
+class Parsing(Task):
+    name = "parse"
+    sides = "words", "trees"
+    target_kind = Brackets
+    metric = "f1"
+    defaults: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "data": {"max_length": 500, "max_ratio": None},
+        "search": {"max_extra_tokens": 300},
+    }
+
+    def find_text(self, path: str, sides: tuple[str, str], options: PrepareOptions) -> ParallelText:
+        return ParallelText(Path(path).name, lambda: _read_pairs(Path(path), options.encoding))
+
+    def read_input(self, line: str) -> str:
+        return trees.escape(line)
+
+    def parts(self, line: str, ids: list[int], subwords: Subwords, longest: int, limit: int) -> list[Part]:
+        """A sentence stays whole if a flat tree over it is within the limit."""
+        room, words = max(1, limit - 2), line.split()
+        if len(ids) <= room:
+            return [Part(ids, words)]
+        parts: list[Part] = []
+        for word, pieces in zip(words, subwords.encode(words), strict=True):
+            fits = parts and len(parts[-1].ids) + len(pieces) <= room
+            before = parts.pop() if fits else Part([])
+            parts.append(Part(before.ids + pieces[:room], [*before.words, word]))
+        return parts
+
+    def constrain(
+        self,
+        stepper: "Stepper",
+        parts: Sequence[Part],
+        caps: Sequence[int],
+        target: Subwords,
+        device: "torch.device",
+    ) -> "Stepper":
+        from nmtkit.search.trees import TreeStepper
+
+        return TreeStepper(stepper, target.pieces, [len(part.words) for part in parts], caps, device)
+
+    def finish(self, parts: Sequence[Part], outputs: Sequence[list[int]], target: Subwords) -> str:
+        first, *others = (
+            trees.rebuild(target.decode(ids).split(), part.words)
+            for part, ids in zip(parts, outputs, strict=True)
+        )
+        # The first part's root takes in the children of the others'.
+        return trees.to_line([*first[:-1], *(symbol for tree in others for symbol in tree[1:-1]), first[-1]])
+
+    def scoring(
+        self, references: Sequence[str], language: str, target: Subwords, tokenize: str | None
+    ) -> Scoring:
+        names = "the references", "the parser's output"
+        golds = list(trees.parse_trees(references, names[0]))
+
+        def f1(hypotheses: Sequence[str]) -> float:
+            # By its own tags a poor parser would be scored on only its easiest sentences, and look the best.
+            pairs = pair_trees(golds, trees.parse_trees(hypotheses, names[1]), names)
+            return score_brackets(pairs, reference_tags=True).score
+
+        return f1

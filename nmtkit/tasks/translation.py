@@ -1,0 +1,25 @@
+"""Translation: parallel text in, and BLEU on what comes out."""
+
+from collections.abc import Sequence
+
+from nmtkit.data.options import PrepareOptions
+from nmtkit.data.pairs import ParallelText, find_text
+from nmtkit.scoring.metrics import Scorer
+from nmtkit.tasks.base import Scoring, Task
+from nmtkit.text.subwords import Subwords
+
+
+class Translation(Task):
+    name = "translate"
+    metric = "bleu"
+
+    def find_text(self, path: str, sides: tuple[str, str], options: PrepareOptions) -> ParallelText:
+        return find_text(path, sides, options.encoding)
+
+    def scoring(
+        self, references: Sequence[str], language: str, target: Subwords, tokenize: str | None
+    ) -> Scoring:
+        scorer = Scorer(
+            "bleu", [references], language=language, lowercase=target.lowercase, tokenize=tokenize
+        )
+        return lambda hypotheses: scorer(hypotheses).score

@@ -1,0 +1,62 @@
+"""Starting a model's embeddings from word vectors."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nmtkit.checkpoint.folder import Bundle
+from nmtkit.errors import InputError
+from nmtkit.log import logger
+from nmtkit.recipe import TrainSettings
+from nmtkit.text.lines import read_lines
+from nmtkit.text.vectors import Vector, read_vectors
+
+
+def start_embeddings(bundle: Bundle, settings: TrainSettings, *, resuming: bool) -> None:
+    """A resumed run has the vectors in its checkpoint, and only has to freeze them again."""
+    if not (settings.embeddings or settings.source_embeddings):
+        return
+    source, target = bundle.model.embeddings()
+    if settings.source_embeddings and source is None:
+        raise InputError(
+            "train.source_embeddings: this model has no embeddings for the source alone. "
+            "Use train.embeddings, or prepare with --separate-vocabularies."
+        )
+    sides = [
+        (source, bundle.source, settings.source_embeddings or settings.embeddings),
+        (target, bundle.target, settings.embeddings),
+    ]
+    for path in dict.fromkeys(path for _, _, path in sides if path):
+        # One pass serves both sides, because the file may be large, or a pipe.
+        served = [
+            (matrix, side, spellings)
+            for matrix, side, wanted in sides
+            if matrix is not None and wanted == path and (spellings := bundle.vocabulary[side].spellings())
+        ]
+        if served and not resuming:
+            words = {word for _, _, spellings in served for word in spellings.values()}
+            vectors = read_vectors(read_lines(Path(path)), path, words, target.shape[1])
+            for matrix, side, spellings in served:
+                rows = {row: vectors[word] for row, word in spellings.items() if word in vectors}
+                which = "the vocabulary" if bundle.vocabulary.is_joint else f"the vocabulary of {side}"
+                if not rows:
+                    raise InputError(f"{path} has a vector for no entry of {which}.")
+                _fill(matrix, rows, rescale=settings.rescale_embeddings)
+                logger.info(
+                    f"{path} covers {len(rows):,} of the {len(spellings):,} entries of {which} "
+                    f"({len(rows) / len(spellings):.1%}). The others start at random."
+                )
+        for matrix, _, _ in served:
+            matrix.requires_grad_(not settings.freeze_embeddings)
+
+
+@torch.no_grad()
+def _fill(matrix: Tensor, rows: dict[int, Vector], *, rescale: bool) -> None:
+    """The vectors and the random rows get one size: that of the random ones if `rescale`, or else theirs."""
+    vectors = torch.from_numpy(np.stack(list(rows.values()))).to(matrix.device)
+    ratio = float(vectors.square().mean().sqrt() / matrix.square().mean().sqrt()) or 1
+    if not rescale:
+        matrix *= ratio
+    matrix[list(rows)] = vectors / ratio if rescale else vectors

@@ -1,0 +1,22 @@
+# The paper's parser, trained on the Wall Street Journal alone. See docs/parsing.md.
+# ./wsj is the Penn Treebank's parsed/mrg/wsj, which is licensed by the LDC.
+data:
+  task: parse
+  train: [wsj/02, wsj/03, wsj/04, wsj/05, wsj/06, wsj/07, wsj/08, wsj/09, wsj/10, wsj/11,
+          wsj/12, wsj/13, wsj/14, wsj/15, wsj/16, wsj/17, wsj/18, wsj/19, wsj/20, wsj/21]
+  valid: wsj/22
+  test: wsj/23
+  vocab_size: 16000
+model:
+  arch: transformer-base
+  encoder_layers: 4
+  decoder_layers: 4
+  d_model: 1024
+train:
+  batch_tokens: 25000
+  max_steps: 100000
+  valid_beam: 1
+search:
+  beam: 21
+  length_penalty: 0.3
+  max_extra_tokens: 300

@@ -1,0 +1,68 @@
+"""A named column of a table."""
+
+import csv
+import io
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nmtkit.errors import InputError
+from nmtkit.text.lines import normalize
+from nmtkit.text.tables import read_texts
+
+
+def read(content, name="t.csv", column="Text"):
+    Path(name).write_bytes(content.encode())
+    return list(read_texts(Path(name), column, None))
+
+
+@given(
+    st.lists(st.tuples(st.text('a ,;\t"\r\né'), st.text('b ,;\t"\r\n'))),
+    st.sampled_from(",;\t"),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+)
+def test_what_a_spreadsheet_writes_is_read(tmp_path_factory, rows, delimiter, quoting):
+    file = io.StringIO()
+    csv.writer(file, delimiter=delimiter, quoting=quoting).writerows([("Id", "Text"), *rows])
+    wanted = [normalize(text) for other, text in rows if (other + text).strip()]
+    assert read(file.getvalue(), tmp_path_factory.getbasetemp() / "t.csv") == wanted
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '\ufeffId,Text\r\n1,"a, b"\r\n,\r\n\r\n2,c\r\n',
+        "sep=;\nMy reviews;\n\nId; text ;\n1;a, b;\n2;c;",
+        'Id, Text\n1, "a,\nb"\n2, c\n',
+        'text,Text\nx,"a,\rb"\ny,c\n',
+        "Text\na, b\nc\n",
+    ],
+    ids=range(5),
+)
+def test_ordinary_variety_gives_the_same_texts(content):
+    assert read(content) == ["a, b", "c"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("Title\nId,Txet\n1,a\n", "line 2: there is no column 'Text'. Did you mean 'Txet'"),
+        ("", "line 1: there is no header"),
+        ("Text,Text\na,b\n", "line 1: 2 columns"),
+        ('Id,Text\n1,"a\nb"\n2,c, d\n', "line 4: this row has 3 cells"),
+        ("Id,Text\n1\n", "line 2: this row has 1 cells"),
+        ('Id,Text\n1,a\n2,"b\n3,c\n', "line 3: the double quotes"),
+    ],
+    ids=range(6),
+)
+def test_a_mistake_is_named_by_its_line(content, message):
+    with pytest.raises(InputError, match=f"t.csv, {message}"):
+        read(content)
+
+
+def test_a_table_needs_a_column_and_plain_text_none():
+    with pytest.raises(InputError, match=r"--column.*Id,Text"):
+        read("Id,Text\n1,a\n", column=None)
+    assert read("a, b\n", "plain.txt") == ["a, b"]
