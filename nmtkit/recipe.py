@@ -89,7 +89,7 @@ class TrainSettings(Settings):
         None, description="Such a file for the source, if that has a vocabulary of its own."
     )
     rescale_embeddings: bool = Field(
-        False, description="Scale those vectors, all by one factor, to the size of the model's random start."
+        True, description="Scale those vectors, all by one factor, to the size of the model's random start."
     )
     freeze_embeddings: bool = Field(False, description="Keep the embeddings that start from a file fixed.")
 
@@ -130,8 +130,8 @@ class TrainSettings(Settings):
     bleu_tokenize: str | None = Field(
         None, description="sacreBLEU's tokenizer for validation. By default it follows the target language."
     )
-    select_by: Literal["bleu", "f1", "perplexity"] | None = Field(
-        None, description="What makes a validation the best. By default BLEU or F1, where the task has one."
+    select_by: Literal["bleu", "f1", "perplexity"] = Field(
+        "bleu", description="What makes a validation the best. A parser has `f1`, and `lm` only `perplexity`."
     )
     patience: int | None = Field(None, gt=0, description="Stop after this many validations with no new best.")
     keep_checkpoints: int = Field(
@@ -156,12 +156,8 @@ class TrainSettings(Settings):
 
     @model_validator(mode="after")
     def _options_take_effect(self) -> Self:
-        if (self.freeze_embeddings or self.rescale_embeddings) and not (
-            self.embeddings or self.source_embeddings
-        ):
-            raise ValueError(
-                "only embeddings that start from a file can be frozen or rescaled. Set embeddings."
-            )
+        if self.freeze_embeddings and not (self.embeddings or self.source_embeddings):
+            raise ValueError("only embeddings that start from a file can be frozen. Set embeddings.")
         return self
 
 

@@ -19,7 +19,7 @@ def read(content, name="t.csv", column="Text"):
 
 
 @given(
-    st.lists(st.tuples(st.text('a ,;\t"\r\né'), st.text('b ,;\t"\r\n'))),
+    st.lists(st.tuples(st.text('a ,;"\r\né'), st.text('b ,;"\r\n'))),
     st.sampled_from(",;\t"),
     st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
 )
@@ -38,8 +38,11 @@ def test_what_a_spreadsheet_writes_is_read(tmp_path_factory, rows, delimiter, qu
         'Id, Text\n1, "a,\nb"\n2, c\n',
         'text,Text\nx,"a,\rb"\ny,c\n',
         "Text\na, b\nc\n",
+        "\tText\n0\ta, b\n1\tc\n",
+        'Text\nId,Text\n1,"a, b"\n2,c\n',
+        'Id,"Star\nrating",Text\n1,5,"a, b"\n2,4,c\n',
     ],
-    ids=range(5),
+    ids=range(8),
 )
 def test_ordinary_variety_gives_the_same_texts(content):
     assert read(content) == ["a, b", "c"]
@@ -54,8 +57,11 @@ def test_ordinary_variety_gives_the_same_texts(content):
         ('Id,Text\n1,"a\nb"\n2,c, d\n', "line 4: this row has 3 cells"),
         ("Id,Text\n1\n", "line 2: this row has 1 cells"),
         ('Id,Text\n1,a\n2,"b\n3,c\n', "line 3: the double quotes"),
+        ("id,type,body\n1,text,a\n2,image,b\n", "line 1: there is no column"),
+        ("Text\nId,Body\n1,a\n", "line 2: there is no column"),
+        ('Id\tText\n1\t"a\n2\tb\n3\t12"\n', "line 2: the double quotes"),
     ],
-    ids=range(6),
+    ids=range(9),
 )
 def test_a_mistake_is_named_by_its_line(content, message):
     with pytest.raises(InputError, match=f"t.csv, {message}"):
@@ -66,3 +72,9 @@ def test_a_table_needs_a_column_and_plain_text_none():
     with pytest.raises(InputError, match=r"--column.*Id,Text"):
         read("Id,Text\n1,a\n", column=None)
     assert read("a, b\n", "plain.txt") == ["a, b"]
+    assert read("text\nb\n", "valid.text") == ["text", "b"]
+    assert read("Id\tText\n1\ta\n", "saved-by-excel.txt") == ["a"]
+
+
+def test_a_file_with_tabs_may_quote_nothing():
+    assert read('Id\tText\n1\t"Delight" says it\n2\t"a ""b"""\n') == ['"Delight" says it', 'a "b"']

@@ -71,8 +71,10 @@ def test_distributed_trees_lose_function_tags_and_empty_elements():
         ("The dog .", "line 1: 'The' stands outside"),
         ("(A " * 600, "line 1: .* 500 deep"),
         ("(S\n" + f" (A {'a' * 1000})\n" * 1001, "line 1: .* 1,000,000 characters"),
+        ("(S (NN a) (-LRB- () (NN b) (-RRB- )))", "line 1: .* -LRB-"),
+        ("(NP (DT the) (dog))", r"line 1: \(dog\) is empty"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_a_malformed_tree_is_named_by_its_line(text, message):
     with pytest.raises(InputError, match=f"^t, {message}"):
@@ -124,6 +126,8 @@ def test_brackets_are_counted_by_collins_rules():
 def test_references_may_span_lines_and_a_blank_hypothesis_is_skipped():
     assert score(DISTRIBUTED, f"{SIMPLE}\n( (FRAG (UH Oh)))\n\n")["complete_match"] == 100
     assert score(DISTRIBUTED, "\n( (FRAG (UH Oh)))\n")["skipped"] == 1
+    assert score("(S (A a)) (S (A b))", "(S (A a))\n(())\n")["skipped"] == 1
+    assert score(DISTRIBUTED, f"{SIMPLE} ( (FRAG (UH Oh)))")["score"] == 100
     nmtkit("score", "gold", "--metric", "brackets", stdin=SIMPLE).refused("1 trees", "gold has 2")
 
 
@@ -135,7 +139,7 @@ def test_other_words_are_an_error_unless_only_a_tag_differs_and_the_references_t
 
 def test_parameters_change_what_counts():
     gold, test = "(S (A (N a) (POS ')) (B (N b)))", "(S (C (N a) ('' ')) (B (N B)))"
-    rules = "# mine\nDELETE_LABEL ''\nEQ_WORD b B\nCUTOFF_LEN 2\n"
+    rules = "# mine\nDELETE_LABEL ''\nEQ_WORD b B\nCUTOFF_LEN 2 # short\n"
     quotes = "QUOTE_LABEL POS\nQUOTE_LABEL ''\n"
     for more, wanted in (
         ("", 0),

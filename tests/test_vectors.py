@@ -69,7 +69,13 @@ def test_any_text_gives_vectors_or_our_own_error(text):
 
 def test_frozen_vectors_stay_and_a_resumed_run_needs_no_file(recipe):
     write_vectors()
-    train = "train", recipe, "train.embeddings=v.txt", "train.freeze_embeddings=true"
+    train = (
+        "train",
+        recipe,
+        "train.embeddings=v.txt",
+        "train.rescale_embeddings=false",
+        "train.freeze_embeddings=true",
+    )
     assert "v.txt covers" in nmtkit(*train, "train.max_steps=4", "--out", "whole").ok().err
     nmtkit(*train, "train.max_steps=2", "--out", "parts").ok()
     Path("v.txt").unlink()
@@ -90,7 +96,7 @@ def test_each_side_can_have_its_own_trainable_vectors(texts, arch):
         f"model: {{arch: {arch}, d_model: 16}}\n"
         "train: {max_steps: 1, warmup_steps: 1, lr: 0.01, embeddings: v.txt, source_embeddings: source.txt}\n"
     )
-    nmtkit("train", "r.yaml", "search.max_extra_tokens=0").ok()
+    nmtkit("train", "r.yaml", "search.max_extra_tokens=0", "train.rescale_embeddings=false").ok()
     bundle = Bundle.load(Path("runs/r/model"))
     for language, word, start in (("de", "Hund", -2), ("en", "dog", 1)):
         assert 0 < (row(bundle, language, word) - start).abs().max() < 0.02
@@ -98,7 +104,7 @@ def test_each_side_can_have_its_own_trainable_vectors(texts, arch):
 
 def test_rescaled_vectors_keep_their_proportions_at_the_models_own_size(recipe):
     write_vectors()
-    keys = "train.embeddings=v.txt", "train.rescale_embeddings=true", "train.freeze_embeddings=true"
+    keys = "train.embeddings=v.txt", "train.freeze_embeddings=true"
     nmtkit("train", recipe, *keys, "train.max_steps=1", "--out", "run").ok()
     bundle = Bundle.load(Path("run/model"))
     torch.testing.assert_close(2 * row(bundle, "en", "dog"), row(bundle, "de", "Hund"))
@@ -111,3 +117,6 @@ def test_vectors_that_cannot_serve_are_refused(recipe):
     nmtkit("train", recipe, "train.embeddings=absent.txt").refused("absent.txt")
     nmtkit("train", recipe, "train.source_embeddings=v.txt").refused("--separate-vocabularies")
     nmtkit("train", recipe, "train.freeze_embeddings=true").refused("Set embeddings")
+    nmtkit("train", recipe, "train.embeddings=v.bin.gz").refused("binary")
+    Path("v.zip").write_bytes(b"PK\x03\x04")
+    nmtkit("train", recipe, "train.embeddings=v.zip").refused("zip archive")

@@ -17,18 +17,27 @@ _QUOTES = ("'", '"', "/")
 def pair_trees(
     references: Iterable[list[Tree]], hypotheses: Iterable[list[Tree]], names: tuple[str, str]
 ) -> list[tuple[Tree, Tree]]:
-    """A blank line among the hypotheses is a failed parse if that makes the counts agree, or else a gap."""
-    golds, tests = ([[*itertools.chain(*trees)] for trees in side] for side in (references, hypotheses))
-    real_golds, real_tests = ([tree for tree in side if tree] for side in (golds, tests))
+    """The first reading in which the counts agree decides what blank lines and shared lines mean.
+
+    To EVALB, a blank hypothesis is a failed parse, and several trees on a line are one sentence.
+    """
+    sides = list(references), list(hypotheses)
+    gold_lines, test_lines = ([[*itertools.chain(*trees)] for trees in side] for side in sides)
+    real_golds, real_tests = ([*itertools.chain(*side)] for side in sides)
     if not real_golds:
         raise InputError(f"{names[0]} holds no tree, so there is nothing to score.")
-    for left, right in ((real_golds, tests), (real_golds, real_tests), (golds, tests)):
-        if len(left) == len(right):
-            return [(gold, test) for gold, test in zip(left, right, strict=True) if gold or test]
+    for tests in (test_lines, list(filter(None, test_lines)), real_tests):
+        for golds in (real_golds, list(filter(None, gold_lines)), gold_lines):
+            if len(golds) == len(tests) and (golds is not gold_lines or _gaps_agree(golds, tests)):
+                return [(gold, test) for gold, test in zip(golds, tests, strict=True) if gold]
     raise InputError(
         f"{names[1]} has {len(real_tests):,} trees but {names[0]} has {len(real_golds):,}. "
         "Each reference needs one hypothesis."
     )
+
+
+def _gaps_agree(golds: list[Tree], tests: list[Tree]) -> bool:
+    return all(gold or not test for gold, test in zip(golds, tests, strict=True))
 
 
 def _overt(tree: Tree) -> list[int]:

@@ -51,6 +51,8 @@ def parse_params(lines: Iterable[str], name: str) -> Params:
         if key not in _VALUES:
             raise InputError(f"{name}, line {number}: EVALB has no {key!r:.60}. {suggest(key, _VALUES)}")
         wanted = _VALUES[key]
+        if wanted == "a number":  # a comment may follow it. Elsewhere # is a tag
+            values = line.partition("#")[0].split()[1:]
         count = 2 if wanted == "two values" else 1
         if len(values) != count or (
             wanted == "a number" and not (values[0].isdecimal() and len(values[0]) < 10)

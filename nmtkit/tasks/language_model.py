@@ -16,7 +16,7 @@ class LanguageModelling(Task):
     defaults: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "data": {"max_length": 1000, "max_ratio": None},
         "model": {"arch": "transformer-lm"},
-        "train": {"label_smoothing": 0.0},  # it can only raise the perplexity
+        "train": {"label_smoothing": 0.0, "select_by": "perplexity"},
     }
 
     def find_text(self, path: str, sides: tuple[str, str], options: PrepareOptions) -> ParallelText:

@@ -31,6 +31,7 @@ class Parsing(Task):
     metric = "f1"
     defaults: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "data": {"max_length": 500, "max_ratio": None},
+        "train": {"select_by": "f1"},
         "search": {"max_extra_tokens": 300},
     }
 

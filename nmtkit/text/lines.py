@@ -101,6 +101,10 @@ def _read_bytes(path: Path) -> Iterator[bytes]:
             stream = stack.enter_context(lzma.LZMAFile(raw))
         elif re.match(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)", magic):
             stream = stack.enter_context(bz2.BZ2File(raw))
+        elif magic.startswith(b"PK\x03\x04"):
+            raise InputError(
+                f"{display_name(path)} is a zip archive or a spreadsheet. Unpack it, or save it as text."
+            )
         # `peek` may have buffered a little. Only a pipe has a reason to hand that over at once.
         read = stream.read if raw.seekable() else stream.read1
         yield from iter(lambda: read(_READ_SIZE), b"")

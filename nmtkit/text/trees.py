@@ -144,6 +144,9 @@ class _Reader:
             self._refuse("there is a closing bracket too many")
         label = self._labels.pop()
         if not self._words:
+            # A tree of nothing but its root is how some parsers report a failure.
+            if self._tree[-1].opens and self.inside and (label or any(self._labels)):
+                self._refuse(f"({label:.60}) is empty. A round bracket in a word is written -LRB- or -RRB-")
             self._tree.append(Symbol(f"){label}"))
             return
         word = "_".join(self._words)

@@ -36,6 +36,8 @@ def start_embeddings(bundle: Bundle, settings: TrainSettings, *, resuming: bool)
             if matrix is not None and wanted == path and (spellings := bundle.vocabulary[side].spellings())
         ]
         if served and not resuming:
+            if ".bin" in Path(path).suffixes:
+                raise InputError(f"{path} seems to be binary. Use the vectors' text form: .txt or .vec.")
             words = {word for _, _, spellings in served for word in spellings.values()}
             vectors = read_vectors(read_lines(Path(path)), path, words, target.shape[1])
             for matrix, side, spellings in served:
@@ -43,20 +45,26 @@ def start_embeddings(bundle: Bundle, settings: TrainSettings, *, resuming: bool)
                 which = "the vocabulary" if bundle.vocabulary.is_joint else f"the vocabulary of {side}"
                 if not rows:
                     raise InputError(f"{path} has a vector for no entry of {which}.")
-                _fill(matrix, rows, rescale=settings.rescale_embeddings)
+                factor = _fill(matrix, rows, rescale=settings.rescale_embeddings)
                 logger.info(
                     f"{path} covers {len(rows):,} of the {len(spellings):,} entries of {which} "
                     f"({len(rows) / len(spellings):.1%}). The others start at random."
+                    + f" The vectors are scaled by {factor:.3g}."
+                    * settings.rescale_embeddings
                 )
         for matrix, _, _ in served:
             matrix.requires_grad_(not settings.freeze_embeddings)
 
 
 @torch.no_grad()
-def _fill(matrix: Tensor, rows: dict[int, Vector], *, rescale: bool) -> None:
-    """The vectors and the random rows get one size: that of the random ones if `rescale`, or else theirs."""
+def _fill(matrix: Tensor, rows: dict[int, Vector], *, rescale: bool) -> float:
+    """Bring the vectors to the size of the random rows if `rescale`, or else those to theirs.
+
+    Returns the ratio of the two sizes.
+    """
     vectors = torch.from_numpy(np.stack(list(rows.values()))).to(matrix.device)
-    ratio = float(vectors.square().mean().sqrt() / matrix.square().mean().sqrt()) or 1
+    factor = float(matrix.square().mean().sqrt()) / (float(vectors.square().mean().sqrt()) or 1)
     if not rescale:
-        matrix *= ratio
-    matrix[list(rows)] = vectors / ratio if rescale else vectors
+        matrix /= factor
+    matrix[list(rows)] = vectors * factor if rescale else vectors
+    return factor

@@ -59,7 +59,7 @@ def _check_fit(bundle: Bundle, settings: TrainSettings, longest: int) -> None:
             f"model.arch: {bundle.spec.arch} reads no source, and the data is for the task {task.name}. "
             "Prepare its text with --task lm."
         )
-    if settings.select_by not in (None, "perplexity", task.metric):
+    if settings.select_by not in ("perplexity", task.metric):
         raise InputError(
             f"train.select_by: the task {task.name} is not scored by {settings.select_by}. Unset it."
         )
