@@ -21,6 +21,7 @@ demo: $(VENV)/installed
 	cd demo && nmtkit score data/demo-de-en/test.en < test.out
 
 test: $(VENV)/installed-dev
+	"$(BIN)/python" -m compileall -q nmtkit  # the tests start many processes, which may not write bytecode
 	"$(BIN)/pytest" -n auto --maxprocesses 4 --dist worksteal -q
 
 lint: $(VENV)/installed-dev

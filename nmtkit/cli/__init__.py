@@ -1,5 +1,7 @@
 """The command line. A subcommand imports what it needs when it runs, so that `--help` is instant."""
 
+import atexit
+import gc
 import sys
 from typing import Annotated
 
@@ -51,6 +53,10 @@ def _nmtkit(
 
 
 def main() -> None:
+    # Importing torch makes many objects that never die. Collecting among them only slows starting and
+    # ending. `tune_process` brings the collector back once the imports are done.
+    gc.set_threshold(500_000)
+    atexit.register(gc.freeze)
     log_to_stderr()
     try:
         try:

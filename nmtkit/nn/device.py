@@ -1,6 +1,7 @@
 """Choosing a device and a precision, and setting up the process for them."""
 
 import ctypes
+import gc
 import platform
 
 import torch
@@ -9,6 +10,7 @@ from nmtkit.errors import InputError, suggest
 
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
+_GC_THRESHOLD = 2000  # Python 3.13's own
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
@@ -57,6 +59,8 @@ def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
 
 def tune_process(threads: int | None) -> None:
     """Process-wide settings, so for the command line to apply and never the library."""
+    gc.freeze()  # what the imports made
+    gc.set_threshold(_GC_THRESHOLD)
     # Small probabilities and moments become denormal, and arithmetic on those is many times slower.
     # Threads inherit this when they start, so it comes before any work.
     torch.set_flush_denormal(True)
