@@ -1,4 +1,4 @@
-# The medium one of three Transformers that are compared after the same four epochs.
+# The medium one of three Transformers that are compared after the same three epochs.
 data:
   corpus: multi30k-en-fr
   source: en
@@ -13,13 +13,10 @@ model:
   dropout: 0.2
   norm: pre
 train:
-  batch_tokens: 2048
-  epochs: 4
-  optimizer: muon
-  muon_lr: 0.01
-  lr: 8e-3
-  weight_decay: 0.02
+  batch_tokens: 1024
+  epochs: 3
+  lr: 1.5e-3
   schedule: hold-decay
-  warmup_steps: 100
-  save_every: 250
+  warmup_steps: 300
+  save_every: 525
   log_every: 25

@@ -59,6 +59,8 @@ def parse_params(lines: Iterable[str], name: str) -> Params:
         ):
             raise InputError(f"{name}, line {number}: {key} takes {wanted}.")
         given[key].append(values)
+    if not given:
+        raise InputError(f"{name} sets no parameter.")
 
     def labels(key: str) -> frozenset[str]:
         return frozenset(label for (label,) in given[key])
