@@ -18,6 +18,12 @@ class DamagedError(InputError):
     """A stored file is missing, cut short or altered."""
 
 
+def cache_folder() -> Path:
+    if chosen := os.environ.get("NMTKIT_CACHE"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "nmtkit"
+
+
 def checksum(path: Path, algorithm: str = "sha256") -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, algorithm).hexdigest()

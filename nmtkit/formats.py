@@ -3,7 +3,9 @@
 A released version stays readable for ever: raising a number here takes a migration and a test of it.
 """
 
+import contextlib
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -42,6 +44,17 @@ class Format:
             )
         return content
 
+    @contextlib.contextmanager
+    def reading(self, folder: Path) -> Iterator[dict[str, Any]]:
+        """Yield the document. A value that the block misses, or cannot use, means that it is damaged."""
+        content = self.read(folder)
+        try:
+            yield content
+        except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+            raise DamagedError(
+                f"{folder / self.document} is damaged: a value is missing or wrong ({error!s:.200})."
+            ) from None
+
     def holds(self, folder: Path) -> bool:
         try:
             self.read(folder)
@@ -74,7 +87,10 @@ class Format:
                 )
 
 
+WEIGHTS_FILE = "model.safetensors"
+
 DATA = Format("data", "manifest.json", 1)
 MODEL = Format("model", "config.json", 1)
 CHECKPOINT = Format("checkpoint", "training.json", 1)
 RUN = Format("run", "run.json", 1)
+EXPORT = Format("export", "nmtkit.json", 1)

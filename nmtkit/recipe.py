@@ -8,6 +8,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from nmtkit import formats
+from nmtkit.checkpoint.inheritance import inherit
+from nmtkit.checkpoint.locate import shipped_recipes
 from nmtkit.data.corpora import CORPORA
 from nmtkit.data.options import Language, PrepareOptions
 from nmtkit.errors import InputError, suggest
@@ -80,6 +82,14 @@ class TrainSettings(Settings):
     )
     label_smoothing: float = Field(
         0.1, ge=0, lt=1, description="The share of each label spread over the vocabulary."
+    )
+
+    init_from: str | None = Field(
+        None, description="A model to fine-tune. It gives the architecture, the weights and the vocabulary."
+    )
+    freeze: Annotated[list[str] | None, _ONE_OR_MORE] = Field(
+        None,
+        description="Parts to keep fixed: `embeddings`, `encoder`, `decoder`, or a layer such as `encoder.0`.",
     )
 
     embeddings: str | None = Field(
@@ -158,6 +168,8 @@ class TrainSettings(Settings):
     def _options_take_effect(self) -> Self:
         if self.freeze_embeddings and not (self.embeddings or self.source_embeddings):
             raise ValueError("only embeddings that start from a file can be frozen. Set embeddings.")
+        if self.init_from and (self.embeddings or self.source_embeddings):
+            raise ValueError("a model that starts from init_from has its embeddings. Unset embeddings.")
         return self
 
 
@@ -186,13 +198,6 @@ class Recipe:
 _SECTIONS = ("data", "model", "train", "search")
 
 
-def shipped_recipes() -> dict[str, Path]:
-    package = Path(__file__).parent
-    # A wheel has them inside the package, and a checkout beside it.
-    folder = package / "recipes" if (package / "recipes").is_dir() else package.parent / "recipes"
-    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
-
-
 def find_recipe(name: str) -> Path:
     if Path(name).exists() and not Path(name).is_dir():
         return Path(name)
@@ -202,7 +207,8 @@ def find_recipe(name: str) -> Path:
     return shipped[name]
 
 
-def load_recipe(path: Path, overrides: Sequence[str] = ()) -> Recipe:
+def load_recipe(path: Path, overrides: Sequence[str] = (), *, resolved: bool = False) -> Recipe:
+    """A run's own recipe is `resolved`: it needs nothing from the model that it started from."""
     document = read_yaml(path)
     places = {key: f"{path}, line {line}: {key}" for key, line in document.lines.items()}
     if not isinstance(document.value, dict):
@@ -234,6 +240,8 @@ def load_recipe(path: Path, overrides: Sequence[str] = ()) -> Recipe:
     data, model, train, search = (
         {key: value for key, value in values.items() if value is not None} for values in sections.values()
     )
+    if "init_from" in train and not resolved:
+        data, model, search = inherit(Path(str(train["init_from"])), data, model, search, place_in)
     task = _task_of(data, place_in("data")("task"))
     if "path" in data:
         data.pop("task", None)

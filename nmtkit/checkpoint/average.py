@@ -25,10 +25,8 @@ def choose_checkpoints(paths: Sequence[Path], last: int | None) -> list[Path]:
 
 
 def _difference(one: Bundle, other: Bundle) -> str | None:
-    if one.vocabulary.hash != other.vocabulary.hash:
-        return "vocabularies"
-    if (one.source, one.target) != (other.source, other.target):
-        return "languages"
+    if difference := one.difference_in_text(other):
+        return difference
     first, second = one.spec.dump(), other.spec.dump()
     # A preset's name and the dropout say nothing about what a weight means.
     keys = [

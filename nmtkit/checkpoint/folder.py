@@ -13,13 +13,12 @@ from torch import Tensor
 from nmtkit import formats
 from nmtkit.errors import NmtkitError
 from nmtkit.files import DamagedError, checksums, member, staged_folder, verify
+from nmtkit.formats import WEIGHTS_FILE
 from nmtkit.models.base import Model
 from nmtkit.models.registry import ModelSpec
 from nmtkit.search.settings import SearchSettings
 from nmtkit.tasks import TASKS, Task, find_task
 from nmtkit.text.subwords import Subwords, Vocabulary
-
-WEIGHTS_FILE = "model.safetensors"
 
 
 def save_tensors(tensors: Mapping[str, Tensor], path: Path) -> None:
@@ -42,6 +41,17 @@ def weights_checksum(folder: Path) -> str:
 
 def first_non_finite(tensors: Mapping[str, Tensor]) -> str | None:
     return next((name for name, tensor in tensors.items() if not tensor.sum().isfinite()), None)
+
+
+def _read_weights(folder: Path) -> dict[str, Tensor]:
+    path = member(folder, WEIGHTS_FILE)
+    try:
+        weights = load_file(path)
+    except SafetensorError as error:
+        raise DamagedError(f"{path} is damaged: {error}") from None
+    if name := first_non_finite(weights):
+        raise DamagedError(f"{path}: the weights of {name} hold NaN or infinity.")
+    return weights
 
 
 @dataclass(frozen=True)
@@ -70,6 +80,12 @@ class Bundle:
     def target_subwords(self) -> Subwords:
         return self.vocabulary[self.target]
 
+    def difference_in_text(self, other: "Bundle") -> str | None:
+        """What keeps two models from reading and writing the same ids with the same meaning."""
+        if self.vocabulary.hash != other.vocabulary.hash:
+            return "vocabularies"
+        return None if (self.source, self.target) == (other.source, other.target) else "languages"
+
     def write(self, folder: Path) -> None:
         """Fill an empty folder."""
         weights = self.model.state_dict()
@@ -97,32 +113,24 @@ class Bundle:
     @classmethod
     def load(cls, folder: Path) -> Self:
         """Read and verify a model folder. The model is on the CPU, in evaluation mode."""
-        config, document = formats.MODEL.read(folder), folder / formats.MODEL.document
-        try:
+        document = folder / formats.MODEL.document
+        with formats.MODEL.reading(folder) as config:
             vocabulary = Vocabulary.load(folder, config["subwords"])
             task = find_task(config.get("task", "translate"), str(document))
             spec = ModelSpec.parse(config["model"], lambda key: f"{document}: model.{key}")
             search = SearchSettings.parse(config["search"], lambda key: f"{document}: search.{key}")
-            source, target, max_length = config["source"], config["target"], max(1, config["max_length"])
+            source, target, max_length = config["source"], config["target"], max(1, int(config["max_length"]))
             longest_source, sizes = int(config["longest_source"]), vocabulary.sizes(source, target)
-            weights = load_file(member(folder, WEIGHTS_FILE))
-            if name := first_non_finite(weights):
-                raise DamagedError(f"{folder / WEIGHTS_FILE}: the weights of {name} hold NaN or infinity.")
+            weights = _read_weights(folder)
             verify(folder, config["checksums"])
-        except SafetensorError as error:
-            raise DamagedError(f"{folder / WEIGHTS_FILE} is damaged: {error}") from None
-        except (KeyError, TypeError, ValueError, AttributeError) as error:
-            raise DamagedError(f"{document} is damaged: a value is missing or wrong ({error}).") from None
-        with torch.random.fork_rng([]):  # loading should not move the caller's random state
-            model = spec.build(sizes)
         try:
-            model.load_state_dict(weights)
+            model = spec.restore(sizes, weights)
         except RuntimeError:
             raise DamagedError(
                 f"{folder / WEIGHTS_FILE} does not fit the architecture in {document}."
             ) from None
         return cls(
-            model.eval(),
+            model,
             spec,
             vocabulary,
             source,

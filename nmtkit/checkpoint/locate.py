@@ -1,4 +1,4 @@
-"""What users mean by a model: a model folder, a checkpoint, a run, or the newest run."""
+"""What users mean by a name: a model folder, a checkpoint, a run, the newest run, or a shipped recipe."""
 
 import os
 import re
@@ -9,6 +9,13 @@ from nmtkit.errors import InputError
 from nmtkit.log import logger
 
 RUNS = Path("runs")
+
+
+def shipped_recipes() -> dict[str, Path]:
+    package = Path(__file__).parents[1]
+    # A wheel has them inside the package, and a checkout beside it.
+    folder = package / "recipes" if (package / "recipes").is_dir() else package.parent / "recipes"
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
 def checkpoints(run: Path) -> dict[int, Path]:

@@ -11,6 +11,8 @@ from nmtkit import __version__
 from nmtkit.cli.average import average_checkpoints
 from nmtkit.cli.compare import compare
 from nmtkit.cli.generate import generate
+from nmtkit.cli.info import info
+from nmtkit.cli.interop import ctranslate2, marian
 from nmtkit.cli.plot import attention, curves
 from nmtkit.cli.prepare import prepare
 from nmtkit.cli.score import score
@@ -26,14 +28,17 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-plot = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Draw training curves, or attention.")
-app.add_typer(plot, name="plot")
-for group, commands in (
-    (app, (prepare, train, translate, generate, score, average_checkpoints, compare)),
-    (plot, (curves, attention)),
+for command in (prepare, train, translate, generate, score, average_checkpoints, compare, info):
+    app.command(short_help=command.__doc__)(command)
+for name, purpose, members in (
+    ("plot", "Draw training curves, or attention.", (curves, attention)),
+    ("import", "Take in a model that another tool trained.", (marian,)),
+    ("export", "Write a model for another tool to run.", (ctranslate2,)),
 ):
-    for command in commands:
-        group.command(short_help=command.__doc__)(command)
+    group = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help=purpose)
+    app.add_typer(group, name=name)
+    for member in members:
+        group.command(short_help=member.__doc__)(member)
 
 
 def _print_version(wanted: bool) -> None:

@@ -2,13 +2,13 @@
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from nmtkit.errors import NmtkitError
+from nmtkit.errors import InputError, NmtkitError, suggest
 
 Device = Annotated[
     str | None, typer.Option(metavar="D", help="cpu, cuda or cuda:N. By default CUDA, where there is one.")
@@ -28,6 +28,23 @@ Encoding = Annotated[
     str | None,
     typer.Option(metavar="NAME", help="The encoding of input with no byte order mark, if not UTF-8."),
 ]
+Temperature = Annotated[
+    float | None, typer.Option(metavar="T", help="Below 1 is tamer, and 0 always takes the likeliest token.")
+]
+TopK = Annotated[int | None, typer.Option(metavar="K", help="Draw from the K likeliest tokens.")]
+TopP = Annotated[
+    float | None,
+    typer.Option(metavar="P", help="Draw from the fewest tokens that have this much probability."),
+]
+Seed = Annotated[
+    int | None,
+    typer.Option(min=0, metavar="N", help="The same seed gives the same text. By default a new one."),
+]
+
+
+def check_choice(flag: str, value: str, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise InputError(f"{flag}: there is no {value!r}. {suggest(value, choices)}")
 
 
 def print_lines(lines: Iterable[str]) -> None:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from nmtkit.cli.common import Device, Encoding, ModelPath, Threads, print_lines
+from nmtkit.cli.common import Device, Encoding, ModelPath, Seed, Temperature, Threads, TopK, TopP, print_lines
 from nmtkit.log import logger
 
 _TEXTS_AT_ONCE = 256
@@ -15,17 +15,10 @@ def generate(
     count: Annotated[
         int | None, Option("--count", "-n", min=0, metavar="N", help="Write N texts, and read no prompts.")
     ] = None,
-    temperature: Annotated[
-        float, Option(metavar="T", help="Lower is tamer, and 0 always takes the likeliest token.")
-    ] = 1.0,
-    top_k: Annotated[int | None, Option(metavar="K", help="Draw from the K likeliest tokens.")] = None,
-    top_p: Annotated[
-        float, Option(metavar="P", help="Draw from the fewest tokens that have this much probability.")
-    ] = 1.0,
-    seed: Annotated[
-        int | None,
-        Option(min=0, metavar="N", help="The same seed gives the same text. By default a new one."),
-    ] = None,
+    temperature: Temperature = None,
+    top_k: TopK = None,
+    top_p: TopP = None,
+    seed: Seed = None,
     max_tokens: Annotated[int, Option(min=1, metavar="N", help="The most tokens to add to a prompt.")] = 200,
     device: Device = None,
     threads: Threads = None,
@@ -36,19 +29,19 @@ def generate(
 
     folder = find_model(model)
 
-    from nmtkit.generator import generate_lines
+    from nmtkit.decoding.ensemble import load_bundle
+    from nmtkit.decoding.generator import generate_lines
     from nmtkit.nn.device import choose_device, tune_process
     from nmtkit.search.sample import SampleSettings
     from nmtkit.settings import as_flag
     from nmtkit.text.lines import STDIN, numbered, read_blocks
-    from nmtkit.translator import load_bundle
 
-    settings = SampleSettings.parse({"temperature": temperature, "top_k": top_k, "top_p": top_p}, as_flag)
+    settings = SampleSettings().override(as_flag, temperature=temperature, top_k=top_k, top_p=top_p)
     tune_process(threads)
     bundle = load_bundle(folder, choose_device(device), "fp32", with_source=False)
     if seed is None:
         seed = secrets.randbelow(10**6)
-        if temperature:
+        if settings.temperature:
             logger.info(f"Using --seed {seed}")
     blocks: Iterable[list[str]] = (
         read_blocks(STDIN, encoding)

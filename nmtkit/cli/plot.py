@@ -1,19 +1,13 @@
-from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from nmtkit.cli.common import Device, ModelPath, Runs
-from nmtkit.errors import InputError, suggest
+from nmtkit.cli.common import Device, ModelPath, Runs, check_choice
+from nmtkit.errors import InputError
 
 _PICTURES = (".png", ".svg", ".pdf")
 _LINKS = 15
-
-
-def _check_choice(flag: str, value: str, choices: Collection[str]) -> None:
-    if value not in choices:
-        raise InputError(f"{flag}: there is no {value!r}. {suggest(value, choices)}")
 
 
 def _check_suffixes(paths: list[Path], suffixes: tuple[str, ...]) -> None:
@@ -41,9 +35,9 @@ def curves(
     out = out or [Path("curves.png")]
     metrics = list(dict.fromkeys(map(str.lower, metric or ["loss"])))
     _check_suffixes(out, _PICTURES)
-    _check_choice("--against", against, ("steps", "time"))
+    check_choice("--against", against, ("steps", "time"))
     for name in metrics:
-        _check_choice("--metric", name, METRICS)
+        check_choice("--metric", name, METRICS)
     plot_curves(runs, metrics, against == "time", out)
 
 
@@ -80,16 +74,16 @@ def attention(
     """Draw what a model attends to in one sentence."""
     out = out or [Path("attention.png")]
     _check_suffixes(out, (*_PICTURES, ".json"))
-    _check_choice("--kind", kind or "cross", ("cross", "encoder", "decoder"))
+    check_choice("--kind", kind or "cross", ("cross", "encoder", "decoder"))
     if grid and (graph or links):
         raise InputError("Choose one of --grid and --graph.")
 
     from nmtkit.checkpoint.locate import find_model
+    from nmtkit.decoding.ensemble import load_bundle
     from nmtkit.nn.device import choose_device
     from nmtkit.plots.attention import plot_attention
     from nmtkit.plots.figures import write_output
     from nmtkit.plots.weights import attention_of
-    from nmtkit.translator import load_bundle
 
     bundle = load_bundle(find_model(model), choose_device(device), "fp32")
     chosen = attention_of(bundle, sentence, target, kind, whole_words=not pieces).select(layer, head)

@@ -1,21 +1,64 @@
-from typing import Annotated
+import dataclasses
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from nmtkit.cli.common import Device, Encoding, ModelPath, Threads, print_lines
+from nmtkit.cli.common import (
+    Device,
+    Encoding,
+    Seed,
+    Temperature,
+    Threads,
+    TopK,
+    TopP,
+    check_choice,
+    print_lines,
+)
+
+if TYPE_CHECKING:
+    from nmtkit.decoding.translation import Translation
 
 
 def translate(
-    model: ModelPath = None,
+    model: Annotated[
+        list[Path] | None,
+        Option(
+            metavar="DIR",
+            help="A model folder, checkpoint or run. By default NMTKIT_MODEL, else the newest run. "
+            "Repeated, it makes an ensemble.",
+        ),
+    ] = None,
     beam: Annotated[
         int | None, Option(metavar="N", help="The beam's width. By default the model's, usually 4.")
     ] = None,
     length_penalty: Annotated[
         float | None, Option(metavar="ALPHA", help="The length penalty. By default the model's, usually 0.6.")
     ] = None,
+    n_best: Annotated[
+        int | None,
+        Option(metavar="N", help="Give N translations a line, each with its line's number and its score."),
+    ] = None,
+    output_format: Annotated[
+        str, Option("--format", metavar="F", help="text, or jsonl: an object a line.")
+    ] = "text",
+    alignments: Annotated[bool, Option("--alignments", help="Add word alignments, as 0-0 1-2.")] = False,
+    sample: Annotated[
+        bool, Option("--sample", help="Draw translations at random, and do not search.")
+    ] = False,
+    mbr: Annotated[
+        int | None,
+        Option(metavar="N", help="Draw N, and choose the one with the best chrF against them all."),
+    ] = None,
+    temperature: Temperature = None,
+    top_k: TopK = None,
+    top_p: TopP = None,
+    seed: Seed = None,
     batch_tokens: Annotated[int | None, Option(min=1, metavar="N", help="Source tokens in a batch.")] = None,
     precision: Annotated[
-        str, Option(metavar="P", help="fp32, bf16, fp16, or auto for the device's fastest.")
+        str, Option(metavar="P", help="fp32, int8 (on a CPU), bf16, fp16, or auto for a GPU's fastest.")
     ] = "fp32",
     workers: Annotated[
         int, Option(min=1, metavar="N", help="Processes to spread the input over, one a GPU.")
@@ -27,12 +70,52 @@ def translate(
     """Translate standard input to standard output, a line for a line."""
     from nmtkit.checkpoint.locate import find_model
 
-    folder = find_model(model)
+    check_choice("--format", output_format, ("text", "jsonl"))
+    folders = [find_model(path) for path in model] if model else [find_model(None)]
 
+    from nmtkit.decoding.stream import Job, translate_stream
     from nmtkit.nn.device import count_workers
-    from nmtkit.text.lines import STDIN, read_blocks
-    from nmtkit.translator_pool import Job, translate_stream
+    from nmtkit.text.lines import STDIN, numbered, read_blocks
 
-    job = Job(folder, device, precision, threads, beam, length_penalty, batch_tokens)
-    for translations in translate_stream(job, read_blocks(STDIN, encoding), count_workers(workers, device)):
-        print_lines(translations)
+    searching = {
+        "beam": beam,
+        "length_penalty": length_penalty,
+        "n_best": n_best,
+        "batch_tokens": batch_tokens,
+    }
+    sampling = {
+        "sample": sample,
+        "mbr": mbr,
+        "temperature": temperature,
+        "top_k": top_k,
+        "top_p": top_p,
+        "seed": seed,
+    }
+    job = Job(folders, device, precision, threads, searching | sampling | {"alignments": alignments})
+    write = _as_json if output_format == "jsonl" else _as_text
+    for block in numbered(
+        translate_stream(job, read_blocks(STDIN, encoding), count_workers(workers, device))
+    ):
+        print_lines(line for number, found in block for line in write(number, found, n_best is not None))
+
+
+def _links(alignment: list[tuple[int, int]]) -> str:
+    return " ".join(f"{source}-{target}" for source, target in alignment)
+
+
+def _as_text(number: int, found: list["Translation"], listed: bool) -> Iterator[str]:
+    for one in found:
+        columns = [str(number), f"{one.score:.6f}", one.text] if listed else [one.text]
+        yield "\t".join(columns if one.alignment is None else [*columns, _links(one.alignment)])
+
+
+def _as_json(number: int, found: list["Translation"], listed: bool) -> Iterator[str]:
+    objects = [dataclasses.asdict(one) for one in found]
+    for one in objects:
+        if (alignment := one.pop("alignment")) is not None:
+            one["alignment"] = _links(alignment)
+    text = json.dumps(
+        {"line": number, **objects[0], **({"n_best": objects} if listed else {})}, ensure_ascii=False
+    )
+    # Some readers would end the line at these, which a subword of an imported model could hold.
+    yield text.translate({code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)})

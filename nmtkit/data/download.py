@@ -1,7 +1,6 @@
 """Published files: taken from a mirror, found in the cache, or downloaded into it."""
 
 import http.client
-import os
 import time
 import urllib.error
 import urllib.request
@@ -10,7 +9,7 @@ from http import HTTPStatus
 from pathlib import Path
 
 from nmtkit.errors import InputError
-from nmtkit.files import checksum, locked
+from nmtkit.files import cache_folder, checksum, locked
 from nmtkit.log import logger, progress
 
 RETRY_SECONDS = (1, 2, 4)
@@ -32,12 +31,6 @@ class Download:
 
     def matches(self, path: Path) -> bool:
         return checksum(path, self.algorithm) == self.checksum
-
-
-def cache_folder() -> Path:
-    if chosen := os.environ.get("NMTKIT_CACHE"):
-        return Path(chosen)
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "nmtkit"
 
 
 def local_path(download: Download, mirror: Path | None) -> Path:

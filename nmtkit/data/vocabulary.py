@@ -10,6 +10,7 @@ from nmtkit.errors import InputError
 from nmtkit.log import logger
 from nmtkit.text.subwords import KINDS, Subwords, Vocabulary
 from nmtkit.text.subwords.base import lower
+from nmtkit.text.subwords.marian import Marian
 from nmtkit.text.subwords.words import Words
 
 
@@ -33,11 +34,23 @@ def learn_vocabulary(spool: Spool, texts: Texts, options: PrepareOptions) -> Voc
     return Vocabulary({"": learn(sample)})
 
 
+def _renamed(vocabulary: Vocabulary, languages: tuple[str, str]) -> Vocabulary:
+    """An imported model may call its languages `eng` or `ROMANCE`. Those of the text take their places."""
+    models, theirs = vocabulary.models, list(vocabulary.models)
+    if vocabulary.covers(languages) or not all(isinstance(model, Marian) for model in models.values()):
+        return vocabulary
+    source, target = languages[::-1] if theirs[0] == languages[1] or theirs[1] == languages[0] else languages
+    logger.info(f"Reading {source} as the model's {theirs[0]}, and {target} as its {theirs[1]}")
+    return Vocabulary(dict(zip((source, target), models.values(), strict=True)), vocabulary.shared_ids)
+
+
 def existing_vocabulary(path: Path, texts: Texts) -> Vocabulary:
     languages = texts.languages
     for kind, folder in ((formats.DATA, path), (formats.MODEL, path), (formats.MODEL, path / "model")):
         if kind.holds(folder):
-            vocabulary = Vocabulary.load(folder, kind.read(folder)["subwords"])
+            with kind.reading(folder) as document:
+                vocabulary = Vocabulary.load(folder, document["subwords"])
+            vocabulary = _renamed(vocabulary, languages)
             if texts.target_kind and vocabulary.is_joint:
                 raise InputError(f"--vocab-from: {path} has no vocabulary of {languages[1]}.")
             if not vocabulary.covers(languages):

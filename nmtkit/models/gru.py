@@ -3,7 +3,8 @@
 The context never feeds back into the decoder's state, so in training each GRU runs over whole sentences.
 """
 
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, Literal
 
 import torch
 from pydantic import Field
@@ -43,6 +44,12 @@ def _run(gru: nn.GRU, x: Tensor, layout: Layout, state: Tensor | None = None) ->
 
 
 class Gru(Model):
+    parts: ClassVar[Mapping[str, Sequence[str]]] = {
+        "embeddings": ("embedding", "source_embedding"),
+        "encoder": ("rightwards", "leftwards", "bridge"),
+        "decoder": ("decoder", "query", "key", "readout"),
+    }
+
     def __init__(self, config: GruConfig, sizes: Sizes) -> None:
         super().__init__()
         self.config = config

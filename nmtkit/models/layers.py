@@ -20,6 +20,9 @@ class LayerConfig(Settings):
     decoder_layers: int = Field(6, gt=0, description="Layers in the decoder.")
     d_model: int = Field(512, gt=0, description="The size of embeddings and of each layer's output.")
     d_ff: int = Field(2048, gt=0, description="The inner size of the feed-forward layers.")
+    activation: Literal["relu", "swish", "gelu"] = Field(
+        "relu", description="That of the feed-forward layers."
+    )
     heads: int = Field(8, gt=0, description="Attention heads.")
     d_k: int | None = Field(
         None, gt=0, description="The size of a head's queries and keys, if not d_model / heads."
@@ -94,7 +97,9 @@ class SelfAttentionLayer(nn.Module):
     def __init__(self, config: LayerConfig, *, causal: bool) -> None:
         super().__init__()
         self.self_attention = self_attention(config, causal=causal)
-        self.feed_forward = FeedForward(config.d_model, config.d_ff) if config.d_ff else None
+        self.feed_forward = (
+            FeedForward(config.d_model, config.d_ff, config.activation) if config.d_ff else None
+        )
         self.around_self = residual(config)
         self.around_feed = residual(config) if config.d_ff else None
 

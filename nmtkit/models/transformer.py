@@ -2,11 +2,14 @@
 
 from typing import Any
 
+import torch
 from pydantic import Field
 from torch import Tensor, nn
 
 from nmtkit.models import layers
 from nmtkit.models.base import Model
+from nmtkit.native.build import load_library
+from nmtkit.native.engine import Engine
 from nmtkit.nn.attention import CrossAttention, Memory
 from nmtkit.nn.blocks import FeedForward
 from nmtkit.nn.cache import Ancestry, KeyValueCache
@@ -16,6 +19,8 @@ from nmtkit.text.subwords import Sizes
 
 class TransformerConfig(layers.LayerConfig):
     encoder_layers: int = Field(6, gt=0, description="Layers in the encoder.")
+    scale_embeddings: bool = Field(True, description="Multiply embeddings by sqrt(d_model).")
+    output_bias: bool = Field(False, description="Add a learned bias to the logits, as Marian does.")
 
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -31,7 +36,7 @@ class DecoderLayer(nn.Module):
         super().__init__()
         self.self_attention = layers.self_attention(config, causal=True)
         self.cross_attention = CrossAttention(*config.attention_sizes)
-        self.feed_forward = FeedForward(config.d_model, config.d_ff)
+        self.feed_forward = FeedForward(config.d_model, config.d_ff, config.activation)
         self.around_self, self.around_cross, self.around_feed = (layers.residual(config) for _ in range(3))
 
     def forward(self, x: Tensor, layout: Grid, context: Layout | KeyValueCache, memory: Memory) -> Tensor:
@@ -47,17 +52,22 @@ class Transformer(Model):
         self.embedding = nn.Embedding(sizes.target, config.d_model)  # for target, output and a joint source
         self.source_embedding = nn.Embedding(sizes.source, config.d_model) if sizes.source else None
         self.source_positions, self.target_positions = (layers.learned_positions(config) for _ in range(2))
-        self.place = layers.Placing(config, config.d_model**0.5)
+        self.place = layers.Placing(config, config.d_model**0.5 if config.scale_embeddings else 1)
         self.encoder = nn.ModuleList(
             layers.SelfAttentionLayer(config, causal=False) for _ in range(config.encoder_layers)
         )
         self.decoder = nn.ModuleList(DecoderLayer(config) for _ in range(config.decoder_layers))
         self.encoder_norm, self.decoder_norm = (layers.final_norm(config) for _ in range(2))
+        self.bias = nn.Parameter(torch.zeros(sizes.target)) if config.output_bias else None
         layers.initialize(self)
 
     @property
     def output_weight(self) -> Tensor:
         return self.embedding.weight
+
+    @property
+    def output_bias(self) -> Tensor | None:
+        return self.bias
 
     def embeddings(self) -> tuple[Tensor | None, Tensor]:
         return self.source_embedding.weight if self.source_embedding else None, self.embedding.weight
@@ -90,6 +100,14 @@ class Transformer(Model):
 
     def start(self, source: Packed) -> "TransformerStepper":
         return TransformerStepper(self, self.encode(source))
+
+    def engine(self, *, int8: bool) -> Engine | None:
+        library = (
+            load_library()
+            if (self.output_weight.is_cpu and self.output_weight.dtype == torch.float32)
+            else None
+        )
+        return library and Engine(library, self, int8=int8)
 
 
 class TransformerStepper:

@@ -3,8 +3,11 @@
 from collections.abc import Callable
 
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from nmtkit.nn.dropout import add_dropout
+
+_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"relu": F.relu_, "swish": F.silu, "gelu": F.gelu}
 
 
 class PositionWise(nn.Module):
@@ -14,13 +17,14 @@ class PositionWise(nn.Module):
 
 
 class FeedForward(PositionWise):
-    def __init__(self, d_model: int, d_ff: int) -> None:
+    def __init__(self, d_model: int, d_ff: int, activation: str = "relu") -> None:
         super().__init__()
+        self.activate = _ACTIVATIONS[activation]
         self.inner = nn.Linear(d_model, d_ff)
         self.outer = nn.Linear(d_ff, d_model)
 
     def forward(self, x: Tensor) -> Tensor:
-        output: Tensor = self.outer(self.inner(x).relu_())
+        output: Tensor = self.outer(self.activate(self.inner(x)))
         return output
 
 

@@ -8,7 +8,8 @@ import torch
 
 from nmtkit.errors import InputError, suggest
 
-PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+# int8 is for the compiled decoder, which starts from fp32 weights.
+PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16, "int8": torch.float32}
 
 _GC_THRESHOLD = 2000  # Python 3.13's own
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4

@@ -11,12 +11,14 @@ import torch
 from numpy.typing import NDArray
 
 from nmtkit.checkpoint.folder import Bundle
+from nmtkit.decoding.choices import Choices
+from nmtkit.decoding.ensemble import Ensemble
+from nmtkit.decoding.translation import translate_lines
 from nmtkit.errors import InputError
 from nmtkit.log import logger
 from nmtkit.models.base import Batch
 from nmtkit.nn import recording
 from nmtkit.text.lines import normalize
-from nmtkit.translator import translate_lines
 
 # In scripts that are written without spaces, joining pieces up to a space would give one word a sentence.
 _IN_A_WORD = regex.compile(
@@ -87,7 +89,9 @@ def attention_of(
     else:
         raise InputError("--target has no use with a language model, which reads only the sentence.")
     if target is None:
-        (target,) = translate_lines(bundle, [(1, sentence)], bundle.search)
+        target = translate_lines(Ensemble([bundle]), [(1, sentence)], Choices.of(bundle.search, {}))[0][
+            0
+        ].text
         logger.info(f"Translation: {target}")
     output, output_labels = _read(bundle, bundle.target, target, whole_words)
     batch = Batch.of([source], [output]).apply(lambda tensor: tensor.to(bundle.device))

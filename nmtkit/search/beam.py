@@ -2,24 +2,17 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
 from nmtkit.search.settings import SearchSettings
-from nmtkit.search.stepper import Stepper, not_finite
+from nmtkit.search.stepper import Hypothesis, Stepper, not_finite
 from nmtkit.search.top import top_candidates
-from nmtkit.text.subwords import BOS, EOS, UNK
+from nmtkit.text.subwords import BOS, EOS, Bans
 
 Length = TypeVar("Length", int, Tensor)
-
-
-class Hypothesis(NamedTuple):
-    tokens: list[int]
-    """Without EOS."""
-    score: float
-    """The log-probability with EOS, divided by the length penalty."""
 
 
 def length_penalty(length: Length, alpha: float) -> float | Tensor:
@@ -28,50 +21,50 @@ def length_penalty(length: Length, alpha: float) -> float | Tensor:
     return penalty
 
 
+def hypothesis(tokens: list[int], log_prob: float, alpha: float) -> Hypothesis:
+    return Hypothesis(tokens, log_prob / float(length_penalty(len(tokens) + 1, alpha)), log_prob)
+
+
 def beam_search(
     stepper: Stepper,
     longest: Sequence[int],
     settings: SearchSettings,
     device: torch.device,
-    blank_ids: Sequence[int] = (),
-) -> list[Hypothesis]:
-    """The best output for each sentence, of at most its `longest` tokens.
-
-    `blank_ids` show no text, so they alone cannot make an output.
-    """
+    bans: Bans,
+    n_best: int = 1,
+) -> list[list[Hypothesis]]:
+    """The `n_best` outputs for each sentence, the best first, of at most its `longest` tokens."""
     beam, alpha = settings.beam, settings.length_penalty
-    results = [Hypothesis([], -math.inf)] * len(longest)
-    blanks = torch.tensor(blank_ids, dtype=torch.long, device=device)
+    results: list[list[Hypothesis]] = [[] for _ in longest]
+    barred, blanks = (torch.tensor(ids, dtype=torch.long, device=device) for ids in bans)
 
     # Each of these has a row for each sentence that is still in the batch.
     numbers = torch.arange(len(longest), device=device)
     caps = torch.tensor(longest, device=device)
-    best = torch.full((len(numbers),), -math.inf, device=device)
+    best = torch.full((len(numbers), n_best), -math.inf, device=device)  # the scores of the results
     scores = torch.zeros(len(numbers), 1, device=device)
     history = torch.full((len(numbers), 1, 1), BOS, device=device)  # [sentences, beams, 1 + length]
 
     for length in range(max(longest) + 1):
         log_probs = stepper.step(history[:, :, -1])
-        _forbid(log_probs, history, blanks)
+        _forbid(log_probs, history, barred, blanks)
         ends = scores + log_probs[:, :, EOS]
         log_probs[:, :, EOS] = -math.inf
         scores, parents, tokens = top_candidates(log_probs, scores, beam)
 
         # An ending counts if it would have earned a place in the beam. At the cap, every beam has to end.
-        end, ending_beam = ends.max(1)
         at_cap = caps == length
-        final = end / length_penalty(length + 1, alpha)
-        counts = (end >= scores[:, -1]) | at_cap
-        if (improved := (counts & (final > best)).nonzero()[:, 0]).numel():
-            best[improved] = final[improved]
-            outputs = history[improved, ending_beam[improved], 1:].tolist()
-            for number, output, score in zip(
-                numbers[improved].tolist(), outputs, final[improved].tolist(), strict=True
-            ):
-                results[number] = Hypothesis(output, score)
+        counts = (ends >= scores[:, -1:]) | at_cap[:, None]
+        finals = torch.where(counts, ends / length_penalty(length + 1, alpha), -math.inf)
+        rows, beams = (finals > best[:, -1:]).nonzero().T
+        if len(rows):
+            best = torch.cat([best, finals], dim=1).topk(n_best).values
+            ended = numbers[rows].tolist(), history[rows, beams, 1:].tolist(), ends[rows, beams].tolist()
+            for number, output, log_prob in zip(*ended, strict=True):
+                results[number].append(hypothesis(output, log_prob, alpha))
 
         # A log-probability only falls, so a live beam can at best keep it up to the cap's penalty.
-        hopeful = ~counts if beam == 1 else scores[:, 0] / length_penalty(caps + 1, alpha) > best
+        hopeful = ~counts[:, 0] if beam == 1 else scores[:, 0] / length_penalty(caps + 1, alpha) > best[:, -1]
         live = (hopeful & ~at_cap).nonzero()[:, 0]
         if not len(live):
             break
@@ -83,17 +76,17 @@ def beam_search(
         stepper.reorder(parents)
         history = torch.cat([history.take_along_dim(parents[:, :, None], dim=1), tokens[:, :, None]], dim=2)
 
-    if not all(math.isfinite(result.score) for result in results):
+    if not all(results):
         raise not_finite()
-    return results
+    return [sorted(found, key=lambda one: -one.score)[:n_best] for found in results]
 
 
-def _forbid(log_probs: Tensor, history: Tensor, blanks: Tensor) -> None:
+def _forbid(log_probs: Tensor, history: Tensor, barred: Tensor, blanks: Tensor) -> None:
     """Rule out special tokens, and an output that shows nothing."""
-    log_probs[:, :, UNK] = log_probs[:, :, BOS] = -math.inf
+    log_probs.index_fill_(2, barred, -math.inf)
     if history.shape[2] == 1:
         log_probs[:, :, EOS] = -math.inf
     elif history.shape[2] == 2:
-        barred = torch.where(torch.isin(history[:, :, 1], blanks), -math.inf, 0.0)
-        log_probs[:, :, EOS] += barred
-        log_probs[:, :, blanks] += barred[:, :, None]
+        shows_nothing = torch.where(torch.isin(history[:, :, 1], blanks), -math.inf, 0.0)
+        log_probs[:, :, EOS] += shows_nothing
+        log_probs[:, :, blanks] += shows_nothing[:, :, None]

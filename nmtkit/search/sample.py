@@ -10,7 +10,7 @@ from torch import Tensor
 
 from nmtkit.search.stepper import Stepper, not_finite
 from nmtkit.settings import Settings
-from nmtkit.text.subwords import BOS, EOS, UNK
+from nmtkit.text.subwords import BOS, EOS, Bans
 
 
 class SampleSettings(Settings):
@@ -43,34 +43,43 @@ def sample(
     generators: Sequence[np.random.Generator],
     settings: SampleSettings,
     device: torch.device,
-    blank_ids: Sequence[int] = (),
-) -> list[list[int]]:
-    """Each prefix, continued to its end or to its `longest` tokens. An empty one gives some text."""
-    outputs: list[list[int]] = [[] for _ in prefixes]
-    live, tokens = list(range(len(prefixes))), [BOS] * len(prefixes)
-    for length in range(max(longest)):
-        log_probs = stepper.step(torch.tensor(tokens, device=device)[:, None])[:, 0]
-        if log_probs.isnan().any():
-            raise not_finite()
-        log_probs[:, [UNK, BOS]] = -math.inf
-        if length == 0:
-            log_probs[:, EOS] = -math.inf
-        elif length == 1:
-            for row in (row for row, token in enumerate(tokens) if token in blank_ids):
-                log_probs[row, [EOS, *blank_ids]] = -math.inf
-        uniforms = torch.tensor([generators[number].random() for number in live], dtype=torch.float64)
-        drawn = draw(log_probs, uniforms.to(device), settings).tolist()
+    bans: Bans,
+) -> list[tuple[list[int], float]]:
+    """Each prefix, continued to its end or to its `longest` tokens, with the model's own log-probability.
 
-        going = []
-        for row, (number, token) in enumerate(zip(live, drawn, strict=True)):
-            token = prefixes[number][length] if length < len(prefixes[number]) else token
-            if token != EOS:
-                outputs[number].append(token)
-                going += [row] * (length + 1 < longest[number])
+    An empty one gives some text.
+    """
+    outputs: list[list[int]] = [[] for _ in prefixes]
+    totals = [0.0] * len(prefixes)
+    live, tokens = list(range(len(prefixes))), [BOS] * len(prefixes)
+    for length in range(max(longest) + 1):
+        log_probs = stepper.step(torch.tensor(tokens, device=device)[:, None])[:, 0]
+        if log_probs.amax().isnan():
+            raise not_finite()
+        allowed = _allowed(log_probs, length, tokens, bans)
+        uniforms = torch.tensor([generators[number].random() for number in live], dtype=torch.float64)
+        drawn = draw(allowed, uniforms.to(device), settings).tolist()
+        for row, number in enumerate(live):
+            if length < len(prefixes[number]) or length == longest[number]:
+                drawn[row] = prefixes[number][length] if length < longest[number] else EOS
+        chosen = log_probs.gather(1, torch.tensor(drawn, device=device)[:, None])[:, 0].tolist()
+        for number, token, log_prob in zip(live, drawn, chosen, strict=True):
+            totals[number] += log_prob
+            outputs[number] += [token] * (token != EOS)
+
+        going = [row for row, token in enumerate(drawn) if token != EOS]
         if not going:
             break
         if len(going) < len(live):
             stepper.keep(torch.tensor(going, device=device))
-            live = [live[row] for row in going]
-        tokens = [outputs[number][-1] for number in live]
-    return outputs
+        live, tokens = [live[row] for row in going], [drawn[row] for row in going]
+    return list(zip(outputs, totals, strict=True))
+
+
+def _allowed(log_probs: Tensor, length: int, last_tokens: list[int], bans: Bans) -> Tensor:
+    barred = torch.tensor([*bans.barred, *[EOS] * (length == 0)], device=log_probs.device)
+    allowed = log_probs.index_fill(1, barred, -math.inf)
+    if length == 1:
+        for row in (row for row, token in enumerate(last_tokens) if token in bans.blank):
+            allowed[row, [EOS, *bans.blank]] = -math.inf
+    return allowed

@@ -1,6 +1,6 @@
-"""All that a search knows of a model."""
+"""All that a search knows of a model, and what it finds."""
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from torch import Tensor
 
@@ -21,6 +21,15 @@ class Stepper(Protocol):
 
     def keep(self, sentences: Tensor) -> None:
         """Drop all but the numbered sentences."""
+
+
+class Hypothesis(NamedTuple):
+    tokens: list[int]
+    """Without EOS."""
+    score: float
+    """The log-probability, divided by the length penalty."""
+    log_prob: float
+    """With EOS."""
 
 
 def not_finite() -> NmtkitError:

@@ -35,6 +35,8 @@ class Task(ABC):
     """The names of source and target, or None if they are the user's languages. An empty one has no text."""
     target_kind: ClassVar[type[Subwords] | None] = None
     """The target's vocabulary, if that is not for the user to choose."""
+    constrains: ClassVar[bool] = False
+    """Whether `constrain` does anything."""
     metric: ClassVar[str | None] = None
     """What validation reports beside perplexity."""
     defaults: ClassVar[Mapping[str, Mapping[str, Any]]] = {}

@@ -28,6 +28,7 @@ class Parsing(Task):
     name = "parse"
     sides = "words", "trees"
     target_kind = Brackets
+    constrains = True
     metric = "f1"
     defaults: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "data": {"max_length": 500, "max_ratio": None},

@@ -13,13 +13,15 @@ import unicodedata
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import cast
+from typing import TypeVar, cast
 
 from nmtkit.errors import InputError
 
 MAX_LINE_CHARACTERS = 1_000_000
 COMPRESSED_SUFFIXES = (".gz", ".xz", ".bz2")
 STDIN = Path("-")
+
+Item = TypeVar("Item")
 
 _READ_SIZE = 1 << 18
 # UTF-32's mark begins with UTF-16's, so it goes first.
@@ -71,7 +73,7 @@ def read_blocks(path: Path, encoding: str | None = None) -> Iterator[list[str]]:
         yield [rest.removesuffix("\r")]
 
 
-def numbered(blocks: Iterable[list[str]]) -> Iterator[list[tuple[int, str]]]:
+def numbered(blocks: Iterable[list[Item]]) -> Iterator[list[tuple[int, Item]]]:
     count = 0
     for block in blocks:
         yield list(enumerate(block, count + 1))

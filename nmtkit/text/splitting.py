@@ -9,6 +9,8 @@ _SENTENCE_END = re.compile(r"(?<=[.!?…]) |(?<=[。！？]) ?")
 
 def split_line(line: str, subwords: Subwords, limit: int) -> list[list[int]]:
     """Parts of at most `limit` ids: sentences, or failing that runs of words, or failing that runs of ids."""
+    tag, line = subwords.split_tag(line)
+    limit = max(1, limit - len(tag))
     parts: list[list[int]] = []
     for sentence in filter(None, _SENTENCE_END.split(line)):
         parts.append([])
@@ -18,4 +20,4 @@ def split_line(line: str, subwords: Subwords, limit: int) -> list[list[int]]:
                 if len(parts[-1]) + len(ids) > limit:
                     parts.append([])
                 parts[-1] += ids
-    return parts
+    return [tag + part for part in parts if part]

@@ -8,10 +8,11 @@ from safetensors import safe_open
 from torch import Tensor
 
 from nmtkit import formats
-from nmtkit.checkpoint.folder import WEIGHTS_FILE, Bundle, save_tensors
+from nmtkit.checkpoint.folder import Bundle, save_tensors
 from nmtkit.checkpoint.locate import checkpoints
 from nmtkit.errors import InputError, NmtkitError
 from nmtkit.files import DamagedError, checksum, fingerprint, remove_folder, staged_folder, verify
+from nmtkit.formats import WEIGHTS_FILE
 from nmtkit.log import logger
 from nmtkit.recipe import TrainSettings
 from nmtkit.training.state import State

@@ -14,6 +14,7 @@ from nmtkit.checkpoint.folder import weights_checksum
 from nmtkit.data.options import PrepareOptions
 from nmtkit.data.pairs import Pair, read_held_out
 from nmtkit.data.prepared import PreparedData
+from nmtkit.decoding.ensemble import load_bundle
 from nmtkit.errors import InputError
 from nmtkit.files import fingerprint
 from nmtkit.log import logger
@@ -23,7 +24,6 @@ from nmtkit.training.records import Result, distinct_runs
 from nmtkit.training.run import RECIPE_FILE
 from nmtkit.training.validation import Validator
 from nmtkit.training.world import World
-from nmtkit.translator import load_bundle
 
 
 class Spread(NamedTuple):
@@ -92,7 +92,7 @@ def _finished(folders: Sequence[Path]) -> list[_Run]:
     for folder in distinct_runs(folders):
         if result := Result.read(folder):
             model = formats.MODEL.read(folder / "model")
-            runs.append(_Run(folder, load_recipe(folder / RECIPE_FILE), result, model))
+            runs.append(_Run(folder, load_recipe(folder / RECIPE_FILE, resolved=True), result, model))
         else:
             logger.warning(f"{folder} has not finished, so it is left out.")
     if not runs:

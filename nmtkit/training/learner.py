@@ -10,7 +10,6 @@ from torch.nn.parallel import DistributedDataParallel
 
 from nmtkit.models.base import Batch, Model
 from nmtkit.nn.blocks import PositionWise
-from nmtkit.nn.loss import cross_entropy
 from nmtkit.text.subwords import UNK
 from nmtkit.training.optimizer import Optimizer
 from nmtkit.training.schedule import Schedule
@@ -25,8 +24,7 @@ class _Objective(nn.Module):
         self.model, self.smoothing = model, smoothing
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        hidden = self.model(batch.source, batch.target)
-        return cross_entropy(hidden, self.model.output_weight, batch.labels, self.smoothing)
+        return self.model.loss(batch, self.smoothing)
 
 
 class Learner:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TextIO
 
 from nmtkit import log
-from nmtkit.likelihood import perplexity
+from nmtkit.decoding.likelihood import perplexity
 from nmtkit.log import logger
 from nmtkit.training.records import METRICS_FILE, score_title
 from nmtkit.training.state import State
@@ -24,6 +24,8 @@ class Report:
 
     def validation(self, state: State, result: Validation, averaged: int = 0) -> None: ...
 
+    def gain(self, before: dict[str, float], after: dict[str, float]) -> None: ...
+
     def sync(self, state: State) -> None: ...
 
 
@@ -37,7 +39,7 @@ class LeaderReport(Report):
         self._metrics: TextIO = cleanup.enter_context((run / METRICS_FILE).open("a", buffering=1))
         self._metrics.truncate(min(state.metrics_bytes, self._size()))
         self._board = cleanup.enter_context(
-            SummaryWriter(str(run / "tensorboard"), purge_step=state.step + 1)
+            SummaryWriter(str(run / "tensorboard"), purge_step=state.step and state.step + 1)
         )
         self._show = cleanup.enter_context(
             log.progress("Training", total_steps, done=state.step, plain_lines=False)
@@ -93,6 +95,10 @@ class LeaderReport(Report):
         subject = f"average of {averaged} checkpoints" if averaged else f"step {state.step:,}"
         scores = (f"{score_title(name)} {value:,.2f}" for name, value in result.scores.items())
         logger.info(f"{subject}  validation {'  '.join(scores)}")
+
+    def gain(self, before: dict[str, float], after: dict[str, float]) -> None:
+        changes = (f"{score_title(name)} from {before[name]:,.2f} to {after[name]:,.2f}" for name in before)
+        logger.info(f"Fine-tuning took validation {', and '.join(changes)}")
 
     def sync(self, state: State) -> None:
         """Put the log on disk, and note in the state how long it is."""

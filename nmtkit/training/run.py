@@ -23,7 +23,8 @@ from nmtkit.training.state import State
 RECIPE_FILE = "recipe.yaml"
 
 _EMBEDDINGS = tuple(f"train.{kind}embeddings" for kind in ("", "source_", "rescale_", "freeze_"))
-_FIXED = ("data.", "model.", "train.seed", "train.batch_tokens", "train.optimizer", *_EMBEDDINGS)
+_START = ("train.seed", "train.init_from", "train.freeze", *_EMBEDDINGS)
+_FIXED = ("data.", "model.", "train.batch_tokens", "train.optimizer", *_START)
 # The data may move, and its direction may be spelt out, as long as the data itself proves to be the same.
 _SAME_DATA = ("data.path", "data.source", "data.target")
 _FREE = (*_SAME_DATA, "model.dropout")
@@ -33,6 +34,10 @@ _ENDING = ("train.max_steps", "train.epochs", "train.patience")
 def open_run(run: Path, recipe: Recipe, cleanup: contextlib.ExitStack) -> tuple[Path, State]:
     """The prepared folder and the state to go on from. The run stays ours until `cleanup` closes."""
     formats.RUN.check_writable(run)
+    if recipe.train.init_from and Path(recipe.train.init_from).resolve().is_relative_to(run.resolve()):
+        raise InputError(
+            f"train.init_from is in {run} itself, which training would change. Choose another --out."
+        )
     try:
         cleanup.enter_context(locked(run / formats.RUN.document, wait=False))
     except BlockingIOError:
@@ -72,7 +77,7 @@ def adopt_recipe(run: Path, recipe: Recipe, state: State, *, finished: bool) -> 
 
 
 def _changes(run: Path, recipe: Recipe) -> dict[str, str]:
-    before, after = load_recipe(run / RECIPE_FILE).flat(), recipe.flat()
+    before, after = load_recipe(run / RECIPE_FILE, resolved=True).flat(), recipe.flat()
     return {
         key: f"{key} changed from {before.get(key)} to {after.get(key)}"
         for key in before | after

@@ -19,6 +19,8 @@ class State:
     window: dict[str, float] = field(default_factory=dict)
     """Sums over the steps since the last line of the log."""
     validations: list[dict[str, Any]] = field(default_factory=list)
+    at_start: dict[str, float] = field(default_factory=dict)
+    """The validation of a model that is fine-tuned, at step 0. It never counts as the best."""
     scheduled: list[int] = field(default_factory=list)
     """The steps saved by `save_every` or at the end. Only these are averaged, whatever signals came."""
     metrics_bytes: int = 0

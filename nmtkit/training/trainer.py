@@ -14,15 +14,13 @@ from nmtkit.checkpoint.average import average
 from nmtkit.checkpoint.folder import Bundle, weights_checksum
 from nmtkit.data.plan import Position
 from nmtkit.data.prepared import PreparedData
-from nmtkit.errors import InputError, NmtkitError, Stopped
+from nmtkit.errors import NmtkitError, Stopped
 from nmtkit.files import DamagedError
 from nmtkit.log import duration, logger
 from nmtkit.nn.device import choose_dtype
-from nmtkit.recipe import Recipe, TrainSettings
-from nmtkit.tasks import TASKS
+from nmtkit.recipe import Recipe
 from nmtkit.training import checkpoints
 from nmtkit.training.batches import Share, TrainingBatches
-from nmtkit.training.embeddings import start_embeddings
 from nmtkit.training.learner import Learner
 from nmtkit.training.memory import find_micro_tokens
 from nmtkit.training.records import Result
@@ -30,6 +28,7 @@ from nmtkit.training.report import LeaderReport, Report
 from nmtkit.training.run import adopt_recipe, open_run
 from nmtkit.training.schedule import Schedule
 from nmtkit.training.signals import StopRequest
+from nmtkit.training.start import first_bundle
 from nmtkit.training.state import State
 from nmtkit.training.validation import Validator
 from nmtkit.training.world import World
@@ -52,24 +51,6 @@ def train(recipe: Recipe, run: Path, world: World, stop: StopRequest) -> None:
         trainer.train(cleanup)
 
 
-def _check_fit(bundle: Bundle, settings: TrainSettings, longest: int) -> None:
-    task, limit = bundle.task, bundle.max_length
-    if task.has_source and not bundle.model.reads_source:
-        raise InputError(
-            f"model.arch: {bundle.spec.arch} reads no source, and the data is for the task {task.name}. "
-            "Prepare its text with --task lm."
-        )
-    if settings.select_by not in ("perplexity", task.metric):
-        raise InputError(
-            f"train.select_by: the task {task.name} is not scored by {settings.select_by}. Unset it."
-        )
-    if longest > limit:
-        raise InputError(
-            f"A training sentence has {longest} tokens, and the model's positions allow {limit}. Set "
-            f"model.max_positions to at least {longest + 1}, or prepare with --max-length {limit}."
-        )
-
-
 class Trainer:
     """Every worker runs this in step with the others. Only the leader writes."""
 
@@ -83,35 +64,21 @@ class Trainer:
         if self.settings.epochs:
             self.total_steps = min(self.total_steps, self.settings.epochs * len(self.batches.plan.epoch(0)))
 
-        torch.manual_seed(self.settings.seed)
-        model = recipe.model.build(data.vocabulary.sizes(data.source, data.target)).to(world.device)
-        limit = model.limit(data.max_length)
-        self.bundle = Bundle(
-            model,
-            recipe.model,
-            data.vocabulary,
-            data.source,
-            data.target,
-            limit,
-            self.batches.longest[0],
-            recipe.search,
-            TASKS[data.options.task],
-        )
+        resumed = checkpoints.checkpoint_folder(run, state.step) if state.step else None
         try:
-            _check_fit(self.bundle, self.settings, max(self.batches.longest))
-            start_embeddings(self.bundle, self.settings, resuming=bool(state.step))
+            self.bundle = first_bundle(recipe, data, self.batches.longest, resumed)
             search = recipe.search.override(str, beam=self.settings.valid_beam)
             self.validator = Validator(
                 data.held_out("valid"), self.bundle, search, self.settings.bleu_tokenize
             )
         except NmtkitError as error:
             world.fail_together(error)
+        model = self.bundle.model.to(world.device)
         self.schedule = Schedule(self.settings, model.output_weight.shape[1], self.total_steps)
         self.dtype = choose_dtype(self.settings.precision, world.device)
         self.learner = Learner(model, self.schedule, self.dtype, world)
-        if state.step:
-            folder = checkpoints.checkpoint_folder(run, state.step)
-            checkpoints.restore(folder, model.state_dict(), self.learner.optimizer.state)
+        if resumed:
+            checkpoints.restore(resumed, model.state_dict(), self.learner.optimizer.state)
 
         self.report = Report()
         self._unread: list[tuple[Tensor, int]] = []  # results that are still on the device, with their tokens
@@ -137,6 +104,8 @@ class Trainer:
         self._clock = time.monotonic()
         if state.step:
             self._save_and_validate()  # whatever an interruption left undone at this step
+        elif self.settings.init_from:
+            state.at_start = self._validate(self.bundle)
         while not self.finished:
             if self.world.any(self.stop.received):
                 self._stop()
@@ -219,16 +188,18 @@ class Trainer:
         self._save()  # first, so that nothing in a validation can cost the steps before it
         if not unvalidated:
             return
-        result = self.validator(self.bundle, self.world, lambda: self.stop.received)
-        if result is None:
-            self._stop()
-        self._tick()
-        self.report.validation(state, result)
-        state.validations.append({"step": state.step, **result.scores})
+        state.validations.append({"step": state.step, **self._validate(self.bundle)})
         self._save()
         if state.best_step(settings) == state.step:
             self.world.on_leader(lambda: self.bundle.save(self.run / "model"))
         self._tick()
+
+    def _validate(self, bundle: Bundle, averaged: int = 0) -> dict[str, float]:
+        result = self.validator(bundle, self.world, lambda: self.stop.received) or self._stop()
+        if not averaged:
+            self._tick()
+        self.report.validation(self.state, result, averaged)
+        return dict(result.scores)
 
     def _save(self) -> None:
         state = self.state
@@ -274,14 +245,14 @@ class Trainer:
         origin = (
             f"the average of steps {', '.join(map(str, steps))}" if len(steps) > 1 else f"step {steps[0]}"
         )
+        if state.at_start:
+            self.report.gain(state.at_start, scores)
         logger.info(f"Trained for {duration(state.seconds)}. The model, from {origin}, is {folder}")
 
     def _validate_final_model(self, averaged: int) -> dict[str, float]:
         bundle = Bundle.load(self.run / "model")
         bundle.model.to(self.world.device)
-        result = self.validator(bundle, self.world, lambda: self.stop.received) or self._stop()
-        self.report.validation(self.state, result, averaged=averaged)
-        return dict(result.scores)
+        return self._validate(bundle, averaged)
 
     def _write_final_model(self) -> list[int]:
         state, whole = self.state, {}

@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 from nmtkit.checkpoint.folder import Bundle
 from nmtkit.data.pairs import Pair
-from nmtkit.likelihood import perplexity, token_nlls
+from nmtkit.decoding.choices import Choices
+from nmtkit.decoding.ensemble import Ensemble
+from nmtkit.decoding.likelihood import perplexity, token_nlls
+from nmtkit.decoding.translation import translate_lines
 from nmtkit.log import logger
 from nmtkit.search.settings import SearchSettings
 from nmtkit.training.world import World
-from nmtkit.translator import translate_lines
 
 _SAMPLES = 5
 _LINES_BETWEEN_CHECKS = 256  # for a signal
@@ -28,7 +30,7 @@ class Validator:
     ) -> None:
         """It serves any model with the vocabulary of `bundle`. One that is lowercased is scored so."""
         self._sources, self._references = zip(*pairs, strict=True)
-        self._search = search
+        self._choices = Choices.of(search, {})
         self._scoring = bundle.task.scoring(self._references, bundle.target, bundle.target_subwords, tokenize)
         limit = bundle.max_length
         self._ids = []
@@ -47,17 +49,19 @@ class Validator:
     def __call__(self, bundle: Bundle, world: World, interrupted: Callable[[], bool]) -> Validation | None:
         """The same result on every worker, or None if any was interrupted."""
         bundle.model.eval()
+        ensemble = Ensemble([bundle])
         mine = self._order[world.rank :: world.size]
         nll, done = 0.0, 0
         outputs: dict[int, str] = {}
         while done < len(mine) and not interrupted():
             indices = mine[done : done + _LINES_BETWEEN_CHECKS]
             nll += sum(
-                float(nlls.sum()) for nlls in token_nlls(bundle, [self._ids[index] for index in indices])
+                float(nlls.sum()) for nlls in token_nlls([bundle], [self._ids[index] for index in indices])
             )
             if self._scoring:
                 lines = [(index + 1, self._sources[index]) for index in indices]
-                outputs |= zip(indices, translate_lines(bundle, lines, self._search), strict=True)
+                found = translate_lines(ensemble, lines, self._choices)
+                outputs |= {index: best.text for index, (best,) in zip(indices, found, strict=True)}
             done += len(indices)
 
         nlls, counts, shares = zip(*world.gather((nll, done, outputs)), strict=True)

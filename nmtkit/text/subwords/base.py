@@ -7,7 +7,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from nmtkit.errors import InputError
 from nmtkit.files import DamagedError, fingerprint, member
@@ -18,6 +18,14 @@ SPECIAL_PIECES = ("<unk>", "<s>", "</s>")
 
 # The share of the text whose characters get pieces of their own. Rarer ones are spelt in bytes.
 CHARACTER_COVERAGE = 0.9999
+
+
+class Bans(NamedTuple):
+    """What a search may not write."""
+
+    barred: Sequence[int] = (UNK, BOS)
+    blank: Sequence[int] = ()
+    """These show no text, so they alone cannot make an output."""
 
 
 def _hash(files: dict[str, bytes]) -> str:
@@ -57,6 +65,10 @@ class Subwords(ABC):
     @abstractmethod
     def _encode(self, lines: Sequence[str]) -> list[list[int]]: ...
 
+    def split_tag(self, line: str) -> tuple[list[int], str]:
+        """The ids of a tag that names the language to translate into, if the line has one, and the rest."""
+        return [], line
+
     def fold(self, line: str) -> str:
         return lower(line) if self.lowercase else line
 
@@ -78,6 +90,12 @@ class Subwords(ABC):
             ends.append(max(ends[-1], len(so_far)) if whole.startswith(so_far) else ends[-1])
         return [whole[start:end] for start, end in itertools.pairwise(ends)]
 
+    def word_numbers(self, line: str, parts: Sequence[Sequence[int]]) -> list[list[int]]:
+        """For a line's ids in parts, the word that each is in. No piece spans a space."""
+        sizes = [len(ids) for ids in self.encode(line.split())]
+        numbers = (number for number, size in enumerate(sizes) for _ in range(size))
+        return [[next(numbers, len(sizes) - 1) for _ in ids] for ids in parts]
+
     def spellings(self) -> dict[int, str]:
         """By id, the text of each piece that could have a word vector: not the special ones, nor bytes."""
         ids = (index for index, piece in enumerate(self.pieces) if not re.fullmatch("<0x..>", piece))
@@ -90,10 +108,9 @@ class Subwords(ABC):
         return type(self), (self.files, self.lowercase)
 
     @functools.cached_property
-    def blank_ids(self) -> list[int]:
-        """The pieces that show nothing by themselves."""
+    def bans(self) -> Bans:
         candidates = (index for index, piece in enumerate(self.pieces) if len(piece) == 1 or piece[0] == "<")
-        return [index for index in candidates if index > EOS and not self.decode([index])]
+        return Bans(blank=[index for index in candidates if index > EOS and not self.decode([index])])
 
     def describe(self) -> dict[str, Any]:
         return {"kind": self.kind, "size": len(self), "lowercase": self.lowercase, "hash": self.hash}

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 from nmtkit.files import DamagedError, fingerprint
 from nmtkit.text.subwords.base import Subwords
 from nmtkit.text.subwords.brackets import Brackets
+from nmtkit.text.subwords.marian import Marian
 from nmtkit.text.subwords.sentencepiece import SentencePieceBpe, SentencePieceUnigram
 from nmtkit.text.subwords.subword_nmt import SubwordNmt
 from nmtkit.text.subwords.wordpiece import WordPiece
@@ -15,7 +16,7 @@ from nmtkit.text.subwords.words import Words
 
 KINDS: dict[str, type[Subwords]] = {
     model.kind: model
-    for model in (SentencePieceBpe, SentencePieceUnigram, SubwordNmt, WordPiece, Words, Brackets)
+    for model in (SentencePieceBpe, SentencePieceUnigram, SubwordNmt, WordPiece, Words, Brackets, Marian)
 }
 
 
@@ -31,6 +32,8 @@ class Sizes(NamedTuple):
 class Vocabulary:
     models: dict[str, Subwords]
     """By language. A joint model has the empty name."""
+    shared_ids: bool = False
+    """Whether two models number their pieces by one list, so that one embedding matrix serves both."""
 
     def __getitem__(self, language: str) -> Subwords:
         return self.models["" if self.is_joint else language]
@@ -47,12 +50,13 @@ class Vocabulary:
         return self.is_joint or set(languages) <= self.models.keys()
 
     def sizes(self, source: str, target: str) -> Sizes:
-        return Sizes(len(self[target]), None if self.is_joint else len(self[source]))
+        return Sizes(len(self[target]), None if self.is_joint or self.shared_ids else len(self[source]))
 
     def describe(self) -> dict[str, Any]:
         if self.is_joint:
             return self[""].describe()
-        return {"languages": {language: model.describe() for language, model in self.models.items()}}
+        languages = {language: model.describe() for language, model in self.models.items()}
+        return {"languages": languages} | ({"shared_ids": True} if self.shared_ids else {})
 
     def save(self, folder: Path) -> None:
         for language, model in self.models.items():
@@ -68,7 +72,7 @@ class Vocabulary:
                     f"{folder} uses subwords of the kind {kind!r}, which this nmtkit does not know."
                 )
             models[language] = KINDS[kind].load(folder, _prefix(language), one)
-        return cls(models)
+        return cls(models, bool(described.get("shared_ids")))
 
 
 def _prefix(language: str) -> str:

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 
 from nmtkit.checkpoint.folder import Bundle
+from nmtkit.decoding.batching import batches_by_length
 from nmtkit.log import logger
 from nmtkit.models.base import pack_sources
 from nmtkit.search.sample import SampleSettings, sample
 from nmtkit.text.lines import normalize
-from nmtkit.translator import batches_by_length
 
 _BATCH_TOKENS = 16_384
 
@@ -41,9 +41,9 @@ def generate_lines(
             [np.random.default_rng([seed, prompts[index][0]]) for index in batch],
             settings,
             bundle.device,
-            subwords.blank_ids,
+            subwords.bans,
         )
         # The prompt stays as it was typed, even where the vocabulary lacks its words or its case.
-        for index, ids in zip(batch, outputs, strict=True):
+        for index, (ids, _) in zip(batch, outputs, strict=True):
             texts[index] += subwords.decode(ids)[len(subwords.decode(prefixes[index])) :]
     return texts

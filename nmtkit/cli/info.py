@@ -1,0 +1,54 @@
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from nmtkit.cli.common import print_lines
+from nmtkit.log import printable
+
+
+def info(
+    path: Annotated[
+        Path | None,
+        Argument(metavar="[PATH]", help="A model, a run, prepared data, or a shipped recipe to print."),
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print one object.")] = False,
+) -> None:
+    """List architectures, recipes and corpora, or describe a model, a run or prepared data."""
+    from nmtkit.checkpoint.locate import shipped_recipes
+    from nmtkit.inventory import catalogue, describe
+
+    if path and not path.exists() and (recipe := shipped_recipes().get(str(path))):
+        text = recipe.read_text("utf-8")
+        print_lines([json.dumps({"kind": "recipe", "text": text}) if as_json else text.rstrip()])
+        return
+    facts = describe(path) if path else catalogue()
+    print_lines([json.dumps(facts)] if as_json else map(printable, _outline(facts)))
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, list):
+        return ", ".join(map(str, value)) or "none"
+    if isinstance(value, dict):
+        return ", ".join(f"{key} {_shown(one)}" for key, one in value.items())
+    return (
+        f"{value:,}"
+        if isinstance(value, int)
+        else f"{round(value, 2):,}"
+        if isinstance(value, float)
+        else str(value)
+    )
+
+
+def _outline(facts: dict[str, Any], indent: str = "") -> Iterator[str]:
+    width = max(map(len, facts), default=0)
+    for key, value in facts.items():
+        if isinstance(value, dict) and (not indent or any(isinstance(one, dict) for one in value.values())):
+            yield indent + key
+            yield from _outline(value, indent + "  ")
+        elif value is not None:
+            yield f"{indent}{key:{width}}  {_shown(value)}".replace("\n", " ")

@@ -1,0 +1,61 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from nmtkit.cli.common import check_choice
+from nmtkit.log import logger
+
+_TAGS_SHOWN = 12
+
+
+def marian(
+    name: Annotated[
+        str,
+        Argument(
+            metavar="NAME_OR_FOLDER", help="Such as Helsinki-NLP/opus-mt-en-de, or a folder of its files."
+        ),
+    ],
+    out: Annotated[Path, Option(metavar="DIR", help="The model folder to write.")],
+    langs: Annotated[
+        str | None, Option(metavar="A-B", help="What to call its languages. By default as it does.")
+    ] = None,
+) -> None:
+    """Make a model folder of a Hugging Face Marian checkpoint, such as OPUS-MT's."""
+    from nmtkit import formats
+    from nmtkit.data.options import parse_languages
+
+    formats.MODEL.check_replaceable(out)
+    languages = parse_languages(langs) if langs else None
+
+    from nmtkit.interop.marian import import_marian
+    from nmtkit.text.subwords.marian import is_tag
+
+    bundle = import_marian(name, languages)
+    bundle.save(out)
+    logger.info(
+        f"Imported {bundle.model.size:,} parameters, from {bundle.source} to {bundle.target}, into {out}"
+    )
+    if tags := list(filter(is_tag, bundle.source_subwords.pieces)):
+        more = f" and {len(tags) - _TAGS_SHOWN} more" * (len(tags) > _TAGS_SHOWN)
+        logger.info(
+            f"A tag at the start of each line names its target language: {' '.join(tags[:_TAGS_SHOWN])}{more}"
+        )
+
+
+def ctranslate2(
+    model: Annotated[Path, Argument(metavar="MODEL", help="A model folder, checkpoint or run.")],
+    out: Annotated[Path, Option(metavar="DIR", help="The folder to write.")],
+    quantize: Annotated[str | None, Option(metavar="int8", help="Store the weights in 8 bits.")] = None,
+) -> None:
+    """Write a model with its tokenizer for CTranslate2, and check it against ours."""
+    from nmtkit.checkpoint.locate import find_model
+
+    check_choice("--quantize", quantize or "int8", ["int8"])
+    folder = find_model(model)
+
+    from nmtkit.checkpoint.folder import Bundle
+    from nmtkit.interop.ctranslate2 import export_ctranslate2
+
+    export_ctranslate2(Bundle.load(folder), out, quantize)
+    logger.info(f"Exported {folder} to {out}")

@@ -1,0 +1,1 @@
+"""Using trained models on text: translating, continuing and scoring it."""
