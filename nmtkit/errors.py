@@ -32,5 +32,5 @@ def from_os_error(error: OSError) -> NmtkitError:
 def suggest(name: str, choices: Iterable[str]) -> str:
     """A sentence that offers the choice nearest to a misspelt name, or else all of them."""
     choices = list(choices)
-    nearest = difflib.get_close_matches(name, choices, n=1)
+    nearest = difflib.get_close_matches(name[:100], choices, n=1)
     return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(choices)}."

@@ -68,6 +68,7 @@ def _beside(target: Path, suffix: str) -> Path:
 def write_atomically(target: Path, content: str | bytes) -> None:
     partial = _beside(target, "partial")
     try:
+        partial.unlink(missing_ok=True)  # it could be a link
         partial.write_bytes(content.encode() if isinstance(content, str) else content)
         _sync(partial)
         partial.replace(target)

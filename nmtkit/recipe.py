@@ -89,7 +89,7 @@ class TrainSettings(Settings):
     )
     freeze: Annotated[list[str] | None, _ONE_OR_MORE] = Field(
         None,
-        description="Parts to keep fixed: `embeddings`, `encoder`, `decoder`, or a layer such as `encoder.0`.",
+        description="Parts to keep fixed: `embeddings`, `encoder`, `decoder`, or layers such as `encoder.0`.",
     )
 
     embeddings: str | None = Field(
@@ -168,6 +168,10 @@ class TrainSettings(Settings):
     def _options_take_effect(self) -> Self:
         if self.freeze_embeddings and not (self.embeddings or self.source_embeddings):
             raise ValueError("only embeddings that start from a file can be frozen. Set embeddings.")
+        if self.bleu_tokenize and self.bleu_tokenize.lower().startswith(("spm", "spbleu", "flores")):
+            raise ValueError(
+                f"the tokenizer {self.bleu_tokenize} downloads a model, which a recipe may not ask."
+            )
         if self.init_from and (self.embeddings or self.source_embeddings):
             raise ValueError("a model that starts from init_from has its embeddings. Unset embeddings.")
         return self

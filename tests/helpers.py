@@ -15,6 +15,7 @@ from unittest import mock
 
 import pytest
 import torch
+from forking import forked_popen
 from safetensors.torch import load_file
 
 from nmtkit import cli, log
@@ -24,6 +25,7 @@ from nmtkit.training.signals import STOP_SIGNALS
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"
 COMMAND = [sys.executable, "-m", "nmtkit"]
+LEARNED_KINDS = ("bpe", "unigram", "subword-nmt", "wordpiece", "word")
 
 needs_real_data = pytest.mark.skipif(
     not SHARED.is_dir(), reason="the real corpora are not beside this checkout"
@@ -68,14 +70,19 @@ def nmtkit(*arguments, stdin=b""):
 
 
 @contextlib.contextmanager
-def started(*arguments, env=None, fault=None, command=COMMAND, **options):
-    """A real process, in a session of its own. `fault` is described in injected/sitecustomize.py."""
+def started(*arguments, env=None, fault=None, command=COMMAND, fresh=False, **options):
+    """A real process, in a session of its own. `fault` is described in injected/sitecustomize.py.
+
+    Training starts as a fork, unless it has to be `fresh`.
+    """
+    forks = command == COMMAND and arguments[0] == "train" and not fresh and sys.platform == "linux"
     environment = {**os.environ, **(env or {})}
     if fault:
         environment |= {"PYTHONPATH": str(ROOT / "tests" / "injected"), "FAULT": json.dumps(fault)}
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | options
     arguments = [*command, *map(str, arguments)]
-    with subprocess.Popen(arguments, env=environment, start_new_session=True, **streams) as process:
+    popen = forked_popen if forks else subprocess.Popen
+    with popen(arguments, env=environment, start_new_session=True, **streams) as process:
         try:
             yield process
         finally:
@@ -94,11 +101,11 @@ def spawn(*arguments, stdin=b"", **options):
         return finish(process, stdin)
 
 
-def wait_until(condition, seconds=120):
+def wait_until(condition, seconds=120, pause=0.05):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline
-        time.sleep(0.05)
+        time.sleep(pause)
 
 
 def write_pairs(prefix, pairs, languages=("de", "en")):

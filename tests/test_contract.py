@@ -15,15 +15,15 @@ from nmtkit.data.prepared import PreparedData
 from nmtkit.models.base import Batch, pack_sources
 from nmtkit.models.registry import ARCHITECTURES, ModelSpec
 from nmtkit.models.transformer import TransformerConfig
-from nmtkit.nn.loss import cross_entropy
 from nmtkit.search.beam import beam_search
 from nmtkit.search.settings import SearchSettings
-from nmtkit.text.subwords import BOS, Sizes
+from nmtkit.text.subwords import BOS, Bans, Sizes
 
 SMALL = {"encoder_layers": 2, "decoder_layers": 2, "d_model": 16, "d_ff": 24, "heads": 2, "d_hidden": 12}
 POSITIONS = typing.get_args(TransformerConfig.model_fields["positions"].annotation)
 VARIANTS = {
     **{name: {"arch": name} for name in ARCHITECTURES},
+    "marian": {"activation": "swish", "output_bias": True, "scale_embeddings": False},
     "pre-norm": {"norm": "pre"},
     "free-heads": {"heads": 3, "d_k": 4, "d_v": 6},
     **{f"gru-{attention}": {"arch": "gru", "attention": attention} for attention in ("none", "mean")},
@@ -40,6 +40,7 @@ VARIANTS = {
         for window in (None, 3)
     },
 }
+CPU = torch.device("cpu")
 SOURCES = [[5, 6, 7, 8, 9, 10, 11], [12], [13, 14, 15]]
 TARGETS = [[20, 21], [22, 23, 24, 25, 26], [27]]
 
@@ -58,7 +59,7 @@ def model(spec):
 
 def forced(model, sources, targets):
     batch = Batch.of(sources, targets)
-    return (model(batch.source, batch.target) @ model.output_weight.T).log_softmax(1)
+    return model.log_probs(model(batch.source, batch.target))
 
 
 def test_packed_equals_one_sentence_at_a_time(model):
@@ -90,12 +91,13 @@ def test_cached_steps_equal_the_full_pass_through_reordering_and_dropping(model)
 
 
 def test_the_searchs_score_equals_the_forced_score(model):
-    found = beam_search(model.start(pack_sources(SOURCES)), [12, 6, 8], SearchSettings(), torch.device("cpu"))
-    for source, (tokens, score) in zip(SOURCES, found, strict=True):
-        total = (
-            forced(model, [source], [tokens]).gather(1, Batch.of([source], [tokens]).labels[:, None]).sum()
-        )
-        assert score == pytest.approx(total.item() / ((5 + len(tokens) + 1) / 6) ** 0.6, abs=1e-4)
+    found = beam_search(model.start(pack_sources(SOURCES)), [12, 6, 8], SearchSettings(), CPU, Bans(), 3)
+    for source, hypotheses in zip(SOURCES, found, strict=True):
+        assert len(hypotheses) == 3
+        for tokens, score, log_prob in hypotheses:
+            total = -model.loss(Batch.of([source], [tokens]))[1].sum().item()
+            assert log_prob == pytest.approx(total, abs=1e-4)
+            assert score == pytest.approx(total / ((5 + len(tokens) + 1) / 6) ** 0.6, abs=1e-4)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
@@ -103,7 +105,7 @@ def test_every_weight_gets_a_gradient_with_separate_vocabularies(spec, dtype):
     """DDP waits for each one."""
     model, batch = spec.build(Sizes(target=30, source=100)), Batch.of([[99], *SOURCES], [[29], *TARGETS])
     with torch.autocast("cpu", enabled=dtype != torch.float32):
-        loss, _ = cross_entropy(model(batch.source, batch.target), model.output_weight, batch.labels, 0.1)
+        loss, _ = model.loss(batch, 0.1)
     loss.backward()
     assert len(model.output_weight) == 30
     assert all(weight.grad.isfinite().all() and weight.grad.any() for weight in model.parameters())

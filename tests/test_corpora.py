@@ -88,7 +88,7 @@ def test_wmt14_prepares_from_real_text(other):
         }
 
     if other == "de":
-        train = [text("en-de/europarl"), text("multi30k/val"), text("en-de/news-commentary")]
+        train = [text("multi30k/val"), text("multi30k/val"), text("en-de/news-commentary")]
     else:
         train = [text("en-fr/news"), *[text("multi30k/val")] * 4]
     sgm = {

@@ -17,6 +17,7 @@ from nmtkit.search.beam import beam_search
 from nmtkit.search.settings import SearchSettings
 from nmtkit.search.trees import TreeStepper
 from nmtkit.text import trees
+from nmtkit.text.subwords import Bans
 
 SYMBOLS = ["<unk>", "<s>", "</s>", "(", ")", "(A", ")A", "(B", ")B", "x", "y"]
 CPU = torch.device("cpu")
@@ -89,7 +90,9 @@ class Erratic:
 def test_any_model_writes_one_whole_tree_over_the_words(seed, favourite, beam, sentences):
     counts, caps = [count for count, _ in sentences], [count + room for count, room in sentences]
     stepper = TreeStepper(Erratic(seed, favourite), SYMBOLS, counts, caps, CPU)
-    for count, found in zip(counts, beam_search(stepper, caps, SearchSettings(beam=beam), CPU), strict=True):
+    for count, (found,) in zip(
+        counts, beam_search(stepper, caps, SearchSettings(beam=beam), CPU, Bans()), strict=True
+    ):
         words = [f"w{number}" for number in range(count)]
         tree = trees.rebuild([SYMBOLS[token] for token in found.tokens], words)
         assert trees.words_of(tree) == words

@@ -7,7 +7,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import COMMAND, contents, manifest, nmtkit, spawn, started, wait_until, write_pairs
+from helpers import (
+    COMMAND,
+    LEARNED_KINDS,
+    contents,
+    manifest,
+    nmtkit,
+    spawn,
+    started,
+    wait_until,
+    write_pairs,
+)
 
 from nmtkit.data import encode, grammar, shards, spool
 from nmtkit.data.plan import BatchPlan
@@ -149,7 +159,7 @@ def test_t9_an_epoch_mixes_all_shards_and_holds_each_pair_once(prepare, pairs, m
     assert 0.35 < np.mean([german[0] == "A" for update in updates[:8] for german, _ in update]) < 0.65
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", LEARNED_KINDS)
 def test_t10_the_same_bytes_in_any_process_with_any_cores(prepare, pairs, monkeypatch, kind):
     write_pairs("train", pairs[0])
     options = "--subwords", kind, "--vocab-size", 500

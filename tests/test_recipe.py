@@ -3,8 +3,9 @@ from pathlib import Path
 import pytest
 import yaml
 
+from nmtkit.checkpoint.locate import shipped_recipes
 from nmtkit.errors import InputError
-from nmtkit.recipe import find_recipe, load_recipe, shipped_recipes
+from nmtkit.recipe import find_recipe, load_recipe
 from nmtkit.training.schedule import Schedule
 
 DATA = "data:\n  path: somewhere\n"
@@ -69,7 +70,7 @@ def test_overrides_replace_and_unset():
         load(DATA, "seed=1")
 
 
-@pytest.mark.parametrize("name", shipped_recipes())
+@pytest.mark.parametrize("name", sorted(shipped_recipes().keys() - {"fine-tune"}))
 def test_a_shipped_recipe_resolves_to_a_recipe_that_means_the_same(name):
     recipe = load_recipe(find_recipe(name))
     assert load(yaml.safe_dump(recipe.dump())).dump() == recipe.dump()

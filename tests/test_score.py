@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import sacrebleu
-from helpers import SHARED, needs_real_data, nmtkit
+from helpers import SHARED, needs_real_data, nmtkit, spawn
 
 from nmtkit.scoring.metrics import paper_tokenizer
 
@@ -103,3 +103,36 @@ def test_bad_options_are_named():
     score("--metric", "paper-bleu").refused("--lang")
     score("--tokenize", "13b").refused("13a")
     nmtkit("score", "absent").refused("absent")
+
+
+def test_lines_are_scored_as_sacrebleu_scores_sentences():
+    Path("ref").write_text("The dog runs.\nA cat\n\n")
+    hypotheses = ["The dog ran.", "A cat", "x"]
+    command = "score", "ref", "--per-line", "--metric", "bleu", "--metric", "chrf"
+    rows = nmtkit(*command, stdin="\n".join(hypotheses)).ok().out.splitlines()
+    for row, hypothesis, reference in zip(rows, hypotheses, ["The dog runs.", "A cat", ""], strict=True):
+        wanted = [
+            metric(hypothesis, [reference]).score
+            for metric in (sacrebleu.sentence_bleu, sacrebleu.sentence_chrf)
+        ]
+        assert list(map(float, row.split("\t"))) == pytest.approx(wanted, abs=1e-5)
+    last = nmtkit(*command, "--json", stdin="\n".join(hypotheses)).ok().out.splitlines()[-1]
+    assert json.loads(last) == {"line": 3, "bleu": 0, "chrf": 0}
+    nmtkit(*command, "--confidence").refused("--per-line")
+
+
+@pytest.mark.parametrize("real", [False, pytest.param(True, marks=needs_real_data)])
+def test_intervals_and_p_values_are_those_of_sacrebleus_command(real, pairs):
+    files = [SHARED / "scores" / f"wmt21.{name}.de" for name in ("ref.A", "hyp.Facebook-AI", "hyp.UEdin")]
+    if not real:
+        files = [Path(name) for name in "abc"]
+        for file, word in zip(files, ("zzz", "two", "an"), strict=True):
+            file.write_text("".join(english.replace(word, "x") + "\n" for _, english in pairs[0][:50]))
+    reference, first, second = files
+    command = [sys.executable, "-m", "sacrebleu"]
+    theirs = json.loads(spawn(reference, "-i", first, second, "--paired-bs", command=command).ok().out)
+    ours = json.loads(nmtkit("score", reference, "--hyp", first, "--hyp", second, "--json").ok().out)["bleu"]
+    for one, other in zip(ours["systems"], theirs, strict=True):
+        assert {key: one.get(key) for key in other["BLEU"]} == pytest.approx(other["BLEU"])
+    alone = json.loads(nmtkit("score", reference, "--hyp", first, "--confidence", "--json").ok().out)["bleu"]
+    assert (alone["mean"], alone["ci"]) == (ours["mean"], ours["ci"])

@@ -9,7 +9,7 @@ from nmtkit.models.base import Batch, pack_sources
 from nmtkit.models.registry import ModelSpec
 from nmtkit.search.beam import beam_search
 from nmtkit.search.settings import SearchSettings
-from nmtkit.text.subwords import BOS, EOS, UNK, Sizes
+from nmtkit.text.subwords import BOS, EOS, UNK, Bans, Sizes
 
 CPU = torch.device("cpu")
 
@@ -34,7 +34,7 @@ class Chain:
 def search(chain, lengths, blanks=(), **settings):
     settings = SearchSettings(**settings)
     caps = [length + settings.max_extra_tokens for length in lengths]
-    return [found.tokens for found in beam_search(chain, caps, settings, CPU, blanks)]
+    return [found.tokens for (found,) in beam_search(chain, caps, settings, CPU, Bans(blank=blanks))]
 
 
 @pytest.mark.parametrize("alpha", [0, 0.6, 3])
@@ -49,8 +49,10 @@ def test_a_wide_beam_finds_what_exhaustive_search_finds(seed, alpha):
     )
     sources = [[3, 4, 5], [4], [5, 3]]
     settings = SearchSettings(beam=400, length_penalty=alpha)
-    found = beam_search(model.start(pack_sources(sources)), [len(ids) + 2 for ids in sources], settings, CPU)
-    for source, hypothesis in zip(sources, found, strict=True):
+    found = beam_search(
+        model.start(pack_sources(sources)), [len(ids) + 2 for ids in sources], settings, CPU, Bans(), 3
+    )
+    for source, hypotheses in zip(sources, found, strict=True):
         outputs = [
             list(ids)
             for size in range(1, len(source) + 3)
@@ -60,7 +62,10 @@ def test_a_wide_beam_finds_what_exhaustive_search_finds(seed, alpha):
         log_probs = (model(batch.source, batch.target) @ model.output_weight.T).log_softmax(1)
         parts = log_probs.gather(1, batch.labels[:, None]).split([len(output) + 1 for output in outputs])
         scores = [part.sum().item() / ((5 + len(part)) / 6) ** alpha for part in parts]
-        assert hypothesis == (outputs[scores.index(max(scores))], pytest.approx(max(scores), abs=1e-4))
+        best = sorted(zip(outputs, scores, strict=True), key=lambda pair: -pair[1])[:3]
+        assert [one[:2] for one in hypotheses] == [
+            (ids, pytest.approx(score, abs=1e-4)) for ids, score in best
+        ]
 
 
 def test_beam_1_is_greedy():

@@ -1,6 +1,7 @@
 import re
 
 import pytest
+from helpers import LEARNED_KINDS
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -26,7 +27,7 @@ def lines(pairs):
     return [sentence for pair in pairs[0] for sentence in pair]
 
 
-@pytest.fixture(scope="module", params=[name for name in KINDS if name != "word"])
+@pytest.fixture(scope="module", params=[name for name in LEARNED_KINDS if name != "word"])
 def kind(request):
     return KINDS[request.param]
 
@@ -71,7 +72,7 @@ def test_common_words_take_few_pieces(model):
 
 
 def test_blank_ids_are_all_that_show_nothing(model):
-    assert model.blank_ids == [index for index in range(EOS + 1, len(model)) if not model.decode([index])]
+    assert model.bans.blank == [index for index in range(EOS + 1, len(model)) if not model.decode([index])]
 
 
 @pytest.mark.parametrize(

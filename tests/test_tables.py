@@ -59,9 +59,8 @@ def test_ordinary_variety_gives_the_same_texts(content):
         ('Id,Text\n1,a\n2,"b\n3,c\n', "line 3: the double quotes"),
         ("id,type,body\n1,text,a\n2,image,b\n", "line 1: there is no column"),
         ("Text\nId,Body\n1,a\n", "line 2: there is no column"),
-        ('Id\tText\n1\t"a\n2\tb\n3\t12"\n', "line 2: the double quotes"),
     ],
-    ids=range(9),
+    ids=range(8),
 )
 def test_a_mistake_is_named_by_its_line(content, message):
     with pytest.raises(InputError, match=f"t.csv, {message}"):
@@ -78,3 +77,4 @@ def test_a_table_needs_a_column_and_plain_text_none():
 
 def test_a_file_with_tabs_may_quote_nothing():
     assert read('Id\tText\n1\t"Delight" says it\n2\t"a ""b"""\n') == ['"Delight" says it', 'a "b"']
+    assert read('Id\tText\n1\t"a\n2\tb\n3\t12"\n') == ['"a', "b", '12"']

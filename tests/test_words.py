@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from helpers import manifest, metrics, nmtkit, write_pairs
+from helpers import LEARNED_KINDS, manifest, metrics, nmtkit, write_pairs
 
 from nmtkit.data.prepared import PreparedData
 from nmtkit.text.subwords import KINDS, UNK
@@ -32,7 +32,7 @@ def test_rare_words_are_unknown_by_count_or_by_size():
     assert model.surfaces("a b") == [" a", " b*"]
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", LEARNED_KINDS)
 def test_each_language_can_have_a_lowercased_vocabulary_of_its_own(texts, pairs, kind):
     prepare(texts, "--subwords", kind, "--lowercase", "--separate-vocabularies").ok()
     data = PreparedData(Path("out"))

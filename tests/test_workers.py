@@ -2,11 +2,13 @@
 
 import contextlib
 import os
+import random
 import re
 import resource
 import signal
 import socket
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -65,6 +67,7 @@ def test_r2_saved_on_two_workers_and_resumed_on_three(recipe, alone):
         "--out",
         "run",
         fault={"during": "step", "call": 3, "action": "SIGTERM", "rank": 1},
+        fresh=True,
     ).refused(status=75)
     assert "3 workers" in spawn("train", recipe, *SMOOTH, "--workers", 3, "--out", "run").ok().err
     assert_same_training("run", alone)
@@ -250,3 +253,22 @@ def test_r9_two_jobs_share_a_node_but_not_a_run(recipe):
         os.killpg(first.pid, signal.SIGCONT)
         os.killpg(first.pid, signal.SIGTERM)
         finish(first).refused(status=75)
+
+
+def test_a_run_killed_thirty_times_ends_as_one_left_alone(recipe):
+    command = "train", recipe, "train.max_steps=70", "train.save_every=2", "train.valid_every=10"
+    command += "train.average_last=3", "--out"
+    nmtkit(*command, "alone").ok()
+    rng = random.Random(1)
+    for kill in range(30):
+        with started(*command, "run") as process:
+            if kill % 3:  # the others die while they start
+                before = saved_steps("run")
+                wait_until(lambda: saved_steps("run") != before or process.poll() is not None, 120, 0.002)  # noqa: B023
+            time.sleep(rng.uniform(0, 0.02 if kill % 3 else 0.2))
+            process.kill()
+            assert process.wait() in (0, -signal.SIGKILL), finish(process).err
+    nmtkit(*command, "run").ok()
+    assert_same_weights("run", "alone")
+    assert_same_weights("run/model", "alone/model")
+    assert metrics("run") == metrics("alone")

@@ -119,7 +119,11 @@ class Bundle:
             task = find_task(config.get("task", "translate"), str(document))
             spec = ModelSpec.parse(config["model"], lambda key: f"{document}: model.{key}")
             search = SearchSettings.parse(config["search"], lambda key: f"{document}: search.{key}")
-            source, target, max_length = config["source"], config["target"], max(1, int(config["max_length"]))
+            source, target, max_length = (
+                config["source"],
+                config["target"],
+                min(max(1, int(config["max_length"])), 2**15),
+            )
             longest_source, sizes = int(config["longest_source"]), vocabulary.sizes(source, target)
             weights = _read_weights(folder)
             verify(folder, config["checksums"])

@@ -36,7 +36,9 @@ def generate(
     from nmtkit.settings import as_flag
     from nmtkit.text.lines import STDIN, numbered, read_blocks
 
-    settings = SampleSettings().override(as_flag, temperature=temperature, top_k=top_k, top_p=top_p)
+    settings = SampleSettings.parse({}, str).override(
+        as_flag, temperature=temperature, top_k=top_k, top_p=top_p
+    )
     tune_process(threads)
     bundle = load_bundle(folder, choose_device(device), "fp32", with_source=False)
     if seed is None:

@@ -22,13 +22,17 @@ def prepare(
         list[str] | None,
         Option(
             metavar="PATH",
-            help="Training text: the prefix of two files, or one file, or a folder of trees. Repeatable.",
+            help="The prefix of two files, or a TSV, CSV, TMX or JSON Lines file, or trees. Repeatable.",
         ),
     ] = None,
     valid: Annotated[str | None, Option(metavar="PATH", help="Validation text.")] = None,
     test: Annotated[str | None, Option(metavar="PATH", help="Test text.")] = None,
     column: Annotated[
         str | None, Option(metavar="NAME", help="For lm: the column of a CSV that holds the text.")
+    ] = None,
+    columns: Annotated[
+        str | None,
+        Option(metavar="A,B", help="A table's two columns, by name or number, in the order of --langs."),
     ] = None,
     rows: Annotated[
         int | None, Option(metavar="N", help="Take only the first N rows of each training corpus.")
@@ -97,6 +101,7 @@ def prepare(
         as_flag,
         task=task,
         column=column,
+        columns=columns,
         rows=rows,
         hold_out=hold_out,
         subwords=subwords,
@@ -112,8 +117,10 @@ def prepare(
         encoding=encoding,
     )
     if known:
-        if langs or train or valid or test or encoding:
-            raise InputError("A named corpus takes none of --langs, --train, --valid, --test and --encoding.")
+        if langs or train or valid or test or encoding or columns:
+            raise InputError(
+                "A named corpus takes none of --langs, --train, --valid, --test, --columns and --encoding."
+            )
         if dry_run:
             print_lines(named.describe_fetch(known.published, mirror))
         else:

@@ -14,11 +14,10 @@ from nmtkit.data import grammar
 from nmtkit.data.corpora import Corpus, Part, Published
 from nmtkit.data.download import Download, fetch, local_path
 from nmtkit.data.options import PrepareOptions
-from nmtkit.data.pairs import Pair, ParallelText, Texts, align, read_segments
+from nmtkit.data.pairs import Pair, ParallelText, Texts, read_sides
 from nmtkit.errors import InputError
 from nmtkit.files import fingerprint
 from nmtkit.log import logger
-from nmtkit.text.lines import read_lines
 
 # Rough figures for WMT's text, to estimate disk space from the number of pairs.
 _TEXT_BYTES_PER_PAIR = 340
@@ -52,12 +51,11 @@ def _read_part(part: Part, paths: dict[Download, Path], scratch: Path) -> Iterat
     first, second = part.sides
     if first.name is None or second.name is None:
         files = paths[first.download], paths[second.download]
-        yield from align(read_lines(files[0]), read_lines(files[1]), (str(files[0]), str(files[1])))
+        yield from read_sides(files, (str(files[0]), str(files[1])))
         return
     names = first.name, second.name
-    read = read_segments if first.name.endswith(".sgm") else read_lines
-    with _unpacked(paths[first.download], names, scratch) as (left, right):
-        yield from align(read(left), read(right), names)
+    with _unpacked(paths[first.download], names, scratch) as copies:
+        yield from read_sides(copies, names)
 
 
 @contextlib.contextmanager

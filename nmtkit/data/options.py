@@ -3,10 +3,11 @@
 import re
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from nmtkit.errors import InputError
 from nmtkit.settings import Settings
+from nmtkit.text.lines import normalize
 
 _CODE = r"[A-Za-z][A-Za-z0-9_]*"
 
@@ -26,6 +27,17 @@ def _check_language(code: str) -> str:
     return code
 
 
+def _two_columns(value: object) -> list[str] | None:
+    if value is None:
+        return None
+    columns = [normalize(str(one)) for one in (value if isinstance(value, list) else str(value).split(","))]
+    if len(set(columns)) != 2 or len(columns) != 2 or not all(columns):
+        raise ValueError(f"expected two different columns, such as 1,2 or German,English, not {value!r:.80}.")
+    if any(column.isdecimal() and not (len(column) < 9 and int(column)) for column in columns):
+        raise ValueError("columns are numbered from 1.")
+    return columns
+
+
 Language = Annotated[str, AfterValidator(_check_language)]
 
 
@@ -34,6 +46,9 @@ class PrepareOptions(Settings):
         "translate", description="What the text is for: translation, a language model or a parser."
     )
     column: str | None = Field(None, description="For `lm`: the column of a CSV that holds the text.")
+    columns: Annotated[list[str] | None, BeforeValidator(_two_columns)] = Field(
+        None, description="The two columns of a table, or keys of JSON Lines, by name or by number from 1."
+    )
     rows: int | None = Field(
         None, gt=0, le=2**40, description="Take only this many rows from the start of each training corpus."
     )
@@ -75,7 +90,11 @@ class PrepareOptions(Settings):
         if self.min_count > 1 and self.subwords != "word":
             raise ValueError(f"a minimum count is for the subwords `word`, not `{self.subwords}`.")
         if self.column and self.task != "lm":
-            raise ValueError(f"a column is for the task `lm`, not `{self.task}`.")
+            raise ValueError(
+                f"a column is for the task `lm`, not `{self.task}`. Parallel text has `columns`."
+            )
+        if self.columns and self.task != "translate":
+            raise ValueError(f"two columns are for the task `translate`, not `{self.task}`.")
         if self.task == "lm" and (self.separate_vocabularies or self.max_ratio):
             raise ValueError("a language model's text has one side, so no second vocabulary and no ratio.")
         if self.vocab_from and (self.lowercase or self.separate_vocabularies or self.min_count > 1):

@@ -1,20 +1,20 @@
 """Parallel text as pairs of normalized sentences, from two files or from one."""
 
-import html
 import itertools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from nmtkit.errors import InputError
-from nmtkit.text.lines import COMPRESSED_SUFFIXES, STDIN, display_name, normalize, read_lines
+from nmtkit.text import lines, sgml
+from nmtkit.text.json_lines import read_json_lines
+from nmtkit.text.lines import COMPRESSED_SUFFIXES, STDIN, display_name, normalize
+from nmtkit.text.parallel_table import read_table
 from nmtkit.text.subwords import Subwords
+from nmtkit.text.tmx import read_tmx
 
 Pair = tuple[str, str]
-
-_SEGMENT = re.compile(r"\s*<seg\b[^>]*>(.*)</seg>\s*", re.IGNORECASE | re.DOTALL)
-_ENTITY = re.compile(r"&(?:amp|lt|gt|quot|apos|#\d{1,7}|#x[0-9a-fA-F]{1,6});")
 
 
 @dataclass(frozen=True)
@@ -40,26 +40,30 @@ class Texts:
     """The second side's vocabulary, if that is not for the options to choose."""
 
 
-def read_segments(path: Path) -> Iterator[str]:
-    """The sentences of WMT's SGML, which is not XML but has each on a `<seg>` line of its own."""
-    for line in read_lines(path):
-        if segment := _SEGMENT.fullmatch(line):
-            yield _ENTITY.sub(lambda entity: html.unescape(entity[0]), segment[1])
-
-
-def align(first: Iterator[str], second: Iterator[str], names: tuple[str, str]) -> Iterator[Pair]:
+def align(first: Iterable[str], second: Iterable[str], names: tuple[str, str]) -> Iterator[Pair]:
     """Pair two sides line by line, and refuse sides of unequal length."""
-    for count, (left, right) in enumerate(itertools.zip_longest(first, second)):
+    rows = itertools.zip_longest(first, second)
+    for count, (left, right) in enumerate(rows):
         if left is None or right is None:
-            counts = [
-                count + (line is not None) + sum(1 for _ in rest)
-                for line, rest in ((left, first), (right, second))
-            ]
+            longer, surplus, blank = int(left is None), 0, True
+            for row in itertools.chain([(left, right)], rows):
+                surplus, blank = surplus + 1, blank and not row[longer].strip()
+            remedy = (
+                f"Remove the blank lines that end {names[longer]}"
+                if blank
+                else "The two sides need a line for each other's lines"
+            )
             raise InputError(
-                f"{names[0]} has {counts[0]:,} lines but {names[1]} has {counts[1]:,}. "
-                "The two sides need a line for each other's lines."
+                f"{names[0]} has {count + surplus * (1 - longer):,} lines but {names[1]} has "
+                f"{count + surplus * longer:,}. {remedy}."
             )
         yield normalize(left), normalize(right)
+
+
+def read_sides(files: Sequence[Path], names: tuple[str, str], encoding: str | None = None) -> Iterator[Pair]:
+    """Two files, plain or SGML. Of several references, the first is taken."""
+    (first, *_), (second, *_) = sgml.read_together(files, encoding)
+    yield from align(first, second, names)
 
 
 def read_held_out(text: ParallelText, languages: tuple[str, str]) -> list[Pair]:
@@ -71,35 +75,51 @@ def read_held_out(text: ParallelText, languages: tuple[str, str]) -> list[Pair]:
     return pairs
 
 
-def _read_table(path: Path, encoding: str | None) -> Iterator[Pair]:
-    for number, line in enumerate(read_lines(path, encoding), 1):
-        columns = line.split("\t") if line.strip() else ["", ""]
-        if len(columns) != 2:
-            raise InputError(
-                f"{display_name(path)}, line {number}: found {len(columns) - 1} tabs. A file with both sides "
-                "needs one tab between them. For two files, give their common prefix without the language."
-            )
-        yield normalize(columns[0]), normalize(columns[1])
+def _read_whole(
+    path: Path, languages: tuple[str, str], columns: Sequence[str] | None, encoding: str | None
+) -> Iterator[Pair]:
+    """A pipe has no suffix, so it is mostly how the text begins that tells its format."""
+    name, suffix = display_name(path), lines.suffix_of(path)
+    start, chunks = lines.peek(lines.read_chunks(path, encoding))
+    if sgml.is_sgml(start, path):
+        raise InputError(
+            f"{name} is SGML, which holds one language. Give the prefix of both files, such as "
+            "newstest2014-deen for newstest2014-deen-src.en.sgm and newstest2014-deen-ref.de.sgm."
+        )
+    tabbed = "\t" in start.partition("\n")[0].strip()
+    if suffix == ".tmx" or (
+        re.match(r"<(\?xml|!DOCTYPE|!--|tmx)\b", start) and not (tabbed and suffix == ".tsv")
+    ):
+        pairs = read_tmx(chunks, name, languages)
+    elif suffix in (".jsonl", ".ndjson", ".json") or (re.match(r'(\[\s*)?\{\s*"', start) and not tabbed):
+        pairs = read_json_lines(lines.lines_of(chunks, name), name, languages, columns)
+    else:
+        yield from read_table(lines.lines_of(chunks, name), name, suffix, languages, columns)
+        return
+    yield from ((normalize(left), normalize(right)) for left, right in pairs)
 
 
-def _side(prefix: str, language: str) -> Path | None:
-    candidates = (Path(f"{prefix}.{language}{suffix}") for suffix in ("", *COMPRESSED_SUFFIXES))
+def _side(prefix: str, language: str, roles: tuple[str, str]) -> Path | None:
+    stems = [f"{prefix}.{language}{kind}" for kind in ("", ".txt", ".sgm")]
+    stems += [f"{prefix.removesuffix('-')}-{role}.{language}.sgm" for role in roles]  # as WMT names them
+    candidates = (Path(stem + packed) for stem in stems for packed in ("", *COMPRESSED_SUFFIXES))
     return next((path for path in candidates if path.exists()), None)
 
 
-def find_text(path: str, languages: tuple[str, str], encoding: str | None) -> ParallelText:
+def find_text(
+    path: str, languages: tuple[str, str], encoding: str | None, columns: Sequence[str] | None = None
+) -> ParallelText:
     """What a user means by PATH: the prefix of a file for each language, or one file with both sides."""
     whole = Path(path)
-    first, second = (_side(path, language) for language in languages)
+    first, second = _side(path, languages[0], ("src", "ref")), _side(path, languages[1], ("ref", "src"))
     if first and second:
-        names = str(first), str(second)
         return ParallelText(
-            whole.name, lambda: align(read_lines(first, encoding), read_lines(second, encoding), names)
+            whole.name, lambda: read_sides((first, second), (str(first), str(second)), encoding)
         )
     if whole == STDIN or (whole.exists() and not whole.is_dir()):
-        return ParallelText(whole.name, lambda: _read_table(whole, encoding))
+        return ParallelText(whole.name, lambda: _read_whole(whole, languages, columns, encoding))
     missing = [f"{path}.{code}" for code, side in zip(languages, (first, second), strict=True) if not side]
     raise InputError(
         f"Cannot find {' or '.join(missing)}, compressed or not. Give the prefix of two files, such as "
-        f"corpus for corpus.{languages[0]} and corpus.{languages[1]}, or one tab-separated file."
+        f"corpus for corpus.{languages[0]} and corpus.{languages[1]}, or one file with both sides."
     )

@@ -17,6 +17,7 @@ from nmtkit.data.pairs import Texts, read_held_out
 from nmtkit.data.selection import select
 from nmtkit.data.shards import ShardWriter
 from nmtkit.data.spool import Spool, Verdict
+from nmtkit.data.suspicion import SAMPLE_PAIRS, warn_of_odd_sides
 from nmtkit.data.vocabulary import existing_vocabulary, learn_vocabulary
 from nmtkit.errors import InputError
 from nmtkit.files import checksums, locked, staged_folder
@@ -82,6 +83,12 @@ def _write(texts: Texts, options: PrepareOptions, folder: Path, scratch: Path) -
     sentences = {sentence for pairs in held_out.values() for pair in pairs for sentence in pair}
     spool = Spool(scratch / "train", texts, sentences, options)
     _require_pairs(np.bincount(spool.verdicts, minlength=len(Verdict)))
+    if options.task == "translate":
+        samples = [
+            (text.name, spool.first_pairs(number, SAMPLE_PAIRS)) for number, text in enumerate(texts.train)
+        ]
+        samples += [(f"the {split} set", pairs) for split, pairs in held_out.items()]
+        warn_of_odd_sides(samples, texts.languages)
     if spool.overlap and not options.drop_held_out:
         logger.warning(
             f"{spool.overlap:,} training pairs share a sentence with the validation or test set. "

@@ -18,9 +18,15 @@ class PreparedData:
         if not formats.DATA.holds(folder):
             raise InputError(f"{folder} is not a prepared folder. Make one with `nmtkit prepare`.")
         self.folder = folder
-        self.manifest = formats.DATA.read(folder)
-        self.options = PrepareOptions.parse(self.manifest["options"], lambda key: f"{folder}: options.{key}")
-        first, second = self.manifest["languages"]
+        with formats.DATA.reading(folder) as manifest:
+            self.manifest = manifest
+            self.options = PrepareOptions.parse(manifest["options"], lambda key: f"{folder}: options.{key}")
+            self.vocabulary = Vocabulary.load(folder, manifest["subwords"])
+            self.hash = fingerprint(dict(manifest["checksums"]))
+            first, second = manifest["languages"]
+            self.vocabulary.sizes(first, second)
+            if sum(self.corpus_sizes()) != sum(shard["pairs"] for shard in manifest["shards"]):
+                raise ValueError("its shards do not hold its corpora")
         if self.options.task != "translate" and (source not in (None, first) or target not in (None, second)):
             raise InputError(
                 f"{folder} is for the task {self.options.task}. Unset data.source and data.target."
@@ -32,15 +38,14 @@ class PreparedData:
                 f"{folder} holds {first} and {second}, so data.source and data.target cannot be "
                 f"{source or 'unset'} and {target or 'unset'}."
             )
-        self.vocabulary = Vocabulary.load(folder, self.manifest["subwords"])
         self.max_length = self.options.max_length
-        self.hash = fingerprint(self.manifest["checksums"])
 
     def verify(self) -> None:
         verify(self.folder, self.manifest["checksums"])
 
     def shards(self) -> Shards:
-        return Shards(self.folder, self.manifest["shards"])
+        with formats.DATA.reading(self.folder):
+            return Shards(self.folder, self.manifest["shards"])
 
     def corpus_sizes(self) -> list[int]:
         """The pairs of each training corpus, which the shards hold one after another."""

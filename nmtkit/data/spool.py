@@ -12,10 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nmtkit.data.options import PrepareOptions
-from nmtkit.data.pairs import Texts
+from nmtkit.data.pairs import Pair, Texts
 from nmtkit.log import progress
 
 BLOCK_PAIRS = 5000
+_BLOCK_CHARACTERS = 5_000_000
 
 
 class Verdict(enum.IntEnum):
@@ -56,7 +57,7 @@ class Spool:
         with path.open("wb") as file, progress("Reading", None) as show:
             for corpus, text in enumerate(texts.train):
                 pairs = text.read()
-                while block := list(itertools.islice(pairs, BLOCK_PAIRS)):
+                while block := _next_block(pairs):
                     records = [f"{left}\n{right}\n".encode() for left, right in block]
                     hashes.frombytes(
                         b"".join(hashlib.blake2b(record, digest_size=8).digest() for record in records)
@@ -85,6 +86,11 @@ class Spool:
                 return Verdict.HELD_OUT
         return Verdict.KEPT
 
+    def first_pairs(self, corpus: int, count: int) -> list[Pair]:
+        block = next((block for block in self.blocks if block.corpus == corpus), None)
+        lines = block.lines(np.arange(len(block.verdicts)) < count) if block else []
+        return list(zip(lines[::2], lines[1::2], strict=True))
+
     def sample(self, characters: int) -> list[str]:
         """Both sides of pairs drawn evenly from the whole text, the same ones each time."""
         rng = np.random.default_rng(0)
@@ -98,6 +104,15 @@ class Spool:
                 (block.verdicts == Verdict.KEPT) & (rng.random(len(block.verdicts)) < share)
             )
         ]
+
+
+def _next_block(pairs: Iterator[Pair]) -> list[Pair]:
+    block, characters = [], 0
+    for pair in itertools.islice(pairs, BLOCK_PAIRS):
+        block.append(pair)
+        if (characters := characters + len(pair[0]) + len(pair[1])) > _BLOCK_CHARACTERS:
+            break
+    return block
 
 
 def _repeats(hashes: NDArray[np.uint64]) -> Iterator[NDArray[np.intp]]:

@@ -47,7 +47,10 @@ def align(
         if not (text := bundle.target_subwords.decode(output)):
             continue
         weights = np.zeros((text.count(" ") + 1, words[-1] + 1 - words[0]))
-        places = np.ix_(_words_of_output(bundle.target_subwords, output), np.subtract(words, words[0]))
+        places = (
+            np.array(_words_of_output(bundle.target_subwords, output))[:, None],
+            np.array(words) - words[0],
+        )
         np.add.at(weights, places, _attention(bundle, source, output))
         links += [(words[0] + int(best), word) for word, best in enumerate(weights.argmax(1), len(links))]
     return sorted(links)

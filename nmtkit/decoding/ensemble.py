@@ -32,6 +32,19 @@ def load_bundle(
     return bundle
 
 
+def load_members(
+    folders: Sequence[Path], device: torch.device, precision: str = "fp32", *, with_source: bool | None = None
+) -> list[Bundle]:
+    bundles = [load_bundle(folder, device, precision, with_source=with_source) for folder in folders]
+    for folder, bundle in zip(folders[1:], bundles[1:], strict=True):
+        if difference := bundle.difference_in_text(bundles[0]):
+            raise InputError(
+                f"{folders[0]} and {folder} cannot make an ensemble: their {difference} differ. "
+                "Train its members on one prepared folder, or prepare with --vocab-from."
+            )
+    return bundles
+
+
 class Ensemble:
     """The first model stands for all in what they share, and its search settings are the defaults."""
 
@@ -46,17 +59,8 @@ class Ensemble:
             )
 
     @classmethod
-    def load(
-        cls, folders: Sequence[Path], device: torch.device, precision: str, *, with_source: bool | None = True
-    ) -> Self:
-        bundles = [load_bundle(folder, device, precision, with_source=with_source) for folder in folders]
-        for folder, bundle in zip(folders[1:], bundles[1:], strict=True):
-            if difference := bundle.difference_in_text(bundles[0]):
-                raise InputError(
-                    f"{folders[0]} and {folder} cannot make an ensemble: their {difference} differ. "
-                    "Train its members on one prepared folder, or prepare with --vocab-from."
-                )
-        return cls(bundles, int8=precision == "int8")
+    def load(cls, folders: Sequence[Path], device: torch.device, precision: str) -> Self:
+        return cls(load_members(folders, device, precision, with_source=True), int8=precision == "int8")
 
     def limit(self, length: int) -> int:
         return min(bundle.model.limit(length) for bundle in self.bundles)

@@ -133,7 +133,9 @@ def _positions(weights: dict[str, Tensor], order: Tensor) -> dict[str, Tensor]:
         f"{side}_positions.weight": weights[name][:, order] for side, name in names.items() if name in weights
     }
     for table in tables.values():
-        if not torch.allclose(table, sinusoids(*table.shape, table.device)[: len(table)], rtol=0, atol=1e-6):
+        if not torch.allclose(
+            table, sinusoids(len(table), len(order), table.device)[: len(table)], rtol=0, atol=1e-6
+        ):
             return tables
     return {}
 
@@ -214,6 +216,6 @@ def _convert(checkpoint: Checkpoint, config: _Config, languages: tuple[str, str]
     model = spec.restore(vocabulary.sizes(*languages), state)
     # Marian divides by the length, to which an alpha of 1 comes nearest.
     beam = generation.get("num_beams") or config.num_beams
-    search = SearchSettings(length_penalty=1).override(lambda key: f"{checkpoint.name}: num_beams", beam=beam)
+    search = SearchSettings.parse({"beam": beam or 4, "length_penalty": 1}, lambda key: "num_beams")
     longest = config.max_position_embeddings - 1
     return Bundle(model, spec, vocabulary, *languages, longest, longest, search)

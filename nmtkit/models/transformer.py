@@ -102,12 +102,8 @@ class Transformer(Model):
         return TransformerStepper(self, self.encode(source))
 
     def engine(self, *, int8: bool) -> Engine | None:
-        library = (
-            load_library()
-            if (self.output_weight.is_cpu and self.output_weight.dtype == torch.float32)
-            else None
-        )
-        return library and Engine(library, self, int8=int8)
+        suits = self.output_weight.is_cpu and self.output_weight.dtype == torch.float32
+        return Engine(library, self, int8=int8) if suits and (library := load_library()) else None
 
 
 class TransformerStepper:

@@ -24,8 +24,8 @@ typedef struct {
 
 static double penalty(const Search *search, int length) { return pow((5 + length) / 6.0, search->length_penalty); }
 
-static void forbid(const Search *search, int length, int last_token, float *log_probs) {
-    bool shows_nothing = false;
+static void forbid(const Search *search, int length, int cap, int last_token, float *log_probs) {
+    bool shows_nothing = length == 0 && cap == 1;
     for (int i = 0; length == 1 && i < search->blank_count; i++) shows_nothing |= search->blank[i] == last_token;
     for (int i = 0; shows_nothing && i < search->blank_count; i++) log_probs[search->blank[i]] = -INFINITY;
     for (int i = 0; i < search->barred_count; i++) log_probs[search->barred[i]] = -INFINITY;
@@ -71,7 +71,7 @@ static int extend(const Search *search, const Step *step, const Beam *beams, int
     for (int i = 0; i < size; i++) next[i].log_prob = -INFINITY;
     for (int row = first; row < end; row++) {
         float *own = log_probs + (size_t)row * vocabulary;
-        forbid(search, step->position, beams[row].token, own);
+        forbid(search, step->position, cap, beams[row].token, own);
         endings[row - first] = beams[row].log_prob + own[EOS];
         own[EOS] = -INFINITY;
         offer(next, size, row, beams[row].log_prob, own, vocabulary);

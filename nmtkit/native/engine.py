@@ -36,7 +36,8 @@ class Engine:
     """A Transformer as its weights stood when this was made."""
 
     def __init__(self, library: ctypes.CDLL, model: "Transformer", *, int8: bool) -> None:
-        address, number = ctypes.c_void_p, ctypes.c_int
+        address: Any = ctypes.c_void_p
+        number: Any = ctypes.c_int
         for function, result, arguments in (
             (library.start_batch, address, [address, address, address, number, number]),
             (library.take_step, ctypes.c_bool, [address, address, address, number, address]),

@@ -130,13 +130,24 @@ def _describe(figures: dict[str, Any]) -> str:
     )
 
 
+def _compare_all(
+    pairs: Sequence[tuple[Tree, Tree]], params: Params, reference_tags: bool
+) -> list[Counter[str]]:
+    return [
+        _compare(gold, _with_tags_of(gold, test) if reference_tags else test, params) for gold, test in pairs
+    ]
+
+
+def f1_by_tree(pairs: Sequence[tuple[Tree, Tree]], params: Params, *, reference_tags: bool) -> list[float]:
+    """A tree that EVALB would leave out gets 0."""
+    return [_figures([counts])["score"] for counts in _compare_all(pairs, params, reference_tags)]
+
+
 def score_brackets(
     pairs: Sequence[tuple[Tree, Tree]], params: Params = COLLINS, *, reference_tags: bool = False
 ) -> Score:
     """With `reference_tags`, a hypothesis's own tags do not decide which of its words are punctuation."""
-    sentences = [
-        _compare(gold, _with_tags_of(gold, test) if reference_tags else test, params) for gold, test in pairs
-    ]
+    sentences = _compare_all(pairs, params, reference_tags)
     if errors := [number for number, counts in enumerate(sentences, 1) if counts["errors"]]:
         remedy = "" if reference_tags else " If only the tags differ, --reference-tags scores them too."
         logger.warning(

@@ -69,7 +69,9 @@ class Scorer:
         language: str | None = None,
         lowercase: bool = False,
         tokenize: str | None = None,
+        by_line: bool = False,
     ) -> None:
+        """With `by_line`, for `lines`, BLEU leaves out the orders that a sentence is too short for."""
         self._name = metric
         self._count = len(references[0])
         self._prepare: Callable[[str], str] = normalize
@@ -87,9 +89,15 @@ class Scorer:
 
         self._metric: Metric
         if metric == "bleu":
-            self._metric = _bleu(tokenize or _TOKENIZERS.get(code or "", "13a"), lowercase)
+            self._metric = _bleu(tokenize or _TOKENIZERS.get(code or "", "13a"), lowercase, by_line)
         elif metric == "paper-bleu":
-            self._metric = BLEU(lowercase, force=True, tokenize="none", smooth_method="none")
+            self._metric = BLEU(
+                lowercase,
+                force=True,
+                tokenize="none",
+                smooth_method="exp" if by_line else "none",
+                effective_order=by_line,
+            )
         elif metric == "chrf":
             self._metric = CHRF(lowercase=lowercase)
         elif metric == "ter":
@@ -98,10 +106,13 @@ class Scorer:
         else:
             raise InputError(f"--metric: there is no metric {metric!r}. {suggest(metric, METRICS)}")
 
-    def __call__(self, hypotheses: Sequence[str]) -> Score:
+    def _prepared(self, hypotheses: Sequence[str]) -> list[str]:
         if len(hypotheses) != self._count:  # sacreBLEU would score the lines that happen to pair up
             raise InputError(f"There are {len(hypotheses):,} hypotheses for {self._count:,} references.")
-        result = self._metric.corpus_score([self._prepare(line) for line in hypotheses], self._references)
+        return [self._prepare(line) for line in hypotheses]
+
+    def __call__(self, hypotheses: Sequence[str]) -> Score:
+        result = self._metric.corpus_score(self._prepared(hypotheses), self._references)
         return Score(
             result.score,
             f"{self._metric.get_signature()}{self._signature_suffix}",
@@ -109,12 +120,38 @@ class Scorer:
             {key: getattr(result, key) for key in _BLEU_DETAILS if hasattr(result, key)},
         )
 
+    def lines(self, hypotheses: Sequence[str]) -> list[float]:
+        rows = zip(self._prepared(hypotheses), *self._references, strict=True)
+        return [self._metric.sentence_score(hypothesis, references).score for hypothesis, *references in rows]
 
-def _bleu(tokenize: str, lowercase: bool) -> BLEU:
+    def bootstrap(self, systems: Sequence[Sequence[str]]) -> list[Score]:
+        """Each system's score with its 95% interval and, after the first, its p-value against the first."""
+        from sacrebleu.significance import PairedTest
+
+        named = [(str(number), self._prepared(lines)) for number, lines in enumerate(systems)]
+        signatures, columns = PairedTest(list(named), {self._name: self._metric}, self._references, "bs")()
+        ((title, signature),) = signatures.items()
+        results: list[Any] = columns[title]
+        scores = []
+        for plain, result in zip(map(self, systems), results, strict=True):
+            figures = {
+                key: float(value)
+                for key in ("mean", "ci", "p_value")
+                if (value := getattr(result, key)) is not None
+            }
+            summary = f"{plain.summary}  95% interval {result.mean:.2f} ± {result.ci:.2f}"
+            summary += f"  p = {result.p_value:.4f}" if "p_value" in figures else ""
+            scores.append(
+                Score(plain.score, f"{signature}{self._signature_suffix}", summary, plain.details | figures)
+            )
+        return scores
+
+
+def _bleu(tokenize: str, lowercase: bool, by_line: bool) -> BLEU:
     if tokenize not in BLEU.TOKENIZERS:
         raise InputError(f"There is no BLEU tokenizer {tokenize!r}. {suggest(tokenize, BLEU.TOKENIZERS)}")
     try:
-        return BLEU(lowercase, force=tokenize == "none", tokenize=tokenize)
+        return BLEU(lowercase, force=tokenize == "none", tokenize=tokenize, effective_order=by_line)
     except (RuntimeError, ImportError, OSError) as error:
         extra = tokenize.removesuffix("-mecab")
         remedy = f"Run pip install 'sacrebleu[{extra}]'" if extra != tokenize else f"Mend this ({error})"

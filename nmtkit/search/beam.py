@@ -47,7 +47,7 @@ def beam_search(
 
     for length in range(max(longest) + 1):
         log_probs = stepper.step(history[:, :, -1])
-        _forbid(log_probs, history, barred, blanks)
+        _forbid(log_probs, history, caps, barred, blanks)
         ends = scores + log_probs[:, :, EOS]
         log_probs[:, :, EOS] = -math.inf
         scores, parents, tokens = top_candidates(log_probs, scores, beam)
@@ -81,11 +81,12 @@ def beam_search(
     return [sorted(found, key=lambda one: -one.score)[:n_best] for found in results]
 
 
-def _forbid(log_probs: Tensor, history: Tensor, barred: Tensor, blanks: Tensor) -> None:
+def _forbid(log_probs: Tensor, history: Tensor, caps: Tensor, barred: Tensor, blanks: Tensor) -> None:
     """Rule out special tokens, and an output that shows nothing."""
     log_probs.index_fill_(2, barred, -math.inf)
     if history.shape[2] == 1:
         log_probs[:, :, EOS] = -math.inf
+        log_probs[:, :, blanks] += torch.where(caps == 1, -math.inf, 0.0)[:, None, None]
     elif history.shape[2] == 2:
         shows_nothing = torch.where(torch.isin(history[:, :, 1], blanks), -math.inf, 0.0)
         log_probs[:, :, EOS] += shows_nothing

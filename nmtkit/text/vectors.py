@@ -12,7 +12,7 @@ from nmtkit.text.lines import normalize
 
 Vector = NDArray[np.float32]
 
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?(\d++\.?\d*+|\.\d++)(e[-+]?\d++)?|[-+]?(nan|inf)", re.IGNORECASE)
 
 
 def _entries(lines: Iterable[str], name: str, size: int) -> Iterator[tuple[int, str, list[str]]]:

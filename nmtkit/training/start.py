@@ -21,7 +21,7 @@ from nmtkit.training.embeddings import start_embeddings
 def first_bundle(
     recipe: Recipe, data: PreparedData, longest: tuple[int, int], checkpoint: Path | None
 ) -> Bundle:
-    """`longest` is of the training sources and targets. With a `checkpoint`, its weights are yet to be read."""
+    """`longest` is of the training sources and targets. A `checkpoint`'s weights are not read here."""
     settings = recipe.train
     torch.manual_seed(settings.seed)
     model = recipe.model.build(data.vocabulary.sizes(data.source, data.target))
@@ -50,12 +50,14 @@ def _take_weights(bundle: Bundle, path: Path, data: PreparedData) -> Path:
     folder = find_model(path)
     start = Bundle.load(folder)
     sides = [(one.source_subwords.describe(), one.target_subwords.describe()) for one in (bundle, start)]
-    if sides[0] != sides[1]:
-        reversed_ = sides[0] == sides[1][::-1]
+    if sides[0] != sides[1] and sides[0] == sides[1][::-1]:
         raise InputError(
-            f"train.init_from: {path} reads {start.source} and writes {start.target}. Swap data.source and data.target."
-            if reversed_
-            else f"train.init_from: {data.folder} has another vocabulary than {path}. "
+            f"train.init_from: {path} reads {start.source} and writes {start.target}. "
+            "Swap data.source and data.target."
+        )
+    if sides[0] != sides[1]:
+        raise InputError(
+            f"train.init_from: {data.folder} has another vocabulary than {path}. "
             f"Prepare its text with --vocab-from {path}, or name the files in the recipe's data.train."
         )
     bundle.model.load_state_dict(start.model.state_dict())

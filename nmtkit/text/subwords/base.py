@@ -125,4 +125,10 @@ class Subwords(ABC):
         if _hash(files) != described["hash"]:
             path = folder / (prefix + cls.file_names[0])
             raise DamagedError(f"{path} is damaged: it is not the recorded vocabulary.")
-        return cls(files, bool(described.get("lowercase")))
+        try:
+            model = cls(files, bool(described.get("lowercase")))
+            if len(model) > EOS and all(piece and isinstance(piece, str) for piece in model.pieces):
+                return model
+        except (RuntimeError, SystemExit):  # SentencePiece's, and subword-nmt's
+            pass
+        raise DamagedError(f"{folder / (prefix + cls.file_names[0])} is not a vocabulary.")

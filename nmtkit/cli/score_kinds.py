@@ -1,0 +1,171 @@
+"""The three things that `score` can do, and how it prints each."""
+
+import itertools
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from nmtkit.cli.common import print_lines
+from nmtkit.errors import InputError
+from nmtkit.log import printable
+from nmtkit.text.lines import display_name, read_lines
+
+if TYPE_CHECKING:
+    from nmtkit.scoring.metrics import Score
+
+_LINES_AT_ONCE = 2000
+
+
+class Report(NamedTuple):
+    per_line: bool
+    as_json: bool
+
+    def whole(self, scores: Mapping[str, Sequence["Score"]], systems: Sequence[str] = ("",)) -> None:
+        """For each metric, each system's score."""
+        objects, lines, width = {}, [], max(map(len, systems))
+        for metric, row in scores.items():
+            each = [{"score": one.score, "signature": one.signature, **one.details} for one in row]
+            objects[metric] = each[0]
+            if len(row) == 1:
+                lines.append(f"{row[0].summary}  {row[0].signature}")
+                continue
+            objects[metric] = each[0] | {
+                "systems": [{"name": name} | one for name, one in zip(systems, each, strict=True)]
+            }
+            lines += [
+                printable(f"{name:{width}}  {one.summary}").replace("\n", " ")
+                for name, one in zip(systems, row, strict=True)
+            ]
+            lines.append(row[0].signature)
+        print_lines([json.dumps(objects)] if self.as_json else lines)
+
+    def lines(self, rows: Iterable[Mapping[str, float]]) -> None:
+        """In plain text, counts are left out."""
+        printed = (
+            json.dumps({"line": number, **row})
+            if self.as_json
+            else "\t".join(f"{value:.6f}" for value in row.values() if isinstance(value, float))
+            for number, row in enumerate(rows, 1)
+        )
+        while block := list(itertools.islice(printed, _LINES_AT_ONCE)):
+            print_lines(block)
+
+
+def _empty(path: Path) -> InputError:
+    return InputError(f"{display_name(path)} is empty, so there is nothing to score.")
+
+
+def score_text(
+    references: list[Path],
+    hyps: list[Path],
+    metrics: list[str],
+    options: dict[str, Any],
+    confidence: bool,
+    encoding: str | None,
+    report: Report,
+) -> None:
+    from nmtkit.scoring.metrics import Scorer, warn_of_subwords
+    from nmtkit.text.sgml import read_together
+
+    paths = [*references, *hyps]
+    files = [list(map(list, sets)) for sets in read_together(paths, encoding)]
+    reference_sets = [lines for sets in files[: len(references)] for lines in sets]
+    systems = [sets[0] for sets in files[len(references) :]]
+    for (hyp, hypotheses), (path, (lines, *_)) in itertools.product(
+        zip(hyps, systems, strict=True), zip(references, files, strict=False)
+    ):
+        if len(lines) != len(hypotheses):
+            raise InputError(
+                f"{display_name(hyp)} has {len(hypotheses):,} lines but {display_name(path)} has "
+                f"{len(lines):,}. Each reference needs one hypothesis."
+            )
+    if not systems[0]:
+        raise _empty(references[0])
+    for hypotheses in systems:
+        warn_of_subwords(hypotheses)
+
+    scorers = {name: Scorer(name, reference_sets, by_line=report.per_line, **options) for name in metrics}
+    if report.per_line:
+        columns = [map(float, scorer.lines(systems[0])) for scorer in scorers.values()]
+        report.lines(dict(zip(metrics, row, strict=True)) for row in zip(*columns, strict=True))
+    elif confidence or systems[1:]:
+        report.whole(
+            {name: scorer.bootstrap(systems) for name, scorer in scorers.items()},
+            list(map(display_name, hyps)),
+        )
+    else:
+        report.whole({name: [scorer(systems[0])] for name, scorer in scorers.items()})
+
+
+def score_brackets(
+    reference: Path,
+    hyp: Path,
+    params: Path | None,
+    reference_tags: bool,
+    encoding: str | None,
+    report: Report,
+) -> None:
+    from nmtkit.scoring import brackets
+    from nmtkit.scoring.evalb_params import COLLINS, parse_params
+    from nmtkit.text.trees import read_trees
+
+    rules = parse_params(read_lines(params), str(params)) if params else COLLINS
+    names = display_name(reference), display_name(hyp)
+    pairs = brackets.pair_trees(read_trees(reference, encoding), read_trees(hyp, encoding), names)
+    if report.per_line:
+        report.lines(
+            {"brackets": f1} for f1 in brackets.f1_by_tree(pairs, rules, reference_tags=reference_tags)
+        )
+    else:
+        report.whole({"brackets": [brackets.score_brackets(pairs, rules, reference_tags=reference_tags)]})
+
+
+def score_under_model(
+    models: list[Path],
+    source: Path | None,
+    paths: list[Path],
+    column: str | None,
+    encoding: str | None,
+    device: str | None,
+    threads: int | None,
+    report: Report,
+) -> None:
+    from nmtkit.checkpoint.locate import find_model
+
+    folders = list(map(find_model, models))
+
+    from nmtkit.data.pairs import read_sides
+    from nmtkit.decoding.ensemble import load_members
+    from nmtkit.decoding.likelihood import Likelihood, likelihoods, perplexity
+    from nmtkit.nn.device import choose_device, tune_process
+    from nmtkit.scoring.metrics import Score
+    from nmtkit.text.tables import read_texts
+
+    tune_process(threads)
+    bundles = load_members(folders, choose_device(device))
+    first = bundles[0]
+    if first.task.has_source != bool(source):
+        raise InputError(
+            f"{models[0]} is a language model, so --source has no use."
+            if source
+            else f"{models[0]} is not a language model: it reads {first.source}. Give that as --source."
+        )
+    pairs = (
+        read_sides((source, paths[0]), (display_name(source), display_name(paths[0])), encoding)
+        if source
+        else (("", text) for path in paths for text in read_texts(path, column, encoding))
+    )
+    found = likelihoods(bundles, pairs)
+    if report.per_line:
+        report.lines({"log_prob": 0.0 - one.nll, "tokens": one.tokens} for one in found)
+        return
+    total = Likelihood(0.0, 0, 0)
+    for one in found:
+        total = Likelihood(total.nll + one.nll, total.tokens + one.tokens, total.unknown + one.unknown)
+    if not total.tokens:
+        raise _empty(paths[0])
+    value, subwords = perplexity(total.nll, total.tokens), first.target_subwords
+    signature = f"vocabulary:{subwords.kind}-{len(subwords)}-{subwords.hash[:8]}"
+    summary = f"perplexity = {value:.2f} ({total.tokens:,} tokens, {total.unknown:,} unknown)"
+    report.whole({"perplexity": [Score(value, signature, summary, total._asdict())]})

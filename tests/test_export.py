@@ -1,0 +1,88 @@
+"""Exported models, run by CTranslate2 itself."""
+
+from pathlib import Path
+
+import ctranslate2
+import pytest
+import torch
+from helpers import nmtkit
+
+from nmtkit import Tokenizer, Translator
+from nmtkit.checkpoint.folder import Bundle
+from nmtkit.data.prepared import PreparedData
+from nmtkit.decoding.likelihood import token_nlls
+from nmtkit.interop import ctranslate2 as exporting
+from nmtkit.models.registry import ModelSpec
+from nmtkit.search.settings import SearchSettings
+
+SMALL = {"encoder_layers": 2, "decoder_layers": 1, "d_model": 16, "d_ff": 24, "heads": 2}
+
+
+def save(data, settings):
+    torch.manual_seed(0)
+    spec, vocabulary = ModelSpec.parse(settings), PreparedData(data).vocabulary
+    model = spec.build(vocabulary.sizes("de", "en")).eval().requires_grad_(False)
+    for weight in model.parameters():
+        weight += 0.1 * torch.randn_like(weight)
+    bundle = Bundle(model, spec, vocabulary, "de", "en", 99, 99, SearchSettings())
+    bundle.save(Path("model"))
+    return bundle
+
+
+@pytest.mark.parametrize("norm", ["post", "pre"])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        *({"positions": kind, "max_distance": 3} for kind in ("sinusoidal", "learned", "relative", "rotary")),
+        *({"activation": kind, "output_bias": True, "scale_embeddings": False} for kind in ("swish", "gelu")),
+    ],
+)
+def test_log_probabilities_match_ours(data, pairs, settings, norm):
+    bundle = save(data, SMALL | settings | {"norm": norm})
+    nmtkit("export", "ctranslate2", "model", "--out", "out").ok()
+    sides = [list(map(Tokenizer.load("out").encode, side)) for side in zip(*pairs[2], strict=True)]
+    ours = token_nlls([bundle], [tuple(bundle.source_subwords.encode(pair)) for pair in pairs[2]])
+    for theirs, nlls in zip(ctranslate2.Translator("out").score_batch(*sides), ours, strict=True):
+        assert theirs.log_probs == pytest.approx((-nlls).tolist(), abs=1e-4)
+
+
+def test_it_translates_as_we_do_and_int8_is_smaller(trained, pairs):
+    sources, sizes = [german for german, _ in pairs[2]], []
+    wanted = Translator.load(trained).translate(sources, beam=1)
+    for options, least in (((), 12), (("--quantize", "int8"), 9)):
+        nmtkit("export", "ctranslate2", trained, "--out", "out", *options).ok()
+        tokenizer = Tokenizer.load("out")
+        results = ctranslate2.Translator("out").translate_batch(
+            list(map(tokenizer.encode, sources)), beam_size=1
+        )
+        assert (
+            sum(
+                tokenizer.decode(one.hypotheses[0]) == text for one, text in zip(results, wanted, strict=True)
+            )
+            >= least
+        )
+        sizes.append(Path("out/model.bin").stat().st_size)
+    assert sizes[1] < sizes[0]
+
+
+@pytest.mark.parametrize(
+    ("settings", "name"),
+    [
+        (SMALL | {"attention_window": 4}, "attention_window=4"),
+        (SMALL | {"positions": "alibi"}, "alibi"),
+        (SMALL | {"d_v": 3}, "d_v"),
+        ({"arch": "gru", "d_model": 8, "d_hidden": 8}, "gru"),
+    ],
+)
+def test_what_it_cannot_express_is_refused_by_name(data, settings, name):
+    save(data, settings)
+    nmtkit("export", "ctranslate2", "model", "--out", "out").refused(name)
+    assert not Path("out").exists()
+
+
+def test_a_wrong_export_is_caught_and_no_other_folder_is_replaced(data, monkeypatch):
+    save(data, SMALL)
+    nmtkit("export", "ctranslate2", "model", "--out", "model").refused("left alone")
+    monkeypatch.setattr(exporting, "sinusoids", lambda length, size, device: torch.zeros(length, size))
+    nmtkit("export", "ctranslate2", "model", "--out", "out").refused("differ from ours", status=1)
+    assert not Path("out").exists()
