@@ -21,8 +21,7 @@ demo: $(VENV)/installed
 	cd demo && nmtkit score data/demo-de-en/test.en < test.out
 
 test: $(VENV)/installed-dev
-	"$(BIN)/python" -m compileall -q nmtkit  # the tests start many processes, which may not write bytecode
-	"$(BIN)/pytest" -n auto --maxprocesses 4 --dist worksteal -q
+	env -u PYTHONDONTWRITEBYTECODE "$(BIN)/pytest" -n auto --maxprocesses 4 --dist worksteal -q
 
 lint: $(VENV)/installed-dev
 	"$(BIN)/ruff" check .
@@ -32,8 +31,9 @@ lint: $(VENV)/installed-dev
 
 install: $(VENV)/installed
 
-bench: $(VENV)/installed
+bench: $(VENV)/installed-dev
 	"$(BIN)/python" benchmarks/train_speed.py
+	"$(BIN)/python" benchmarks/translate_speed.py
 
 gpu-check: $(VENV)/installed
 	"$(BIN)/python" benchmarks/gpu_check.py --device $(DEVICE)
@@ -44,5 +44,5 @@ $(VENV)/installed: pyproject.toml constraints.txt
 	touch $@
 
 $(VENV)/installed-dev: $(VENV)/installed
-	"$(BIN)/pip" install --quiet --constraint constraints.txt --editable '.[dev]'
+	"$(BIN)/pip" install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
 	touch $@

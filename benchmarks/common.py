@@ -1,7 +1,9 @@
 """What the benchmarks share: running a command under watch, and naming the machine."""
 
+import functools
 import os
 import platform
+import statistics
 import subprocess
 import sys
 import threading
@@ -58,3 +60,41 @@ def machine() -> str:
     info = Path("/proc/cpuinfo")
     names = [line for line in info.read_text().splitlines() if "model name" in line] if info.exists() else []
     return f"{core_count()} cores of {names[0].partition(': ')[2] if names else platform.machine()}"
+
+
+def install(name: str, *steps: list[str]) -> Path:
+    """The Python of a peer's own environment."""
+    environment = WORK / name
+    python = environment / "bin" / "python"
+    if not (environment / "installed").exists():
+        subprocess.run([sys.executable, "-m", "venv", environment], check=True)
+        for packages in steps:
+            subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True)
+        (environment / "installed").touch()
+    return python
+
+
+def pinned(package: str) -> str:
+    constraints = (Path(__file__).parents[1] / "constraints.txt").read_text().split()
+    return next(line for line in constraints if line.startswith(f"{package}=="))
+
+
+def spread(ratios: list[float]) -> str:
+    return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+
+
+@functools.cache
+def product_rate() -> float:
+    """The machine's fp32 operations a second, at its best over a few large products on all cores."""
+    code = (
+        "import timeit, torch; x = torch.randn(2048, 2048); "
+        "print(2 * 2048**3 / min(timeit.repeat(lambda: x @ x, number=1, repeat=12)))"
+    )
+    return float(measure([sys.executable, "-c", code]).lines[-1][1])
+
+
+def products(config: dict, vocabulary: int) -> tuple[int, int]:
+    """A Transformer's forward operations in linear layers, for a source token and for a target token."""
+    d, inner = config["d_model"], config["d_ff"]
+    source = config["encoder_layers"] * (4 * d + 2 * inner) * d + config["decoder_layers"] * 2 * d * d
+    return 2 * source, 2 * (config["decoder_layers"] * (6 * d + 2 * inner) + vocabulary) * d

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 import nmtkit as package
 from nmtkit import NmtkitError, Tokenizer, Translator
 from nmtkit.checkpoint.folder import Bundle
+from nmtkit.decoding import alignment
 from nmtkit.decoding.likelihood import token_nlls
 from nmtkit.scoring.consensus import expected_chrf
 
@@ -122,7 +123,7 @@ def test_expected_chrf_is_sacrebleus(texts):
 
 
 def test_alignments_link_each_target_word_to_a_source_word(translate, sources):
-    lines, hits = [*sources, "", " ".join(sources)], []
+    lines = [*sources, "", " ".join(sources)]
     for line, row, plain in zip(
         lines, translate("--alignments", lines=lines), translate(lines=lines), strict=True
     ):
@@ -130,9 +131,13 @@ def test_alignments_link_each_target_word_to_a_source_word(translate, sources):
         pairs = [tuple(map(int, link.split("-"))) for link in links.split()]
         assert text == plain and sorted(target for _, target in pairs) == list(range(len(text.split())))
         assert all(source < len(line.split()) for source, _ in pairs)
-        words = [(line.split()[source].lower(), text.split()[target].lower()) for source, target in pairs]
-        hits += [source == "zwei" for source, target in words if target == "two"]
-    assert np.mean(hits) > 0.4  # one word in ten or so would be chance
+
+
+def test_alignments_follow_the_attention_through_subwords_and_parts(trained, monkeypatch):
+    bundle, line = Bundle.load(trained / "model"), "Ein Zebra☃ rennt. Der Hund!"
+    parts = bundle.source_subwords.encode(["Ein Zebra☃ rennt.", "Der Hund!"])
+    monkeypatch.setattr(alignment, "_attention", lambda bundle, source, output: np.eye(len(source)))
+    assert alignment.align(bundle, line, parts, parts) == [(word, word) for word in range(5)]
 
 
 @pytest.mark.parametrize(

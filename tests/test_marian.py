@@ -165,7 +165,11 @@ def test_a_name_is_fetched_from_the_hub(opus, monkeypatch):
             there, ours = path.exists(), self.path.startswith("/us/opus-mt-de-en/")
             self.send_response(200 if there and ours else 404)
             content = path.read_bytes() if there and ours else b""
-            headers = {"X-Repo-Commit": "a" * 40, "ETag": hashlib.sha1(content).hexdigest(), "Content-Length": len(content)}
+            headers = {
+                "X-Repo-Commit": "a" * 40,
+                "ETag": hashlib.sha1(content).hexdigest(),
+                "Content-Length": len(content),
+            }
             headers |= {} if content else {"X-Error-Code": "EntryNotFound" if ours else "RepoNotFound"}
             for name, value in headers.items():
                 self.send_header(name, str(value))

@@ -32,9 +32,8 @@ def _attention(bundle: Bundle, source: list[int], output: list[int]) -> NDArray[
         bundle.model(batch.source, batch.target)
     if "cross" not in recorded:
         raise InputError("This model has no cross-attention, so it gives no alignments.")
-    layers = recorded["cross"]
-    # The last but one aligns best in a deep decoder (Garg et al., 2019). The first knows too little.
-    return torch.mean(layers[-2 if len(layers) > 2 else -1][:, 0, :-1, :-1].float(), 0).cpu().numpy()
+    # The mean of all heads of the last two layers. Earlier ones often attend to the word before.
+    return torch.cat(recorded["cross"][-2:])[:, 0, :-1, :-1].float().mean(0).cpu().numpy()
 
 
 def align(

@@ -20,7 +20,7 @@ from nmtkit.search.beam import beam_search
 from nmtkit.text.subwords import BOS, EOS, UNK
 
 _CHECKED_LENGTHS = (1, 4, 11, 24, 40)
-_TOLERANCE = 1e-3  # a wrong layout is off by far more, and rounding by far less
+_TOLERANCES = {"fp32": 1e-3, "int8": 0.5}  # a wrong layout is off by far more, and rounding by far less
 _FEWEST_POSITIONS = 1024
 
 
@@ -53,7 +53,7 @@ def _exportable(bundle: Bundle) -> Transformer:
 
 
 def _array(tensor: torch.Tensor) -> Any:
-    return tensor.detach().contiguous().numpy()
+    return tensor.detach().numpy().copy()  # it quantizes in place
 
 
 def _set_norm(spec: Any, norm: Any) -> None:
@@ -93,7 +93,7 @@ def _specification(bundle: Bundle, model: Transformer) -> Any:
     encoder = specs.TransformerEncoderSpec(config.encoder_layers, **options)
     decoder = specs.TransformerDecoderSpec(config.decoder_layers, **options)
     encoder.embeddings[0].weight = _array((model.source_embedding or model.embedding).weight)
-    decoder.embeddings.weight = decoder.projection.weight = _array(model.embedding.weight)
+    decoder.embeddings.weight, decoder.projection.weight = (_array(model.embedding.weight) for _ in range(2))
     if model.output_bias is not None:
         decoder.projection.bias = _array(model.output_bias)
     length = max(_FEWEST_POSITIONS, bundle.max_length + bundle.search.max_extra_tokens + 1)
@@ -154,20 +154,18 @@ def export_ctranslate2(bundle: Bundle, out: Path, quantize: str | None) -> None:
     _library()
     formats.EXPORT.check_replaceable(out)
     with staged_folder(out) as folder:
-        # The check is of the fp32 model, because rounding to int8 could hide a mistake.
-        _write(bundle, model, folder, None)
-        difference = _differences(bundle, folder).max()
-        if not difference <= _TOLERANCE:
-            raise NmtkitError(
-                f"CTranslate2 {_library().__version__} gives log-probabilities that differ from ours by "
-                f"{difference:.2g}, so nothing was written. Try a newer release of it."
-            )
-        logger.info(
-            f"On {len(_CHECKED_LENGTHS)} sentences, log-probabilities match ours within {difference:.1e}"
-        )
-        if quantize:
-            _write(bundle, model, folder, quantize)
-            logger.info(f"In {quantize} they differ by {_differences(bundle, folder).mean():.2g} on average")
+        # fp32 is always checked, because rounding to int8 could hide a mistake.
+        for precision in dict.fromkeys((None, quantize)):
+            _write(bundle, model, folder, precision)
+            differences = _differences(bundle, folder)
+            name, difference = (precision, differences.mean()) if precision else ("fp32", differences.max())
+            measure = "on average" if precision else "at most"
+            finding = f"log-probabilities differ from ours by {difference:.2g} {measure}"
+            if not difference <= _TOLERANCES[name]:
+                raise NmtkitError(
+                    f"In CTranslate2 {_library().__version__}, in {name}, {finding}. Nothing was written."
+                )
+            logger.info(f"On {len(_CHECKED_LENGTHS)} sentences in {name}, {finding}")
         bundle.vocabulary.save(folder)
         described = {
             "source": bundle.source,

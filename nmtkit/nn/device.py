@@ -8,8 +8,7 @@ import torch
 
 from nmtkit.errors import InputError, suggest
 
-# int8 is for the compiled decoder, which starts from fp32 weights.
-PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16, "int8": torch.float32}
+PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 _GC_THRESHOLD = 2000  # Python 3.13's own
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
@@ -53,8 +52,12 @@ def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
             if capability >= (7, 0)
             else torch.float32
         )
+    if precision == "int8":  # the compiled decoder makes it from these weights
+        return torch.float32
     if precision not in PRECISIONS:
-        raise InputError(f"There is no precision {precision!r}. {suggest(precision, ['auto', *PRECISIONS])}")
+        raise InputError(
+            f"There is no precision {precision!r}. {suggest(precision, ['auto', 'int8', *PRECISIONS])}"
+        )
     return PRECISIONS[precision]
 
 

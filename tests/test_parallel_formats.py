@@ -1,0 +1,251 @@
+"""Parallel text in one file, as spreadsheets, translation tools and hurried people write it."""
+
+import csv
+import gzip
+import io
+import json
+import unicodedata
+from pathlib import Path
+from xml.sax.saxutils import escape
+
+import pytest
+from helpers import SHARED, manifest, needs_real_data, nmtkit, spawn, write_pairs
+
+from nmtkit.data.pairs import find_text
+from nmtkit.errors import InputError
+from nmtkit.text import tmx
+
+PAIRS = [
+    ('"Nein", sagte sie; leise.', '"No," she said; softly.'),
+    ("Äpfel & Birnen <3", "Apples & pears <3"),
+    ("Ein Hund, der bellt.", "A dog that barks."),
+    ("Warum nicht so?", "Why not like this?"),
+]
+
+
+def read(content, name="file", columns=None, languages=("de", "en")):
+    Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return list(find_text(name, languages, None, columns).read())
+
+
+def table(rows, delimiter=",", quoting=csv.QUOTE_MINIMAL):
+    file = io.StringIO()
+    csv.writer(file, delimiter=delimiter, quoting=quoting).writerows(rows)
+    return file.getvalue()
+
+
+def memory(body, prolog=""):
+    return f'<?xml version="1.0"?>{prolog}\n<tmx version="1.4"><header/><body>\n{body}</body></tmx>'
+
+
+def unit(*sides, attribute="xml:lang"):
+    return (
+        "<tu>"
+        + "".join(f'<tuv {attribute}="{code}"><seg>{text}</seg></tuv>' for code, text in sides)
+        + "</tu>\n"
+    )
+
+
+def units(codes=("de", "en"), **options):
+    return "".join(unit(*zip(codes, map(escape, pair), strict=True), **options) for pair in PAIRS)
+
+
+def sgml(side, kind="refset", order=(0, 1), sysids=("ref",)):
+    def document(number, sysid):
+        rows = enumerate(PAIRS[2 * number : 2 * number + 2], 1)
+        segments = "".join(
+            f'<seg id="{place}">{pair[side].replace("<", "&lt;")}</seg>\n' for place, pair in rows
+        )
+        return f'<doc sysid="{sysid}" docid="d{number}">\n<p>\n{segments}</p>\n</doc>\n'
+
+    documents = "".join(document(number, one) for one in sysids for number in order)
+    return f'<{kind} setid="x">\n{documents}</{kind}>\n'
+
+
+PLAIN = "".join(f"{german}\t{english}\n" for german, english in PAIRS)
+NUMBERED = [(number, english, german) for number, (german, english) in enumerate(PAIRS)]
+SAME = {
+    "tsv": PLAIN,
+    "tsv-header-blank-rows-trailing-tabs": "de\ten\n\n" + PLAIN.replace("\n", "\t\n\t\n"),
+    "tsv-quoted": table(PAIRS, "\t"),
+    "tsv-all-quoted": table(PAIRS, "\t", csv.QUOTE_ALL),
+    "tsv-joined": "source\ttarget\n" + PLAIN.replace("Ein Hund", "source\ttarget\nEin Hund"),
+    "csv": table(PAIRS),
+    "csv-semicolons": "sep=;\n" + table(PAIRS, ";"),
+    "csv-title-and-third-column": table(
+        [["My sentences, 2024"], [], ["Id", "English (US)", "Deutsch"], *NUMBERED]
+    ),
+    "csv-index": table([["", "text_en", "text_de"], *NUMBERED], ";"),
+    "csv-margin": table([["", *pair, ""] for pair in PAIRS]),
+    "csv-line-ends-in-cells": table(
+        [("DE", "EN"), *((left.replace(" ", "\n"), right) for left, right in PAIRS)]
+    ),
+    "jsonl": "".join(json.dumps({"id": 1, "translation": {"en": en, "de": de}}) + "\n\n" for de, en in PAIRS),
+    "jsonl-flat": "".join(json.dumps({"src": de, "tgt": en}, ensure_ascii=False) + "\n" for de, en in PAIRS),
+    "tmx": memory(units(), '<!DOCTYPE tmx SYSTEM "tmx14.dtd">'),
+    "tmx-1.1": memory(units(("DE-DE", "EN-US"), attribute="lang")),
+    "tmx-markup": memory(
+        units()
+        .replace(
+            "Hund", '<bpt i="1">&lt;b&gt;</bpt>H<hi>un</hi>d<ept i="1">&lt;/b&gt;</ept><ph><sub>x</sub></ph>'
+        )
+        .replace("Ä", "&Auml;")
+        .replace("dog", "&dog;")
+        .replace("<tu>", '<tu><note>n</note><tuv xml:lang="fr"><seg>Non.</seg></tuv>'),
+        '<!DOCTYPE tmx SYSTEM "tmx14.dtd" [<!ENTITY dog "dog">]>',
+    ),
+}
+SAVINGS = {
+    "plain": str.encode,
+    "windows": lambda text: text.replace("\r\n", "\n").replace("\n", "\r\n").encode("utf-16"),
+    "hurried": lambda text: gzip.compress(
+        unicodedata.normalize("NFD", text).rstrip("\r\n").encode("utf-8-sig")
+    ),
+}
+
+
+@pytest.mark.parametrize("save", SAVINGS.values(), ids=list(SAVINGS))
+@pytest.mark.parametrize("content", SAME.values(), ids=list(SAME))
+def test_t11_every_form_gives_the_same_pairs(content, save):
+    assert read(save(content)) == PAIRS
+
+
+def test_t11_columns_are_chosen_by_number_or_name():
+    assert read(table(NUMBERED), columns=["3", "2"]) == PAIRS
+    assert read(table([("id", "en", "de"), *NUMBERED]), columns=["3", "2"]) == PAIRS
+    assert read(table([("n", "Answer", "Question"), *NUMBERED]), columns=["question", "Answer"]) == PAIRS
+    assert read(PLAIN.replace("\n", "\tCC-BY\n", 2), columns=["1", "2"]) == PAIRS
+    assert read('{"a": "x", "b": null}', columns=["b", "a"]) == [("", "x")]
+
+
+def test_xml_may_name_its_encoding_or_be_one_long_line():
+    declared = memory(units()).replace('"1.0"', '"1.0" encoding="ISO-8859-1"')
+    assert read(declared.encode("latin-1")) == PAIRS
+    assert read(declared.replace("ISO-8859-1", "UTF-16")) == PAIRS
+    assert (
+        read(memory(unit(("de", "a" * 1000), ("en", "b")) * 1100).replace("\n", ""))
+        == [("a" * 1000, "b")] * 1100
+    )
+
+
+def test_quotes_in_a_file_that_quotes_nothing_stay_text():
+    rows = [('"Warum?"', '"Why?"'), ('Er sagte "nein', 'He said "no'), ('"Gut', 'Good"')]
+    assert read("".join(f"{left}\t{right}\n" for left, right in rows)) == rows
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (table(NUMBERED), "line 1: there are 3 columns.*--columns"),
+        (table([("fr", "en"), *PAIRS]), "line 1: there are no columns de and en"),
+        (table([("de", "en-US", "en-GB"), *NUMBERED]), "line 1: one side could be"),
+        ("de,en\nJa, gut,Yes\n", "line 2: this row has 3 cells"),
+        (PLAIN + "a\tb\tc\n", "line 5: this row has 3 cells"),
+        (PLAIN + "no tab\n", "line 5: this row has 1 cells"),
+        ('de,en\na,"b\nc,d\n', "line 2: the double quotes"),
+        ("Ja, gut.\nNein, danke.\n", "line 1: found no tab"),
+        ('{"de": "a", "en": "b"}\n{"de": "a"}', "line 2: it has no de and en"),
+        ('{"de": "a", "en": 1}', "line 1: 'en' is not text"),
+        ('{"de": "\\ud800", "en": "b"}', "line 1: .*surrogate"),
+        ('[{"de": "a", "en": "b"}]', "line 1: it is not an object"),
+        ('{"de": ' + "[" * 9999, "line 1: it is nested too deeply"),
+        (memory(units(("fr", "en"))), "no unit in both de and en. It has fr, en"),
+        (memory(unit(("de", "a"), ("en-US", "b"), ("en-GB", "c"))), "line 3: en could be en-US or en-GB"),
+        (memory(unit(("de", "a & b"))), "line 3: this is not well-formed"),
+        (memory(units())[:-20], "not well-formed"),
+        ('<?xml version="1.0"?><xliff/>', "not TMX"),
+        (memory("<a>" * tmx.MAX_DEPTH), "nested more than 100"),
+        (memory("&x;", '<!DOCTYPE tmx [<!ENTITY x SYSTEM "secret">]>'), "another file"),
+        (
+            memory(
+                "&c;",
+                f'<!DOCTYPE tmx [<!ENTITY a "aaa"><!ENTITY b "{"&a;" * 30}"><!ENTITY c "{"&b;" * 30}">]>',
+            ),
+            "expands",
+        ),
+        (
+            memory(f'<tu a="{"&a;" * 9000}"/>', f'<!DOCTYPE tmx [<!ENTITY a "{"a" * 900}">]>'),
+            "entities add more",
+        ),
+        (memory(f'<tu a="{"a" * 3_000_000}"/>'), "a tag or a comment is longer"),
+        (memory(unit(("de", "a" * 1_000_001))), "segment is longer"),
+        (sgml(0), "holds one language"),
+        (b"PK\x03\x04", "spreadsheet"),
+    ],
+    ids=range(26),
+)
+def test_t11_what_is_ambiguous_broken_or_past_a_limit_is_named(content, message):
+    with pytest.raises(InputError, match=f"file.*{message}"):
+        read(content)
+
+
+def test_t11_sgml_pairs_by_document_and_serves_as_references():
+    Path("test-src.de.sgm").write_text(sgml(0, "srcset"))
+    Path("test-ref.en.sgm").write_text(sgml(1, order=(1, 0), sysids="ab").replace("A dog", "A\ndog"))
+    assert list(find_text("test", ("de", "en"), None).read()) == PAIRS
+    Path("ref.sgm").write_text(sgml(1, sysids="ab"))
+    assert "BLEU = 100.00" in (
+        out := nmtkit("score", "ref.sgm", stdin="".join(f"{en}\n" for _, en in PAIRS)).ok().out
+    )
+    assert "nrefs:2" in out
+    for content, message in (
+        (sgml(1, order=[0]), "d1 is in test-src"),
+        (sgml(1).replace("</seg>", "", 1), "line 4"),
+    ):
+        Path("test-ref.en.sgm").write_text(content)
+        with pytest.raises(InputError, match=message):
+            list(find_text("test", ("de", "en"), None).read())
+
+
+def prepare(*options, langs="de-en"):
+    return nmtkit("prepare", "--langs", langs, "--subwords", "word", "--out", "out", *options)
+
+
+def test_prepare_takes_columns_and_a_pipe(pairs):
+    Path("valid.csv").write_text(table((number, en, de) for number, (de, en) in enumerate(pairs[1])))
+    options = "--train", "-", "--valid", "valid.csv", "--columns", "3,2", "--out", "out"
+    piped = gzip.compress(table((0, en, de) for de, en in pairs[0][:50]).encode())
+    assert "warning" not in spawn("prepare", "--langs", "de-en", *options, stdin=piped).ok().err
+    assert Path("out/valid.de").read_text().splitlines() == [de for de, _ in pairs[1]]
+    assert manifest("out")["pairs"]["train"]["kept"] == 50
+    prepare("--train", "valid.csv", "--valid", "valid.csv", "--columns", "1").refused("--columns", "two")
+
+
+@pytest.mark.parametrize("langs", ["de-en", "src-tgt"])
+def test_sides_that_look_swapped_or_identical_get_a_warning(pairs, langs):
+    codes = langs.split("-")
+    write_pairs("train", pairs[0][:99], codes)
+    for rows, warning in (
+        (pairs[1], ""),
+        ([pair[::-1] for pair in pairs[1]], "swapped"),
+        ([(en, en) for _, en in pairs[1]], "identical"),
+    ):
+        write_pairs("valid", rows, codes)
+        log = prepare("--train", "train", "--valid", "valid", langs=langs).ok().err
+        assert f"valid set look {warning}" in log if warning else "warning" not in log
+
+
+def test_what_may_be_a_header_or_quoting_gets_a_warning(pairs):
+    rows = [("Satz", "Übersetzung"), *pairs[0][:20], ('"Ja"', "Yes, it is so.")]
+    Path("train").write_text("".join(f"{left}\t{right}\n" for left, right in rows))
+    log = prepare("--train", "train", "--hold-out", 2).ok().err
+    assert "--columns 'Satz,Übersetzung'" in log and "line 22: the double quotes" in log
+
+
+@needs_real_data
+def test_real_files_read_whole():
+    def real(path, languages=("en", "de")):
+        return list(find_text(str(SHARED / path), languages, None).read())
+
+    assert len(real("en-de/news-commentary")) == 10_000
+    lines = gzip.decompress((SHARED / "en-de/tatoeba.tsv.gz").read_bytes()).decode().split("\n")
+    tatoeba = real("en-de/tatoeba.tsv.gz")
+    assert len(tatoeba) == 169_197
+    assert sum(side.count('"') for pair in tatoeba for side in pair) == sum(line.count('"') for line in lines)
+    memory = real("tmx/inline-tags.en-fr.tmx", ("en", "fr"))
+    assert len(memory) == 46 and memory[0] == ("Menu Project New...", "Menu Projet Nouveau...")
+    assert not any("<" in side for pair in memory for side in pair)
+    for code in ("de", "fr"):
+        assert real(f"wmt/sgm/newstest2014-{code}en", ("en", code)) == real(
+            f"wmt/newstest2014.en-{code}", ("en", code)
+        )
