@@ -9,6 +9,7 @@ model:
   decoder_layers: 2
   d_ff: 512
   norm: pre
+  positions: rotary
   dropout: 0.1
 train:
   batch_tokens: 2048

@@ -41,8 +41,8 @@ def warn_of_odd_sides(samples: Sequence[tuple[str, Sequence[Pair]]], languages: 
         pairs = list(filter(all, sample[:SAMPLE_PAIRS]))
         if 2 * (same := sum(left.lower() == right.lower() for left, right in pairs)) > len(pairs):
             logger.warning(
-                f"The two sides of {name} look identical: {same:,} of its first {len(pairs):,} pairs have the "
-                "same text twice. Check the files or the columns."
+                f"The two sides of {name} look identical: {same:,} of its first {len(pairs):,} pairs have "
+                "the same text twice. Check the files or the columns."
             )
             continue
         sides = list(zip(*pairs, strict=True))

@@ -142,6 +142,10 @@ def _warn_of_a_header(top: Row, rows: list[Row], places: list[int], name: str) -
         cells = [cell for place, cell in enumerate(row.cells) if place in places]
         return all(cell.count(" ") < 2 and cell[-1:].isalnum() for cell in cells)
 
+    if top is not rows[0] and len(rows[0].cells) > 1:
+        logger.warning(
+            f"{name}, line {rows[0].first_line}: this is read as a pair with a blank side. If it is a title, remove it."
+        )
     if len(rows) > 2 and is_label(top) and 10 * (sum(map(is_label, rows)) - 1) < len(rows):
         labels = ",".join(f"{top.cells[place]:.40}" for place in places if place < len(top.cells))
         logger.warning(

@@ -1,0 +1,24 @@
+# German to English image captions, in about two minutes on two CPU cores.
+data:
+  corpus: multi30k-de-en
+  source: de
+  target: en
+model:
+  arch: transformer-tiny
+  encoder_layers: 3
+  decoder_layers: 1
+  d_ff: 384
+  norm: pre
+  positions: rotary
+  dropout: 0
+train:
+  batch_tokens: 1536
+  max_steps: 700
+  optimizer: muon
+  muon_lr: 0.01
+  lr: 8e-3
+  weight_decay: 0.02
+  schedule: hold-decay
+  warmup_steps: 60
+  save_every: 700
+  log_every: 50
