@@ -178,6 +178,13 @@ def check_translation(device: torch.device, precision: str, workers: int) -> str
     return summary
 
 
+def check_choices(device: torch.device, *options: object) -> str:
+    ours, reference = (translations("--device", name, *options) for name in (device.type, "cpu"))
+    same = sum(one == other for one, other in zip(ours, reference, strict=True))
+    assert same >= 0.97 * len(ours), f"{same} of {len(ours)}"
+    return f"{same} of {len(ours)} lines are the CPU's"
+
+
 def list_checks(device: torch.device) -> dict[str, Callable[[], str]]:
     cuda = device.type == "cuda"
     workers = torch.cuda.device_count() if cuda else 2
@@ -206,6 +213,12 @@ def list_checks(device: torch.device) -> dict[str, Callable[[], str]]:
     checks["training and resuming"] = functools.partial(check_training, device, workers)
     for precision in precisions:
         checks[f"{precision} translation"] = functools.partial(check_translation, device, precision, workers)
+    for name, options in {
+        "ensemble": ("--model", "runs/demo-de-en") * 2,
+        "sampling": ("--mbr", 4, "--top-k", 5, "--seed", 1),
+        "alignments": ("--alignments",),
+    }.items():
+        checks[name] = functools.partial(check_choices, device, *options)
     return checks
 
 

@@ -46,7 +46,12 @@ def _size(corpus: Corpus) -> str:
 
 
 def describe(path: Path) -> Facts:
-    for kind, facts in ((formats.RUN, _run), (formats.MODEL, _model), (formats.DATA, _data)):
+    for kind, facts in (
+        (formats.EXPORT, _export),
+        (formats.RUN, _run),
+        (formats.MODEL, _model),
+        (formats.DATA, _data),
+    ):
         if (path / kind.document).is_file():
             with kind.reading(path) as document:
                 return {"kind": kind.name} | facts(path, document)
@@ -118,3 +123,8 @@ def _data(_: Path, manifest: Facts) -> Facts:
             for number, corpus in enumerate(manifest["corpora"], 1)
         },
     }
+
+
+def _export(_: Path, document: Facts) -> Facts:
+    sides = {side: document[side] for side in ("source", "target")}
+    return {"for": "CTranslate2", **sides, "vocabulary": _vocabulary(document["subwords"])}

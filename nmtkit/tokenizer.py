@@ -7,7 +7,7 @@ from typing import Self
 
 from nmtkit import formats
 from nmtkit.checkpoint.locate import find_model
-from nmtkit.text.lines import normalize
+from nmtkit.text.lines import normalize_given
 from nmtkit.text.subwords import UNK, Subwords, Vocabulary
 
 
@@ -28,7 +28,7 @@ class Tokenizer:
             return cls(vocabulary[document["source"]], vocabulary[document["target"]])
 
     def encode(self, sentence: str) -> list[str]:
-        return [self._source.pieces[index] for index in self._source.encode([normalize(sentence)])[0]]
+        return [self._source.pieces[index] for index in self._source.encode([normalize_given(sentence)])[0]]
 
     def decode(self, tokens: Sequence[str]) -> str:
         return self._target.decode([self._ids.get(token, UNK) for token in tokens])

@@ -12,7 +12,7 @@ from nmtkit.decoding.likelihood import likelihoods
 from nmtkit.decoding.translation import Translation, translate_lines
 from nmtkit.errors import InputError
 from nmtkit.nn.device import choose_device
-from nmtkit.text.lines import normalize
+from nmtkit.text.lines import normalize_given
 
 ModelPath = str | os.PathLike[str]
 
@@ -80,7 +80,7 @@ class Translator:
         top_p: float | None = None,
         seed: int | None = None,
     ) -> list[list[Translation]]:
-        """For each line its `n_best` translations, with their scores. The first is that of `translate`."""
+        """For each line its `n_best` translations, with their scores. Samples come as they were drawn."""
         searching = {"beam": beam, "length_penalty": length_penalty, "batch_tokens": batch_tokens}
         sampling = {"temperature": temperature, "top_k": top_k, "top_p": top_p, "seed": seed}
         return self._translate(
@@ -92,7 +92,7 @@ class Translator:
         left, right = _listed(sources), _listed(targets)
         if len(left) != len(right):
             raise InputError(f"There are {len(left):,} sources and {len(right):,} targets.")
-        pairs = zip(map(normalize, left), map(normalize, right), strict=True)
+        pairs = zip(map(normalize_given, left), map(normalize_given, right), strict=True)
         return [0.0 - one.nll for one in likelihoods(self._ensemble.bundles, pairs)]
 
     def _translate(self, lines: Iterable[str], **options: object) -> list[list[Translation]]:

@@ -146,6 +146,7 @@ def test_old_weight_files_are_read_without_running_code(opus):
         ("config.json", {"activation_function": "tanh"}, "activation_function"),
         ("config.json", {"decoder_attention_heads": 4}, "decoder_attention_heads differ"),
         ("config.json", {"encoder_layers": 3}, "lacks the weights"),
+        ("config.json", {"decoder_layers": 1}, "more than 1 decoder layers"),
         ("config.json", {"d_model": 32}, "do not fit"),
         ("vocab.json", {"far": 9999}, "ids beyond"),
         ("source.spm", None, "not a SentencePiece model"),
@@ -202,6 +203,9 @@ def test_it_fine_tunes_plots_and_exports_like_any_other(opus, texts):
     nmtkit("plot", "attention", LINES[0], "--model", "run", "--target", "The dog.", "--out", "a.json").ok()
     assert "Hund" in json.loads(Path("a.json").read_text())["keys"]
     nmtkit("export", "ctranslate2", "run", "--out", "exported").ok()
+    assert "CTranslate2" in nmtkit("info", "exported").ok().out
+    log = nmtkit("translate", "--model", "ours", "--model", "run", stdin=">>fra<< a\n>>fr<< b\n").ok().err
+    assert "line 2 starts with no tag" in log
 
 
 def test_each_part_of_a_long_line_keeps_its_tag(opus):

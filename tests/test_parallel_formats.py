@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import re
 import unicodedata
 from pathlib import Path
 from xml.sax.saxutils import escape
@@ -76,6 +77,7 @@ SAME = {
         [["My sentences, 2024"], [], ["Id", "English (US)", "Deutsch"], *NUMBERED]
     ),
     "csv-index": table([["", "text_en", "text_de"], *NUMBERED], ";"),
+    "csv-wide-title": table([("My corpus", 2024), ("en", "de"), *(pair[::-1] for pair in PAIRS)]),
     "csv-margin": table([["", *pair, ""] for pair in PAIRS]),
     "csv-line-ends-in-cells": table(
         [("DE", "EN"), *((left.replace(" ", "\n"), right) for left, right in PAIRS)]
@@ -83,6 +85,7 @@ SAME = {
     "jsonl": "".join(json.dumps({"id": 1, "translation": {"en": en, "de": de}}) + "\n\n" for de, en in PAIRS),
     "jsonl-flat": "".join(json.dumps({"src": de, "tgt": en}, ensure_ascii=False) + "\n" for de, en in PAIRS),
     "tmx": memory(units(), '<!DOCTYPE tmx SYSTEM "tmx14.dtd">'),
+    "tmx-breaks": memory(units().replace("A dog ", 'A<ph>&lt;br/&gt;</ph>dog<ph type="lb"/>')),
     "tmx-1.1": memory(units(("DE-DE", "EN-US"), attribute="lang")),
     "tmx-markup": memory(
         units()
@@ -144,7 +147,7 @@ def test_quotes_in_a_file_that_quotes_nothing_stay_text():
         (PLAIN + "no tab\n", "line 5: this row has 1 cells"),
         ('de,en\na,"b\nc,d\n', "line 2: the double quotes"),
         ("Ja, gut.\nNein, danke.\n", "line 1: found no tab"),
-        ('{"de": "a", "en": "b"}\n{"de": "a"}', "line 2: it has no de and en"),
+        ('{"de": "a", "en": "b"}\n{"de": "a"}', "line 2: it has no 'en'"),
         ('{"de": "a", "en": 1}', "line 1: 'en' is not text"),
         ('{"de": "\\ud800", "en": "b"}', "line 1: .*surrogate"),
         ('[{"de": "a", "en": "b"}]', "line 1: it is not an object"),
@@ -169,10 +172,14 @@ def test_quotes_in_a_file_that_quotes_nothing_stay_text():
         ),
         (memory(f'<tu a="{"a" * 3_000_000}"/>'), "a tag or a comment is longer"),
         (memory(unit(("de", "a" * 1_000_001))), "segment is longer"),
+        (table(("de", "en", *pair) for pair in PAIRS), "line 1: there are 4 columns"),
+        ("id,de,en,note\n1,Hallo, Welt,Hello,\n", "line 2: this row has 5 cells"),
+        ("de\ten\tscore\nHallo\t0.9\n", "line 2: this row has 2 cells"),
+        (table([("de", "en"), *PAIRS, ("en", "de")]), "line 6: a second header"),
         (sgml(0), "holds one language"),
         (b"PK\x03\x04", "spreadsheet"),
     ],
-    ids=range(26),
+    ids=range(30),
 )
 def test_t11_what_is_ambiguous_broken_or_past_a_limit_is_named(content, message):
     with pytest.raises(InputError, match=f"file.*{message}"):
@@ -180,8 +187,13 @@ def test_t11_what_is_ambiguous_broken_or_past_a_limit_is_named(content, message)
 
 
 def test_t11_sgml_pairs_by_document_and_serves_as_references():
-    Path("test-src.de.sgm").write_text(sgml(0, "srcset"))
     Path("test-ref.en.sgm").write_text(sgml(1, order=(1, 0), sysids="ab").replace("A dog", "A\ndog"))
+    commented = (
+        sgml(0, "srcset")
+        .replace("<p>", '<!--\n<seg id="9">old</seg> -->')
+        .replace('docid="d0"', "docid=d0 n=1")
+    )
+    Path("test-src.de.sgm").write_text(commented)
     assert list(find_text("test", ("de", "en"), None).read()) == PAIRS
     Path("ref.sgm").write_text(sgml(1, sysids="ab"))
     assert "BLEU = 100.00" in (
@@ -218,11 +230,12 @@ def test_sides_that_look_swapped_or_identical_get_a_warning(pairs, langs):
     for rows, warning in (
         (pairs[1], ""),
         ([pair[::-1] for pair in pairs[1]], "swapped"),
+        ([("europarl", en) for _, en in pairs[1]], "like labels"),
         ([(en, en) for _, en in pairs[1]], "identical"),
     ):
         write_pairs("valid", rows, codes)
         log = prepare("--train", "train", "--valid", "valid", langs=langs).ok().err
-        assert f"valid set look {warning}" in log if warning else "warning" not in log
+        assert re.search(f"valid set looks? {warning}", log) if warning else "warning" not in log
 
 
 def test_what_may_be_a_header_or_quoting_gets_a_warning(pairs):

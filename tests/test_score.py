@@ -134,5 +134,7 @@ def test_intervals_and_p_values_are_those_of_sacrebleus_command(real, pairs):
     ours = json.loads(nmtkit("score", reference, "--hyp", first, "--hyp", second, "--json").ok().out)["bleu"]
     for one, other in zip(ours["systems"], theirs, strict=True):
         assert {key: one.get(key) for key in other["BLEU"]} == pytest.approx(other["BLEU"])
+    if not real:
+        assert "means nothing" in nmtkit("score", reference, "--hyp", first, "--hyp", first).ok().err
     alone = json.loads(nmtkit("score", reference, "--hyp", first, "--confidence", "--json").ok().out)["bleu"]
     assert (alone["mean"], alone["ci"]) == (ours["mean"], ours["ci"])

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 import torch
 from helpers import finish, flip_byte, metrics, nmtkit, spawn, started, weights
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from safetensors.torch import save_file
 
 import nmtkit as package
@@ -194,3 +196,13 @@ def test_a_line_longer_than_any_in_training_is_translated_sentence_by_sentence(t
     apart = nmtkit("translate", "--model", trained, stdin="\n".join(sentences)).ok().out
     together = nmtkit("translate", "--model", trained, stdin=" ".join(sentences)).ok()
     assert together.out.split() == apart.split() and "line 1" in together.err and "8 parts" in together.err
+
+
+@given(
+    st.lists(st.text(st.characters(codec="utf-8", exclude_characters="\n\ufeff"), max_size=30), max_size=6)
+)
+@settings(max_examples=30)
+def test_any_lines_give_a_line_each(undisturbed, lines):
+    text = "".join(f"{line}\n" for line in ["A plain first line, so that this is taken for text.", *lines])
+    outputs = nmtkit("translate", "--model", undisturbed, stdin=text).ok().out.splitlines()
+    assert list(map(bool, outputs[1:])) == [bool(line.strip()) for line in lines]

@@ -82,9 +82,14 @@ class Bundle:
 
     def difference_in_text(self, other: "Bundle") -> str | None:
         """What keeps two models from reading and writing the same ids with the same meaning."""
-        if self.vocabulary.hash != other.vocabulary.hash:
+        ours, theirs = (
+            [side.describe() for side in (one.source_subwords, one.target_subwords)] for one in (self, other)
+        )
+        if ours != theirs:
             return "vocabularies"
-        return None if (self.source, self.target) == (other.source, other.target) else "languages"
+        # With a vocabulary for each side, the languages' names add nothing.
+        same = (self.source, self.target) == (other.source, other.target) or ours[0] != ours[1]
+        return None if same else "languages"
 
     def write(self, folder: Path) -> None:
         """Fill an empty folder."""

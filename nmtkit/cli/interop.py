@@ -6,8 +6,6 @@ from typer import Argument, Option
 from nmtkit.cli.common import check_choice
 from nmtkit.log import logger
 
-_TAGS_SHOWN = 12
-
 
 def marian(
     name: Annotated[
@@ -29,18 +27,15 @@ def marian(
     languages = parse_languages(langs) if langs else None
 
     from nmtkit.interop.marian import import_marian
-    from nmtkit.text.subwords.marian import is_tag
+    from nmtkit.text.subwords.marian import Marian
 
     bundle = import_marian(name, languages)
     bundle.save(out)
     logger.info(
         f"Imported {bundle.model.size:,} parameters, from {bundle.source} to {bundle.target}, into {out}"
     )
-    if tags := list(filter(is_tag, bundle.source_subwords.pieces)):
-        more = f" and {len(tags) - _TAGS_SHOWN} more" * (len(tags) > _TAGS_SHOWN)
-        logger.info(
-            f"A tag at the start of each line names its target language: {' '.join(tags[:_TAGS_SHOWN])}{more}"
-        )
+    if isinstance(subwords := bundle.source_subwords, Marian) and subwords.tags:
+        logger.info(f"A tag at the start of each line names its target language: {subwords.describe_tags()}")
 
 
 def ctranslate2(

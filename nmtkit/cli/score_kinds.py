@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nmtkit.cli.common import print_lines
 from nmtkit.errors import InputError
-from nmtkit.log import printable
+from nmtkit.log import logger, printable
 from nmtkit.text.lines import display_name, read_lines
 
 if TYPE_CHECKING:
@@ -84,6 +84,12 @@ def score_text(
         raise _empty(references[0])
     for hypotheses in systems:
         warn_of_subwords(hypotheses)
+
+    for hyp, hypotheses in zip(hyps[1:], systems[1:], strict=True):
+        if hypotheses == systems[0]:
+            logger.warning(
+                f"{display_name(hyp)} is the same as {display_name(hyps[0])}, so its p-value means nothing."
+            )
 
     scorers = {name: Scorer(name, reference_sets, by_line=report.per_line, **options) for name in metrics}
     if report.per_line:

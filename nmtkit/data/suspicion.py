@@ -46,6 +46,13 @@ def warn_of_odd_sides(samples: Sequence[tuple[str, Sequence[Pair]]], languages: 
             )
             continue
         sides = list(zip(*pairs, strict=True))
+        for language, side in zip(languages, sides, strict=False):
+            wordless = sum(not any(map(str.isalpha, line)) for line in side)
+            if len(side) > 4 and (len(set(side)) == 1 or wordless > 0.9 * len(side)):
+                logger.warning(
+                    f"The {language} side of {name} looks like labels or numbers, such as {side[0]!r:.40}. "
+                    "In a table, choose the text with --columns."
+                )
         if not pairs or max(sum(line.count(" ") + 1 for line in side) for side in sides) < _FEWEST_WORDS:
             continue
         swapped, against = _look_swapped(sides, languages), ""

@@ -10,7 +10,7 @@ from nmtkit.checkpoint.folder import Bundle
 from nmtkit.errors import InputError
 from nmtkit.models.base import Batch
 from nmtkit.nn import recording
-from nmtkit.text.lines import normalize
+from nmtkit.text.lines import normalize_given
 from nmtkit.text.subwords import Subwords
 
 
@@ -40,7 +40,7 @@ def align(
     bundle: Bundle, line: str, sources: Sequence[list[int]], outputs: Sequence[list[int]]
 ) -> list[tuple[int, int]]:
     """For each target word, the source word that its tokens attend to most. A line may be in parts."""
-    source_words = bundle.source_subwords.word_numbers(normalize(line), sources)
+    source_words = bundle.source_subwords.word_numbers(normalize_given(line), sources)
     links: list[tuple[int, int]] = []
     for source, words, output in zip(sources, source_words, outputs, strict=True):
         if not (text := bundle.target_subwords.decode(output)):

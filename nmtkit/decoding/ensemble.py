@@ -53,6 +53,7 @@ class Ensemble:
         self.engines = [bundle.model.engine(int8=int8) for bundle in bundles]
         self.max_length = min(bundle.max_length for bundle in bundles)
         self.longest_source = min(self.max_length, max(bundle.longest_source for bundle in bundles))
+        self.warned_of_tags = False
         if int8 and not all(self.engines):
             logger.warning(
                 "int8 is for a Transformer on a CPU, with the compiled decoder. Falling back to fp32."

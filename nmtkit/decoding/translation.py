@@ -15,7 +15,8 @@ from nmtkit.log import logger
 from nmtkit.scoring.consensus import expected_chrf
 from nmtkit.search.stepper import Hypothesis
 from nmtkit.tasks import Part
-from nmtkit.text.lines import normalize
+from nmtkit.text.lines import STDIN, normalize_given
+from nmtkit.text.sgml import is_sgml
 
 _OUTPUTS_AT_ONCE = 20_000  # which bounds the memory that many samples a line take
 
@@ -50,8 +51,15 @@ def translate_lines(
 def _cut(ensemble: Ensemble, lines: Sequence[tuple[int, str]]) -> Iterator[list[Part]]:
     """No part for a blank line, and several for an overlong one."""
     task, subwords, longest = ensemble.first.task, ensemble.first.source_subwords, ensemble.longest_source
-    texts = [task.read_input(normalize(line.encode(errors="replace").decode())) for _, line in lines]
+    texts = [task.read_input(normalize_given(line)) for _, line in lines]
     for (number, _), text, ids in zip(lines, texts, subwords.encode(texts), strict=True):
+        if number <= 2 and is_sgml(text, STDIN):
+            logger.warning(
+                "The input looks like SGML, and its tags are translated as text. `prepare` unpacks it."
+            )
+        if not ensemble.warned_of_tags and ids and (fault := subwords.fault_in_tag(text)):
+            ensemble.warned_of_tags = True
+            logger.warning(f"line {number} {fault}")
         parts = task.parts(text, ids, subwords, longest, ensemble.max_length) if ids else []
         if len(parts) > 1:
             logger.warning(

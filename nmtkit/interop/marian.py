@@ -206,6 +206,8 @@ def _convert(checkpoint: Checkpoint, config: _Config, languages: tuple[str, str]
     if len(target.rows) > len(target_matrix):
         state["bias"][BOS] = _NEVER
     for stack, depth in (("encoder", config.encoder_layers), ("decoder", config.decoder_layers)):
+        if any(name.startswith(f"{stack}.layers.{depth}.") for name in weights):
+            raise RuntimeError(f"they have more than {depth} {stack} layers")
         for number in range(depth):
             state |= {
                 f"{stack}.{number}.{key}": value for key, value in _layer(weights, stack, number, order)

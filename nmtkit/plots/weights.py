@@ -18,7 +18,7 @@ from nmtkit.errors import InputError
 from nmtkit.log import logger
 from nmtkit.models.base import Batch
 from nmtkit.nn import recording
-from nmtkit.text.lines import normalize
+from nmtkit.text.lines import normalize_given
 
 # In scripts that are written without spaces, joining pieces up to a space would give one word a sentence.
 _IN_A_WORD = regex.compile(
@@ -116,7 +116,7 @@ def attention_of(
 
 
 def _read(bundle: Bundle, language: str, text: str, whole_words: bool) -> tuple[list[int], list[Label]]:
-    subwords, text = bundle.vocabulary[language], normalize(text.encode(errors="replace").decode())
+    subwords, text = bundle.vocabulary[language], normalize_given(text)
     (ids,) = subwords.encode([text])
     if not 0 < len(ids) <= bundle.max_length:
         raise InputError(

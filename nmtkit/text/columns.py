@@ -27,7 +27,7 @@ def find_columns(
         readings = [[places_named(names, column) for column in columns]]
     else:
         plain = [name.lower().replace("_", " ") for name in names]
-        labels = [naming(language, names) for language in languages]
+        labels = [set(naming(language, names)) for language in languages]
         readings = [
             [[place for place, name in enumerate(names) if name in side] for side in labels],
             [[place for place, name in enumerate(plain) if name in side] for side in _ROLES],

@@ -36,8 +36,9 @@ def read_json_lines(
             continue
         try:
             fields = _fields(json.loads(line, strict=False))
-            if not (keys and fields.keys() >= set(keys)):
-                keys = _keys(list(fields), languages, columns)
+            keys = keys or _keys(list(fields), languages, columns)
+            if missing := [key for key in keys if key not in fields]:
+                raise ValueError(f"it has no {missing[0]!r:.40}, as the lines before it have")
             yield _text(fields[keys[0]], keys[0]), _text(fields[keys[1]], keys[1])
         except json.JSONDecodeError as error:
             raise InputError(

@@ -24,7 +24,7 @@ it ita italian italiano italienisch : il di che e la un è per non una con del d
 ja jpn japanese 日本語 : Hiragana
 ko kor korean 한국어 : Hangul
 nl nld dut dutch nederlands : de het een en van is dat op niet ik te zijn met voor je
-no nor nob norwegian norsk : og i å det er en til på av for med ikke jeg som har
+no nb nor nob norwegian norsk : og i å det er en til på av for med ikke jeg som har
 pl pol polish polski : w i nie na się z że jest do to o jak ale po od
 pt por portuguese português : o a de que e um uma do da em não para com os é
 ro ron rum romanian română : și de în la cu un o nu pe este că să care din a
@@ -55,10 +55,9 @@ def known_language(label: str) -> str | None:
 
 
 def _is_region(parts: list[str], label: str) -> bool:
-    """As in `en-US` and `English (United States)`, but not in `En route`."""
-    return not parts or (
-        len(label) < 40 and ("(" in label or " " not in label.strip()) and all(map(str.isalnum, parts))
-    )
+    """As in `en-US` and `English (United States)`, but not in `En route` or `en_id`."""
+    shaped = len(label) < 40 and ("(" in label or " " not in label.strip()) and all(map(str.isalnum, parts))
+    return not parts or (shaped and parts[-1] not in ("id", "len", "length", "score", "url"))
 
 
 def naming(language: str, labels: Iterable[str]) -> list[str]:
@@ -74,7 +73,7 @@ def naming(language: str, labels: Iterable[str]) -> list[str]:
         for label, found in parts.items()
         if wanted[0]
         and found[0] == wanted[0]
-        and 1 in (len(found), len(wanted))
+        and all(map(str.__eq__, found, wanted))
         and _is_region(found[1:], label)
     ]
 

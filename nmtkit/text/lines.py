@@ -51,6 +51,11 @@ def normalize(line: str) -> str:
     return " ".join(unicodedata.normalize("NFC", line).split())
 
 
+def normalize_given(line: str) -> str:
+    """For text that no decoder has checked, which may hold half of a surrogate pair."""
+    return normalize(line.encode(errors="replace").decode())
+
+
 def _cut_marks(line: str) -> list[str]:
     """Sorting a run of combining marks takes the square of its length, so an absurd one is taken in parts."""
     import regex

@@ -20,6 +20,7 @@ from nmtkit.text.rows import (
 )
 
 _CHOOSE = "--columns (data.columns in a recipe)"
+_TITLE_ROWS = 2  # of several cells each
 
 
 class _Layout(NamedTuple):
@@ -36,14 +37,24 @@ def read_table(
     if not any(map(str.strip, head)) and not any(map(str.strip, lines)):
         return
     delimiter, header, places, size = _find_layout(head, name, suffix, languages, columns)
-    # After columns that were chosen by number, more may follow. Otherwise they are text that has shifted.
+    # A cell too many or too few means that text has shifted. Only unused columns could hide that.
+    crowded = header is not None and sum(map(bool, header.cells)) > 2
     open_ended = bool(columns) and delimiter == "\t" and not header
-    skipped = header.last_line if header else 0
+    fewest, skipped = (
+        header.width if header and crowded else max(places) + 1,
+        header.last_line if header else 0,
+    )
     for row in read_rows(itertools.chain(head[skipped:], lines), delimiter, name, skipped + 1):
-        if len(row.cells) <= max(places) or (len(row.cells) > size and row.width > size and not open_ended):
+        count = len(row.cells)
+        if count < fewest or (count > size and (crowded or row.width > size) and not open_ended):
             raise too_wide_or_narrow(row, size, delimiter, name)
+        left, right = row.cells[places[0]], row.cells[places[1]]
+        if header and (left, right) == (header.cells[places[1]], header.cells[places[0]]):
+            raise InputError(
+                f"{name}, line {row.first_line}: a second header has the columns in another order."
+            )
         if not (header and row.cells == header.cells):  # files joined by `cat` repeat it
-            yield row.cells[places[0]], row.cells[places[1]]
+            yield left, right
 
 
 def _find_layout(
@@ -54,21 +65,27 @@ def _find_layout(
         [int(column) - 1 for column in columns] if columns and all(map(str.isdecimal, columns)) else None
     )
     for delimiter, rows in readings.items():
-        if top := _top(rows):
+        for title, (top, below) in enumerate(_possible_headers(rows)):
+            if title > _TITLE_ROWS or (title and not below[1:]):
+                break
             try:
                 places = find_columns(top.cells, languages, None if numbers else columns)
             except ValueError as error:
                 if not numbers:
                     raise InputError(f"{name}, line {top.first_line}: {error}.") from None
                 places = numbers
-            if places or (numbers and _names_languages(top)):
+            if (places and not _repeats(top, below, places)) or (numbers and _names_languages(top, below)):
+                if title:
+                    logger.warning(
+                        f"{name}: line {top.first_line} is the header, so what is above it is left out."
+                    )
                 return _checked(_Layout(delimiter, top, numbers or places or [], len(top.cells)), top, name)
 
     delimiter = _choose_delimiter(readings, head, name, suffix)
     rows = readings[delimiter]
-    top = _top(rows) or rows[0]
+    top, below = next(_possible_headers(rows), (rows[0], rows[1:]))
     shown = ", ".join(f"{cell!r:.40}" for cell in top.cells[:10])
-    if (columns and not numbers) or _names_languages(top):
+    if (columns and not numbers) or _names_languages(top, below):
         raise InputError(
             f"{name}, line {top.first_line}: there are no columns {' and '.join(columns or languages)}, "
             f"but {shown}. Choose two with {_CHOOSE}, by name or number."
@@ -94,13 +111,24 @@ def _find_layout(
     )
 
 
-def _top(rows: list[Row]) -> Row | None:
-    """The first row that is more than a title."""
-    return next((row for row in rows[:HEADER_WITHIN_LINES] if sum(map(bool, row.cells)) > 1), None)
+def _possible_headers(rows: list[Row]) -> Iterator[tuple[Row, list[Row]]]:
+    """The first rows that have more than one cell, each with the next few."""
+    for number, row in enumerate(rows[:HEADER_WITHIN_LINES]):
+        if sum(map(bool, row.cells)) > 1:
+            yield row, rows[number + 1 : number + 3]
 
 
-def _names_languages(row: Row) -> bool:
-    return len({known_language(cell) for cell in row.cells if len(cell) < 40} - {None}) > 1
+def _repeats(row: Row, below: list[Row], places: list[int]) -> bool:
+    """Some tables name the languages in every row."""
+    return bool(below) and all(
+        other.cells[place : place + 1] == row.cells[place : place + 1] for other in below for place in places
+    )
+
+
+def _names_languages(row: Row, below: list[Row]) -> bool:
+    places = {known_language(cell): place for place, cell in enumerate(row.cells) if len(cell) < 40}
+    places.pop(None, None)
+    return len(places) > 1 and not _repeats(row, below, list(places.values()))
 
 
 def _checked(layout: _Layout, top: Row, name: str) -> _Layout:
@@ -144,7 +172,8 @@ def _warn_of_a_header(top: Row, rows: list[Row], places: list[int], name: str) -
 
     if top is not rows[0] and len(rows[0].cells) > 1:
         logger.warning(
-            f"{name}, line {rows[0].first_line}: this is read as a pair with a blank side. If it is a title, remove it."
+            f"{name}, line {rows[0].first_line}: this is read as a pair with a blank side. "
+            "If it is a title, remove it."
         )
     if len(rows) > 2 and is_label(top) and 10 * (sum(map(is_label, rows)) - 1) < len(rows):
         labels = ",".join(f"{top.cells[place]:.40}" for place in places if place < len(top.cells))

@@ -14,12 +14,28 @@ Segments = dict[tuple[str, str], list[str]]
 
 _START = re.compile(r"(<[?!][^<>]*+>\s*+)*+<(mteval|refset|srcset|tstset)\b", re.IGNORECASE)
 _TAG = re.compile(r"(</?(?:seg|doc)\b[^<>]*+>)", re.IGNORECASE)
-_ID = re.compile(r"""\s(?:doc)?id\s*+=\s*+["']?([^"'>]*)""", re.IGNORECASE)
+_ID = re.compile(r"""\s(?:doc)?id\s*+=\s*+["']?((?<=["'])[^"']*|[^\s>]*)""", re.IGNORECASE)
 _ENTITY = re.compile(r"&(?:amp|lt|gt|quot|apos|#\d{1,7}|#x[0-9a-fA-F]{1,6});")
 
 
 def is_sgml(start: str, path: Path) -> bool:
     return bool(_START.match(start)) or (suffix_of(path) in (".sgm", ".sgml") and start.startswith("<"))
+
+
+def _without_comments(lines: Iterable[str]) -> Iterator[str]:
+    """Only one that starts a line counts, because a sentence may hold the same characters."""
+    inside = False
+    for line in lines:
+        if inside or line.lstrip().startswith("<!--"):
+            _, end, line = line.partition("-->")
+            inside = not end
+        yield line
+
+
+def _plain(text: str) -> str:
+    if text.startswith("<![CDATA[") and text.endswith("]]>"):
+        return text.removeprefix("<![CDATA[").removesuffix("]]>")
+    return _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
 
 
 def parse_segments(lines: Iterable[str], name: str) -> Segments:
@@ -28,7 +44,7 @@ def parse_segments(lines: Iterable[str], name: str) -> Segments:
         Counter()
     )  # in this <doc>: a repeated id is another sentence, and not another reference
     document, key, opened, text, size = "", "", 0, list[str](), 0
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(_without_comments(lines), 1):
         for place, piece in enumerate(_TAG.split(line + " ")):
             tag = piece[1:5].lower() if place % 2 else ""
             if opened and not tag:
@@ -44,8 +60,7 @@ def parse_segments(lines: Iterable[str], name: str) -> Segments:
                 seen[key] += 1
                 key += f" ({seen[key]})" * (seen[key] > 1)
             if tag == "/seg" or (tag.startswith("seg") and piece.endswith("/>")):
-                whole = _ENTITY.sub(lambda entity: html.unescape(entity[0]), "".join(text))
-                segments.setdefault((document, key), []).append(whole)
+                segments.setdefault((document, key), []).append(_plain("".join(text).strip()))
                 opened = 0
     if opened:
         raise _unpaired(name, opened)

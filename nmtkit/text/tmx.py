@@ -17,6 +17,7 @@ MAX_EXPANSION = 1_000_000  # beyond the file's own length
 
 _CODES = ("bpt", "ept", "ph", "it", "ut")  # they hold the original document's markup
 _REFERENCE = re.compile(r"&([^\s&;#]++);")
+_BREAK = re.compile(r"<?br\s*/?(>|$)|\\(line|par|tab|n)\b", re.IGNORECASE)  # markup that parts two words
 _PREDEFINED = ("amp", "lt", "gt", "quot", "apos")
 _CAREFUL_STEP = 4096  # characters that are parsed before their entities are counted
 
@@ -56,7 +57,7 @@ class _Reader:
             except expat.ExpatError as error:
                 self._refuse(f"this is not well-formed XML: {expat.ErrorString(error.code)}")
             if self._unparsed > 2 * MAX_LINE_CHARACTERS:
-                self._refuse(f"a tag or a comment is longer than {MAX_LINE_CHARACTERS:,} characters")
+                self._refuse(f"a tag or a comment is longer than {2 * MAX_LINE_CHARACTERS:,} characters")
             final = False
 
     def _declare(self, name: str, is_parameter: bool, value: str | None, *_: object) -> None:
@@ -88,6 +89,12 @@ class _Reader:
         self._open.append(tag)
         if len(self._open) > MAX_DEPTH:
             self._refuse(f"elements are nested more than {MAX_DEPTH} deep")
+        if (
+            tag in _CODES
+            and attributes.get("type", "").removeprefix("x-") in ("lb", "br", "tab")
+            and self._text
+        ):
+            self._text.append(" ")
         if tag == "tuv":
             self._label = attributes.get("xml:lang") or attributes.get("lang", "")  # the second is TMX 1.1's
         elif tag == "seg" and self._open[-2] == "tuv":
@@ -97,9 +104,11 @@ class _Reader:
 
     def _add(self, text: str) -> None:
         self._unparsed = 0
-        if self._text is not None and not any(tag in _CODES for tag in self._open):
+        if self._text is not None:
+            if any(tag in _CODES for tag in self._open):
+                text = " " * bool(_BREAK.match(text))
             self._text.append(text)
-            self._size += len(text)
+            self._size += len(text) or 1
             if self._size > MAX_LINE_CHARACTERS:
                 self._refuse(f"this segment is longer than {MAX_LINE_CHARACTERS:,} characters")
 

@@ -69,6 +69,9 @@ class Subwords(ABC):
         """The ids of a tag that names the language to translate into, if the line has one, and the rest."""
         return [], line
 
+    def fault_in_tag(self, line: str) -> str | None:
+        return None
+
     def fold(self, line: str) -> str:
         return lower(line) if self.lowercase else line
 

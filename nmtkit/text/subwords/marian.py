@@ -17,6 +17,8 @@ from nmtkit.text.subwords.pretokenized import VOCABULARY_FILE
 MODEL_FILE = "sentencepiece.model"
 UNUSED = "<unused-"  # begins the name of a row that the checkpoint's vocabulary has no piece for
 
+_TAGS_SHOWN = 12
+
 
 def is_tag(piece: str) -> bool:
     return piece.startswith(">>") and piece.endswith("<<")
@@ -43,6 +45,20 @@ class Marian(Subwords):
     def split_tag(self, line: str) -> tuple[list[int], str]:
         tag, end, rest = line.partition("<<")
         return ([self._ids.get(tag + end, UNK)], rest) if is_tag(tag + end) else ([], line)
+
+    @functools.cached_property
+    def tags(self) -> list[str]:
+        return list(filter(is_tag, self.pieces))
+
+    def describe_tags(self) -> str:
+        more = f" and {len(self.tags) - _TAGS_SHOWN} more" * (len(self.tags) > _TAGS_SHOWN)
+        return " ".join(self.tags[:_TAGS_SHOWN]) + more or "none"
+
+    def fault_in_tag(self, line: str) -> str | None:
+        tag, _ = self.split_tag(line)
+        if tag == [UNK] or (not tag and len(self.tags) > 1):
+            return f"starts with no tag of a target language that the model has: {self.describe_tags()}."
+        return None
 
     def _encode(self, lines: Sequence[str]) -> list[list[int]]:
         return [
