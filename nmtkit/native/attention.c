@@ -12,7 +12,8 @@ static inline float dot(const float *a, const float *b, int count) {
 }
 
 // y += the sum of weights[j] * rows[j][offset...]
-static inline void add_weighted(float *y, int size, const float **rows, int offset, const float *weights, int count) {
+static inline void add_weighted(float *y, int size, const float **rows, int offset, const float *weights,
+                                int count) {
     int i = 0;
     for (; i + 2 * LANES <= size; i += 2 * LANES) {
         Floats *sums = (Floats *)(y + i), left = sums[0], right = sums[1];
@@ -41,7 +42,8 @@ static inline void softmax(float *x, int count) {
 
 void attend(const Model *model, const Layer *layer, const float *query, Sight sight, float *heads) {
     int d_k = model->d_k, d_v = model->d_v, far = model->max_distance, count = sight.count;
-    bool shaw = sight.own >= 0 && model->positions == RELATIVE, alibi = sight.own >= 0 && model->positions == ALIBI;
+    bool shaw = sight.own >= 0 && model->positions == RELATIVE,
+         alibi = sight.own >= 0 && model->positions == ALIBI;
     float weights[count + LANES], scale = 1 / sqrtf(d_k);
     const float *to_keys[shaw ? count : 1], *to_values[shaw ? count : 1];
     for (int j = 0; shaw && j < count; j++) {

@@ -1,5 +1,5 @@
-// The beam search of search/beam.py. Here a sentence's beams need not be as many as another's, so each beam is
-// dropped as soon as it cannot win. That changes no result.
+// The beam search of search/beam.py. Here a sentence's beams need not be as many as another's, so each beam
+// is dropped as soon as it cannot win. That changes no result.
 
 #include "engine.h"
 
@@ -13,7 +13,7 @@ typedef struct {
     const int *caps;  // [sentences]: the most tokens of an output
     // The results, the best first. A place that is not filled keeps the score -infinity.
     int width;
-    int *tokens, *lengths;     // [sentences][n_best][width] and [sentences][n_best]
+    int *tokens, *lengths;       // [sentences][n_best][width] and [sentences][n_best]
     double *scores, *log_probs;  // [sentences][n_best]
 } Search;
 
@@ -22,11 +22,14 @@ typedef struct {
     int parent, token;
 } Beam;
 
-static double penalty(const Search *search, int length) { return pow((5 + length) / 6.0, search->length_penalty); }
+static double penalty(const Search *search, int length) {
+    return pow((5 + length) / 6.0, search->length_penalty);
+}
 
 static void forbid(const Search *search, int length, int cap, int last_token, float *log_probs) {
     bool shows_nothing = length == 0 && cap == 1;
-    for (int i = 0; length == 1 && i < search->blank_count; i++) shows_nothing |= search->blank[i] == last_token;
+    for (int i = 0; length == 1 && i < search->blank_count; i++)
+        shows_nothing |= search->blank[i] == last_token;
     for (int i = 0; shows_nothing && i < search->blank_count; i++) log_probs[search->blank[i]] = -INFINITY;
     for (int i = 0; i < search->barred_count; i++) log_probs[search->barred[i]] = -INFINITY;
     if (length == 0 || shows_nothing) log_probs[EOS] = -INFINITY;
@@ -51,7 +54,8 @@ static void offer(Beam *best, int size, int row, float so_far, const float *log_
 // Put the output that ends with a row of this step among its sentence's results, if it is good enough.
 static void record(const Search *search, const Step *step, int row, float log_prob) {
     double score = log_prob / penalty(search, step->position + 1);
-    size_t first = (size_t)step->sentences[row] * search->n_best, at = first + search->n_best - 1, width = search->width;
+    size_t first = (size_t)step->sentences[row] * search->n_best, at = first + search->n_best - 1,
+           width = search->width;
     if (!(score > search->scores[at])) return;
     for (; at > first && score > search->scores[at - 1]; at--) {
         search->scores[at] = search->scores[at - 1], search->log_probs[at] = search->log_probs[at - 1];
@@ -64,8 +68,8 @@ static void record(const Search *search, const Step *step, int row, float log_pr
 }
 
 // From one sentence's rows, `first` up to `end`, to its next beams. Returns their number.
-static int extend(const Search *search, const Step *step, const Beam *beams, int first, int end, float *log_probs,
-                  int vocabulary, Beam *next) {
+static int extend(const Search *search, const Step *step, const Beam *beams, int first, int end,
+                  float *log_probs, int vocabulary, Beam *next) {
     int sentence = step->sentences[first], cap = search->caps[sentence], size = search->beam;
     float endings[end - first];
     for (int i = 0; i < size; i++) next[i].log_prob = -INFINITY;
@@ -80,10 +84,12 @@ static int extend(const Search *search, const Step *step, const Beam *beams, int
     // An ending counts if it would have earned a place in the beam. At the cap, every beam has to end.
     bool at_cap = step->position == cap;
     for (int row = first; row < end; row++)
-        if (at_cap || endings[row - first] >= next[size - 1].log_prob) record(search, step, row, endings[row - first]);
+        if (at_cap || endings[row - first] >= next[size - 1].log_prob)
+            record(search, step, row, endings[row - first]);
 
     // A log-probability only falls, so a live beam can at best keep it up to the cap's penalty.
-    double to_beat = search->scores[(size_t)(sentence + 1) * search->n_best - 1], most = penalty(search, cap + 1);
+    double to_beat = search->scores[(size_t)(sentence + 1) * search->n_best - 1],
+           most = penalty(search, cap + 1);
     if (at_cap || (size == 1 && to_beat > -INFINITY)) return 0;
     int hopeful = 0;
     while (hopeful < size && next[hopeful].log_prob / most > to_beat) hopeful++;

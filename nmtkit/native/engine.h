@@ -99,7 +99,10 @@ void free_batch(Batch *batch);
 // e^x within 2e-7, written so that a loop over it becomes vector code, which one over expf does not.
 static inline float exponential(float x) {
     x = x < -60 ? -60 : x > 60 ? 60 : x;  // beyond this nothing counts, and products would become denormal
-    union { float real; int32_t bits; } power = {x * 1.44269504f + 12583039.0f};  // 1.5 * 2^23 + 127
+    union {
+        float real;
+        int32_t bits;
+    } power = {x * 1.44269504f + 12583039.0f};  // 1.5 * 2^23 + 127
     float twos = power.real - 12583039.0f, r = x - twos * 0.693359375f + twos * 2.12194440e-4f;
     power.bits = (int32_t)((uint32_t)power.bits << 23);
     float tail = 1 / 6.0f + r * (1 / 24.0f + r * (1 / 120.0f + r * (1 / 720.0f)));
@@ -110,7 +113,10 @@ static inline int least(int a, int b) { return a < b ? a : b; }
 
 static inline float total(Floats x) {
     typedef float Four __attribute__((vector_size(16)));
-    union { Floats whole; Four parts[LANES / 4]; } lanes = {x};
+    union {
+        Floats whole;
+        Four parts[LANES / 4];
+    } lanes = {x};
     Four sums = lanes.parts[0];
     for (int i = 1; i < LANES / 4; i++) sums += lanes.parts[i];
     return (sums[0] + sums[2]) + (sums[1] + sums[3]);

@@ -12,7 +12,7 @@ typedef int32_t Ints __attribute__((vector_size(4 * LANES), aligned(4), may_alia
 #define UNROLLED _Pragma("GCC unroll 6")
 
 enum {
-    FLOAT_ROWS = 6,            // the rows of a tile, whose sums have to fit the registers
+    FLOAT_ROWS = 6,  // the rows of a tile, whose sums have to fit the registers
     INT_ROWS = 4,
     BLOCK_BYTES = 192 << 10,   // of inputs, which stay in the cache while all panels pass
     AHEAD = 32,                // vectors to prefetch
@@ -41,12 +41,15 @@ static Range quantize(const float *x, int count, uint8_t *levels) {
 // In each lane, the sum of the products of four levels with four weights.
 INLINE Ints dot4(Ints levels, Ints weights) {
 #if LANES == 16 && defined(__AVX512BW__)
-    return (Ints)_mm512_madd_epi16(_mm512_maddubs_epi16((__m512i)levels, (__m512i)weights), _mm512_set1_epi16(1));
+    return (Ints)_mm512_madd_epi16(_mm512_maddubs_epi16((__m512i)levels, (__m512i)weights),
+                                   _mm512_set1_epi16(1));
 #elif LANES == 8 && defined(__AVX2__)
-    return (Ints)_mm256_madd_epi16(_mm256_maddubs_epi16((__m256i)levels, (__m256i)weights), _mm256_set1_epi16(1));
+    return (Ints)_mm256_madd_epi16(_mm256_maddubs_epi16((__m256i)levels, (__m256i)weights),
+                                   _mm256_set1_epi16(1));
 #else
     Ints sums = {0};
-    for (int shift = 0; shift < 32; shift += 8) sums += (levels >> shift & 127) * (weights << (24 - shift) >> 24);
+    for (int shift = 0; shift < 32; shift += 8)
+        sums += (levels >> shift & 127) * (weights << (24 - shift) >> 24);
     return sums;
 #endif
 }
@@ -73,10 +76,12 @@ INLINE void float_tile(const Matrix *matrix, int first, const float *x, int rows
             right[r] += x[r * inputs + i] * weights[1];
         }
     }
-    UNROLLED for (int r = 0; r < rows; r++) store(matrix, first, left[r], right[r], y + (size_t)r * matrix->outputs);
+    UNROLLED for (int r = 0; r < rows; r++)
+        store(matrix, first, left[r], right[r], y + (size_t)r * matrix->outputs);
 }
 
-INLINE void int_tile(const Matrix *matrix, int first, const int32_t *x, const Range *ranges, int rows, float *y) {
+INLINE void int_tile(const Matrix *matrix, int first, const int32_t *x, const Range *ranges, int rows,
+                     float *y) {
     size_t fours = (matrix->inputs + 3) / 4;
     const Ints *weights = (const Ints *)((const int32_t *)matrix->panels + first * fours);
     Ints left[INT_ROWS] = {0}, right[INT_ROWS] = {0};
@@ -88,7 +93,8 @@ INLINE void int_tile(const Matrix *matrix, int first, const int32_t *x, const Ra
             right[r] += dot4(levels, weights[1]);
         }
     }
-    const Floats *scales = (const Floats *)(matrix->scales + first), *sums = (const Floats *)(matrix->sums + first);
+    const Floats *scales = (const Floats *)(matrix->scales + first),
+                 *sums = (const Floats *)(matrix->sums + first);
     UNROLLED for (int r = 0; r < rows; r++) {
         float low = ranges[r].low, step = ranges[r].step;
         store(matrix, first, __builtin_convertvector(left[r], Floats) * scales[0] * step + sums[0] * low,
@@ -108,7 +114,8 @@ static void float_panel(const Matrix *matrix, int first, const float *x, int row
     if (rows - r == 1) float_tile(matrix, first, x + r * in, 1, y + r * out);
 }
 
-static void int_panel(const Matrix *matrix, int first, const int32_t *x, const Range *ranges, int rows, float *y) {
+static void int_panel(const Matrix *matrix, int first, const int32_t *x, const Range *ranges, int rows,
+                      float *y) {
     size_t in = (matrix->inputs + 3) / 4, out = matrix->outputs;
     int r = 0;
     for (; rows - r >= 4; r += 4) int_tile(matrix, first, x + r * in, ranges + r, 4, y + r * out);

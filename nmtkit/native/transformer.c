@@ -23,7 +23,9 @@ static bool begin_pass(Batch *batch, int rows, Pass *pass) {
         batch->scratch_size = batch->scratch ? size : 0;
     }
     float *x = batch->scratch;
-    if (x) *pass = (Pass){model, rows, batch->threads, x, x + rows * d, x + rows * (2 * d + heads), x + rows * 2 * d};
+    if (x)
+        *pass = (Pass){model,           rows, batch->threads, x, x + rows * d, x + rows * (2 * d + heads),
+                       x + rows * 2 * d};
     return x;
 }
 
@@ -34,12 +36,14 @@ static void sinusoids(int position, int size, float *y) {
 }
 
 // For rows that all stand at one position, as in `rotate`.
-static void embed(const Model *model, const Stack *stack, const int *tokens, int rows, int position, float *x) {
+static void embed(const Model *model, const Stack *stack, const int *tokens, int rows, int position,
+                  float *x) {
     size_t d = model->d_model;
     float place[d + 1];
     memset(place, 0, sizeof place);
     if (model->positions == SINUSOIDAL) sinusoids(position, d, place);
-    if (model->positions == LEARNED) memcpy(place, stack->learned_positions + position * d, d * sizeof(float));
+    if (model->positions == LEARNED)
+        memcpy(place, stack->learned_positions + position * d, d * sizeof(float));
     for (int r = 0; r < rows; r++)
         for (size_t i = 0; i < d; i++)
             x[r * d + i] = stack->embedding[tokens[r] * d + i] * model->embedding_scale + place[i];
@@ -105,7 +109,8 @@ static void attend_along(const Pass *pass, const Layer *layer, int r, const floa
     const float *entries[count];
     for (int j = 0; j < count; j++) entries[j] = first + j * stride;
     const Model *model = pass->model;
-    attend(model, layer, query, (Sight){entries, count, own}, pass->heads + (size_t)r * model->heads * model->d_v);
+    attend(model, layer, query, (Sight){entries, count, own},
+           pass->heads + (size_t)r * model->heads * model->d_v);
 }
 
 static bool encoder_layer(const Batch *batch, const Pass *pass, const Layer *layer, const float *turns) {
@@ -140,7 +145,8 @@ static bool encode(Batch *batch, const int *tokens, int longest) {
     if (model->positions == ROTARY && !(turns = allocate(sizeof(float) * longest * model->d_k))) return false;
     for (int t = 0; turns && t < longest; t++) sinusoids(t, model->d_k, turns + t * model->d_k);
     bool whole = true;
-    for (int l = 0; whole && l < encoder->depth; l++) whole = encoder_layer(batch, &pass, encoder->layers + l, turns);
+    for (int l = 0; whole && l < encoder->depth; l++)
+        whole = encoder_layer(batch, &pass, encoder->layers + l, turns);
     free(turns);
 
     if (encoder->norm.gain) normalize(&pass, encoder->norm, pass.x);
@@ -156,7 +162,8 @@ Batch *start_batch(const Model *model, const int *tokens, const int *starts, int
     Batch *batch = malloc(sizeof(Batch));
     if (!batch) return NULL;
     float *memory = allocate(model->decoder.depth * kv_size(model) * starts[sentences] * sizeof(float));
-    *batch = (Batch){.model = model, .sentences = sentences, .threads = threads, .starts = starts, .memory = memory};
+    *batch = (Batch){
+        .model = model, .sentences = sentences, .threads = threads, .starts = starts, .memory = memory};
     int longest = 0;
     for (int s = 0; s < sentences; s++) longest = -least(-longest, starts[s] - starts[s + 1]);
     if (memory && encode(batch, tokens, longest)) return batch;
