@@ -114,6 +114,7 @@ def test_a_parser_gives_a_result_or_our_error(parse, samples):
         with contextlib.suppress(InputError):
             parse(path)
             results += 1
+        path.unlink()
     assert 0 < results < CASES
 
 
