@@ -52,7 +52,8 @@ def test_it_translates_as_we_do_and_int8_is_smaller(trained, pairs):
     for options, least in (((), 12), (("--quantize", "int8"), 9)):
         nmtkit("export", "ctranslate2", trained, "--out", "out", *options).ok()
         tokenizer = Tokenizer.load("out")
-        results = ctranslate2.Translator("out").translate_batch(
+        # The stored weights are on trial here, and not its int8 products, which vary with the processor.
+        results = ctranslate2.Translator("out", compute_type="float32").translate_batch(
             list(map(tokenizer.encode, sources)), beam_size=1
         )
         assert (

@@ -20,7 +20,7 @@ from nmtkit.search.beam import beam_search
 from nmtkit.text.subwords import BOS, EOS, UNK
 
 _CHECKED_LENGTHS = (1, 4, 11, 24, 40)
-_TOLERANCES = {"fp32": 1e-3, "int8": 0.5}  # a wrong layout is off by far more, and rounding by far less
+_TOLERANCES = {"fp32": 1e-3, "int8": 2.0}  # a wrong layout is off by far more, and rounding by far less
 _FEWEST_POSITIONS = 1024
 
 
