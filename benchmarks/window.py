@@ -34,7 +34,7 @@ def timer(window: int | None) -> Callable[[int], float]:
     def seconds(length: int) -> float:
         source = pack_sources([torch.randint(3, 1000, (length - 1,)).tolist()])
         start = time.perf_counter()
-        sum(memory.values.square().mean() for memory in model.encode(source)).backward()
+        model.encode(source).square().mean().backward()
         return time.perf_counter() - start
 
     return seconds

@@ -74,7 +74,7 @@ def test_its_steps_are_the_models(settings, int8, tolerance):
 @pytest.mark.parametrize("lanes", [4, 16])
 def test_other_widths_of_vector_compute_the_same(lanes, tmp_path):
     """As other processors have them, though without their own instructions."""
-    build.compile_library(tmp_path / "other.so", [(f"-DLANES={lanes}", "-O0", "-fopenmp-simd")])
+    build.compile_library("decoding", tmp_path / "other.so", [(f"-DLANES={lanes}", "-O0", "-fopenmp-simd")])
     for settings in (VARIANTS["odd-sizes"], VARIANTS["pre-norm"]):
         model = make(settings)
         for int8, tolerance in ((False, 5e-5), (True, 0.4)):

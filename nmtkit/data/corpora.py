@@ -1,6 +1,6 @@
 """The corpora that are known by name: where each is published, and how it is prepared by default."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from nmtkit.data.download import Download
@@ -45,6 +45,8 @@ class Corpus:
     options: dict[str, Any]
     published: Published | None
     """None for the corpus that our own grammar generates."""
+    tokenized: bool = False
+    """Its text is lowercased and tokenized as Moses does it, which is how papers score Multi30k."""
 
 
 _MULTI30K_URL = "https://raw.githubusercontent.com/multi30k/dataset/a3d2e0d26b56f3846f66a952536ffed4e401d05a/data/task1/raw"
@@ -144,6 +146,7 @@ CORPORA = {
         _multi30k("de", "en"),
         _multi30k("en", "de"),
         _multi30k("en", "fr"),
+        replace(_multi30k("en", "de"), name="multi30k-en-de-tok", tokenized=True),
         _wmt14(
             "de",
             {"subwords": "subword-nmt", "vocab_size": 37_000},

@@ -7,7 +7,7 @@ import shutil
 import tarfile
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from nmtkit.data import grammar
@@ -40,11 +40,27 @@ def corpus_texts(corpus: Corpus, mirror: Path | None, scratch: Path, *, verify: 
         )
         return Texts(corpus.languages, [train], valid, test)
     paths = fetch(corpus.published.downloads, mirror, verify=verify)
+
+    def read(part: Part) -> Iterator[Pair]:
+        pairs = _read_part(part, paths, scratch)
+        return _tokenized(pairs, corpus.languages) if corpus.tokenized else pairs
+
     *parts, valid, test = (
-        ParallelText(part.name, functools.partial(_read_part, part, paths, scratch))
-        for part in corpus.published.parts
+        ParallelText(part.name, functools.partial(read, part)) for part in corpus.published.parts
     )
     return Texts(corpus.languages, parts, valid, test)
+
+
+def _tokenized(pairs: Iterator[Pair], languages: tuple[str, str]) -> Iterator[Pair]:
+    from sacremoses import MosesPunctNormalizer, MosesTokenizer
+
+    def tokenizer(language: str) -> Callable[[str], str]:
+        punctuation, words = MosesPunctNormalizer(language), MosesTokenizer(language)
+        # Moses's rule for a closing quotation mark counts on the line's end being there.
+        return lambda line: words.tokenize(punctuation.normalize(line.lower() + "\n"), return_str=True)
+
+    first, second = map(tokenizer, languages)
+    return ((first(one), second(other)) for one, other in pairs)
 
 
 def _read_part(part: Part, paths: dict[Download, Path], scratch: Path) -> Iterator[Pair]:

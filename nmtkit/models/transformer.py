@@ -10,7 +10,7 @@ from nmtkit.models import layers
 from nmtkit.models.base import Model
 from nmtkit.native.build import load_library
 from nmtkit.native.engine import Engine
-from nmtkit.nn.attention import CrossAttention, Memory
+from nmtkit.nn.attention import CrossAttention, Memory, PackedMemory
 from nmtkit.nn.blocks import FeedForward
 from nmtkit.nn.cache import Ancestry, KeyValueCache
 from nmtkit.nn.packed import Grid, Layout, Packed
@@ -39,7 +39,9 @@ class DecoderLayer(nn.Module):
         self.feed_forward = FeedForward(config.d_model, config.d_ff, config.activation)
         self.around_self, self.around_cross, self.around_feed = (layers.residual(config) for _ in range(3))
 
-    def forward(self, x: Tensor, layout: Grid, context: Layout | KeyValueCache, memory: Memory) -> Tensor:
+    def forward(
+        self, x: Tensor, layout: Grid, context: Layout | KeyValueCache, memory: Memory | PackedMemory
+    ) -> Tensor:
         x = self.around_self(x, self.self_attention(self.around_self.enter(x), context))
         x = self.around_cross(x, self.cross_attention(self.around_cross.enter(x), layout, memory))
         return self.around_feed(x, self.feed_forward(self.around_feed.enter(x)))
@@ -82,28 +84,33 @@ class Transformer(Model):
     def embed_target(self, tokens: Tensor, positions: Tensor | int, length: int) -> Tensor:
         return self.place(self.embedding(tokens), self.target_positions, positions, length)
 
-    def encode(self, source: Packed) -> list[Memory]:
-        """What each decoder layer attends to."""
+    def encode(self, source: Packed) -> Tensor:
         x = self.embed_source(source)
         for layer in self.encoder:
             x = layer(x, source.layout)
-        x = self.encoder_norm(x)
-        attentions = (module for module in self.decoder.modules() if isinstance(module, CrossAttention))
-        return [attention.remember(x, source.layout) for attention in attentions]
+        encoded: Tensor = self.encoder_norm(x)
+        return encoded
+
+    def _cross_attentions(self) -> list[CrossAttention]:
+        return [module for module in self.decoder.modules() if isinstance(module, CrossAttention)]
 
     def forward(self, source: Packed, target: Packed) -> Tensor:
         x = self.embed_target(target.tokens, target.layout.positions, target.layout.width)
-        for layer, memory in zip(self.decoder, self.encode(source), strict=True):
-            x = layer(x, target.layout, target.layout, memory)
+        encoded = self.encode(source)
+        for layer, attention in zip(self.decoder, self._cross_attentions(), strict=True):
+            x = layer(x, target.layout, target.layout, attention.remember_for_targets(encoded, source.layout))
         hidden: Tensor = self.decoder_norm(x)
         return hidden
 
     def start(self, source: Packed) -> "TransformerStepper":
-        return TransformerStepper(self, self.encode(source))
+        encoded = self.encode(source)
+        return TransformerStepper(
+            self, [one.remember(encoded, source.layout) for one in self._cross_attentions()]
+        )
 
     def engine(self, *, int8: bool) -> Engine | None:
         suits = self.output_weight.is_cpu and self.output_weight.dtype == torch.float32
-        return Engine(library, self, int8=int8) if suits and (library := load_library()) else None
+        return Engine(library, self, int8=int8) if suits and (library := load_library("decoding")) else None
 
 
 class TransformerStepper:

@@ -1,5 +1,5 @@
-"""The Transformer's stepper and beam search in C, for a CPU.
+"""Compiled code for a CPU: the Transformer's stepper and beam search, and the kernels of training.
 
 A step of a small model is a hundred tiny operations, and torch takes longer to dispatch one than to do it.
-`models/transformer.py` and `search/beam.py` stay the reference, and run wherever this cannot.
+The torch code in `nn`, `models` and `search` stays the reference, and runs wherever this cannot.
 """

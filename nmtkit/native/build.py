@@ -11,9 +11,13 @@ import tempfile
 import threading
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal
 
 from nmtkit.files import cache_folder
 from nmtkit.log import logger
+
+Purpose = Literal["decoding", "training"]
+"""Each is a folder of C files, and a library of its own."""
 
 _HERE = Path(__file__).parent
 _FLAGS = ("-O3", "-shared", "-fPIC", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=fast")
@@ -22,15 +26,23 @@ _ATTEMPTS = (("-march=native", "-fopenmp"), ("-march=native", "-fopenmp-simd"), 
 _building = threading.Lock()
 
 
-def _processor() -> bytes:
+def _cpu_info(*keys: bytes) -> bytes | None:
     try:
         with Path("/proc/cpuinfo").open("rb") as file:
-            return next(line for line in file if line.startswith((b"flags", b"Features")))
-    except (OSError, StopIteration):
-        return platform.node().encode()
+            return next((line for line in file if line.startswith(keys)), None)
+    except OSError:
+        return None
 
 
-def compile_library(target: Path, attempts: Sequence[Sequence[str]] = _ATTEMPTS) -> None:
+def _processor() -> bytes:
+    return _cpu_info(b"flags", b"Features") or platform.node().encode()
+
+
+def made_by_amd() -> bool:
+    return b"AMD" in (_cpu_info(b"vendor_id") or b"") and b"avx2" in _processor()
+
+
+def compile_library(purpose: Purpose, target: Path, attempts: Sequence[Sequence[str]] = _ATTEMPTS) -> None:
     """Raises OSError with the compiler's complaint."""
     compiler = shlex.split(os.environ.get("CC") or "cc")
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -41,7 +53,7 @@ def compile_library(target: Path, attempts: Sequence[Sequence[str]] = _ATTEMPTS)
                 *compiler,
                 *_FLAGS,
                 *flags,
-                *map(str, sorted(_HERE.glob("*.c"))),
+                *map(str, sorted(_HERE.glob(f"{purpose}/*.c"))),
                 "-lm",
                 "-o",
                 str(partial),
@@ -54,27 +66,27 @@ def compile_library(target: Path, attempts: Sequence[Sequence[str]] = _ATTEMPTS)
 
 
 @functools.cache
-def _load() -> ctypes.CDLL | None:
-    parts = [path.read_bytes() for path in sorted(_HERE.glob("*.[ch]"))]
+def _load(purpose: Purpose) -> ctypes.CDLL | None:
+    parts = [path.read_bytes() for path in [_HERE / "common.h", *sorted(_HERE.glob(f"{purpose}/*.[ch]"))]]
     parts += [repr((_FLAGS, _ATTEMPTS, platform.libc_ver())).encode(), _processor()]
-    name = f"engine-{hashlib.sha256(b''.join(parts)).hexdigest()[:16]}.so"
+    name = f"{purpose}-{hashlib.sha256(b''.join(parts)).hexdigest()[:16]}.so"
     try:
         path = _HERE / "__pycache__" / name
         if not (path.exists() or os.access(path.parent if path.parent.exists() else _HERE, os.W_OK)):
             path = cache_folder() / name
         if not path.exists():
-            compile_library(path)
+            compile_library(purpose, path)
         return ctypes.CDLL(str(path))
     except (OSError, RuntimeError, ValueError) as error:
         logger.warning(
-            f"Cannot build the fast decoder ({error}), so torch does its work, more slowly. "
+            f"Cannot build the fast code for {purpose} ({error}), so torch does its work, more slowly. "
             "Install a C compiler, or set NMTKIT_NATIVE=0 to do without."
         )
         return None
 
 
-def load_library() -> ctypes.CDLL | None:
+def load_library(purpose: Purpose) -> ctypes.CDLL | None:
     if os.environ.get("NMTKIT_NATIVE") == "0":
         return None
     with _building:
-        return _load()
+        return _load(purpose)

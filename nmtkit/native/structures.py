@@ -1,6 +1,6 @@
-"""The structures of engine.h and beam.c, field for field."""
+"""The structures of the C files, field for field."""
 
-from ctypes import POINTER, Structure, c_bool, c_double, c_float, c_int, c_void_p
+from ctypes import POINTER, Structure, c_bool, c_double, c_float, c_int, c_ssize_t, c_void_p
 from typing import Any
 
 POSITIONS = ("sinusoidal", "learned", "relative", "rotary", "alibi")
@@ -55,4 +55,29 @@ class Search(Structure):
         (c_void_p, "caps"),
         (c_int, "width"),
         (c_void_p, "tokens lengths scores log_probs"),
+    )
+
+
+class View(Structure):
+    _fields_ = _fields((c_void_p, "data"), (c_ssize_t, "down across"))
+
+
+class Product(Structure):
+    _fields_ = _fields(
+        (c_int, "rows columns depth"),
+        (View, "a b c"),
+        (c_void_p, "bias gate"),
+        (c_bool, "accumulate rectify"),
+    )
+
+
+class Heads(Structure):
+    _fields_ = _fields((View, "q k v out"))
+
+
+class Attention(Structure):
+    _fields_ = _fields(
+        (c_int, "sentences heads d_k d_v longest"),
+        (c_bool, "causal"),
+        (c_void_p, "query_starts key_starts turns"),
     )

@@ -4,15 +4,18 @@ from typing import NamedTuple
 
 from torch import Tensor, nn
 
+from nmtkit.native.kernels import Kernels
 from nmtkit.nn import recording
 from nmtkit.nn.cache import KeyValueCache
+from nmtkit.nn.fused import FusedAttention, attention_kernels
 from nmtkit.nn.kernels import attend, attention_weights
+from nmtkit.nn.linear import Linear
 from nmtkit.nn.packed import Grid, Layout
-from nmtkit.nn.positions import Relation
+from nmtkit.nn.positions import Relation, Rotary
 from nmtkit.nn.window import Neighbourhoods
 
 
-class Projections(nn.Linear):
+class Projections(Linear):
     """Several projections of one input into heads, fused into one matrix product."""
 
     def __init__(self, d_model: int, heads: int, *head_sizes: int) -> None:
@@ -47,7 +50,7 @@ class SelfAttention(nn.Module):
         super().__init__()
         self.causal, self.window = causal, window
         self.qkv = Projections(d_model, heads, d_k, d_k, d_v)
-        self.out = nn.Linear(heads * d_v, d_model)
+        self.out = Linear(heads * d_v, d_model)
         self.relation = relation or Relation()
 
     def forward(self, x: Tensor, context: Layout | KeyValueCache) -> Tensor:
@@ -57,16 +60,25 @@ class SelfAttention(nn.Module):
             q, k, v = self.qkv.padded(x, layout)
             q, k = self.relation.place(q, k, ancestry.steps - 1)
             heads = self.relation.attend(q, *context.extend(k, v), ancestry.mask, ancestry.offsets)
+        elif self._is_plain and (kernels := attention_kernels(x, context, self.qkv.head_sizes)):
+            sizes = self.qkv.heads, *self.qkv.head_sizes[1:]
+            rotary = isinstance(self.relation, Rotary)
+            return self.out(
+                FusedAttention(kernels, context, context, *sizes, self.causal, rotary)(self.qkv(x))
+            )
         else:
             layout = context
             q, k, v = self.qkv.padded(x, layout)
             heads = self._attend_within(*self.relation.place(q, k, None), v, context)
-        output: Tensor = self.out(layout.unpad(heads))
-        return output
+        return self.out(layout.unpad(heads))
+
+    @property
+    def _is_plain(self) -> bool:
+        return self.window is None and not self.relation.reads_offsets
 
     def _attend_within(self, q: Tensor, k: Tensor, v: Tensor, layout: Layout) -> Tensor:
         recording.offer("decoder" if self.causal else "encoder", lambda: self._weights(q, k, layout))
-        if self.window is None and not self.relation.reads_offsets:
+        if self._is_plain:
             return attend(q, k, v, None if self.causal else layout.mask, self.causal)
         near = Neighbourhoods(layout, self.window, causal=self.causal)
         heads = self.relation.attend(near.queries(q), near.keys(k), near.keys(v), near.mask, near.offsets)
@@ -93,18 +105,35 @@ class Memory(NamedTuple):
         return Memory(self.keys.index_select(1, sentences), self.values.index_select(1, sentences), mask)
 
 
+class PackedMemory(NamedTuple):
+    """The same for the compiled attention, as [tokens, keys and values]. It serves no search."""
+
+    keys_and_values: Tensor
+    layout: Layout
+    kernels: Kernels
+
+
 class CrossAttention(nn.Module):
     def __init__(self, d_model: int, heads: int, d_k: int, d_v: int) -> None:
         super().__init__()
+        self.sizes = heads, d_k, d_v
         self.q = Projections(d_model, heads, d_k)
         self.kv = Projections(d_model, heads, d_k, d_v)
-        self.out = nn.Linear(heads * d_v, d_model)
+        self.out = Linear(heads * d_v, d_model)
 
     def remember(self, encoded: Tensor, layout: Layout) -> Memory:
         keys, values = self.kv.padded(encoded, layout)
         return Memory(keys, values, layout.mask)
 
-    def forward(self, x: Tensor, layout: Grid, memory: Memory) -> Tensor:
+    def remember_for_targets(self, encoded: Tensor, layout: Layout) -> Memory | PackedMemory:
+        """For one pass over whole target sentences."""
+        kernels = attention_kernels(encoded, layout, self.kv.head_sizes)
+        return PackedMemory(self.kv(encoded), layout, kernels) if kernels else self.remember(encoded, layout)
+
+    def forward(self, x: Tensor, layout: Grid, memory: Memory | PackedMemory) -> Tensor:
+        if isinstance(memory, PackedMemory):
+            assert isinstance(layout, Layout)
+            attention = FusedAttention(memory.kernels, layout, memory.layout, *self.sizes)
+            return self.out(attention(self.q(x), memory.keys_and_values))
         (q,) = self.q.padded(x, layout)
-        output: Tensor = self.out(layout.unpad(memory.read(q)))
-        return output
+        return self.out(layout.unpad(memory.read(q)))

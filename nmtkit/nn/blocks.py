@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from nmtkit.nn.dropout import add_dropout
+from nmtkit.nn.linear import Linear, product_kernels, with_relu_between
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"relu": F.relu_, "swish": F.silu, "gelu": F.gelu}
 
@@ -20,12 +21,13 @@ class FeedForward(PositionWise):
     def __init__(self, d_model: int, d_ff: int, activation: str = "relu") -> None:
         super().__init__()
         self.activate = _ACTIVATIONS[activation]
-        self.inner = nn.Linear(d_model, d_ff)
-        self.outer = nn.Linear(d_ff, d_model)
+        self.inner = Linear(d_model, d_ff)
+        self.outer = Linear(d_ff, d_model)
 
     def forward(self, x: Tensor) -> Tensor:
-        output: Tensor = self.outer(self.activate(self.inner(x)))
-        return output
+        if self.activate is F.relu_ and (kernels := product_kernels(x)):
+            return with_relu_between(kernels, x, self.inner, self.outer)
+        return self.outer(self.activate(self.inner(x)))
 
 
 class Residual(PositionWise):

@@ -9,7 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-_CHUNK_ROWS = {"cpu": 512, "cuda": 4096}
+from nmtkit.native.kernels import Kernels
+from nmtkit.nn.linear import product_kernels
+
+_CHUNK_ROWS = {"cpu": 1024, "cuda": 4096}
 
 
 def cross_entropy(hidden: Tensor, weight: Tensor, labels: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
@@ -22,7 +25,7 @@ def cross_entropy(hidden: Tensor, weight: Tensor, labels: Tensor, smoothing: flo
         with torch.autocast(kind, enabled=False):
             return cross_entropy(hidden.to(torch.get_autocast_dtype(kind)), weight, labels, smoothing)
     apply: Callable[..., tuple[Tensor, Tensor]] = _ChunkedLoss.apply
-    return apply(hidden, weight, labels, smoothing, torch.is_grad_enabled())
+    return apply(hidden, weight, labels, smoothing, torch.is_grad_enabled(), product_kernels(hidden))
 
 
 class _ChunkedLoss(torch.autograd.Function):
@@ -34,9 +37,16 @@ class _ChunkedLoss(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, hidden: Tensor, weight: Tensor, labels: Tensor, smoothing: float, with_grad: bool
+        ctx: Any,
+        hidden: Tensor,
+        weight: Tensor,
+        labels: Tensor,
+        smoothing: float,
+        with_grad: bool,
+        kernels: Kernels | None,
     ) -> tuple[Tensor, Tensor]:
         rows = _CHUNK_ROWS.get(hidden.device.type, 512)
+        multiply: Callable[..., Tensor] = kernels.product if kernels else torch.mm
         exact, matrix = weight.dtype, weight.to(hidden.dtype)
         nll = weight.new_empty(len(hidden), 1)
         label_logits = torch.empty_like(nll)
@@ -49,17 +59,19 @@ class _ChunkedLoss(torch.autograd.Function):
         for start in range(0, len(hidden), rows):
             chunk = slice(start, start + rows)
             h, label = hidden[chunk], labels[chunk, None]
-            logits = torch.mm(h, matrix.T, out=buffer[: len(h)]).to(exact)
+            logits = multiply(h, matrix.T, out=buffer[: len(h)]).to(exact)
             label_logits[chunk] = logits.gather(1, label)
             if not with_grad:
                 nll[chunk] = -torch.log_softmax(logits, 1, out=logits).gather(1, label)
                 continue
-            # Going straight to p saves a pass. It caps a token's reported loss at 87, but not its gradient.
-            probs = torch.softmax(logits, 1, out=logits)
+            # Going straight to p saves a pass. It caps a token's reported loss at 60 or so, not its gradient.
+            probs = kernels.softmax_(logits) if kernels else torch.softmax(logits, 1, out=logits)
             nll[chunk] = -probs.gather(1, label).clamp_(min=torch.finfo(exact).tiny).log_()
             grad = probs.scatter_add_(1, label, hit[chunk]).to(h.dtype)
-            torch.mm(grad, matrix, out=grad_hidden[chunk])
-            if h.dtype == exact:
+            multiply(grad, matrix, out=grad_hidden[chunk])
+            if kernels:
+                kernels.product(grad.T, h, grad_weight, accumulate=True)
+            elif h.dtype == exact:
                 grad_weight.addmm_(grad.T, h)
             else:
                 grad_weight += grad.T @ h
@@ -73,6 +85,6 @@ class _ChunkedLoss(torch.autograd.Function):
         return loss, nll
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor, _: Tensor) -> tuple[Tensor, Tensor, None, None, None]:
+    def backward(ctx: Any, grad: Tensor, _: Tensor) -> tuple[Tensor, Tensor, None, None, None, None]:
         grad_hidden, grad_weight = ctx.saved_tensors
-        return grad_hidden * grad, grad_weight * grad, None, None, None
+        return grad_hidden * grad, grad_weight * grad, None, None, None, None

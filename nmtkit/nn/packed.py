@@ -57,6 +57,11 @@ class Layout(Grid):
         return (self.rows >= 0).view(self.sentences, self.width).sum(1)
 
     @functools.cached_property
+    def starts(self) -> Tensor:
+        """[sentences + 1]: where each sentence begins among the tokens, and where the last one ends."""
+        return torch.cat([self.lengths.new_zeros(1), self.lengths.cumsum(0)])
+
+    @functools.cached_property
     def mask(self) -> Tensor | None:
         """[1, sentences, 1, width]: added to attention scores, it hides the padding."""
         if self.is_full:

@@ -10,6 +10,10 @@ from torch import Tensor
 _recorded: ContextVar[dict[str, list[Tensor]] | None] = ContextVar("recorded", default=None)
 
 
+def is_on() -> bool:
+    return _recorded.get() is not None
+
+
 def offer(kind: str, weights: Callable[[], Tensor]) -> None:
     """Called by each layer of `encoder`, `decoder` or `cross` attention. It computes only if recorded."""
     if (recorded := _recorded.get()) is not None:

@@ -6,11 +6,6 @@
 #include <immintrin.h>
 #endif
 
-typedef int32_t Ints __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
-
-#define INLINE static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 6")
-
 enum {
     FLOAT_ROWS = 6,  // the rows of a tile, whose sums have to fit the registers
     INT_ROWS = 4,

@@ -1,0 +1,143 @@
+"""The compiled kernels of training against torch."""
+
+import ctypes
+import itertools
+import shutil
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.testing import assert_close
+
+from nmtkit.models.base import Batch
+from nmtkit.models.registry import ModelSpec
+from nmtkit.native import build, kernels
+from nmtkit.nn.dropout import add_dropout, dropout
+from nmtkit.text.subwords import Sizes
+
+pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
+
+VARIANTS = {
+    "plain": {},
+    "rotary": {"positions": "rotary", "norm": "pre", "d_k": 64},
+    "wide-values": {"d_v": 96, "output_bias": True, "activation": "gelu"},
+    "odd-heads": {"d_model": 13, "d_ff": 7, "heads": 3, "d_k": 5, "d_v": 35},
+    "window": {"attention_window": 2, "positions": "alibi"},
+}
+
+
+def every_kernel(library):
+    """With the products that only AMD's processors use by default."""
+    bound = kernels.Kernels(library)
+    bound.fast_products = True
+    return bound
+
+
+@pytest.fixture(scope="module")
+def compiled():
+    return every_kernel(build.load_library("training"))
+
+
+@pytest.fixture
+def threads():
+    yield torch.set_num_threads
+    torch.set_num_threads(1)
+
+
+def laid_out(rows, columns, layout):
+    if layout == "columns":
+        return torch.randn(columns, rows).T
+    return torch.randn(rows, columns) if layout == "rows" else torch.randn(rows + 1, 2 * columns)[1:, ::2]
+
+
+SIZES = st.sampled_from([1, 2, 5, 6, 16, 47, 48, 100, 385, 800])
+LAYOUTS = st.sampled_from(["rows", "columns", "strided"])
+
+
+@given(st.tuples(SIZES, SIZES, SIZES), st.tuples(LAYOUTS, LAYOUTS), st.tuples(*[st.booleans()] * 4))
+def test_a_product_of_any_shape_and_layout_is_torchs(compiled, sizes, layouts, options):
+    (rows, depth, columns), (biased, gated, accumulate, rectify) = sizes, options
+    torch.manual_seed(0)
+    a, b = laid_out(rows, depth, layouts[0]), laid_out(depth, columns, layouts[1])
+    bias, gate = torch.randn(columns), torch.randn(rows, columns).relu()
+    guarded = torch.randn(rows + 2, columns)
+    wanted = guarded.clone()
+    result = a @ b + (guarded[1:-1] if accumulate else bias * biased)
+    wanted[1:-1] = (result.relu() if rectify else result) * (gate != 0 if gated else 1)
+    extras = {"bias": bias if biased else None, "gate": gate if gated else None}
+    compiled.product(a, b, guarded[1:-1], accumulate=accumulate, rectify=rectify, **extras)
+    assert_close(guarded, wanted, atol=3e-4, rtol=0)
+
+
+def test_no_bit_of_a_product_depends_on_the_threads(compiled, threads):
+    a, b = torch.randn(900, 500).T, torch.randn(900, 700)
+    alone = compiled.product(a, b)
+    for count in (2, 5):
+        threads(count)
+        assert torch.equal(compiled.product(a, b), alone)
+
+
+def loss_and_gradients(settings, monkeypatch, bound, frozen=()):
+    monkeypatch.setattr(kernels, "_bind", lambda _: bound)
+    torch.manual_seed(0)
+    small = {"encoder_layers": 2, "decoder_layers": 2, "d_model": 64, "d_ff": 72, "heads": 2, "dropout": 0}
+    model = ModelSpec.parse(small | settings).build(Sizes(150, 30))
+    for name, weight in model.named_parameters():
+        weight.data += 0.1 * torch.randn_like(weight)
+        weight.requires_grad = not name.startswith(frozen)
+    sides = ([0, 1, 2, 3, 15, 16, 40], [33, 3, 0, 2, 16, 15, 7])
+    loss, nll = model.loss(
+        Batch.of(*([torch.randint(3, 30, (n,)).tolist() for n in side] for side in sides)), 0.1
+    )
+    loss.backward()
+    return loss, nll, {name: weight.grad for name, weight in model.named_parameters()}
+
+
+@pytest.mark.parametrize("settings", VARIANTS.values(), ids=list(VARIANTS))
+@pytest.mark.parametrize("frozen", [(), ("source_embedding", "encoder.0", "decoder.1.feed_forward.inner")])
+def test_a_models_loss_and_gradients_are_torchs(settings, frozen, compiled, monkeypatch, threads):
+    plain = loss_and_gradients(settings, monkeypatch, None, frozen)
+    threads(2)
+    assert_close(loss_and_gradients(settings, monkeypatch, compiled, frozen), plain, atol=3e-4, rtol=1e-4)
+
+
+def test_the_compiled_attention_serves_every_layer(compiled, monkeypatch):
+    calls, attention = [], compiled.attention
+    monkeypatch.setattr(compiled, "attention", lambda *arguments: calls.append(attention(*arguments)))
+    loss_and_gradients(VARIANTS["rotary"], monkeypatch, compiled)
+    assert len(calls) == 2 * (2 + 2 + 2)
+
+
+@pytest.mark.parametrize("lanes", [4, 16])
+def test_other_widths_of_vector_compute_the_same(lanes, tmp_path, monkeypatch):
+    """As other processors have them, though without their own instructions."""
+    flags = f"-DLANES={lanes}", "-O0", "-fopenmp-simd", "-U__SSE__"
+    build.compile_library("training", tmp_path / "other.so", [flags])
+    results = (
+        loss_and_gradients(VARIANTS["rotary"], monkeypatch, bound)
+        for bound in (every_kernel(ctypes.CDLL(tmp_path / "other.so")), None)
+    )
+    assert_close(*results, atol=3e-4, rtol=1e-4)
+
+
+def test_a_nan_reaches_the_loss(compiled):
+    poisoned = torch.ones(6, 32)
+    poisoned[2, 3] = torch.nan
+    assert compiled.softmax_(poisoned.clone())[2].isnan().all()
+    assert compiled.product(poisoned, torch.ones(32, 40), rectify=True)[2].isnan().all()
+
+
+def test_dropouts_gradient_has_its_mask():
+    x, y = (torch.randn(50, 70, requires_grad=True) for _ in range(2))
+    out = add_dropout(x, y, 0.3)
+    out.sum().backward()
+    assert_close(out, x + y * y.grad)
+    assert x.grad.eq(1).all() and y.grad.unique().tolist() == pytest.approx([0, 1 / 0.7])
+
+
+def test_dropouts_masks_are_independent_of_their_neighbours_and_of_one_another():
+    torch.manual_seed(0)
+    masks = [dropout(torch.ones(2**18), 0.5) - 1 for _ in range(8)]
+    shifted = [masks[0].roll(shift) for shift in (1, 2, 128, 512, 2**16)]
+    assert all(abs((a * b).mean()) < 0.01 for a, b in itertools.combinations(masks + shifted, 2))
