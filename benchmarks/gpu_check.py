@@ -11,9 +11,11 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 import traceback
 from collections.abc import Callable
 from pathlib import Path
+from unittest import mock
 
 import gpu_speed
 import torch
@@ -185,6 +187,22 @@ def check_choices(device: torch.device, *options: object) -> str:
     return f"{same} of {len(ours)} lines are the CPU's"
 
 
+def check_graphs(device: torch.device, precision: str) -> str:
+    """The times are of whole commands that take a sentence at a time, where launching kernels costs most."""
+    text = "".join((DATA / "test.de").read_text(encoding="utf-8").splitlines(keepends=True)[:100])
+    outputs, seconds = [], []
+    for setting in ("0", "1"):
+        with mock.patch.dict(os.environ, NMTKIT_CUDA_GRAPHS=setting):
+            command = "translate", "--device", device.type, "--precision", precision
+            outputs.append(nmtkit(*command, stdin=text).splitlines())
+            start = time.monotonic()
+            nmtkit(*command, "--batch-tokens", 1, stdin=text)
+            seconds.append(time.monotonic() - start)
+    same = sum(one == other for one, other in zip(*outputs, strict=True))
+    assert same >= 97, f"{same} of 100 lines are the same"
+    return f"{same} of 100 lines are the same; {seconds[1]:.1f} s with graphs, and {seconds[0]:.1f} s without"
+
+
 def list_checks(device: torch.device) -> dict[str, Callable[[], str]]:
     cuda = device.type == "cuda"
     workers = torch.cuda.device_count() if cuda else 2
@@ -213,6 +231,8 @@ def list_checks(device: torch.device) -> dict[str, Callable[[], str]]:
     checks["training and resuming"] = functools.partial(check_training, device, workers)
     for precision in precisions:
         checks[f"{precision} translation"] = functools.partial(check_translation, device, precision, workers)
+    if cuda:
+        checks["CUDA graphs"] = functools.partial(check_graphs, device, fastest)
     for name, options in {
         "ensemble": ("--model", "runs/demo-de-en") * 2,
         "sampling": ("--mbr", 4, "--top-k", 5, "--seed", 1),

@@ -8,12 +8,15 @@ from torch import Tensor, nn
 
 from nmtkit.models import layers
 from nmtkit.models.base import Model
+from nmtkit.models.steppers import ReplayingStepper, TransformerStepper
 from nmtkit.native.build import load_library
 from nmtkit.native.engine import Engine
 from nmtkit.nn.attention import CrossAttention, Memory, PackedMemory
 from nmtkit.nn.blocks import FeedForward
 from nmtkit.nn.cache import Ancestry, KeyValueCache
 from nmtkit.nn.packed import Grid, Layout, Packed
+from nmtkit.nn.steady import record_graph, wants_graphs
+from nmtkit.search.stepper import Stepper
 from nmtkit.text.subwords import Sizes
 
 
@@ -102,36 +105,16 @@ class Transformer(Model):
         hidden: Tensor = self.decoder_norm(x)
         return hidden
 
-    def start(self, source: Packed) -> "TransformerStepper":
+    def remember(self, source: Packed) -> list[Memory]:
+        """What each decoder layer attends to in a search."""
         encoded = self.encode(source)
-        return TransformerStepper(
-            self, [one.remember(encoded, source.layout) for one in self._cross_attentions()]
-        )
+        return [attention.remember(encoded, source.layout) for attention in self._cross_attentions()]
+
+    def start(self, source: Packed) -> Stepper:
+        if wants_graphs(source.tokens.device):
+            return ReplayingStepper(self, self.remember(source), record_graph)
+        return TransformerStepper(self, self.remember(source), Ancestry(self.config.attention_window))
 
     def engine(self, *, int8: bool) -> Engine | None:
         suits = self.output_weight.is_cpu and self.output_weight.dtype == torch.float32
         return Engine(library, self, int8=int8) if suits and (library := load_library("decoding")) else None
-
-
-class TransformerStepper:
-    def __init__(self, model: Transformer, memories: list[Memory]) -> None:
-        self._model, self._memories = model, memories
-        self._ancestry = Ancestry(model.config.attention_window)
-        self._caches = [KeyValueCache(self._ancestry) for _ in memories]
-
-    def step(self, tokens: Tensor) -> Tensor:
-        model, position = self._model, self._ancestry.steps
-        self._ancestry.advance(tokens)
-        x = model.embed_target(tokens.flatten(), position, position + 1)
-        for layer, cache, memory in zip(model.decoder, self._caches, self._memories, strict=True):
-            x = layer(x, self._ancestry.grid, cache, memory)
-        return model.log_probs(model.decoder_norm(x)).view(*tokens.shape, -1)
-
-    def reorder(self, parents: Tensor) -> None:
-        self._ancestry.reorder(parents)
-
-    def keep(self, sentences: Tensor) -> None:
-        self._ancestry.keep(sentences)
-        self._memories = [memory.select(sentences) for memory in self._memories]
-        for cache in self._caches:
-            cache.keep(sentences)

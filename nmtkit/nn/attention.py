@@ -58,7 +58,7 @@ class SelfAttention(nn.Module):
         if isinstance(context, KeyValueCache):
             ancestry, layout = context.ancestry, context.ancestry.grid
             q, k, v = self.qkv.padded(x, layout)
-            q, k = self.relation.place(q, k, ancestry.steps - 1)
+            q, k = self.relation.place(q, k, ancestry.position, ancestry.length)
             heads = self.relation.attend(q, *context.extend(k, v), ancestry.mask, ancestry.offsets)
         elif self._is_plain and (kernels := attention_kernels(x, context, self.qkv.head_sizes)):
             sizes = self.qkv.heads, *self.qkv.head_sizes[1:]
@@ -69,7 +69,7 @@ class SelfAttention(nn.Module):
         else:
             layout = context
             q, k, v = self.qkv.padded(x, layout)
-            heads = self._attend_within(*self.relation.place(q, k, None), v, context)
+            heads = self._attend_within(*self.relation.place(q, k, None, layout.width), v, context)
         return self.out(layout.unpad(heads))
 
     @property

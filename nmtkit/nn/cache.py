@@ -26,6 +26,16 @@ class Ancestry:
         self._beams: deque[int] = deque(maxlen=None if window is None else window + 1)
         """How many entries each step in sight wrote."""
 
+    @property
+    def position(self) -> Tensor | int:
+        """That of the step under way."""
+        return self.steps - 1
+
+    @property
+    def length(self) -> int:
+        """A bound on the position."""
+        return self.steps
+
     def advance(self, tokens: Tensor) -> None:
         """Make room for a step over `tokens`, [sentences, beams], and forget what has left the window."""
         sentences, beams = tokens.shape

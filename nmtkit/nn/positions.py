@@ -31,8 +31,10 @@ class Relation(nn.Module):
 
     reads_offsets = False
 
-    def place(self, q: Tensor, k: Tensor, position: int | None) -> tuple[Tensor, Tensor]:
-        """Mark queries and keys that all stand at `position` or, with None, along their sentences."""
+    def place(
+        self, q: Tensor, k: Tensor, position: Tensor | int | None, length: int
+    ) -> tuple[Tensor, Tensor]:
+        """Mark queries and keys at one `position` below `length` or, with None, along their sentences."""
         return q, k
 
     def add_bias(self, mask: Tensor, q: Tensor, offsets: Offsets) -> Tensor:
@@ -46,10 +48,11 @@ class Relation(nn.Module):
 class Rotary(Relation):
     """Su et al. (2021): each pair of neighbouring dimensions turns by the angle of its sinusoid."""
 
-    def place(self, q: Tensor, k: Tensor, position: int | None) -> tuple[Tensor, Tensor]:
-        rows = slice(0, q.shape[2]) if position is None else slice(position, position + 1)
-        table = sinusoids(rows.stop, q.shape[3], q.device)[rows]
-        turns = torch.complex(table[:, 1::2], table[:, ::2])
+    def place(
+        self, q: Tensor, k: Tensor, position: Tensor | int | None, length: int
+    ) -> tuple[Tensor, Tensor]:
+        table = sinusoids(length, q.shape[3], q.device)[slice(length) if position is None else position]
+        turns = torch.complex(table[..., 1::2], table[..., ::2])
 
         def turn(x: Tensor) -> Tensor:
             pairs = torch.view_as_complex(x.float().contiguous().unflatten(3, (-1, 2)))

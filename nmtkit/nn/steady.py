@@ -1,0 +1,103 @@
+"""A search's state in tensors that seldom change shape or address, so that a CUDA graph can replay a step.
+
+A step reads even its position from a tensor. It attends over the cache's whole capacity, with the unused part
+masked. Whatever has to change a shape counts up `shapes`, and the step is then recorded again.
+"""
+
+import os
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from nmtkit.nn.cache import Ancestry, KeyValueCache
+from nmtkit.nn.packed import Grid
+
+Step = Callable[[], Tensor]
+
+_FIRST_CAPACITY_STEPS = 32
+_ALIGNMENT = 16  # of a mask's rows, for the fused kernels
+
+
+def wants_graphs(device: torch.device) -> bool:
+    return device.type == "cuda" and os.environ.get("NMTKIT_CUDA_GRAPHS") == "1"
+
+
+def record_graph(step: Step) -> Step:
+    """`step` has to have run before, and running it twice has to do no harm."""
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+        result = step()
+
+    def replay() -> Tensor:
+        graph.replay()
+        return result
+
+    return replay
+
+
+class SteadyAncestry(Ancestry):
+    def __init__(self, sentences: int, window: int | None, device: torch.device) -> None:
+        super().__init__()
+        self.shapes, self._window, self._used = 0, window, 0
+        self.mask = torch.empty(1, sentences, 1, 0, device=device)
+        self._position = torch.zeros(1, dtype=torch.long, device=device)
+        self._positions = self._position[:0]
+        """[capacity]: that of each entry."""
+        self.slots = self._position[:0]
+        """[beams]: the entries that this step writes."""
+
+    @property
+    def position(self) -> Tensor:
+        return self._position
+
+    @property
+    def length(self) -> int:
+        return len(self._positions)
+
+    def advance(self, tokens: Tensor) -> None:
+        sentences, beams = tokens.shape
+        start, self._used = self._used, self._used + beams
+        if self._used > self.length or len(self.slots) != beams:
+            spare = max(start, _FIRST_CAPACITY_STEPS * beams)
+            more = max(0, start + spare + -(start + spare) % _ALIGNMENT - self.length)
+            self.mask = F.pad(self.mask, (0, more), value=-torch.inf)
+            self._positions, self.slots = F.pad(self._positions, (0, more)), self.slots.new_empty(beams)
+            self.shapes += 1
+        self._position.fill_(self.steps)
+        self._positions[start : self._used] = self.steps
+        torch.arange(start, self._used, out=self.slots)
+        self.mask[..., start : self._used].diagonal(dim1=2, dim2=3).zero_()
+        if self._window is not None:
+            self.mask.masked_fill_(self._positions < self.steps - self._window, -torch.inf)
+        self.grid = Grid(sentences, beams)
+        self.steps += 1
+
+    def offsets(self) -> Tensor:
+        return (self._positions - self._position)[None]
+
+    def reorder(self, parents: Tensor) -> None:
+        steady = self.mask
+        super().reorder(parents)
+        if self.mask.shape == steady.shape:
+            self.mask = steady.copy_(self.mask)
+        else:
+            self.shapes += 1
+
+    def keep(self, sentences: Tensor) -> None:
+        super().keep(sentences)
+        self.shapes += 1
+
+
+class SteadyCache(KeyValueCache):
+    ancestry: SteadyAncestry
+
+    def extend(self, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+        capacity = self.ancestry.length
+        if not self._buffers or self._buffers[0].shape[2] < capacity:
+            held = self._buffers or [keys[:, :, :0], values[:, :, :0]]
+            self._buffers = [F.pad(x, (0, 0, 0, capacity - x.shape[2])) for x in held]
+        all_keys, all_values = self._buffers
+        slots = self.ancestry.slots
+        return all_keys.index_copy_(2, slots, keys), all_values.index_copy_(2, slots, values)
