@@ -32,7 +32,7 @@ lint: $(VENV)/installed-dev
 install: $(VENV)/installed
 
 bench: $(VENV)/installed-dev
-	"$(BIN)/python" benchmarks/train_speed.py
+	"$(BIN)/python" benchmarks/train_speed.py $(if $(NEWS),--news "$(NEWS)")
 	"$(BIN)/python" benchmarks/translate_speed.py
 
 gpu-check: $(VENV)/installed

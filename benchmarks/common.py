@@ -1,8 +1,8 @@
 """What the benchmarks share: running a command under watch, and naming the machine."""
 
-import functools
 import os
 import platform
+import re
 import statistics
 import subprocess
 import sys
@@ -36,6 +36,15 @@ def _resident_kib(pid: int) -> int:
     return own + sum(_resident_kib(int(child)) for child in children)
 
 
+def _highest_kib(pid: int) -> int:
+    """The kernel's record for one process. Unlike `ru_maxrss`, it does not start from the parent's size."""
+    try:
+        found = re.search(r"VmHWM:\s*(\d+)", Path("/proc", str(pid), "status").read_text())
+    except OSError:
+        return 0
+    return int(found[1]) if found else 0
+
+
 def measure(command: list[str | Path], cwd: Path = WORK) -> Measured:
     start, peak, done = time.monotonic(), 0, threading.Event()
     process = subprocess.Popen(command, cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
@@ -43,7 +52,7 @@ def measure(command: list[str | Path], cwd: Path = WORK) -> Measured:
     def watch() -> None:
         nonlocal peak
         while not done.wait(0.25):
-            peak = max(peak, _resident_kib(process.pid))
+            peak = max(peak, _resident_kib(process.pid), _highest_kib(process.pid))
 
     threading.Thread(target=watch, daemon=True).start()
     lines = [(time.monotonic() - start, line.rstrip()) for line in process.stdout or ()]
@@ -51,9 +60,9 @@ def measure(command: list[str | Path], cwd: Path = WORK) -> Measured:
     done.set()
     if status:
         sys.exit("\n".join([*(line for _, line in lines[-30:]), f"Failed: {command}"]))
-    # Sampling can miss a short peak, which the kernel's figure for the largest single process does not.
-    largest = usage.ru_maxrss / (1024 if sys.platform == "darwin" else 1)
-    return Measured(time.monotonic() - start, max(peak, largest) / 1024, lines)
+    if not peak:  # there is no /proc
+        peak = usage.ru_maxrss // (1024 if sys.platform == "darwin" else 1)
+    return Measured(time.monotonic() - start, peak / 1024, lines)
 
 
 def machine() -> str:
@@ -83,7 +92,6 @@ def spread(ratios: list[float]) -> str:
     return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
 
 
-@functools.cache
 def product_rate() -> float:
     """The machine's fp32 operations a second, at its best over a few large products on all cores."""
     code = (

@@ -1,7 +1,7 @@
-"""Training speed on the "small" workload: nmtkit and eole, alternately and in separate processes.
+"""Training speed: nmtkit and eole, alternately and in separate processes.
 
-Both train the same architecture on the same subwords of Multi30k de-en. Each rate is of real target tokens,
-over the steps after the first few.
+Both train the same architecture on the same subwords, with about 4,096 target tokens an update. Each rate is
+of real target tokens, over the steps after the first few.
 """
 
 import argparse
@@ -10,109 +10,155 @@ import json
 import re
 import shutil
 import statistics
-import subprocess
-import sys
+import tempfile
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import yaml
-from common import NMTKIT, WORK, machine, measure
+from common import NMTKIT, WORK, install, machine, measure, pinned, product_rate, products, spread
 
+from nmtkit.data.corpora import CORPORA
+from nmtkit.data.named import corpus_texts
 from nmtkit.data.prepared import PreparedData
+from nmtkit.errors import InputError
+from nmtkit.models.registry import ModelSpec
 from nmtkit.text.subwords import EOS
 
-EOLE_PACKAGES = ["eole==0.6.4", "aiohttp"]
-CONSTRAINTS = Path(__file__).parents[1] / "constraints.txt"
-WARM_STEPS = 5  # also the interval between the log lines of both
-
-RECIPE = {
-    "data": {"path": "data", "source": "de", "target": "en"},
-    "model": {"arch": "transformer-small"},
-    "train": {"batch_tokens": 4096, "log_every": WARM_STEPS, "valid_beam": 1},
-    "search": {"max_extra_tokens": 0},
-}
-EOLE_CONFIG = {
-    "src_vocab": "vocab",
-    "share_vocab": True,
-    "report_every": WARM_STEPS,
-    "seed": 1,
-    "data": {"corpus_1": {"path_src": "train.src", "path_tgt": "train.tgt"}},
-    "training": {
-        "model_path": "eole-model",
-        "compute_dtype": "fp32",
-        "self_attn_backend": "pytorch",
-        "num_workers": 0,
-        "batch_type": "tokens",
-        "batch_size": 1216,  # with padding: four of these hold about 4,096 real target tokens
-        "accum_count": [4],
-        "bucket_size": 29000,
-        "normalization": "tokens",
-        "optim": "adam",
-        "learning_rate": 2,
-        "decay_method": "noam",
-        "max_grad_norm": 0,
-        "dropout": [0.1],
-        "attention_dropout": [0.0],
-        "label_smoothing": 0.1,
-        "param_init_method": "xavier_uniform",
-        "log_attention_entropy": False,
-    },
-    "model": {
-        "architecture": "transformer",
-        "layers": 3,
-        "hidden_size": 256,
-        "heads": 4,
-        "transformer_ff": 1024,
-        "share_embeddings": True,
-        "share_decoder_embeddings": True,
-        "embeddings": {"word_vec_size": 256, "position_encoding_type": "SinusoidalInterleaved"},
-    },
+EOLE_TRAINING = {
+    "model_path": "run",
+    "compute_dtype": "fp32",
+    "self_attn_backend": "pytorch",
+    "num_workers": 0,
+    "batch_type": "tokens",
+    "accum_count": [4],
+    "bucket_size": 29000,
+    "normalization": "tokens",
+    "optim": "adam",
+    "learning_rate": 2,
+    "decay_method": "noam",
+    "max_grad_norm": 0,
+    "dropout": [0.1],
+    "attention_dropout": [0.0],
+    "label_smoothing": 0.1,
+    "param_init_method": "xavier_uniform",
+    "log_attention_entropy": False,
 }
 
 
-def install_eole() -> Path:
-    environment = WORK / "eole"
-    python = environment / "bin" / "python"
-    if not (environment / "installed").exists():
-        torch = next(line for line in CONSTRAINTS.read_text().split() if line.startswith("torch=="))
-        subprocess.run([sys.executable, "-m", "venv", environment], check=True)
-        for packages in ([torch], EOLE_PACKAGES):
-            subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True)
-        (environment / "installed").touch()
-    return python
+class Workload(NamedTuple):
+    name: str
+    eole_batch: int
+    """With padding: four of these hold about 4,096 real target tokens."""
+    warm_steps: int
+    """Also the interval between the log lines of both."""
+    steps: int
+
+    @property
+    def folder(self) -> Path:
+        return WORK / f"train-{self.name}"
+
+    @property
+    def model(self) -> dict:
+        return ModelSpec.parse({"arch": f"transformer-{self.name}"}).dump()
 
 
-def prepare() -> None:
-    """Prepare the corpus, and write the same pairs as segmented text for eole."""
-    measure(
-        [*NMTKIT, "prepare", "multi30k-de-en", "--vocab-size", "8000", "--out", WORK / "data"], Path.cwd()
-    )
-    data = PreparedData(WORK / "data")
+WORKLOADS = {"small": Workload("small", 1216, 5, 25), "base": Workload("base", 1280, 1, 6)}
+
+
+def fetch_news(folder: Path) -> Path:
+    """The start of WMT14's News Commentary, an archive of 80 MB."""
+    corpus = CORPORA["wmt14-en-de"]
+    news = corpus.published.train[-1]
+    corpus = replace(corpus, published=replace(corpus.published, train=(news,), valid=news, test=news))
+    with tempfile.TemporaryDirectory() as scratch:
+        pairs = list(
+            itertools.islice(corpus_texts(corpus, None, Path(scratch), verify=True).valid.read(), 10_000)
+        )
+    for language, lines in zip(corpus.languages, zip(*pairs, strict=True), strict=True):
+        (folder / f"news.{language}").write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+    return folder / "news"
+
+
+def prepare(workload: Workload, news: Path | None) -> float:
+    """Prepare the corpus, and write the same pairs for eole. Returns the operations for a target token."""
+    folder = workload.folder
+    folder.mkdir(parents=True, exist_ok=True)
+    corpus = ["multi30k-de-en", "--vocab-size", "8000"]
+    if workload.name == "base":
+        corpus = [
+            "--langs",
+            "en-de",
+            "--train",
+            news or fetch_news(folder),
+            "--rows",
+            "10000",
+            "--hold-out",
+            "10",
+        ]
+        corpus += ["--vocab-size", "16000", "--max-length", "128"]
+    measure([*NMTKIT, "prepare", *corpus, "--out", folder / "data"], Path.cwd())
+    data = PreparedData(folder / "data")
     shards, pieces = data.shards(), data.vocabulary[data.source].pieces
     order = np.random.default_rng(0).permutation(len(shards.lengths))
     for side, name in enumerate(("train.src", "train.tgt")):
         lines = (" ".join(pieces[index] for index in ids) for ids in shards.sentences(order, side))
-        (WORK / name).write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
-    (WORK / "vocab").write_text("".join(f"{piece}\t1\n" for piece in pieces[EOS + 1 :]), encoding="utf-8")
+        (folder / name).write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+    (folder / "vocab").write_text("".join(f"{piece}\t1\n" for piece in pieces[EOS + 1 :]), encoding="utf-8")
+    tokens = (shards.lengths + 1).sum(axis=0)
+    return 3 * float(np.dot(products(workload.model, len(pieces)), tokens / tokens[1]))
 
 
-def run_nmtkit(steps: int) -> tuple[float, float]:
-    shutil.rmtree(WORK / "run", ignore_errors=True)
-    (WORK / "small.yaml").write_text(yaml.safe_dump(RECIPE))
-    run = measure(
-        [*NMTKIT, "train", "small.yaml", f"train.max_steps={steps}", "--out", "run", "--device", "cpu"]
-    )
-    lines = map(json.loads, (WORK / "run" / "metrics.jsonl").read_text().splitlines())
+def run_nmtkit(workload: Workload) -> tuple[float, float]:
+    folder = workload.folder
+    train = {
+        "batch_tokens": 4096,
+        "max_steps": workload.steps,
+        "log_every": workload.warm_steps,
+        "valid_beam": 1,
+    }
+    recipe = {
+        "data": {"path": "data"},
+        "model": workload.model,
+        "train": train,
+        "search": {"max_extra_tokens": 0},
+    }
+    (folder / "nmtkit.yaml").write_text(yaml.safe_dump(recipe))
+    shutil.rmtree(folder / "run", ignore_errors=True)
+    run = measure([*NMTKIT, "train", "nmtkit.yaml", "--out", "run", "--device", "cpu"], folder)
+    lines = map(json.loads, (folder / "run" / "metrics.jsonl").read_text().splitlines())
     first, *_, last = (line for line in lines if "loss" in line)
     return (last["tokens"] - first["tokens"]) / (last["seconds"] - first["seconds"]), run.peak_mib
 
 
-def run_eole(python: Path, steps: int) -> tuple[float, float]:
-    shutil.rmtree(WORK / "eole-model", ignore_errors=True)
-    config = {**EOLE_CONFIG, "training": {**EOLE_CONFIG["training"], "train_steps": steps}}
-    (WORK / "eole.yaml").write_text(yaml.safe_dump(config))
+def run_eole(workload: Workload, python: Path) -> tuple[float, float]:
+    folder, model = workload.folder, workload.model
+    config = {
+        "src_vocab": "vocab",
+        "share_vocab": True,
+        "report_every": workload.warm_steps,
+        "seed": 1,
+        "data": {"corpus_1": {"path_src": "train.src", "path_tgt": "train.tgt"}},
+        "training": EOLE_TRAINING | {"batch_size": workload.eole_batch, "train_steps": workload.steps},
+        "model": {
+            "architecture": "transformer",
+            "layers": model["encoder_layers"],
+            "hidden_size": model["d_model"],
+            "heads": model["heads"],
+            "transformer_ff": model["d_ff"],
+            "share_embeddings": True,
+            "share_decoder_embeddings": True,
+            "embeddings": {
+                "word_vec_size": model["d_model"],
+                "position_encoding_type": "SinusoidalInterleaved",
+            },
+        },
+    }
+    (folder / "eole.yaml").write_text(yaml.safe_dump(config))
+    shutil.rmtree(folder / "run", ignore_errors=True)
     run = measure(
-        [python, Path(__file__).resolve().with_name("eole_train.py"), "train", "-config", "eole.yaml"]
+        [python, Path(__file__).resolve().with_name("eole_train.py"), "train", "-config", "eole.yaml"], folder
     )
     reports = [
         (when, int(rate[1])) for when, line in run.lines if (rate := re.search(r"/ *(\d+) tok/s", line))
@@ -121,29 +167,43 @@ def run_eole(python: Path, steps: int) -> tuple[float, float]:
     return tokens / (reports[-1][0] - reports[0][0]), run.peak_mib
 
 
+def compare(workload: Workload, operations: float, python: Path, rounds: int) -> str:
+    # The machine's speed drifts, so its rate of products is taken anew beside each of our runs.
+    machine_rates, ours, theirs = zip(
+        *((product_rate(), run_nmtkit(workload), run_eole(workload, python)) for _ in range(rounds)),
+        strict=True,
+    )
+    (rate, memory), (their_rate, their_memory) = np.median(ours, axis=0), np.median(theirs, axis=0)
+    ratios = [one[0] / other[0] for one, other in zip(ours, theirs, strict=True)]
+    share = statistics.median(
+        one[0] * operations / peak for one, peak in zip(ours, machine_rates, strict=True)
+    )
+    return (
+        f"{rate:,.0f} | {their_rate:,.0f} | {spread(ratios)} | {memory:,.0f} / {their_memory:,.0f} | "
+        f"{share:.0%} of {statistics.median(machine_rates) / 1e9:.0f} GFLOP/s"
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--steps", type=int, default=25)
+    parser.add_argument("--only", choices=WORKLOADS)
+    parser.add_argument("--news", type=Path, help="for base: PATH.en and PATH.de, in place of a download")
     arguments = parser.parse_args()
     WORK.mkdir(parents=True, exist_ok=True)
-    python = install_eole()
-    prepare()
+    python = install("eole", [pinned("torch")], ["eole==0.6.4", "aiohttp"])
 
     print(machine())
-    ratios = []
-    for number in range(1, arguments.rounds + 1):
-        ours, our_memory = run_nmtkit(arguments.steps)
-        theirs, their_memory = run_eole(python, arguments.steps)
-        ratios.append(ours / theirs)
-        print(
-            f"round {number}: nmtkit {ours:,.0f} tokens/s in {our_memory:,.0f} MiB, "
-            f"eole {theirs:,.0f} tokens/s in {their_memory:,.0f} MiB",
-            flush=True,
-        )
-    print(
-        f"nmtkit / eole: median {statistics.median(ratios):.2f}, from {min(ratios):.2f} to {max(ratios):.2f}"
-    )
+    print("workload | tokens/s: nmtkit | eole | ratio | peak MiB | our share of the product rate", flush=True)
+    for name in [arguments.only] if arguments.only else WORKLOADS:
+        try:
+            operations = prepare(WORKLOADS[name], arguments.news)
+        except InputError:
+            print(
+                f"{name} | not run: News Commentary cannot be fetched. Name a copy with `make bench NEWS=PATH`."
+            )
+            continue
+        print(f"{name} | {compare(WORKLOADS[name], operations, python, arguments.rounds)}", flush=True)
 
 
 if __name__ == "__main__":

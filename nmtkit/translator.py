@@ -48,6 +48,7 @@ class Translator:
         lines: Iterable[str],
         *,
         beam: int | None = None,
+        beam_margin: float | None = None,
         length_penalty: float | None = None,
         batch_tokens: int | None = None,
         sample: bool = False,
@@ -58,10 +59,13 @@ class Translator:
         seed: int | None = None,
     ) -> list[str]:
         """A translation for each line, in order. The arguments are the options of `nmtkit translate`."""
-        searching = {"beam": beam, "length_penalty": length_penalty, "batch_tokens": batch_tokens}
+        searching = {"beam": beam, "beam_margin": beam_margin, "length_penalty": length_penalty}
         sampling = {"temperature": temperature, "top_k": top_k, "top_p": top_p, "seed": seed}
         return [
-            best.text for (best,) in self._translate(lines, sample=sample, mbr=mbr, **searching, **sampling)
+            best.text
+            for (best,) in self._translate(
+                lines, batch_tokens=batch_tokens, sample=sample, mbr=mbr, **searching, **sampling
+            )
         ]
 
     def hypotheses(
@@ -71,6 +75,7 @@ class Translator:
         n_best: int = 1,
         alignments: bool = False,
         beam: int | None = None,
+        beam_margin: float | None = None,
         length_penalty: float | None = None,
         batch_tokens: int | None = None,
         sample: bool = False,
@@ -81,10 +86,17 @@ class Translator:
         seed: int | None = None,
     ) -> list[list[Translation]]:
         """For each line its `n_best` translations, with their scores. Samples come as they were drawn."""
-        searching = {"beam": beam, "length_penalty": length_penalty, "batch_tokens": batch_tokens}
+        searching = {"beam": beam, "beam_margin": beam_margin, "length_penalty": length_penalty}
         sampling = {"temperature": temperature, "top_k": top_k, "top_p": top_p, "seed": seed}
         return self._translate(
-            lines, n_best=n_best, alignments=alignments, sample=sample, mbr=mbr, **searching, **sampling
+            lines,
+            n_best=n_best,
+            alignments=alignments,
+            batch_tokens=batch_tokens,
+            sample=sample,
+            mbr=mbr,
+            **searching,
+            **sampling,
         )
 
     def score(self, sources: Iterable[str], targets: Iterable[str]) -> list[float]:

@@ -22,3 +22,6 @@ train:
   warmup_steps: 60
   save_every: 700
   log_every: 50
+search:
+  length_penalty: 1.4
+  beam_margin: 2.5

@@ -22,3 +22,6 @@ train:
   warmup_steps: 100
   save_every: 400
   log_every: 50
+search:
+  length_penalty: 1.4
+  beam_margin: 2.5

@@ -124,6 +124,17 @@ def test_multi30k_prepares_from_a_mirror_with_its_checksums(name, monkeypatch):
     assert [split["read"] for split in manifest(f"data/{name}")["pairs"].values()] == [29_000, 1014, 1000]
 
 
+@needs_real_data
+def test_tokenized_multi30k_is_the_text_that_papers_score_on(monkeypatch):
+    monkeypatch.setenv("NMTKIT_MIRROR", str(SHARED / "multi30k"))
+    nmtkit("prepare", "multi30k-en-de-tok", "--rows", 1000).ok()
+    (folder,) = Path("data").glob("multi30k-en-de-tok*/")
+    for ours, theirs in (("valid", "val"), ("test", "test_2016_flickr")):
+        for language in ("en", "de"):
+            published = SHARED / "multi30k" / "tokenized" / f"{theirs}.lc.norm.tok.{language}.gz"
+            assert (folder / f"{ours}.{language}").read_bytes() == gzip.decompress(published.read_bytes())
+
+
 def test_a_faulty_mirror_is_described(stand_ins):
     command = "prepare", "wmt14-en-de", "--mirror", "mirror", "--no-checksum"
     nmtkit(*command).refused("lacks", "dev.tgz", "test-full.tgz", "training-parallel-nc-v9.tgz")

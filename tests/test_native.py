@@ -84,12 +84,13 @@ def test_other_widths_of_vector_compute_the_same(lanes, tmp_path):
 @pytest.mark.parametrize(("beam", "n_best"), [(1, 1), (2, 2), (4, 1), (5, 3), (200, 7)])
 @pytest.mark.parametrize("alpha", [0, 0.6, 2])
 @pytest.mark.parametrize("ending", [0, 4])
-def test_its_search_finds_what_the_plain_one_finds(beam, n_best, alpha, ending):
+@pytest.mark.parametrize("margin", [None, 0.7])
+def test_its_search_finds_what_the_plain_one_finds(beam, n_best, alpha, ending, margin):
     model = make(VARIANTS["marian"])
     model.bias[EOS] += ending
     model.bias[5:9] += 3
     settings, caps, bans = (
-        SearchSettings(beam=beam, length_penalty=alpha),
+        SearchSettings(beam=beam, length_penalty=alpha, beam_margin=margin),
         [9, 1, 6, 3],
         Bans([0, 1, 5], [6, 7]),
     )

@@ -87,6 +87,20 @@ def test_search_stops_once_no_live_beam_can_win():
     assert len(chain.sizes) <= 5
 
 
+def test_a_margin_drops_beams_that_are_far_behind_but_leaves_a_list_whole():
+    """From BOS, 3 leads to a dead end. 4 starts 2 behind it, and wins."""
+    logits = torch.zeros(6, 6)
+    logits[BOS], logits[4, EOS] = torch.tensor([-9, -9, -9, 2, 0, -9]), 9
+    logits[3] = torch.tensor([2, 2, 0, -9, -9, -9])
+    assert search(Chain(logits), [3]) == search(Chain(logits), [3], beam_margin=2.1) == [[4]]
+    assert search(Chain(logits), [3], beam_margin=1.9) == [[3]]
+    lists = (
+        beam_search(Chain(logits), [3], SearchSettings(beam_margin=margin), CPU, Bans(), 3)
+        for margin in (None, 0.1)
+    )
+    assert next(lists) == next(lists)
+
+
 def test_d6_a_model_that_wants_to_end_at_once_still_says_something():
     assert search(Chain([9, 9, 20, 2, 1, 0]), [3]) == [[3]]
     assert search(Chain([9, 9, 20, 2, 1, 0]), [3], blanks=[3], beam=1) == [[3, 4]]

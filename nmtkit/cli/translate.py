@@ -34,6 +34,10 @@ def translate(
     beam: Annotated[
         int | None, Option(metavar="N", help="The beam's width. By default the model's, usually 4.")
     ] = None,
+    beam_margin: Annotated[
+        float | None,
+        Option(metavar="NATS", help="For speed, drop beams this far behind. By default the model's, if any."),
+    ] = None,
     length_penalty: Annotated[
         float | None, Option(metavar="ALPHA", help="The length penalty. By default the model's, usually 0.6.")
     ] = None,
@@ -79,6 +83,7 @@ def translate(
 
     searching = {
         "beam": beam,
+        "beam_margin": beam_margin,
         "length_penalty": length_penalty,
         "n_best": n_best,
         "batch_tokens": batch_tokens,

@@ -23,6 +23,17 @@ typedef int32_t Ints __attribute__((vector_size(4 * LANES), aligned(4), may_alia
 
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 6")
+#define ROLLED _Pragma("GCC unroll 1")
+
+// Left to itself, GCC moves the sums of an unrolled loop between registers, which halves its speed.
+INLINE Floats multiply_add(Floats sum, Floats a, Floats b) {
+#if defined(__FMA__) && LANES == 8
+    __asm__("vfmadd231ps %1, %2, %0" : "+x"(sum) : "x"(a), "x"(b));
+    return sum;
+#else
+    return sum + a * b;
+#endif
+}
 
 // e^x within 2e-7, written so that a loop over it becomes vector code, which one over expf does not.
 static inline float exponential(float x) {

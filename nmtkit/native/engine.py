@@ -94,7 +94,7 @@ class NativeStepper:
         results: list[NDArray[Any]] = [np.empty((*shape, max(longest)), np.int32), np.empty(shape, np.int32)]
         results += [np.full(shape, -math.inf), np.empty(shape)]
         search = structures.Search(
-            *(settings.beam, n_best, settings.length_penalty),
+            *(settings.beam, n_best, settings.length_penalty, settings.margin_for(n_best)),
             *(barred.ctypes.data, blank.ctypes.data, len(barred), len(blank), caps.ctypes.data, max(longest)),
             *(array.ctypes.data for array in results),
         )

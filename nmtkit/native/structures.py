@@ -50,6 +50,7 @@ class Search(Structure):
     _fields_ = _fields(
         (c_int, "beam n_best"),
         (c_double, "length_penalty"),
+        (c_float, "margin"),
         (c_void_p, "barred blank"),
         (c_int, "barred_count blank_count"),
         (c_void_p, "caps"),

@@ -34,7 +34,7 @@ def beam_search(
     n_best: int = 1,
 ) -> list[list[Hypothesis]]:
     """The `n_best` outputs for each sentence, the best first, of at most its `longest` tokens."""
-    beam, alpha = settings.beam, settings.length_penalty
+    beam, alpha, margin = settings.beam, settings.length_penalty, settings.margin_for(n_best)
     results: list[list[Hypothesis]] = [[] for _ in longest]
     barred, blanks = (torch.tensor(ids, dtype=torch.long, device=device) for ids in bans)
 
@@ -42,6 +42,7 @@ def beam_search(
     numbers = torch.arange(len(longest), device=device)
     caps = torch.tensor(longest, device=device)
     best = torch.full((len(numbers), n_best), -math.inf, device=device)  # the scores of the results
+    leading = best[:, :1]  # with a margin, the log-probability of the best result
     scores = torch.zeros(len(numbers), 1, device=device)
     history = torch.full((len(numbers), 1, 1), BOS, device=device)  # [sentences, beams, 1 + length]
 
@@ -58,11 +59,15 @@ def beam_search(
         finals = torch.where(counts, ends / length_penalty(length + 1, alpha), -math.inf)
         rows, beams = (finals > best[:, -1:]).nonzero().T
         if len(rows):
-            best = torch.cat([best, finals], dim=1).topk(n_best).values
+            best, places = torch.cat([best, finals], dim=1).topk(n_best)
+            if margin < math.inf:
+                leading = torch.cat([leading, ends], dim=1).gather(1, places)
             ended = numbers[rows].tolist(), history[rows, beams, 1:].tolist(), ends[rows, beams].tolist()
             for number, output, log_prob in zip(*ended, strict=True):
                 results[number].append(hypothesis(output, log_prob, alpha))
 
+        if margin < math.inf:
+            scores = scores.masked_fill(scores < torch.maximum(scores[:, :1], leading) - margin, -math.inf)
         # A log-probability only falls, so a live beam can at best keep it up to the cap's penalty.
         hopeful = ~counts[:, 0] if beam == 1 else scores[:, 0] / length_penalty(caps + 1, alpha) > best[:, -1]
         live = (hopeful & ~at_cap).nonzero()[:, 0]
@@ -70,8 +75,8 @@ def beam_search(
             break
         if len(live) < len(numbers):
             stepper.keep(live)
-            numbers, caps, best, scores, parents, tokens, history = (
-                rows[live] for rows in (numbers, caps, best, scores, parents, tokens, history)
+            numbers, caps, best, leading, scores, parents, tokens, history = (
+                rows[live] for rows in (numbers, caps, best, leading, scores, parents, tokens, history)
             )
         stepper.reorder(parents)
         history = torch.cat([history.take_along_dim(parents[:, :, None], dim=1), tokens[:, :, None]], dim=2)

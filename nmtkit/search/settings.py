@@ -1,3 +1,5 @@
+import math
+
 from pydantic import Field
 
 from nmtkit.settings import Settings
@@ -13,3 +15,13 @@ class SearchSettings(Settings):
     max_extra_tokens: int = Field(
         50, ge=0, le=100_000, description="An output has at most this many more tokens than its input."
     )
+    beam_margin: float | None = Field(
+        None,
+        gt=0,
+        le=1000,
+        description="For speed, drop a beam whose log-probability is this far behind. Not for n-best lists.",
+    )
+
+    def margin_for(self, n_best: int) -> float:
+        """A list has to be filled, so its search drops nothing."""
+        return self.beam_margin if self.beam_margin and n_best == 1 else math.inf

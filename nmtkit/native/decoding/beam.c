@@ -8,6 +8,7 @@ enum { BOS = 1, EOS = 2, SCAN = 8 * LANES };
 typedef struct {
     int beam, n_best;
     double length_penalty;
+    float margin;
     const int *barred, *blank;
     int barred_count, blank_count;
     const int *caps;  // [sentences]: the most tokens of an output
@@ -91,8 +92,11 @@ static int extend(const Search *search, const Step *step, const Beam *beams, int
     double to_beat = search->scores[(size_t)(sentence + 1) * search->n_best - 1],
            most = penalty(search, cap + 1);
     if (at_cap || (size == 1 && to_beat > -INFINITY)) return 0;
+    float lead = next[0].log_prob;
+    if (to_beat > -INFINITY) lead = fmaxf(lead, search->log_probs[(size_t)sentence * search->n_best]);
     int hopeful = 0;
-    while (hopeful < size && next[hopeful].log_prob / most > to_beat) hopeful++;
+    for (; hopeful < size && next[hopeful].log_prob / most > to_beat; hopeful++)
+        if (next[hopeful].log_prob < lead - search->margin) break;
     return hopeful;
 }
 

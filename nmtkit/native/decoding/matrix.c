@@ -60,17 +60,30 @@ INLINE void store(const Matrix *matrix, int first, Floats left, Floats right, fl
     }
 }
 
+// The next `count` inputs of each row.
+INLINE void add_inputs(Floats *left, Floats *right, int rows, const float **x, const Floats *weights, int count) {
+    UNROLLED for (int i = 0; i < count; i++) {
+        __builtin_prefetch(weights + 2 * i + AHEAD);
+        Floats first = weights[2 * i], second = weights[2 * i + 1];
+        UNROLLED for (int r = 0; r < rows; r++) {
+            Floats input = x[r][i] - (Floats){0};
+            left[r] = multiply_add(left[r], input, first), right[r] = multiply_add(right[r], input, second);
+        }
+    }
+    UNROLLED for (int r = 0; r < rows; r++) {
+        x[r] += count;
+        __asm__("" : "+r"(x[r]));  // or GCC gives each input an address of its own, and runs out of registers
+    }
+}
+
 INLINE void float_tile(const Matrix *matrix, int first, const float *x, int rows, float *y) {
     size_t inputs = matrix->inputs;
     const Floats *weights = (const Floats *)((const float *)matrix->panels + first * inputs);
     Floats left[FLOAT_ROWS] = {0}, right[FLOAT_ROWS] = {0};
-    for (size_t i = 0; i < inputs; i++, weights += 2) {
-        __builtin_prefetch(weights + AHEAD);
-        UNROLLED for (int r = 0; r < rows; r++) {
-            left[r] += x[r * inputs + i] * weights[0];
-            right[r] += x[r * inputs + i] * weights[1];
-        }
-    }
+    const float *next[FLOAT_ROWS];
+    UNROLLED for (int r = 0; r < rows; r++) next[r] = x + r * inputs;
+    ROLLED for (size_t i = inputs / 4; i; i--, weights += 8) add_inputs(left, right, rows, next, weights, 4);
+    ROLLED for (size_t i = inputs % 4; i; i--, weights += 2) add_inputs(left, right, rows, next, weights, 1);
     UNROLLED for (int r = 0; r < rows; r++)
         store(matrix, first, left[r], right[r], y + (size_t)r * matrix->outputs);
 }

@@ -19,20 +19,8 @@ static inline View from(View x, ptrdiff_t row, ptrdiff_t column) {
     return (View){x.data + row * x.down + column * x.across, x.down, x.across};
 }
 
-#define ROLLED _Pragma("GCC unroll 1")
-
 enum { TILE_ROWS = 6 };  // their sums have to fit the registers
 typedef Floats Tile[TILE_ROWS][2];
-
-// Left to itself, GCC moves the sums of an unrolled loop between registers, which halves its speed.
-INLINE Floats multiply_add(Floats sum, Floats a, Floats b) {
-#if defined(__FMA__) && LANES == 8
-    __asm__("vfmadd231ps %1, %2, %0" : "+x"(sum) : "x"(a), "x"(b));
-    return sum;
-#else
-    return sum + a * b;
-#endif
-}
 
 // sums += a b, for a column of a and a panel's width of a row of b. `rows` has to be a constant.
 INLINE void add_outer(Tile sums, int rows, const float *a, ptrdiff_t down, const float *b) {
