@@ -93,10 +93,11 @@ def spread(ratios: list[float]) -> str:
 
 
 def product_rate() -> float:
-    """The machine's fp32 operations a second, at its best over a few large products on all cores."""
+    """The machine's fp32 operations a second: the best of a few large products, torch's and ours."""
     code = (
-        "import timeit, torch; x = torch.randn(2048, 2048); "
-        "print(2 * 2048**3 / min(timeit.repeat(lambda: x @ x, number=1, repeat=12)))"
+        "import timeit, torch; from nmtkit.native.kernels import kernels_for; x = torch.randn(2048, 2048); "
+        "ways = [torch.mm, getattr(kernels_for(x), 'product', torch.mm)] * 6; "
+        "print(2 * 2048**3 / min(timeit.timeit(lambda: way(x, x), number=1) for way in ways))"
     )
     return float(measure([sys.executable, "-c", code]).lines[-1][1])
 

@@ -64,7 +64,7 @@ class Workload(NamedTuple):
         return ModelSpec.parse({"arch": f"transformer-{self.name}"}).dump()
 
 
-WORKLOADS = {"small": Workload("small", 1216, 5, 25), "base": Workload("base", 1280, 1, 6)}
+WORKLOADS = {"small": Workload("small", 1216, 3, 15), "base": Workload("base", 1280, 1, 4)}
 
 
 def fetch_news(folder: Path) -> Path:
@@ -199,9 +199,7 @@ def main() -> None:
         try:
             operations = prepare(WORKLOADS[name], arguments.news)
         except InputError:
-            print(
-                f"{name} | not run: News Commentary cannot be fetched. Name a copy with `make bench NEWS=PATH`."
-            )
+            print(f"{name} | not run: News Commentary cannot be fetched. Try `make bench NEWS=PATH`.")
             continue
         print(f"{name} | {compare(WORKLOADS[name], operations, python, arguments.rounds)}", flush=True)
 

@@ -3,7 +3,9 @@
 Each starts from raw text and ends with it. Loading the model, and one sentence to warm up, are not timed.
 """
 
+import functools
 import json
+import os
 import sys
 import time
 from pathlib import Path
@@ -13,19 +15,22 @@ def nmtkit(job):
     import nmtkit
 
     translator = nmtkit.Translator.load(job["model"], device="cpu", precision=job["precision"])
-    return lambda lines: [(best.text, len(best.tokens)) for (best,) in translator.hypotheses(lines, beam=4)]
+    search = functools.partial(translator.hypotheses, beam=4, **job["options"])
+    return lambda lines: [(best.text, len(best.tokens)) for (best,) in search(lines)]
 
 
 def ctranslate2(job):
+    os.environ.update(job.get("environment", {}))
     import ctranslate2
     import sentencepiece
 
     pieces = sentencepiece.SentencePieceProcessor(f"{job['exported']}/sentencepiece.model")
     kind = {"fp32": "float32", "int8": "int8"}[job["precision"]]
     translator = ctranslate2.Translator(job["exported"], compute_type=kind, **job["threads"])
+    search = job["search"] | {"patience": job.get("patience", 1)}
 
     def translate(lines):
-        results = translator.translate_batch(pieces.encode(lines, out_type=str), beam_size=4, **job["search"])
+        results = translator.translate_batch(pieces.encode(lines, out_type=str), beam_size=4, **search)
         return [(pieces.decode(one.hypotheses[0]), len(one.hypotheses[0])) for one in results]
 
     return translate

@@ -2,12 +2,14 @@
 
 One workload is a trained Multi30k model on the validation set. The other is Transformer base with random
 weights and 32,000 pieces, held to 28 tokens in and out. CTranslate2 first tries several settings, and the
-rounds use its fastest.
+rounds use its fastest. The trained model searches with its own beam margin, and is also timed over the whole
+file without one.
 """
 
 import argparse
 import itertools
 import json
+import platform
 import statistics
 import sys
 from pathlib import Path
@@ -25,6 +27,12 @@ from nmtkit.search.settings import SearchSettings
 from nmtkit.text.subwords import EOS, KINDS, Vocabulary
 
 BASE_LENGTH = 28
+BLEU_TOLERANCE = 0.2
+WAYS = {
+    "whole file": {"singly": False, "options": {}},
+    "a sentence at a time": {"singly": True, "options": {}},
+    "whole file, no margin": {"singly": False, "options": {"beam_margin": 1000, "length_penalty": 1}},
+}
 ONCE = Path(__file__).resolve().with_name("translate_once.py")
 
 
@@ -50,21 +58,35 @@ def run(python: Path | str, contender: str, job: dict) -> dict:
     return result | {"rate": result["tokens"] / result["seconds"], "mib": measured.peak_mib}
 
 
-def their_settings(job: dict, fixed: bool) -> list[dict]:
-    cores = core_count()
+def their_best(peer: Path, job: dict, references: list[str] | None) -> dict:
+    """The job with the settings, found one at a time, at which CTranslate2 is fastest and loses no BLEU."""
+    cores, fixed = core_count(), references is None
     search = dict.fromkeys(("min_decoding_length", "max_decoding_length"), BASE_LENGTH) if fixed else {}
     if job["singly"]:
-        return [{"threads": {"intra_threads": count}, "search": search} for count in {1, cores}]
-    threads = {"inter_threads": cores, "intra_threads": 1}
-    return [
-        {"threads": threads, "search": search | {"max_batch_size": size}}
-        for size in ((32,) if fixed else (16, 32, 64))
-    ]
+        changes = [{"threads": {"intra_threads": count}, "search": search} for count in {1, cores}]
+    else:
+        threads, sizes = {"inter_threads": cores, "intra_threads": 1}, (32,) if fixed else (16, 32, 64)
+        changes = [{"threads": threads, "search": search | {"max_batch_size": size}} for size in sizes]
+    if platform.machine() == "x86_64":  # by itself it takes MKL, with packed weights, only on Intel
+        changes.append({"environment": {"CT2_USE_MKL": "1", "CT2_PACKED_GEMM": "1"}})
+    if not (fixed or job["options"]):  # the nearest that it has to a margin: waiting for fewer endings
+        changes += [{"patience": 0.5}, {"patience": 0.25}]
+    best, highest, least_bleu = job, 0.0, None
+    for change in changes:
+        result = run(peer, "ctranslate2", best | change)
+        score = 0 if fixed else bleu(result, references)
+        least_bleu = score - BLEU_TOLERANCE if least_bleu is None else least_bleu
+        if result["rate"] > highest and score >= least_bleu:
+            best, highest = best | change, result["rate"]
+    return best
+
+
+def bleu(result: dict, references: list[str]) -> float:
+    return sacrebleu.corpus_bleu(result["texts"], [references]).score
 
 
 def compare(peer: Path, job: dict, references: list[str] | None, rounds: int) -> str:
-    trials = [job | settings for settings in their_settings(job, fixed=references is None)]
-    best = max(trials, key=lambda trial: run(peer, "ctranslate2", trial)["rate"]) if trials[1:] else trials[0]
+    best = their_best(peer, job, references)
     pairs = [(run(sys.executable, "nmtkit", job), run(peer, "ctranslate2", best)) for _ in range(rounds)]
     rates, memory = (
         [statistics.median(one[key] for one in side) for side in zip(*pairs, strict=True)]
@@ -76,11 +98,12 @@ def compare(peer: Path, job: dict, references: list[str] | None, rounds: int) ->
         spread([ours["rate"] / theirs["rate"] for ours, theirs in pairs]),
     ]
     cells.append(f"{memory[0]:,.0f} / {memory[1]:,.0f}")
+    cells.append(f"patience {best.get('patience', 1)}" + ", MKL" * ("environment" in best))
     if references is None:  # at a fixed length the work is known: one row in the first step, and then four
         source, target = products(ModelSpec.parse({}).dump(), 32_000)
         work = ((BASE_LENGTH + 1) * source + (1 + 4 * BASE_LENGTH) * target) / BASE_LENGTH
         return " | ".join([*cells, f"{rates[0] * work / product_rate():.0%} of the fp32 product rate"])
-    scores = (sacrebleu.corpus_bleu(one["texts"], [references[: job["lines"]]]).score for one in pairs[0])
+    scores = (bleu(one, references) for one in pairs[0])
     return " | ".join([*cells, "BLEU {:.2f} / {:.2f}".format(*scores)])
 
 
@@ -106,7 +129,7 @@ def main() -> None:
 
     print(f"{machine()}, {product_rate() / 1e9:.0f} GFLOP/s in large products")
     print(first_line(trained, arguments.rounds))
-    print("workload | tokens/s: nmtkit | CTranslate2 | ratio | peak MiB | notes", flush=True)
+    print("workload | tokens/s: nmtkit | CTranslate2 | ratio | peak MiB | its settings | notes", flush=True)
     workloads = (
         ("trained", trained, data / "valid.de", references, (1014, 1014)),
         ("base", *make_base(), None, (64, 6)),
@@ -124,11 +147,11 @@ def main() -> None:
                 *["--quantize", "int8"] * (precision == "int8"),
             ]
         )
-        for singly in (False, True):
-            job = {"model": str(model), "exported": str(exported), "input": str(text), "precision": precision}
-            row = compare(peer, job | {"singly": singly, "lines": lines[singly]}, wanted, arguments.rounds)
+        job = {"model": str(model), "exported": str(exported), "input": str(text), "precision": precision}
+        for way in list(WAYS)[: 3 if wanted else 2]:
+            settings = job | WAYS[way] | {"lines": lines[WAYS[way]["singly"]]}
             print(
-                f"{name}, {precision}, {'a sentence at a time' if singly else 'whole file'} | {row}",
+                f"{name}, {precision}, {way} | {compare(peer, settings, wanted, arguments.rounds)}",
                 flush=True,
             )
 

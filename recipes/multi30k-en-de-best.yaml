@@ -1,4 +1,4 @@
-# English to German image captions, lowercased and tokenized as papers score them. About an hour on two CPU cores.
+# English to German image captions, tokenized as papers score them, in about an hour on two CPU cores.
 data:
   corpus: multi30k-en-de-tok
   source: en

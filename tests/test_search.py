@@ -101,6 +101,12 @@ def test_a_margin_drops_beams_that_are_far_behind_but_leaves_a_list_whole():
     assert next(lists) == next(lists)
 
 
+def test_a_margin_takes_no_account_of_other_sentences_endings():
+    """The first sentence ends at its cap, while the second has only endings that earn no place."""
+    logits, alone = [-9, -9, -3, 0, 0.1, 0.2], {"max_extra_tokens": 0, "beam": 3, "beam_margin": 1}
+    assert search(Chain(logits), [1, 12], **alone)[1:] == search(Chain(logits), [12], **alone) == [[5] * 12]
+
+
 def test_d6_a_model_that_wants_to_end_at_once_still_says_something():
     assert search(Chain([9, 9, 20, 2, 1, 0]), [3]) == [[3]]
     assert search(Chain([9, 9, 20, 2, 1, 0]), [3], blanks=[3], beam=1) == [[3, 4]]

@@ -146,7 +146,9 @@ CORPORA = {
         _multi30k("de", "en"),
         _multi30k("en", "de"),
         _multi30k("en", "fr"),
-        replace(_multi30k("en", "de"), name="multi30k-en-de-tok", options={"vocab_size": 6000}, tokenized=True),
+        replace(
+            _multi30k("en", "de"), name="multi30k-en-de-tok", options={"vocab_size": 6000}, tokenized=True
+        ),
         _wmt14(
             "de",
             {"subwords": "subword-nmt", "vocab_size": 37_000},

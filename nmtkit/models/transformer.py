@@ -1,5 +1,6 @@
 """The Transformer of "Attention Is All You Need" (Vaswani et al., 2017)."""
 
+import functools
 from typing import Any
 
 import torch
@@ -101,7 +102,8 @@ class Transformer(Model):
         x = self.embed_target(target.tokens, target.layout.positions, target.layout.width)
         encoded = self.encode(source)
         for layer, attention in zip(self.decoder, self._cross_attentions(), strict=True):
-            x = layer(x, target.layout, target.layout, attention.remember_for_targets(encoded, source.layout))
+            memory = attention.remember_for(target.layout, encoded, source.layout)
+            x = layer(x, target.layout, target.layout, memory)
         hidden: Tensor = self.decoder_norm(x)
         return hidden
 
@@ -111,8 +113,8 @@ class Transformer(Model):
         return [attention.remember(encoded, source.layout) for attention in self._cross_attentions()]
 
     def start(self, source: Packed) -> Stepper:
-        if wants_graphs(source.tokens.device):
-            return ReplayingStepper(self, self.remember(source), record_graph)
+        if wants_graphs(device := source.tokens.device):
+            return ReplayingStepper(self, self.remember(source), functools.partial(record_graph, device))
         return TransformerStepper(self, self.remember(source), Ancestry(self.config.attention_window))
 
     def engine(self, *, int8: bool) -> Engine | None:

@@ -13,11 +13,12 @@ from nmtkit.native.build import load_library, made_by_amd
 
 
 def _address(x: Tensor | None) -> int | None:
-    assert x is None or x.is_contiguous()
+    assert x is None or (x.is_contiguous() and x.dtype == torch.float32)
     return None if x is None else x.data_ptr()
 
 
 def _view(x: Tensor) -> c.View:
+    assert x.dtype == torch.float32
     return c.View(x.data_ptr(), *x.stride())
 
 
@@ -31,8 +32,8 @@ class Kernels:
         for function, result, arguments in (
             (library.product, c_bool, [c_void_p, c_int]),
             (library.attention, c_bool, [c_void_p, c_void_p, c_void_p, c_int]),
-            (library.add_dropout, None, [c_void_p, c_void_p, c_void_p, c_int64, c_double, c_uint64]),
-            (library.softmax_rows, None, [c_void_p, c_int, c_int]),
+            (library.add_dropout, None, [c_void_p, c_void_p, c_void_p, c_int64, c_double, c_uint64, c_int]),
+            (library.softmax_rows, None, [c_void_p, c_int, c_int, c_int]),
         ):
             function.restype, function.argtypes = result, arguments
         self._library = library
@@ -78,14 +79,14 @@ class Kernels:
         _check(self._library.attention(byref(attention), values, gradients, torch.get_num_threads()))
 
     def softmax_(self, x: Tensor) -> Tensor:
-        self._library.softmax_rows(_address(x), *x.shape)
+        self._library.softmax_rows(_address(x), *x.shape, torch.get_num_threads())
         return x
 
     def add_dropout(self, x: Tensor | None, y: Tensor, rate: float, seed: int) -> Tensor:
         x, y = None if x is None else x.contiguous(), y.contiguous()
         assert x is None or x.shape == y.shape
         out = torch.empty_like(y)
-        self._library.add_dropout(_address(x), _address(y), _address(out), y.numel(), rate, seed)
+        self._library.add_dropout(*map(_address, (x, y, out)), y.numel(), rate, seed, torch.get_num_threads())
         return out
 
 

@@ -60,7 +60,7 @@ class SelfAttention(nn.Module):
             q, k, v = self.qkv.padded(x, layout)
             q, k = self.relation.place(q, k, ancestry.position, ancestry.length)
             heads = self.relation.attend(q, *context.extend(k, v), ancestry.mask, ancestry.offsets)
-        elif self._is_plain and (kernels := attention_kernels(x, context, self.qkv.head_sizes)):
+        elif self._is_plain and (kernels := attention_kernels(x, context.width, self.qkv.head_sizes)):
             sizes = self.qkv.heads, *self.qkv.head_sizes[1:]
             rotary = isinstance(self.relation, Rotary)
             return self.out(
@@ -125,9 +125,9 @@ class CrossAttention(nn.Module):
         keys, values = self.kv.padded(encoded, layout)
         return Memory(keys, values, layout.mask)
 
-    def remember_for_targets(self, encoded: Tensor, layout: Layout) -> Memory | PackedMemory:
+    def remember_for(self, targets: Layout, encoded: Tensor, layout: Layout) -> Memory | PackedMemory:
         """For one pass over whole target sentences."""
-        kernels = attention_kernels(encoded, layout, self.kv.head_sizes)
+        kernels = attention_kernels(encoded, max(targets.width, layout.width), self.kv.head_sizes)
         return PackedMemory(self.kv(encoded), layout, kernels) if kernels else self.remember(encoded, layout)
 
     def forward(self, x: Tensor, layout: Grid, memory: Memory | PackedMemory) -> Tensor:

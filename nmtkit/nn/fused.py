@@ -15,8 +15,8 @@ from nmtkit.nn.positions import sinusoids
 _LONGEST = 512  # beyond this a head's weights outgrow the cache, and torch's blocked kernel is the better
 
 
-def attention_kernels(x: Tensor, layout: Layout, head_sizes: Sequence[int]) -> Kernels | None:
-    kernels = training_kernels(x) if layout.width <= _LONGEST and not recording.is_on() else None
+def attention_kernels(x: Tensor, longest: int, head_sizes: Sequence[int]) -> Kernels | None:
+    kernels = training_kernels(x) if longest <= _LONGEST and not recording.is_on() else None
     return kernels if kernels and not any(size % kernels.panel for size in head_sizes) else None
 
 

@@ -25,7 +25,8 @@ def cross_entropy(hidden: Tensor, weight: Tensor, labels: Tensor, smoothing: flo
         with torch.autocast(kind, enabled=False):
             return cross_entropy(hidden.to(torch.get_autocast_dtype(kind)), weight, labels, smoothing)
     apply: Callable[..., tuple[Tensor, Tensor]] = _ChunkedLoss.apply
-    return apply(hidden, weight, labels, smoothing, torch.is_grad_enabled(), product_kernels(hidden))
+    kernels = product_kernels(hidden) if weight.dtype == hidden.dtype else None
+    return apply(hidden, weight, labels, smoothing, torch.is_grad_enabled(), kernels)
 
 
 class _ChunkedLoss(torch.autograd.Function):
@@ -53,7 +54,7 @@ class _ChunkedLoss(torch.autograd.Function):
         hit = torch.full_like(nll, smoothing - 1)
         buffer = hidden.new_empty(min(rows, len(hidden)), len(weight))
         if with_grad:
-            grad_hidden = torch.empty_like(hidden)
+            grad_hidden = hidden.new_empty(hidden.shape)
             grad_weight = (hidden.sum(0, dtype=exact) * (-smoothing / len(weight))).repeat(len(weight), 1)
 
         for start in range(0, len(hidden), rows):

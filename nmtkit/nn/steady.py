@@ -5,6 +5,7 @@ masked. Whatever has to change a shape counts up `shapes`, and the step is then 
 """
 
 import os
+import threading
 from collections.abc import Callable
 
 import torch
@@ -18,20 +19,26 @@ Step = Callable[[], Tensor]
 
 _FIRST_CAPACITY_STEPS = 32
 _ALIGNMENT = 16  # of a mask's rows, for the fused kernels
+_capturing = threading.Lock()  # torch allows a process one capture at a time
 
 
 def wants_graphs(device: torch.device) -> bool:
     return device.type == "cuda" and os.environ.get("NMTKIT_CUDA_GRAPHS") == "1"
 
 
-def record_graph(step: Step) -> Step:
+def record_graph(device: torch.device, step: Step) -> Step:
     """`step` has to have run before, and running it twice has to do no harm."""
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+    with (
+        _capturing,
+        torch.cuda.device(device),
+        torch.cuda.graph(graph, stream=torch.cuda.Stream(device), capture_error_mode="thread_local"),
+    ):
         result = step()
 
     def replay() -> Tensor:
-        graph.replay()
+        with torch.cuda.device(device):
+            graph.replay()
         return result
 
     return replay

@@ -61,7 +61,7 @@ def beam_search(
         if len(rows):
             best, places = torch.cat([best, finals], dim=1).topk(n_best)
             if margin < math.inf:
-                leading = torch.cat([leading, ends], dim=1).gather(1, places)
+                leading = torch.cat([leading, ends.masked_fill(~counts, -math.inf)], dim=1).gather(1, places)
             ended = numbers[rows].tolist(), history[rows, beams, 1:].tolist(), ends[rows, beams].tolist()
             for number, output, log_prob in zip(*ended, strict=True):
                 results[number].append(hypothesis(output, log_prob, alpha))

@@ -61,7 +61,8 @@ INLINE void store(const Matrix *matrix, int first, Floats left, Floats right, fl
 }
 
 // The next `count` inputs of each row.
-INLINE void add_inputs(Floats *left, Floats *right, int rows, const float **x, const Floats *weights, int count) {
+INLINE void add_inputs(Floats *left, Floats *right, int rows, const float **x, const Floats *weights,
+                       int count) {
     UNROLLED for (int i = 0; i < count; i++) {
         __builtin_prefetch(weights + 2 * i + AHEAD);
         Floats first = weights[2 * i], second = weights[2 * i + 1];

@@ -1,7 +1,7 @@
 // Attention over packed sentences, and its gradient: nn/kernels.py, with the Rotary of nn/positions.py.
 //
-// Each head of each sentence is done whole while it is in the cache, so nothing is padded or kept. Its weights
-// are laid out as [keys][queries], so that one vector serves the softmaxes of several queries.
+// Each head of each sentence is done whole while it is in the cache, so nothing is padded or kept. Its
+// weights are laid out as [keys][queries], so that one vector serves the softmaxes of several queries.
 
 #include "training.h"
 
@@ -13,7 +13,7 @@ typedef struct {
     int sentences, heads, d_k, d_v, longest;
     bool causal;
     const int64_t *query_starts, *key_starts;  // [sentences + 1]
-    float *turns;                              // for rotary positions: [longest][d_k], sines and cosines in turn
+    float *turns;  // for rotary positions: [longest][d_k], sines and cosines in turn
 } Attention;
 
 // One head of one sentence, with one thread's memory.
@@ -25,7 +25,8 @@ typedef struct {
 INLINE void multiply_rows(View a, View b, View c, int rows, int depth, int columns) {
     for (int j = 0; j < columns; j += PANEL) {
         Tile sums = {0};
-        ROLLED for (int k = 0; k < depth; k++) add_outer(sums, rows, from(a, 0, k).data, a.down, from(b, k, j).data);
+        ROLLED for (int k = 0; k < depth; k++)
+            add_outer(sums, rows, from(a, 0, k).data, a.down, from(b, k, j).data);
         EACH_VECTOR(rows) vectors(from(c, 0, j), r)[h] = sums[r][h];
     }
 }
@@ -33,7 +34,8 @@ INLINE void multiply_rows(View a, View b, View c, int rows, int depth, int colum
 // c = a b. The last tile goes back over rows that are done, which is quicker than a shorter one.
 static void multiply(View a, View b, View c, int rows, int depth, int columns) {
     b.across = c.across = 1;
-    for (int r = 0; rows < 4 && r < rows; r++) multiply_rows(from(a, r, 0), b, from(c, r, 0), 1, depth, columns);
+    for (int r = 0; rows < 4 && r < rows; r++)
+        multiply_rows(from(a, r, 0), b, from(c, r, 0), 1, depth, columns);
     for (int r = 0; rows >= 4 && r < rows; r += 4) {
         int first = least(r, rows - 4);
         multiply_rows(from(a, first, 0), b, from(c, first, 0), 4, depth, columns);
@@ -60,7 +62,8 @@ static View turn(const Attention *a, View x, View y, int rows, float direction) 
     for (int t = 0; t < rows; t++) {
         for (int i = 0; i < a->d_k / LANES; i++) {
             Pairs both = (Pairs)vectors((View){a->turns, a->d_k, 1}, t)[i], pairs = (Pairs)vectors(x, t)[i];
-            Floats sines = (Floats)(both << 32 | both << 32 >> 32), cosines = (Floats)(both >> 32 | both >> 32 << 32);
+            Floats sines = (Floats)(both << 32 | both << 32 >> 32),
+                   cosines = (Floats)(both >> 32 | both >> 32 << 32);
             vectors(y, t)[i] = (Floats)pairs * cosines + (Floats)(pairs << 32 | pairs >> 32) * sines * signs;
         }
     }
@@ -103,7 +106,8 @@ static void backward(const Attention *a, Heads x, Heads grad, const Work *w) {
     for (int i = 0; i < w->width / LANES; i++) {
         Floats mean = {0};
         for (int j = 0; j < w->keys; j++) mean += vectors(p, j)[i] * vectors(g, j)[i];
-        for (int j = 0; j < w->keys; j++) vectors(g, j)[i] = (vectors(g, j)[i] - mean) * vectors(p, j)[i] * scale;
+        for (int j = 0; j < w->keys; j++)
+            vectors(g, j)[i] = (vectors(g, j)[i] - mean) * vectors(p, j)[i] * scale;
     }
     multiply(transposed(g), x.k, grad.q, w->queries, w->keys, a->d_k);
     multiply(g, x.q, grad.k, w->keys, w->queries, a->d_k);
@@ -129,8 +133,10 @@ INLINE void prefetch_head(const Attention *a, const Heads *all, int s, int head)
     prefetch(x.v, keys, a->d_v), prefetch(x.out, queries, a->d_v);
 }
 
-static void run_head(const Attention *a, const Heads *all, const Heads *grad, int s, int head, float *memory) {
-    Work w = {.queries = a->query_starts[s + 1] - a->query_starts[s], .keys = a->key_starts[s + 1] - a->key_starts[s]};
+static void run_head(const Attention *a, const Heads *all, const Heads *grad, int s, int head,
+                     float *memory) {
+    Work w = {.queries = a->query_starts[s + 1] - a->query_starts[s],
+              .keys = a->key_starts[s + 1] - a->key_starts[s]};
     w.width = PANEL * parts_of(w.queries, PANEL);
     w.turned_q = (View){memory, a->d_k, 1};
     w.turned_k = from(w.turned_q, w.queries, 0);
@@ -156,9 +162,10 @@ bool attention(const Attention *a, const Heads *x, const Heads *grad, int thread
     float *memory = allocate(threads * share * sizeof(float));
     if (!memory) return false;
     _Atomic int next = 0;
-#pragma omp parallel for
+#pragma omp parallel for num_threads(threads)
     for (int t = 0; t < threads; t++) {
-        memset(memory + t * share, 0, share * sizeof(float));  // spare columns are worked on, though never read
+        memset(memory + t * share, 0,
+               share * sizeof(float));  // spare columns are worked on, though never read
         for (int s; (s = next++) < a->sentences;)
             for (int head = 0; head < a->heads; head++) run_head(a, x, grad, s, head, memory + t * share);
     }

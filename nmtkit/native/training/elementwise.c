@@ -12,10 +12,11 @@ static inline uint32_t bits(uint32_t place, uint64_t seed) {
 }
 
 // out = x + dropout(y), or without x the dropout alone.
-void add_dropout(const float *x, const float *y, float *out, int64_t count, double rate, uint64_t seed) {
+void add_dropout(const float *x, const float *y, float *out, int64_t count, double rate, uint64_t seed,
+                 int threads) {
     int32_t lowest_kept = rate * 0x1p31;
     float scale = 1 / (1 - rate);
-#pragma omp parallel for if (count > WORTH_THREADS)
+#pragma omp parallel for num_threads(threads) if (count > WORTH_THREADS)
     for (int64_t first = 0; first < count; first += 1024) {
         int size = count - first < 1024 ? count - first : 1024;
         for (int i = 0; i < size; i++) {
@@ -25,8 +26,8 @@ void add_dropout(const float *x, const float *y, float *out, int64_t count, doub
     }
 }
 
-void softmax_rows(float *logits, int rows, int count) {
-#pragma omp parallel for schedule(dynamic, 16) if ((int64_t)rows * count > WORTH_THREADS)
+void softmax_rows(float *logits, int rows, int count, int threads) {
+#pragma omp parallel for num_threads(threads) schedule(dynamic, 16) if ((int64_t)rows * count > WORTH_THREADS)
     for (int r = 0; r < rows; r++) {
         float *x = logits + (size_t)r * count, top = x[0], sum = 0;
 #pragma omp simd reduction(max : top) simdlen(4 * LANES)

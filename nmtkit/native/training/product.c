@@ -11,7 +11,7 @@ typedef struct {
     int rows, columns, depth;
     View a, b, c;
     const float *bias;  // [columns], if any: added to each row
-    float *gate;  // laid out as c, if any: c is 0 wherever this is
+    float *gate;        // laid out as c, if any: c is 0 wherever this is
     bool accumulate;    // add to what c holds, which then takes the place of a bias
     bool rectify;       // end with ReLU
 } Product;
@@ -19,7 +19,7 @@ typedef struct {
 enum {
     BLOCK = 64 << 10,  // floats of b
     DEEPEST = 384,
-    STRIP = 8 * TILE_ROWS,         // the rows of a task
+    STRIP = 8 * TILE_ROWS,           // the rows of a task
     ROOM = BLOCK + STRIP * DEEPEST,  // the floats that a thread packs into
     WORTH_A_THREAD = 256 << 10       // multiplications
 };
@@ -40,7 +40,8 @@ static void pack_block(View b, int depth, int columns, float *panels) {
     } else if (b.down == 1 && depth % 4 == 0) {
         for (; done + 4 <= columns; done += 4) {
             float *into = panels + done / PANEL * PANEL * depth + done % PANEL;
-            for (int k = 0; k < depth; k += 4) transpose_four(transposed(from(b, k, done)), (View){into + k * PANEL, PANEL, 1});
+            for (int k = 0; k < depth; k += 4)
+                transpose_four(transposed(from(b, k, done)), (View){into + k * PANEL, PANEL, 1});
         }
     }
     for (int j = done; j < columns; j++) {
@@ -55,7 +56,8 @@ static void pack_strip(View a, int rows, int depth, float *tiles) {
         for (int k = 0; k < depth; k++) {
             for (int r = 0; r < STRIP; r += 16) __builtin_prefetch(from(a, r, k + 8).data);
             for (int r = 0; r < STRIP; r += TILE_ROWS)
-                memcpy(tiles + r * depth + k * TILE_ROWS, a.data + k * a.across + r, TILE_ROWS * sizeof(float));
+                memcpy(tiles + r * depth + k * TILE_ROWS, a.data + k * a.across + r,
+                       TILE_ROWS * sizeof(float));
         }
         return;
     }
@@ -69,7 +71,8 @@ static __attribute__((noinline)) void finish_edge(const Product *p, int first, T
     for (int r = 0; r < p->rows; r++) {
         for (int j = first; j < least(first + PANEL, p->columns); j++) {
             ptrdiff_t at = r * p->c.down + j;
-            float sum = ((float *)tile[r])[j - first] + (p->accumulate ? p->c.data[at] : p->bias ? p->bias[j] : 0);
+            float bias = p->bias ? p->bias[j] : 0;
+            float sum = ((float *)tile[r])[j - first] + (p->accumulate ? p->c.data[at] : bias);
             p->c.data[at] = (p->rectify && sum < 0) || (p->gate && p->gate[at] == 0) ? 0 : sum;
         }
     }
@@ -96,12 +99,16 @@ INLINE void pass_block(const Product *p, View tile, const float *b) {
         UNROLLED for (int r = 0; r < TILE_ROWS; r++) __builtin_prefetch(from(p->c, r, j).data, 1);
         for (int r = 0; p->gate && r < TILE_ROWS; r++) __builtin_prefetch(p->gate + r * p->c.down + j);
         if (tile.across == 1 && j < p->depth)  // what the next tile will be packed from
-            UNROLLED for (int r = 0; r < TILE_ROWS; r++) __builtin_prefetch(from(p->a, r + TILE_ROWS, j).data, 0, 2);
+            UNROLLED for (int r = 0; r < TILE_ROWS; r++)
+                __builtin_prefetch(from(p->a, r + TILE_ROWS, j).data, 0, 2);
         Tile sums = {0};
-        const float *a = tile.data;
-        ROLLED for (const float *end = b + p->depth / 4 * 4 * PANEL; b < end; a += 4 * tile.across, b += 4 * PANEL)
-            UNROLLED for (int k = 0; k < 4; k++) add_outer(sums, TILE_ROWS, a + k * tile.across, tile.down, b + k * PANEL);
-        ROLLED for (int k = p->depth % 4; k; k--, a += tile.across, b += PANEL) add_outer(sums, TILE_ROWS, a, tile.down, b);
+        const float *a = tile.data, *end = b + p->depth / 4 * 4 * PANEL;
+        ROLLED for (; b < end; a += 4 * tile.across, b += 4 * PANEL) {
+            UNROLLED for (int k = 0; k < 4; k++)
+                add_outer(sums, TILE_ROWS, a + k * tile.across, tile.down, b + k * PANEL);
+        }
+        ROLLED for (int k = p->depth % 4; k; k--, a += tile.across, b += PANEL)
+            add_outer(sums, TILE_ROWS, a, tile.down, b);
         if (p->rows == TILE_ROWS && j + PANEL <= p->columns) {
             finish(p, j, sums);
         } else {
@@ -150,13 +157,13 @@ typedef struct {
     int64_t end;
 } Run;
 
-// A product that is at most DEEPEST deep.
-static void run_layer(const Product *p, float *rooms, int threads) {
+// A product that is at most DEEPEST deep. Only `threads` of the team work, but a change of team is slow.
+static void run_layer(const Product *p, float *rooms, int threads, int team) {
     int columns = even_size(p->columns, BLOCK / p->depth, PANEL), strips = parts_of(p->rows, STRIP);
     int64_t tasks = (int64_t)strips * parts_of(p->columns, columns);
     Run runs[threads];
     for (int t = 0; t < threads; t++) runs[t] = (Run){tasks * t / threads, tasks * (t + 1) / threads};
-#pragma omp parallel for if (threads > 1)
+#pragma omp parallel for num_threads(team) if (threads > 1)
     for (int t = 0; t < threads; t++) {
         float *room = rooms + (size_t)t * ROOM;
         int packed = -1;
@@ -174,8 +181,8 @@ static void run_layer(const Product *p, float *rooms, int threads) {
 }
 
 // No size may be 0. The result does not depend on the number of threads, or on which does what.
-bool product(const Product *p, int threads) {
-    threads = fmin(threads, 1 + (double)p->rows * p->columns * p->depth / WORTH_A_THREAD);
+bool product(const Product *p, int team) {
+    int threads = fmin(team, 1 + (double)p->rows * p->columns * p->depth / WORTH_A_THREAD);
     float *rooms = allocate((size_t)threads * ROOM * sizeof(float));
     if (!rooms) return false;
     for (int k = 0, depth = even_size(p->depth, DEEPEST, 4); k < p->depth; k += depth) {
@@ -183,7 +190,7 @@ bool product(const Product *p, int threads) {
         layer.a = from(p->a, 0, k), layer.b = from(p->b, k, 0), layer.depth = least(depth, p->depth - k);
         layer.accumulate |= k > 0;
         if (k + depth < p->depth) layer.rectify = false, layer.gate = NULL;
-        run_layer(&layer, rooms, threads);
+        run_layer(&layer, rooms, threads, team);
     }
     free(rooms);
     return true;
