@@ -122,6 +122,7 @@ def test_without_a_compiler_torch_translates_the_same_and_int8_falls_back(
     wanted = nmtkit(*command, stdin=text).ok()
     assert wanted.err == nmtkit(*command, "--precision", "int8", stdin=text).ok().err == ""
     monkeypatch.setenv("CC", "no-such-compiler")
+    shutil.copy(build._HERE / "common.h", tmp_path)
     monkeypatch.setattr(build, "_HERE", tmp_path)
     monkeypatch.setattr(build, "_load", build._load.__wrapped__)
     result = nmtkit(*command, "--precision", "int8", stdin=text).ok()

@@ -29,13 +29,12 @@ def _check(succeeded: bool) -> None:
 
 class Kernels:
     def __init__(self, library: ctypes.CDLL) -> None:
-        for function, result, arguments in (
-            (library.product, c_bool, [c_void_p, c_int]),
-            (library.attention, c_bool, [c_void_p, c_void_p, c_void_p, c_int]),
-            (library.add_dropout, None, [c_void_p, c_void_p, c_void_p, c_int64, c_double, c_uint64, c_int]),
-            (library.softmax_rows, None, [c_void_p, c_int, c_int, c_int]),
-        ):
-            function.restype, function.argtypes = result, arguments
+        library.product.argtypes = [c_void_p, c_int]
+        library.attention.argtypes = [c_void_p, c_void_p, c_void_p, c_int]
+        library.add_dropout.argtypes = [c_void_p, c_void_p, c_void_p, c_int64, c_double, c_uint64, c_int]
+        library.softmax_rows.argtypes = [c_void_p, c_int, c_int, c_int]
+        library.product.restype = library.attention.restype = c_bool
+        library.add_dropout.restype = library.softmax_rows.restype = None
         self._library = library
         self.panel = c_int.in_dll(library, "panel_width").value
         self.fast_products = made_by_amd()

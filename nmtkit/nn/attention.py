@@ -61,11 +61,10 @@ class SelfAttention(nn.Module):
             q, k = self.relation.place(q, k, ancestry.position, ancestry.length)
             heads = self.relation.attend(q, *context.extend(k, v), ancestry.mask, ancestry.offsets)
         elif self._is_plain and (kernels := attention_kernels(x, context.width, self.qkv.head_sizes)):
-            sizes = self.qkv.heads, *self.qkv.head_sizes[1:]
+            _, d_k, d_v = self.qkv.head_sizes
             rotary = isinstance(self.relation, Rotary)
-            return self.out(
-                FusedAttention(kernels, context, context, *sizes, self.causal, rotary)(self.qkv(x))
-            )
+            fused = FusedAttention(kernels, context, context, self.qkv.heads, d_k, d_v, self.causal, rotary)
+            return self.out(fused(self.qkv(x)))
         else:
             layout = context
             q, k, v = self.qkv.padded(x, layout)

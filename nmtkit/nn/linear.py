@@ -47,7 +47,7 @@ _layers: Callable[..., Tensor] = _Layers.apply
 
 
 class Linear(nn.Linear):
-    __call__: Callable[[Tensor], Tensor]
+    __call__: Callable[..., Tensor]
 
     def forward(self, x: Tensor) -> Tensor:
         kernels = product_kernels(x)
