@@ -13,14 +13,14 @@ model:
   dropout: 0
 train:
   batch_tokens: 1536
-  max_steps: 560
+  max_steps: 630
   optimizer: muon
   muon_lr: 0.01
   lr: 8e-3
   weight_decay: 0.02
   schedule: hold-decay
   warmup_steps: 60
-  save_every: 560
+  save_every: 630
   log_every: 50
 search:
   length_penalty: 1.4

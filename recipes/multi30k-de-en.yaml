@@ -13,14 +13,14 @@ model:
   dropout: 0.1
 train:
   batch_tokens: 2048
-  max_steps: 900
+  max_steps: 1060
   optimizer: muon
   muon_lr: 0.01
   lr: 8e-3
   weight_decay: 0.02
   schedule: hold-decay
   warmup_steps: 100
-  save_every: 450
+  save_every: 530
   log_every: 50
 search:
   length_penalty: 1.4
