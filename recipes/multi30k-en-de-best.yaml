@@ -24,8 +24,9 @@ train:
   warmup_steps: 150
   save_every: 400
   valid_every: 800
+  average_last: 5
   bleu_tokenize: none
 search:
   beam: 5
-  length_penalty: 1.4
+  length_penalty: 2
   beam_margin: 4
