@@ -66,7 +66,11 @@ def test_a_product_of_any_shape_and_layout_is_torchs(compiled, sizes, layouts, o
     result = a @ b + (guarded[1:-1] if accumulate else bias * biased)
     wanted[1:-1] = (result.relu() if rectify else result) * (gate != 0 if gated else 1)
     extras = {"bias": bias if biased else None, "gate": gate if gated else None}
-    compiled.product(a, b, guarded[1:-1], accumulate=accumulate, rectify=rectify, **extras)
+    sums = torch.ones(rows + 1)
+    compiled.product(
+        a, b, guarded[1:-1], row_sums=sums[:-1], accumulate=accumulate, rectify=rectify, **extras
+    )
+    assert_close(sums, 1 + torch.cat([a.sum(1), torch.zeros(1)]), atol=3e-4, rtol=0)
     assert_close(guarded, wanted, atol=3e-4, rtol=0)
 
 

@@ -48,6 +48,7 @@ class Kernels:
         *,
         bias: Tensor | None = None,
         gate: Tensor | None = None,
+        row_sums: Tensor | None = None,
         accumulate: bool = False,
         rectify: bool = False,
     ) -> Tensor:
@@ -64,6 +65,7 @@ class Kernels:
             _view(out),
             _address(bias),
             _address(gate),
+            _address(row_sums),
             accumulate,
             rectify,
         )

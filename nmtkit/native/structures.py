@@ -67,7 +67,7 @@ class Product(Structure):
     _fields_ = _fields(
         (c_int, "rows columns depth"),
         (View, "a b c"),
-        (c_void_p, "bias gate"),
+        (c_void_p, "bias gate row_sums"),
         (c_bool, "accumulate rectify"),
     )
 

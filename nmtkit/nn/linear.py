@@ -35,8 +35,9 @@ class _Layers(torch.autograd.Function):
         for place in reversed(range(0, len(saved), 2)):
             x, weight = saved[place : place + 2]
             if wanted[place]:
-                grads[place] = ctx.kernels.product(grad.T, x)
-            if wanted[place + 1]:
+                grads[place + 1] = grad.new_zeros(len(weight))
+                grads[place] = ctx.kernels.product(grad.T, x, row_sums=grads[place + 1])
+            elif wanted[place + 1]:
                 grads[place + 1] = grad.sum(0)
             if place or wants_input:
                 grad = ctx.kernels.product(grad, weight, gate=x if place else None)

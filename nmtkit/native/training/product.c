@@ -12,6 +12,7 @@ typedef struct {
     View a, b, c;
     const float *bias;  // [columns], if any: added to each row
     float *gate;        // laid out as c, if any: c is 0 wherever this is
+    float *row_sums;    // [rows], if any: the sum of each row of a is added here, while that is in the cache
     bool accumulate;    // add to what c holds, which then takes the place of a bias
     bool rectify;       // end with ReLU
 } Product;
@@ -135,12 +136,25 @@ INLINE Product part(Product p, int row, int rows, int column, int columns) {
     p.a = from(p.a, row, 0), p.b = from(p.b, 0, column), p.c = from(p.c, row, column);
     if (p.bias) p.bias += column;
     if (p.gate) p.gate += row * p.c.down + column;
+    p.row_sums = p.row_sums && column == 0 ? p.row_sums + row : NULL;
     return p;
+}
+
+static void add_row_sums(View a, int rows, int depth, float *into) {
+    float sums[STRIP] = {0};
+    for (int k = 0; k < depth; k++) {
+        if (a.down == 1 && rows == STRIP)  // constants make vectors of this
+            for (int r = 0; r < STRIP; r++) sums[r] += a.data[k * a.across + r];
+        else
+            for (int r = 0; r < rows; r++) sums[r] += *from(a, r, k).data;
+    }
+    for (int r = 0; r < rows; r++) into[r] += sums[r];
 }
 
 static void run_strip(const Product *p, float *room) {
     float *tiles = room + BLOCK;
     if (p->a.across != 1) pack_strip(p->a, p->rows, p->depth, tiles);
+    if (p->row_sums) add_row_sums(p->a, p->rows, p->depth, p->row_sums);
     for (int r = 0; r < p->rows; r += TILE_ROWS) {
         Product rows = part(*p, r, TILE_ROWS, 0, p->columns);
         p->a.across == 1 ? pass_rows(&rows, tiles, room) : pass_columns(&rows, tiles + r * p->depth, room);
