@@ -184,6 +184,15 @@ def test_on_a_cpu_the_micro_batch_follows_the_activations(train, monkeypatch):
     assert 450 > small > 1.5 * large
 
 
+def test_a_model_that_outweighs_the_allowance_gets_a_larger_one(train, monkeypatch):
+    sizes = []
+    for allowance in (1, 2**10):
+        monkeypatch.setattr(memory, "CPU_ACTIVATION_BYTES", allowance)
+        log = train("train.max_steps=1", "model.d_model=256", out=str(allowance)).ok().err
+        sizes.append(int(log.partition("up to ")[2].split()[0]))
+    assert sizes[0] == sizes[1] > 100
+
+
 def test_r7_overlong_and_blank_validation_lines_are_handled(train, pairs, texts):
     write_pairs("valid", [*pairs[1], ("", "dog"), ("Hund", ""), ("Hund " * 3000, "dog " * 3000)])
     own = (

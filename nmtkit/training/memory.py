@@ -12,9 +12,10 @@ from nmtkit.text.subwords import UNK
 from nmtkit.training.learner import Learner
 from nmtkit.training.world import World
 
-# A CPU gains nothing from larger batches, and gives no clean error when memory runs out. A fixed amount,
+# A CPU gains little from larger batches, and gives no clean error when memory runs out. A fixed amount,
 # unlike a share of what is free, also splits updates the same way on resuming.
 CPU_ACTIVATION_BYTES = 384 * 2**20
+_CPU_ACTIVATIONS_PER_WEIGHT = 3  # a large model gets more, since every micro-batch passes over its weights
 _CUDA_SPARE_SHARE = 0.1  # of the card, for fragmentation and NCCL
 _PADDING_ALLOWANCE = 1.5
 
@@ -68,7 +69,9 @@ def find_micro_tokens(
         tokens = min(tokens, settings.micro_batch_tokens)
     elif world.device.type == "cpu":
         one, two = (_saved_bytes(learner, _worst_batch(count * width, width)) for count in (1, 2))
-        tokens = min(tokens, max(width, CPU_ACTIVATION_BYTES * width // max(1, two - one)))
+        weights = sum(weight.nbytes for weight in learner.model.parameters())
+        budget = max(CPU_ACTIVATION_BYTES, _CPU_ACTIVATIONS_PER_WEIGHT * weights)
+        tokens = min(tokens, max(width, budget * width // max(1, two - one)))
 
     while world.any(not _fits(learner, _worst_batch(tokens, width), world.device)):
         if tokens <= width:
