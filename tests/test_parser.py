@@ -132,7 +132,7 @@ def test_any_line_gives_a_tree_over_exactly_its_words(parser):
 def test_the_model_remembers_its_search_and_the_other_commands_serve_it(parser):
     run = parser / "run"
     search = json.loads((run / "model/config.json").read_text())["search"]
-    assert search == {"beam": 3, "length_penalty": 0.3, "max_extra_tokens": 300}
+    assert search == {"beam": 3, "length_penalty": 0.3, "max_extra_tokens": 300, "beam_margin": None}
     nmtkit("average-checkpoints", run, "--out", "mean").ok()
     assert nmtkit("translate", "--model", "mean", stdin="a cat sleeps .").ok().out.startswith("( (S")
     recorded, anew = (nmtkit("compare", run, "--on", on).ok().out for on in ("valid", parser / "dev.mrg"))
@@ -159,4 +159,9 @@ def test_the_papers_parsers_hold_the_papers_settings(name, entries):
     model = recipe.model.config
     assert (model.encoder_layers, model.decoder_layers, model.d_model) == (4, 4, 1024)
     assert (recipe.data.task, recipe.data.vocab_size) == ("parse", entries)
-    assert recipe.search.model_dump() == {"beam": 21, "length_penalty": 0.3, "max_extra_tokens": 300}
+    assert recipe.search.model_dump() == {
+        "beam": 21,
+        "length_penalty": 0.3,
+        "max_extra_tokens": 300,
+        "beam_margin": None,
+    }

@@ -104,7 +104,12 @@ def test_the_papers_recipes_hold_the_papers_settings(name, subwords, sizes, drop
         1e-9,
     )
     assert (train.clip_norm, train.weight_decay, train.patience) == (None, 0, None)
-    assert recipe.search.model_dump() == {"beam": 4, "length_penalty": 0.6, "max_extra_tokens": 50}
+    assert recipe.search.model_dump() == {
+        "beam": 4,
+        "length_penalty": 0.6,
+        "max_extra_tokens": 50,
+        "beam_margin": None,
+    }
     for step in (1, 3999, 4000, steps):
         wanted = sizes[0] ** -0.5 * min(step**-0.5, step * 4000**-1.5)
         assert Schedule(train, sizes[0], steps).adam(step) == pytest.approx(wanted)

@@ -107,7 +107,7 @@ def test_compiled_blocks_train_as_the_plain_ones(train, monkeypatch):
     )
     for compiled in (False, True):
         train("model.dropout=0", "train.max_steps=4", f"train.compile={compiled}", out=str(compiled)).ok()
-    assert_same_weights("True", "False")
+    assert_same_weights("True", "False", tolerance=1e-6)  # the plain blocks round as the C kernels do
 
 
 @pytest.mark.parametrize("optimizer", ["adam", "muon"])
