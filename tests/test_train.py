@@ -105,9 +105,8 @@ def test_compiled_blocks_train_as_the_plain_ones(train, monkeypatch):
         "compile",
         lambda block, **options: compile_block(block, backend="eager", fullgraph=True, **options),
     )
-    monkeypatch.setattr(
-        "nmtkit.native.kernels._bind", lambda _: None
-    )  # traced blocks never use the C kernels
+    # Traced blocks never use the C kernels, which round in their own way.
+    monkeypatch.setattr("nmtkit.native.kernels._bind", lambda _: None)
     for compiled in (False, True):
         train("model.dropout=0", "train.max_steps=4", f"train.compile={compiled}", out=str(compiled)).ok()
     assert_same_weights("True", "False")

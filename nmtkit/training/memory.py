@@ -26,6 +26,10 @@ def _worst_batch(tokens: int, width: int) -> Batch:
     return Batch.of(sentences, sentences)
 
 
+def _weight_bytes(learner: Learner) -> int:
+    return sum(weight.nbytes for weight in learner.model.parameters())
+
+
 def _saved_bytes(learner: Learner, batch: Batch) -> int:
     """What the forward pass keeps for the backward one."""
     storages = {}
@@ -44,7 +48,7 @@ def _fits(learner: Learner, batch: Batch, device: torch.device) -> bool:
         spare = None
         if device.type == "cuda":
             # While accumulating, gradients are held through the forward pass too, and DDP has its buckets.
-            gradients = sum(weight.nbytes for weight in learner.model.parameters())
+            gradients = _weight_bytes(learner)
             card = torch.cuda.get_device_properties(device).total_memory
             spare = torch.empty(
                 2 * gradients + int(_CUDA_SPARE_SHARE * card), dtype=torch.uint8, device=device
@@ -69,8 +73,7 @@ def find_micro_tokens(
         tokens = min(tokens, settings.micro_batch_tokens)
     elif world.device.type == "cpu":
         one, two = (_saved_bytes(learner, _worst_batch(count * width, width)) for count in (1, 2))
-        weights = sum(weight.nbytes for weight in learner.model.parameters())
-        budget = max(CPU_ACTIVATION_BYTES, _CPU_ACTIVATIONS_PER_WEIGHT * weights)
+        budget = max(CPU_ACTIVATION_BYTES, _CPU_ACTIVATIONS_PER_WEIGHT * _weight_bytes(learner))
         tokens = min(tokens, max(width, budget * width // max(1, two - one)))
 
     while world.any(not _fits(learner, _worst_batch(tokens, width), world.device)):
