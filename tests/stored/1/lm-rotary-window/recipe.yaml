@@ -1,0 +1,22 @@
+data:
+  path: data
+model:
+  arch: transformer-lm
+  dropout: 0
+  decoder_layers: 2
+  d_model: 8
+  d_ff: 16
+  heads: 2
+  norm: pre
+  positions: rotary
+  attention_window: 3
+train:
+  batch_tokens: 200
+  max_steps: 4
+  warmup_steps: 2
+  lr: 0.03
+  log_every: 1
+  seed: 1
+  optimizer: muon
+  muon_lr: 0.03
+search: {}

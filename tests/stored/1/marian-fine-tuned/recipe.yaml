@@ -1,0 +1,18 @@
+data:
+  train: text/train
+  valid: text/valid
+  source: de
+  target: en
+model: {}
+train:
+  batch_tokens: 200
+  max_steps: 4
+  warmup_steps: 2
+  lr: 0.003
+  log_every: 1
+  seed: 1
+  init_from: model
+  freeze:
+  - encoder
+search:
+  max_extra_tokens: 3

@@ -1,0 +1,76 @@
+data:
+  task: translate
+  subwords: bpe
+  vocab_size: 8000
+  separate_vocabularies: false
+  lowercase: false
+  min_count: 1
+  vocab_from: model
+  max_length: 250
+  max_ratio: 4.0
+  keep_duplicates: false
+  drop_held_out: false
+  train:
+  - text/train
+  valid: text/valid
+  source: de
+  target: en
+model:
+  arch: transformer-base
+  decoder_layers: 1
+  d_model: 16
+  d_ff: 16
+  activation: swish
+  heads: 2
+  d_k: null
+  d_v: null
+  dropout: 0.0
+  norm: post
+  positions: sinusoidal
+  max_positions: 256
+  max_distance: 16
+  attention_window: null
+  encoder_layers: 1
+  scale_embeddings: true
+  output_bias: true
+train:
+  batch_tokens: 200
+  max_steps: 2
+  epochs: null
+  seed: 1
+  label_smoothing: 0.1
+  init_from: model
+  freeze:
+  - encoder
+  embeddings: null
+  source_embeddings: null
+  rescale_embeddings: true
+  freeze_embeddings: false
+  optimizer: adam
+  lr: 0.003
+  muon_lr: 0.01
+  schedule: inverse-sqrt
+  warmup_steps: 2
+  decay_fraction: 0.7
+  adam_beta1: 0.9
+  adam_beta2: 0.98
+  adam_epsilon: 1.0e-09
+  weight_decay: 0.0
+  clip_norm: null
+  log_every: 1
+  save_every: 1500
+  valid_every: null
+  valid_beam: null
+  bleu_tokenize: null
+  select_by: bleu
+  patience: null
+  keep_checkpoints: 5
+  average_last: null
+  precision: auto
+  micro_batch_tokens: null
+  compile: false
+search:
+  beam: 4
+  length_penalty: 1.0
+  max_extra_tokens: 3
+  beam_margin: null
