@@ -11,7 +11,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from nmtkit.processes import core_count
+from nmtkit.system.processes import core_count
 
 WORK = Path(os.environ.get("NMTKIT_BENCH_DIR") or Path(__file__).parent / "scratch").resolve()
 NMTKIT = [sys.executable, "-m", "nmtkit"]
@@ -95,7 +95,7 @@ def spread(ratios: list[float]) -> str:
 def product_rate() -> float:
     """The machine's fp32 operations a second: the best of a few large products, torch's and ours."""
     code = (
-        "import timeit, torch; from nmtkit.native.kernels import kernels_for; x = torch.randn(2048, 2048); "
+        "import timeit, torch; from nmtkit.nn.ops.kernels import kernels_for; x = torch.randn(2048, 2048); "
         "ways = [torch.mm, getattr(kernels_for(x), 'product', torch.mm)] * 6; "
         "print(2 * 2048**3 / min(timeit.timeit(lambda: way(x, x), number=1) for way in ways))"
     )

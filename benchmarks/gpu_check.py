@@ -27,7 +27,7 @@ from nmtkit.data.prepared import PreparedData
 from nmtkit.models.base import Batch
 from nmtkit.models.registry import ModelSpec
 from nmtkit.nn.device import PRECISIONS, choose_device, choose_dtype, tune_process
-from nmtkit.recipe import find_recipe, load_recipe
+from nmtkit.recipe.schema import find_recipe, load_recipe
 from nmtkit.training.batches import TrainingBatches
 from nmtkit.training.learner import Learner
 from nmtkit.training.memory import find_micro_tokens

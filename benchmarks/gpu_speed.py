@@ -14,12 +14,12 @@ from nmtkit.models.base import Batch
 from nmtkit.models.registry import ModelSpec
 from nmtkit.models.transformer import TransformerConfig
 from nmtkit.nn.positions import sinusoids
-from nmtkit.recipe import TrainSettings
-from nmtkit.text.subwords import BOS, EOS, UNK, Sizes
+from nmtkit.recipe.schema import TrainSettings
 from nmtkit.training.learner import Learner
 from nmtkit.training.memory import find_micro_tokens
 from nmtkit.training.schedule import Schedule
 from nmtkit.training.world import World
+from nmtkit.vocab import BOS, EOS, UNK, Sizes
 
 VOCABULARY = 37_000
 LONGEST = 120

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from common import NMTKIT, WORK, machine, measure
 
-from nmtkit import formats
 from nmtkit.data.pairs import Pair, find_text
+from nmtkit.store import formats
 
 VOCABULARY = {"bpe": 37_000, "unigram": 37_000, "subword-nmt": 37_000, "wordpiece": 32_000}
 COMPOUND_SHARE = 0.2  # new words, so that their number grows with the text as it does in a real corpus

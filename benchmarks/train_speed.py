@@ -24,7 +24,7 @@ from nmtkit.data.named import corpus_texts
 from nmtkit.data.prepared import PreparedData
 from nmtkit.errors import InputError
 from nmtkit.models.registry import ModelSpec
-from nmtkit.text.subwords import EOS
+from nmtkit.vocab import EOS
 
 EOLE_TRAINING = {
     "model_path": "run",

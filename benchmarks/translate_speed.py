@@ -19,12 +19,12 @@ import sacrebleu
 import torch
 from common import NMTKIT, WORK, install, machine, measure, pinned, product_rate, products, spread
 
-from nmtkit.checkpoint.folder import Bundle
-from nmtkit.checkpoint.locate import find_model
+from nmtkit.models.folder import Bundle
 from nmtkit.models.registry import ModelSpec
-from nmtkit.processes import core_count
 from nmtkit.search.settings import SearchSettings
-from nmtkit.text.subwords import EOS, KINDS, Vocabulary
+from nmtkit.store.locate import find_model
+from nmtkit.system.processes import core_count
+from nmtkit.vocab import EOS, KINDS, Vocabulary
 
 BASE_LENGTH = 28
 BLEU_TOLERANCE = 0.2

@@ -18,8 +18,8 @@ from common import machine
 from nmtkit.models.base import pack_sources
 from nmtkit.models.registry import ModelSpec
 from nmtkit.nn.device import tune_process
-from nmtkit.processes import process_pool
-from nmtkit.text.subwords import Sizes
+from nmtkit.system.processes import process_pool
+from nmtkit.vocab import Sizes
 
 LENGTHS = (1024, 2048, 4096, 8192)
 

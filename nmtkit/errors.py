@@ -1,7 +1,10 @@
 """The failures that are reported as one message and an exit status, with no traceback."""
 
+import contextlib
 import difflib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+
+_option_namers: list[Callable[[str], str]] = [str]
 
 
 class NmtkitError(Exception):
@@ -27,6 +30,21 @@ def from_os_error(error: OSError) -> NmtkitError:
     place = f"{error.filename}: " if error.filename else ""
     theirs = PermissionError | FileNotFoundError | FileExistsError | NotADirectoryError | IsADirectoryError
     return (InputError if isinstance(error, theirs) else NmtkitError)(f"{place}{error.strerror or error}.")
+
+
+def option(keyword: str) -> str:
+    """An option's name, for a message, as the user would type it: a keyword, a flag or a recipe's key."""
+    return _option_namers[-1](keyword)
+
+
+@contextlib.contextmanager
+def naming_options(namer: Callable[[str], str]) -> Iterator[None]:
+    """Make `option` use `namer` in this process. The command line uses it to name its flags."""
+    _option_namers.append(namer)
+    try:
+        yield
+    finally:
+        _option_namers.pop()
 
 
 def suggest(name: str, choices: Iterable[str]) -> str:

@@ -35,7 +35,3 @@ class Settings(BaseModel):
         """These settings, with each of `values` that is not None."""
         given = {key: value for key, value in values.items() if value is not None}
         return self.parse(self.model_dump() | given, place)
-
-
-def as_flag(key: str) -> str:
-    return key and "--" + key.replace("_", "-")

@@ -18,8 +18,9 @@ import torch
 from forking import forked_popen
 from safetensors.torch import load_file
 
-from nmtkit import cli, log
-from nmtkit.checkpoint.locate import checkpoints
+from nmtkit import cli
+from nmtkit.store.locate import checkpoints
+from nmtkit.system import log
 from nmtkit.training.signals import STOP_SIGNALS
 
 ROOT = Path(__file__).parents[1]

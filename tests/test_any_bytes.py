@@ -18,15 +18,16 @@ from test_parallel_formats import SAME, sgml
 from nmtkit.data.options import PrepareOptions
 from nmtkit.data.pairs import find_text
 from nmtkit.errors import InputError
-from nmtkit.recipe import load_recipe
+from nmtkit.readers.lines import read_lines
+from nmtkit.readers.sgml import read_together
+from nmtkit.readers.tables import read_texts
+from nmtkit.readers.trees import read_trees
+from nmtkit.readers.vectors import read_vectors
+from nmtkit.recipe.schema import load_recipe
 from nmtkit.scoring.brackets import pair_trees, score_brackets
 from nmtkit.scoring.evalb_params import parse_params
+from nmtkit.system.unicode import normalize
 from nmtkit.tasks import TASKS
-from nmtkit.text.lines import normalize, read_lines
-from nmtkit.text.sgml import read_together
-from nmtkit.text.tables import read_texts
-from nmtkit.text.trees import read_trees
-from nmtkit.text.vectors import read_vectors
 
 CASES = int(os.environ.get("NMTKIT_FUZZ", 300))
 PIECES = [
@@ -142,7 +143,7 @@ def spoil(value, rng):
 def test_an_altered_folder_gives_a_result_or_our_error(document, command):
     rng, statuses = random.Random(0), set()
     for case in range(CASES // 15):
-        with contextlib.chdir(shutil.copytree(ROOT / "tests" / "stored" / "1", str(case))):
+        with contextlib.chdir(shutil.copytree(ROOT / "tests" / "stored" / "1" / "first", str(case))):
             Path(document).write_text(json.dumps(spoil(json.loads(Path(document).read_text()), rng)))
             statuses.add(nmtkit(*command.split(), stdin="Der Hund.\n").status)
         shutil.rmtree(str(case))

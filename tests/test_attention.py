@@ -8,7 +8,8 @@ from helpers import nmtkit
 from torch.testing import assert_close
 from torch.utils.flop_counter import FlopCounterMode
 
-from nmtkit.nn import kernels, recording
+from nmtkit.nn import dot_product as kernels
+from nmtkit.nn import recording
 from nmtkit.nn.attention import SelfAttention
 from nmtkit.nn.cache import Ancestry, KeyValueCache
 from nmtkit.nn.packed import Layout

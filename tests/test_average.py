@@ -4,8 +4,8 @@ from pathlib import Path
 import torch
 from helpers import assert_same_weights, nmtkit, weights
 
-from nmtkit.checkpoint.folder import Bundle
-from nmtkit.text.subwords import KINDS, Vocabulary
+from nmtkit.models.folder import Bundle
+from nmtkit.vocab import KINDS, Vocabulary
 
 
 def test_the_last_of_a_run_or_those_named(undisturbed):

@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 
 import nmtkit as package
 from nmtkit import NmtkitError, Tokenizer, Translator
-from nmtkit.checkpoint.folder import Bundle
-from nmtkit.decoding import alignment
-from nmtkit.decoding.likelihood import token_nlls
+from nmtkit.inference import alignment
+from nmtkit.inference.likelihood import token_nlls
+from nmtkit.models.folder import Bundle
 from nmtkit.scoring.consensus import expected_chrf
 
 

@@ -10,14 +10,14 @@ import yaml
 from helpers import ROOT, assert_same_weights, metrics, nmtkit
 from torch.testing import assert_close
 
-from nmtkit.checkpoint.folder import Bundle
 from nmtkit.data.prepared import PreparedData
 from nmtkit.models.base import Batch, pack_sources
+from nmtkit.models.folder import Bundle
 from nmtkit.models.registry import ARCHITECTURES, ModelSpec
+from nmtkit.models.search.beam import beam_search
 from nmtkit.models.transformer import TransformerConfig
-from nmtkit.search.beam import beam_search
 from nmtkit.search.settings import SearchSettings
-from nmtkit.text.subwords import BOS, Bans, Sizes
+from nmtkit.vocab import BOS, Bans, Sizes
 
 SMALL = {"encoder_layers": 2, "decoder_layers": 2, "d_model": 16, "d_ff": 24, "heads": 2, "d_hidden": 12}
 POSITIONS = typing.get_args(TransformerConfig.model_fields["positions"].annotation)

@@ -8,10 +8,10 @@ import torch
 from helpers import nmtkit
 
 from nmtkit import Tokenizer, Translator
-from nmtkit.checkpoint.folder import Bundle
+from nmtkit.convert import ctranslate2 as exporting
 from nmtkit.data.prepared import PreparedData
-from nmtkit.decoding.likelihood import token_nlls
-from nmtkit.interop import ctranslate2 as exporting
+from nmtkit.inference.likelihood import token_nlls
+from nmtkit.models.folder import Bundle
 from nmtkit.models.registry import ModelSpec
 from nmtkit.search.settings import SearchSettings
 

@@ -8,7 +8,7 @@ import pytest
 import torch
 from helpers import assert_same_weights, metrics, nmtkit, spawn, weights, write_pairs
 
-from nmtkit.checkpoint.folder import Bundle
+from nmtkit.models.folder import Bundle
 
 
 @pytest.fixture

@@ -10,11 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
+from nmtkit.engine import build
 from nmtkit.models.base import Batch
 from nmtkit.models.registry import ModelSpec
-from nmtkit.native import build, kernels
-from nmtkit.nn.dropout import add_dropout, dropout
-from nmtkit.text.subwords import Sizes
+from nmtkit.nn.ops import kernels
+from nmtkit.nn.ops.dropout import add_dropout, dropout
+from nmtkit.vocab import Sizes
 
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
 

@@ -9,11 +9,11 @@ import torch
 import yaml
 from helpers import assert_same_weights, manifest, metrics, nmtkit, spawn
 
-from nmtkit.checkpoint.folder import Bundle
 from nmtkit.models.base import Batch
+from nmtkit.models.folder import Bundle
 from nmtkit.models.registry import ModelSpec
-from nmtkit.search.sample import SampleSettings, draw
-from nmtkit.text.subwords import Sizes
+from nmtkit.models.search.sample import SampleSettings, draw
+from nmtkit.vocab import Sizes
 
 
 @pytest.fixture(scope="module")

@@ -8,8 +8,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from nmtkit.errors import InputError
-from nmtkit.text import lines
-from nmtkit.text.lines import read_lines
+from nmtkit.readers import lines
+from nmtkit.readers.lines import read_lines
 
 CLEAN = "Grüße\n\naus Köln\n"
 

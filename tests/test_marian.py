@@ -15,8 +15,8 @@ from helpers import metrics, nmtkit
 from safetensors.torch import load_file
 
 from nmtkit import Tokenizer, Translator
-from nmtkit.checkpoint.folder import Bundle
 from nmtkit.models.base import Batch
+from nmtkit.models.folder import Bundle
 
 LINES = [">>fra<< Der Hund sieht die Katze.", "Zwei Füchse ☃ ﬁnden 10² Mäuse!", ">>xyz<<Hund", "a"]
 VARIANTS = {

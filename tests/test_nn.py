@@ -8,10 +8,11 @@ from torch.nn import functional as F
 from torch.testing import assert_close
 
 from nmtkit.errors import InputError
-from nmtkit.nn import device, loss
-from nmtkit.nn.dropout import add_dropout, dropout
+from nmtkit.models.search.top import top_candidates
+from nmtkit.nn import device
+from nmtkit.nn.ops import loss
+from nmtkit.nn.ops.dropout import add_dropout, dropout
 from nmtkit.nn.positions import sinusoids
-from nmtkit.search.top import top_candidates
 
 
 @pytest.fixture(autouse=True)

@@ -5,11 +5,11 @@ import torch
 from torch.testing import assert_close
 
 from nmtkit.models.registry import ModelSpec
-from nmtkit.recipe import TrainSettings
-from nmtkit.text.subwords import Sizes
+from nmtkit.recipe.schema import TrainSettings
 from nmtkit.training import muon
 from nmtkit.training.optimizer import LossScale, Optimizer
 from nmtkit.training.schedule import Schedule
+from nmtkit.vocab import Sizes
 
 
 def build(scale_loss=False, **settings):

@@ -14,7 +14,7 @@ from helpers import SHARED, manifest, needs_real_data, nmtkit, spawn, write_pair
 
 from nmtkit.data.pairs import find_text
 from nmtkit.errors import InputError
-from nmtkit.text import tmx
+from nmtkit.readers import tmx
 
 PAIRS = [
     ('"Nein", sagte sie; leise.', '"No," she said; softly.'),

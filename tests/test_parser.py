@@ -12,12 +12,12 @@ from helpers import manifest, metrics, nmtkit
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nmtkit.recipe import find_recipe, load_recipe
-from nmtkit.search.beam import beam_search
+from nmtkit.models.search.beam import beam_search
+from nmtkit.models.search.trees import TreeStepper
+from nmtkit.readers import trees
+from nmtkit.recipe.schema import find_recipe, load_recipe
 from nmtkit.search.settings import SearchSettings
-from nmtkit.search.trees import TreeStepper
-from nmtkit.text import trees
-from nmtkit.text.subwords import Bans
+from nmtkit.vocab import Bans
 
 SYMBOLS = ["<unk>", "<s>", "</s>", "(", ")", "(A", ")A", "(B", ")B", "x", "y"]
 CPU = torch.device("cpu")

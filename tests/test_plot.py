@@ -10,7 +10,7 @@ from matplotlib import font_manager
 from matplotlib.figure import Figure
 
 from nmtkit.data.prepared import PreparedData
-from nmtkit.plots.weights import labels_of
+from nmtkit.reports.plots.weights import labels_of
 
 SENTENCE = "Der Hund sieht die Katze."
 
@@ -137,7 +137,7 @@ def test_bad_requests_are_refused(trained, undisturbed, monkeypatch):
     nmtkit("plot", "curves", undisturbed, "--metric", "blue").refused("'bleu'")
     assert not list(Path().iterdir())
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    for name in ("nmtkit.plots.figures", "nmtkit.plots.curves"):
+    for name in ("nmtkit.reports.plots.figures", "nmtkit.reports.plots.curves"):
         monkeypatch.delitem(sys.modules, name, raising=False)
     nmtkit("plot", "curves", undisturbed).refused("pip install matplotlib")
 

@@ -22,7 +22,7 @@ from helpers import (
 from nmtkit.data import encode, grammar, shards, spool
 from nmtkit.data.plan import BatchPlan
 from nmtkit.data.prepared import PreparedData
-from nmtkit.text.subwords import KINDS
+from nmtkit.vocab import KINDS
 
 
 @pytest.fixture

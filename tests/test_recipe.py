@@ -3,9 +3,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from nmtkit.checkpoint.locate import shipped_recipes
 from nmtkit.errors import InputError
-from nmtkit.recipe import find_recipe, load_recipe
+from nmtkit.recipe.schema import find_recipe, load_recipe
+from nmtkit.recipe.shipped import shipped_recipes
 from nmtkit.training.schedule import Schedule
 
 DATA = "data:\n  path: somewhere\n"

@@ -14,10 +14,11 @@ from tensorboard.plugin_util import markdown_to_safe_html
 
 from nmtkit.data.pairs import find_text
 from nmtkit.errors import InputError
-from nmtkit.recipe import load_recipe
-from nmtkit.text.lines import normalize, read_lines
-from nmtkit.text.sgml import read_together
-from nmtkit.text.trees import read_trees
+from nmtkit.readers.lines import read_lines
+from nmtkit.readers.sgml import read_together
+from nmtkit.readers.trees import read_trees
+from nmtkit.recipe.schema import load_recipe
+from nmtkit.system.unicode import normalize
 
 AWKWARD = "[/bold] $x_ <script> \x1b[31m \u202e **b**"
 ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 60))

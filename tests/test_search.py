@@ -7,9 +7,9 @@ import torch
 from nmtkit.errors import NmtkitError
 from nmtkit.models.base import Batch, pack_sources
 from nmtkit.models.registry import ModelSpec
-from nmtkit.search.beam import beam_search
+from nmtkit.models.search.beam import beam_search
 from nmtkit.search.settings import SearchSettings
-from nmtkit.text.subwords import BOS, EOS, UNK, Bans, Sizes
+from nmtkit.vocab import BOS, EOS, UNK, Bans, Sizes
 
 CPU = torch.device("cpu")
 

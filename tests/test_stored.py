@@ -193,7 +193,7 @@ def test_the_first_stored_case_gives_its_recorded_results(recorded):
 
 
 def test_the_current_versions_are_recorded():
-    from nmtkit import formats  # the one internal name here
+    from nmtkit.store import formats  # the one internal name here
 
     for kind, pattern in (
         (formats.DATA, "data"),

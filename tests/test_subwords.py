@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nmtkit.errors import InputError
-from nmtkit.text.lines import normalize
-from nmtkit.text.subwords import EOS, KINDS, Vocabulary
+from nmtkit.system.unicode import normalize
+from nmtkit.vocab import EOS, KINDS, Vocabulary
 
 AWKWARD = [
     "10² ½ ™ … ﬁ",

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nmtkit.errors import InputError
-from nmtkit.text.lines import normalize
-from nmtkit.text.tables import read_texts
+from nmtkit.readers.tables import read_texts
+from nmtkit.system.unicode import normalize
 
 
 def read(content, name="t.csv", column="Text"):

@@ -106,7 +106,7 @@ def test_compiled_blocks_train_as_the_plain_ones(train, monkeypatch):
         lambda block, **options: compile_block(block, backend="eager", fullgraph=True, **options),
     )
     # Traced blocks never use the C kernels, which round in their own way.
-    monkeypatch.setattr("nmtkit.native.kernels._bind", lambda _: None)
+    monkeypatch.setattr("nmtkit.nn.ops.kernels._bind", lambda _: None)
     for compiled in (False, True):
         train("model.dropout=0", "train.max_steps=4", f"train.compile={compiled}", out=str(compiled)).ok()
     assert_same_weights("True", "False")

@@ -4,9 +4,9 @@ from torch import nn
 
 from nmtkit.models.base import Batch
 from nmtkit.models.registry import ModelSpec
-from nmtkit.nn.loss import cross_entropy
+from nmtkit.nn.ops.loss import cross_entropy
 from nmtkit.nn.positions import sinusoids
-from nmtkit.text.subwords import BOS, EOS, Sizes
+from nmtkit.vocab import BOS, EOS, Sizes
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from safetensors.torch import save_file
 
 import nmtkit as package
 from nmtkit.data.prepared import PreparedData
-from nmtkit.text.splitting import split_line
+from nmtkit.vocab.splitting import split_line
 
 
 @pytest.fixture

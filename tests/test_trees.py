@@ -11,11 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nmtkit.errors import InputError
+from nmtkit.readers import trees
+from nmtkit.readers.lines import read_lines
 from nmtkit.scoring.brackets import score_brackets
 from nmtkit.scoring.evalb_params import COLLINS, parse_params
-from nmtkit.text import trees
-from nmtkit.text.lines import read_lines
-from nmtkit.text.subwords.brackets import linearise
+from nmtkit.vocab.brackets import linearise
 
 DISTRIBUTED = """\
 *x* A notice of copyright. *x*

@@ -8,9 +8,9 @@ from helpers import assert_same_weights, nmtkit
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nmtkit.checkpoint.folder import Bundle
 from nmtkit.errors import InputError
-from nmtkit.text.vectors import read_vectors
+from nmtkit.models.folder import Bundle
+from nmtkit.readers.vectors import read_vectors
 
 WORDS = {"dog": 1, "hund": 2, "the": 3, "aardvark": 4}
 

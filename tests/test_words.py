@@ -7,7 +7,7 @@ import pytest
 from helpers import LEARNED_KINDS, manifest, metrics, nmtkit, write_pairs
 
 from nmtkit.data.prepared import PreparedData
-from nmtkit.text.subwords import KINDS, UNK
+from nmtkit.vocab import KINDS, UNK
 
 Words = KINDS["word"]
 

@@ -9,6 +9,7 @@ import typer
 
 from nmtkit import __version__
 from nmtkit.cli.average import average_checkpoints
+from nmtkit.cli.common import as_flag
 from nmtkit.cli.compare import compare
 from nmtkit.cli.generate import generate
 from nmtkit.cli.info import info
@@ -18,8 +19,8 @@ from nmtkit.cli.prepare import prepare
 from nmtkit.cli.score import score
 from nmtkit.cli.train import train
 from nmtkit.cli.translate import translate
-from nmtkit.errors import NmtkitError, Stopped, from_os_error
-from nmtkit.log import log_to_stderr, logger
+from nmtkit.errors import NmtkitError, Stopped, from_os_error, naming_options
+from nmtkit.system.log import log_to_stderr, logger
 
 app = typer.Typer(
     add_completion=False,
@@ -65,7 +66,8 @@ def main() -> None:
     log_to_stderr()
     try:
         try:
-            app(prog_name="nmtkit")
+            with naming_options(as_flag):
+                app(prog_name="nmtkit")
         except OSError as error:
             raise from_os_error(error) from None
     except NmtkitError as error:

@@ -14,9 +14,9 @@ def average_checkpoints(
     ] = None,
 ) -> None:
     """Average the weights of checkpoints into one model."""
-    from nmtkit import formats
-    from nmtkit.checkpoint.average import average, choose_checkpoints
-    from nmtkit.log import logger
+    from nmtkit.store import formats
+    from nmtkit.system.log import logger
+    from nmtkit.training.average import average, choose_checkpoints
 
     formats.MODEL.check_replaceable(out)
     chosen = choose_checkpoints(paths, last)

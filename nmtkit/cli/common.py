@@ -42,6 +42,10 @@ Seed = Annotated[
 ]
 
 
+def as_flag(keyword: str) -> str:
+    return keyword and "--" + keyword.replace("_", "-")
+
+
 def check_choice(flag: str, value: str, choices: Collection[str]) -> None:
     if value not in choices:
         raise InputError(f"{flag}: there is no {value!r}. {suggest(value, choices)}")

@@ -8,10 +8,10 @@ from typer import Option
 
 from nmtkit.cli.common import Device, Runs, Threads, print_lines
 from nmtkit.errors import InputError
-from nmtkit.log import duration, printable
+from nmtkit.system.log import duration, printable
 
 if TYPE_CHECKING:
-    from nmtkit.training.comparison import Group
+    from nmtkit.reports.comparison import Group
 
 
 def compare(
@@ -32,8 +32,8 @@ def compare(
         raise InputError("Choose one of --markdown and --json.")
 
     from nmtkit.nn.device import choose_device, tune_process
-    from nmtkit.training import comparison
-    from nmtkit.training.records import score_title
+    from nmtkit.reports import comparison
+    from nmtkit.store.runs import score_title
 
     tune_process(threads)
     groups = comparison.compare(runs, on, choose_device(device))

@@ -4,8 +4,19 @@ from typing import Annotated
 
 from typer import Option
 
-from nmtkit.cli.common import Device, Encoding, ModelPath, Seed, Temperature, Threads, TopK, TopP, print_lines
-from nmtkit.log import logger
+from nmtkit.cli.common import (
+    Device,
+    Encoding,
+    ModelPath,
+    Seed,
+    Temperature,
+    Threads,
+    TopK,
+    TopP,
+    as_flag,
+    print_lines,
+)
+from nmtkit.system.log import logger
 
 _TEXTS_AT_ONCE = 256
 
@@ -25,16 +36,15 @@ def generate(
     encoding: Encoding = None,
 ) -> None:
     """Continue each line of standard input with a language model, or write new texts."""
-    from nmtkit.checkpoint.locate import find_model
+    from nmtkit.store.locate import find_model
 
     folder = find_model(model)
 
-    from nmtkit.decoding.ensemble import load_bundle
-    from nmtkit.decoding.generator import generate_lines
+    from nmtkit.inference.ensemble import load_bundle
+    from nmtkit.inference.generator import generate_lines
+    from nmtkit.models.search.sample import SampleSettings
     from nmtkit.nn.device import choose_device, tune_process
-    from nmtkit.search.sample import SampleSettings
-    from nmtkit.settings import as_flag
-    from nmtkit.text.lines import STDIN, numbered, read_blocks
+    from nmtkit.readers.lines import STDIN, numbered, read_blocks
 
     settings = SampleSettings.parse({}, str).override(
         as_flag, temperature=temperature, top_k=top_k, top_p=top_p

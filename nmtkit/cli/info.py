@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from nmtkit.cli.common import print_lines
-from nmtkit.log import printable
+from nmtkit.system.log import printable
 
 
 def info(
@@ -17,8 +17,8 @@ def info(
     as_json: Annotated[bool, Option("--json", help="Print one object.")] = False,
 ) -> None:
     """List architectures, recipes and corpora, or describe a model, a run or prepared data."""
-    from nmtkit.checkpoint.locate import shipped_recipes
-    from nmtkit.inventory import catalogue, describe
+    from nmtkit.recipe.shipped import shipped_recipes
+    from nmtkit.reports.info import catalogue, describe
 
     if path and not path.exists() and (recipe := shipped_recipes().get(str(path))):
         text = recipe.read_text("utf-8")

@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from nmtkit.cli.common import check_choice
-from nmtkit.log import logger
+from nmtkit.system.log import logger
 
 
 def marian(
@@ -20,14 +20,14 @@ def marian(
     ] = None,
 ) -> None:
     """Make a model folder of a Hugging Face Marian checkpoint, such as OPUS-MT's."""
-    from nmtkit import formats
     from nmtkit.data.options import parse_languages
+    from nmtkit.store import formats
 
     formats.MODEL.check_replaceable(out)
     languages = parse_languages(langs) if langs else None
 
-    from nmtkit.interop.marian import import_marian
-    from nmtkit.text.subwords.marian import Marian
+    from nmtkit.convert.marian import import_marian
+    from nmtkit.vocab.marian import Marian
 
     bundle = import_marian(name, languages)
     bundle.save(out)
@@ -44,13 +44,13 @@ def ctranslate2(
     quantize: Annotated[str | None, Option(metavar="int8", help="Store the weights in 8 bits.")] = None,
 ) -> None:
     """Write a model with its tokenizer for CTranslate2, and check it against ours."""
-    from nmtkit.checkpoint.locate import find_model
+    from nmtkit.store.locate import find_model
 
     check_choice("--quantize", quantize or "int8", ["int8"])
     folder = find_model(model)
 
-    from nmtkit.checkpoint.folder import Bundle
-    from nmtkit.interop.ctranslate2 import export_ctranslate2
+    from nmtkit.convert.ctranslate2 import export_ctranslate2
+    from nmtkit.models.folder import Bundle
 
     export_ctranslate2(Bundle.load(folder), out, quantize)
     logger.info(f"Exported {folder} to {out}")

@@ -30,7 +30,7 @@ def curves(
     against: Annotated[str, Option(metavar="X", help="steps or time.")] = "steps",
 ) -> None:
     """Lay the loss, perplexity, BLEU or F1 of runs over one another."""
-    from nmtkit.plots.curves import METRICS, plot_curves
+    from nmtkit.reports.plots.curves import METRICS, plot_curves
 
     out = out or [Path("curves.png")]
     metrics = list(dict.fromkeys(map(str.lower, metric or ["loss"])))
@@ -78,12 +78,12 @@ def attention(
     if grid and (graph or links):
         raise InputError("Choose one of --grid and --graph.")
 
-    from nmtkit.checkpoint.locate import find_model
-    from nmtkit.decoding.ensemble import load_bundle
+    from nmtkit.inference.ensemble import load_bundle
     from nmtkit.nn.device import choose_device
-    from nmtkit.plots.attention import plot_attention
-    from nmtkit.plots.figures import write_output
-    from nmtkit.plots.weights import attention_of
+    from nmtkit.reports.plots.attention import plot_attention
+    from nmtkit.reports.plots.figures import write_output
+    from nmtkit.reports.plots.weights import attention_of
+    from nmtkit.store.locate import find_model
 
     bundle = load_bundle(find_model(model), choose_device(device), "fp32")
     chosen = attention_of(bundle, sentence, target, kind, whole_words=not pieces).select(layer, head)

@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from nmtkit.cli.common import Encoding, print_lines
+from nmtkit.cli.common import Encoding, as_flag, print_lines
 from nmtkit.errors import InputError
 
 
@@ -88,7 +88,6 @@ def prepare(
     from nmtkit.data.corpora import CORPORA, find_corpus
     from nmtkit.data.options import PrepareOptions, parse_languages
     from nmtkit.data.prepare import prepare_corpus, prepare_texts
-    from nmtkit.settings import as_flag
     from nmtkit.tasks import find_task
 
     known = find_corpus(corpus) if corpus else None

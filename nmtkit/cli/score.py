@@ -6,7 +6,7 @@ from typer import Argument, Option
 from nmtkit.cli.common import Device, Encoding, Threads
 from nmtkit.cli.score_kinds import Report, score_brackets, score_text, score_under_model
 from nmtkit.errors import InputError
-from nmtkit.text.lines import STDIN
+from nmtkit.readers.lines import STDIN
 
 
 def score(

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nmtkit.cli.common import print_lines
 from nmtkit.errors import InputError
-from nmtkit.log import logger, printable
-from nmtkit.text.lines import display_name, read_lines
+from nmtkit.readers.lines import display_name, read_lines
+from nmtkit.system.log import logger, printable
 
 if TYPE_CHECKING:
     from nmtkit.scoring.metrics import Score
@@ -65,8 +65,8 @@ def score_text(
     encoding: str | None,
     report: Report,
 ) -> None:
+    from nmtkit.readers.sgml import read_together
     from nmtkit.scoring.metrics import Scorer, warn_of_subwords
-    from nmtkit.text.sgml import read_together
 
     paths = [*references, *hyps]
     files = [list(map(list, sets)) for sets in read_together(paths, encoding)]
@@ -112,9 +112,9 @@ def score_brackets(
     encoding: str | None,
     report: Report,
 ) -> None:
+    from nmtkit.readers.trees import read_trees
     from nmtkit.scoring import brackets
     from nmtkit.scoring.evalb_params import COLLINS, parse_params
-    from nmtkit.text.trees import read_trees
 
     rules = parse_params(read_lines(params), str(params)) if params else COLLINS
     names = display_name(reference), display_name(hyp)
@@ -137,16 +137,16 @@ def score_under_model(
     threads: int | None,
     report: Report,
 ) -> None:
-    from nmtkit.checkpoint.locate import find_model
+    from nmtkit.store.locate import find_model
 
     folders = list(map(find_model, models))
 
     from nmtkit.data.pairs import read_sides
-    from nmtkit.decoding.ensemble import load_members
-    from nmtkit.decoding.likelihood import Likelihood, likelihoods, perplexity
+    from nmtkit.inference.ensemble import load_members
+    from nmtkit.inference.likelihood import Likelihood, likelihoods, perplexity
     from nmtkit.nn.device import choose_device, tune_process
+    from nmtkit.readers.tables import read_texts
     from nmtkit.scoring.metrics import Score
-    from nmtkit.text.tables import read_texts
 
     tune_process(threads)
     bundles = load_members(folders, choose_device(device))

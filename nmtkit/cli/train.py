@@ -11,7 +11,7 @@ from nmtkit.errors import InputError
 
 def _print_keys(wanted: bool) -> None:
     if wanted:
-        from nmtkit.recipe_reference import reference
+        from nmtkit.recipe.reference import reference
 
         print_lines(reference())
         raise Exit
@@ -43,9 +43,9 @@ def train(
     stop = StopRequest()  # before the slow imports, so that an early signal is not fatal
     follow_launcher()
 
-    from nmtkit.checkpoint.locate import RUNS
     from nmtkit.nn.device import choose_device, count_workers, tune_process
-    from nmtkit.recipe import find_recipe, load_recipe
+    from nmtkit.recipe.schema import find_recipe, load_recipe
+    from nmtkit.store.locate import RUNS
     from nmtkit.training import trainer
     from nmtkit.training.world import World
 

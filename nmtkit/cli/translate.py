@@ -19,7 +19,7 @@ from nmtkit.cli.common import (
 )
 
 if TYPE_CHECKING:
-    from nmtkit.decoding.translation import Translation
+    from nmtkit.inference.pipeline import Translation
 
 
 def translate(
@@ -72,14 +72,14 @@ def translate(
     encoding: Encoding = None,
 ) -> None:
     """Translate standard input to standard output, a line for a line."""
-    from nmtkit.checkpoint.locate import find_model
+    from nmtkit.store.locate import find_model
 
     check_choice("--format", output_format, ("text", "jsonl"))
     folders = [find_model(path) for path in model] if model else [find_model(None)]
 
-    from nmtkit.decoding.stream import Job, translate_stream
+    from nmtkit.inference.stream import Job, translate_stream
     from nmtkit.nn.device import count_workers
-    from nmtkit.text.lines import STDIN, numbered, read_blocks
+    from nmtkit.readers.lines import STDIN, numbered, read_blocks
 
     searching = {
         "beam": beam,

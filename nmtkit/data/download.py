@@ -9,8 +9,8 @@ from http import HTTPStatus
 from pathlib import Path
 
 from nmtkit.errors import InputError
-from nmtkit.files import cache_folder, checksum, locked
-from nmtkit.log import logger, progress
+from nmtkit.system.files import cache_folder, checksum, locked
+from nmtkit.system.log import logger, progress
 
 RETRY_SECONDS = (1, 2, 4)
 """The pauses between attempts that bring nothing. An attempt that gets further starts the count again."""

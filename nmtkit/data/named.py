@@ -16,8 +16,8 @@ from nmtkit.data.download import Download, fetch, local_path
 from nmtkit.data.options import PrepareOptions
 from nmtkit.data.pairs import Pair, ParallelText, Texts, read_sides
 from nmtkit.errors import InputError
-from nmtkit.files import fingerprint
-from nmtkit.log import logger
+from nmtkit.system.files import fingerprint
+from nmtkit.system.log import logger
 
 # Rough figures for WMT's text, to estimate disk space from the number of pairs.
 _TEXT_BYTES_PER_PAIR = 340

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from nmtkit.errors import InputError
 from nmtkit.settings import Settings
-from nmtkit.text.lines import normalize
+from nmtkit.system.unicode import normalize
 
 _CODE = r"[A-Za-z][A-Za-z0-9_]*"
 

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nmtkit.errors import InputError
-from nmtkit.text import lines, sgml
-from nmtkit.text.json_lines import read_json_lines
-from nmtkit.text.lines import COMPRESSED_SUFFIXES, STDIN, display_name, normalize
-from nmtkit.text.parallel_table import read_table
-from nmtkit.text.subwords import Subwords
-from nmtkit.text.tmx import read_tmx
+from nmtkit.readers import lines, sgml
+from nmtkit.readers.json_lines import read_json_lines
+from nmtkit.readers.lines import COMPRESSED_SUFFIXES, STDIN, display_name
+from nmtkit.readers.parallel_table import read_table
+from nmtkit.readers.tmx import read_tmx
+from nmtkit.system.unicode import normalize
+from nmtkit.vocab import Subwords
 
 Pair = tuple[str, str]
 

@@ -8,20 +8,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nmtkit import formats, log
 from nmtkit.data.corpora import Corpus
 from nmtkit.data.encode import encode_blocks
 from nmtkit.data.named import corpus_texts
 from nmtkit.data.options import PrepareOptions
 from nmtkit.data.pairs import Texts, read_held_out
+from nmtkit.data.sanity_checks import SAMPLE_PAIRS, warn_of_odd_sides
 from nmtkit.data.selection import select
 from nmtkit.data.shards import ShardWriter
 from nmtkit.data.spool import Spool, Verdict
-from nmtkit.data.suspicion import SAMPLE_PAIRS, warn_of_odd_sides
 from nmtkit.data.vocabulary import existing_vocabulary, learn_vocabulary
 from nmtkit.errors import InputError
-from nmtkit.files import checksums, locked, staged_folder
-from nmtkit.log import logger
+from nmtkit.store import formats
+from nmtkit.system import log
+from nmtkit.system.files import checksums, locked, staged_folder
+from nmtkit.system.log import logger
 
 _REASONS = {
     Verdict.BLANK: "blank",

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from nmtkit import formats
 from nmtkit.data.options import PrepareOptions
 from nmtkit.data.pairs import Pair, align
 from nmtkit.data.shards import Shards
 from nmtkit.errors import InputError
-from nmtkit.files import fingerprint, member, verify
-from nmtkit.text.lines import read_lines
-from nmtkit.text.subwords import Vocabulary
+from nmtkit.readers.lines import read_lines
+from nmtkit.store import formats
+from nmtkit.system.files import fingerprint, member, verify
+from nmtkit.vocab import Vocabulary
 
 
 class PreparedData:

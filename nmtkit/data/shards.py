@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nmtkit.files import member
+from nmtkit.system.files import member
 
 SHARD_PAIRS = 250_000
 

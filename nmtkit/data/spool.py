@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from nmtkit.data.options import PrepareOptions
 from nmtkit.data.pairs import Pair, Texts
-from nmtkit.log import progress
+from nmtkit.system.log import progress
 
 BLOCK_PAIRS = 5000
 _BLOCK_CHARACTERS = 5_000_000

@@ -2,16 +2,16 @@
 
 from pathlib import Path
 
-from nmtkit import formats
 from nmtkit.data.options import PrepareOptions
 from nmtkit.data.pairs import Texts
 from nmtkit.data.spool import Spool
 from nmtkit.errors import InputError
-from nmtkit.log import logger
-from nmtkit.text.subwords import KINDS, Subwords, Vocabulary
-from nmtkit.text.subwords.base import lower
-from nmtkit.text.subwords.marian import Marian
-from nmtkit.text.subwords.words import Words
+from nmtkit.store import formats
+from nmtkit.system.log import logger
+from nmtkit.vocab import KINDS, Subwords, Vocabulary
+from nmtkit.vocab.base import lower
+from nmtkit.vocab.marian import Marian
+from nmtkit.vocab.words import Words
 
 
 def learn_vocabulary(spool: Spool, texts: Texts, options: PrepareOptions) -> Vocabulary:

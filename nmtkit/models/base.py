@@ -8,11 +8,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from nmtkit.native.engine import Engine
-from nmtkit.nn.loss import cross_entropy
+from nmtkit.engine.engine import Engine
+from nmtkit.models.search.stepper import Stepper
+from nmtkit.nn.ops.loss import cross_entropy
 from nmtkit.nn.packed import Packed, flatten
-from nmtkit.search.stepper import Stepper
-from nmtkit.text.subwords import BOS, EOS
+from nmtkit.vocab import BOS, EOS
 
 
 def pack_sources(sentences: Sequence[Sequence[int]]) -> Packed:

@@ -12,10 +12,10 @@ from torch import Tensor, nn
 
 from nmtkit.models.base import Model
 from nmtkit.nn.attention import Memory
-from nmtkit.nn.dropout import dropout
+from nmtkit.nn.ops.dropout import dropout
 from nmtkit.nn.packed import Grid, Layout, Packed
 from nmtkit.settings import Settings
-from nmtkit.text.subwords import Sizes
+from nmtkit.vocab import Sizes
 
 
 class GruConfig(Settings):

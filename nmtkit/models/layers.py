@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from nmtkit.nn.attention import SelfAttention
 from nmtkit.nn.blocks import FeedForward, Residual
 from nmtkit.nn.cache import KeyValueCache
-from nmtkit.nn.dropout import dropout
+from nmtkit.nn.ops.dropout import dropout
 from nmtkit.nn.packed import Layout
 from nmtkit.nn.positions import Alibi, Relation, Rotary, Shaw, sinusoids
 from nmtkit.settings import Settings

@@ -13,7 +13,7 @@ from nmtkit.errors import InputError, suggest
 from nmtkit.models import gru, transformer, transformer_lm
 from nmtkit.models.base import Model
 from nmtkit.settings import Settings
-from nmtkit.text.subwords import Sizes
+from nmtkit.vocab import Sizes
 
 ENTRY_POINT_GROUP = "nmtkit.architectures"
 

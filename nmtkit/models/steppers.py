@@ -9,7 +9,7 @@ from torch import Tensor
 
 from nmtkit.nn.attention import Memory
 from nmtkit.nn.cache import Ancestry, KeyValueCache
-from nmtkit.nn.steady import SteadyAncestry, SteadyCache, Step
+from nmtkit.nn.cuda_graphs import SteadyAncestry, SteadyCache, Step
 
 if TYPE_CHECKING:
     from nmtkit.models.transformer import Transformer

@@ -7,18 +7,18 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from nmtkit.engine.build import load_library
+from nmtkit.engine.engine import Engine
 from nmtkit.models import layers
 from nmtkit.models.base import Model
+from nmtkit.models.search.stepper import Stepper
 from nmtkit.models.steppers import ReplayingStepper, TransformerStepper
-from nmtkit.native.build import load_library
-from nmtkit.native.engine import Engine
 from nmtkit.nn.attention import CrossAttention, Memory, PackedMemory
 from nmtkit.nn.blocks import FeedForward
 from nmtkit.nn.cache import Ancestry, KeyValueCache
+from nmtkit.nn.cuda_graphs import record_graph, wants_graphs
 from nmtkit.nn.packed import Grid, Layout, Packed
-from nmtkit.nn.steady import record_graph, wants_graphs
-from nmtkit.search.stepper import Stepper
-from nmtkit.text.subwords import Sizes
+from nmtkit.vocab import Sizes
 
 
 class TransformerConfig(layers.LayerConfig):
@@ -119,4 +119,4 @@ class Transformer(Model):
 
     def engine(self, *, int8: bool) -> Engine | None:
         suits = self.output_weight.is_cpu and self.output_weight.dtype == torch.float32
-        return Engine(library, self, int8=int8) if suits and (library := load_library("decoding")) else None
+        return Engine(library, self, int8=int8) if suits and (library := load_library("decoder")) else None

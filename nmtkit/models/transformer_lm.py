@@ -9,7 +9,7 @@ from nmtkit.models import layers
 from nmtkit.models.base import Model
 from nmtkit.nn.cache import Ancestry, KeyValueCache
 from nmtkit.nn.packed import Packed
-from nmtkit.text.subwords import Sizes
+from nmtkit.vocab import Sizes
 
 
 class LanguageModelConfig(layers.LayerConfig):

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 from torch import Tensor, nn
 
-from nmtkit.native.kernels import Kernels
 from nmtkit.nn import recording
 from nmtkit.nn.cache import KeyValueCache
-from nmtkit.nn.fused import FusedAttention, attention_kernels
-from nmtkit.nn.kernels import attend, attention_weights
-from nmtkit.nn.linear import Linear
+from nmtkit.nn.dot_product import attend, attention_weights
+from nmtkit.nn.ops.attention import FusedAttention, attention_kernels
+from nmtkit.nn.ops.kernels import Kernels
+from nmtkit.nn.ops.linear import Linear
 from nmtkit.nn.packed import Grid, Layout
 from nmtkit.nn.positions import Relation, Rotary
 from nmtkit.nn.window import Neighbourhoods

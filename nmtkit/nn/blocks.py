@@ -5,8 +5,8 @@ from collections.abc import Callable
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from nmtkit.nn.dropout import add_dropout
-from nmtkit.nn.linear import Linear, product_kernels, with_relu_between
+from nmtkit.nn.ops.dropout import add_dropout
+from nmtkit.nn.ops.linear import Linear, product_kernels, with_relu_between
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"relu": F.relu_, "swish": F.silu, "gelu": F.gelu}
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from nmtkit.nn.kernels import attend, attention_weights
+from nmtkit.nn.dot_product import attend, attention_weights
 
 Offsets = Callable[[], Tensor]
 """Gives [queries or 1, keys]: a key's position less its query's. Most relations never ask."""

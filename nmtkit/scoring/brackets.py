@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from nmtkit.errors import InputError
-from nmtkit.log import logger
+from nmtkit.readers.trees import EMPTY_ELEMENT, Symbol, Tree, bare_label
 from nmtkit.scoring.evalb_params import COLLINS, Params
 from nmtkit.scoring.metrics import Score
-from nmtkit.text.trees import EMPTY_ELEMENT, Symbol, Tree, bare_label
+from nmtkit.system.log import logger
 
 _QUOTES = ("'", '"', "/")
 

@@ -12,8 +12,8 @@ from sacrebleu.metrics.chrf import CHRF
 from sacrebleu.metrics.ter import TER
 
 from nmtkit.errors import InputError, suggest
-from nmtkit.log import logger
-from nmtkit.text.lines import normalize
+from nmtkit.system.log import logger
+from nmtkit.system.unicode import normalize
 
 METRICS = ("bleu", "chrf", "ter", "paper-bleu")
 

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from nmtkit.data.options import PrepareOptions
 from nmtkit.data.pairs import ParallelText, Texts
-from nmtkit.text.splitting import split_line
-from nmtkit.text.subwords import Subwords
+from nmtkit.vocab import Subwords
+from nmtkit.vocab.splitting import split_line
 
 if TYPE_CHECKING:
     import torch
 
-    from nmtkit.search.stepper import Stepper
+    from nmtkit.models.search.stepper import Stepper
 
 Scoring = Callable[[Sequence[str]], float]
 

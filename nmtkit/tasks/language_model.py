@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 from nmtkit.data.options import PrepareOptions
 from nmtkit.data.pairs import ParallelText
+from nmtkit.readers.tables import read_texts
 from nmtkit.tasks.base import Task
-from nmtkit.text.tables import read_texts
 
 
 class LanguageModelling(Task):

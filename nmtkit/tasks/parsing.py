@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from nmtkit.data.options import PrepareOptions
 from nmtkit.data.pairs import Pair, ParallelText
+from nmtkit.readers import trees
 from nmtkit.scoring.brackets import pair_trees, score_brackets
 from nmtkit.tasks.base import Part, Scoring, Task
-from nmtkit.text import trees
-from nmtkit.text.subwords import Subwords
-from nmtkit.text.subwords.brackets import Brackets
+from nmtkit.vocab import Subwords
+from nmtkit.vocab.brackets import Brackets
 
 if TYPE_CHECKING:
     import torch
 
-    from nmtkit.search.stepper import Stepper
+    from nmtkit.models.search.stepper import Stepper
 
 
 def _read_pairs(path: Path, encoding: str | None) -> Iterator[Pair]:
@@ -62,7 +62,7 @@ class Parsing(Task):
         target: Subwords,
         device: "torch.device",
     ) -> "Stepper":
-        from nmtkit.search.trees import TreeStepper
+        from nmtkit.models.search.trees import TreeStepper
 
         return TreeStepper(stepper, target.pieces, [len(part.words) for part in parts], caps, device)
 

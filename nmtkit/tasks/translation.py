@@ -6,7 +6,7 @@ from nmtkit.data.options import PrepareOptions
 from nmtkit.data.pairs import ParallelText, find_text
 from nmtkit.scoring.metrics import Scorer
 from nmtkit.tasks.base import Scoring, Task
-from nmtkit.text.subwords import Subwords
+from nmtkit.vocab import Subwords
 
 
 class Translation(Task):

@@ -11,8 +11,8 @@ from torch import Tensor
 from nmtkit.data.plan import BatchPlan, Position, Update, micro_batches
 from nmtkit.data.prepared import PreparedData
 from nmtkit.models.base import Batch
-from nmtkit.processes import map_ahead
-from nmtkit.recipe import Recipe
+from nmtkit.recipe.schema import Recipe
+from nmtkit.system.processes import map_ahead
 from nmtkit.training.world import World
 
 _UPDATES_AHEAD = 2

@@ -7,14 +7,14 @@ from pathlib import Path
 from safetensors import safe_open
 from torch import Tensor
 
-from nmtkit import formats
-from nmtkit.checkpoint.folder import Bundle, save_tensors
-from nmtkit.checkpoint.locate import checkpoints
 from nmtkit.errors import InputError, NmtkitError
-from nmtkit.files import DamagedError, checksum, fingerprint, remove_folder, staged_folder, verify
-from nmtkit.formats import WEIGHTS_FILE
-from nmtkit.log import logger
-from nmtkit.recipe import TrainSettings
+from nmtkit.models.folder import Bundle, save_tensors
+from nmtkit.recipe.schema import TrainSettings
+from nmtkit.store import formats
+from nmtkit.store.formats import WEIGHTS_FILE
+from nmtkit.store.locate import checkpoints
+from nmtkit.system.files import DamagedError, checksum, fingerprint, remove_folder, staged_folder, verify
+from nmtkit.system.log import logger
 from nmtkit.training.state import State
 
 _OPTIMIZER_FILE = "optimizer.safetensors"

@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nmtkit.checkpoint.folder import Bundle
 from nmtkit.errors import InputError
-from nmtkit.log import logger
-from nmtkit.recipe import TrainSettings
-from nmtkit.text.lines import read_lines
-from nmtkit.text.vectors import Vector, read_vectors
+from nmtkit.models.folder import Bundle
+from nmtkit.readers.lines import read_lines
+from nmtkit.readers.vectors import Vector, read_vectors
+from nmtkit.recipe.schema import TrainSettings
+from nmtkit.system.log import logger
 
 
 def start_embeddings(bundle: Bundle, settings: TrainSettings, *, resuming: bool) -> None:

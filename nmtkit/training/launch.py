@@ -9,8 +9,8 @@ import time
 from collections.abc import Sequence
 
 from nmtkit.errors import InputError, Stopped
-from nmtkit.log import logger
-from nmtkit.processes import core_count, exit_after
+from nmtkit.system.log import logger
+from nmtkit.system.processes import core_count, exit_after
 from nmtkit.training.placement import RENDEZVOUS_VARIABLE
 from nmtkit.training.signals import STOP_SIGNALS, StopRequest
 

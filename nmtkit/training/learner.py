@@ -10,10 +10,10 @@ from torch.nn.parallel import DistributedDataParallel
 
 from nmtkit.models.base import Batch, Model
 from nmtkit.nn.blocks import PositionWise
-from nmtkit.text.subwords import UNK
 from nmtkit.training.optimizer import Optimizer
 from nmtkit.training.schedule import Schedule
 from nmtkit.training.world import World
+from nmtkit.vocab import UNK
 
 
 class _Objective(nn.Module):

@@ -7,10 +7,10 @@ from torch import Tensor
 
 from nmtkit.errors import InputError
 from nmtkit.models.base import Batch
-from nmtkit.recipe import TrainSettings
-from nmtkit.text.subwords import UNK
+from nmtkit.recipe.schema import TrainSettings
 from nmtkit.training.learner import Learner
 from nmtkit.training.world import World
+from nmtkit.vocab import UNK
 
 # A CPU gains little from larger batches, and gives no clean error when memory runs out. A fixed amount,
 # unlike a share of what is free, also splits updates the same way on resuming.

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
 
-from nmtkit import log
-from nmtkit.decoding.likelihood import perplexity
-from nmtkit.log import logger
-from nmtkit.training.records import METRICS_FILE, score_title
+from nmtkit.inference.likelihood import perplexity
+from nmtkit.store.runs import METRICS_FILE, score_title
+from nmtkit.system import log
+from nmtkit.system.log import logger
 from nmtkit.training.state import State
 from nmtkit.training.validation import Validation
 

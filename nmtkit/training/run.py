@@ -6,18 +6,18 @@ from pathlib import Path
 
 import yaml
 
-from nmtkit import formats
 from nmtkit.data.corpora import find_corpus
 from nmtkit.data.named import default_folder
 from nmtkit.data.prepare import prepare_corpus, prepare_texts
 from nmtkit.data.prepared import PreparedData
 from nmtkit.errors import InputError
-from nmtkit.files import locked, write_atomically
-from nmtkit.log import logger
-from nmtkit.recipe import DataSettings, Recipe, load_recipe
+from nmtkit.recipe.schema import DataSettings, Recipe, load_recipe
+from nmtkit.store import formats
+from nmtkit.store.runs import Result
+from nmtkit.system.files import locked, write_atomically
+from nmtkit.system.log import logger
 from nmtkit.tasks import TASKS
 from nmtkit.training.checkpoints import checkpoint_folder, newest_state
-from nmtkit.training.records import Result
 from nmtkit.training.state import State
 
 RECIPE_FILE = "recipe.yaml"

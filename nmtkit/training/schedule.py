@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from nmtkit.recipe import TrainSettings
+from nmtkit.recipe.schema import TrainSettings
 
 
 @dataclass(frozen=True)

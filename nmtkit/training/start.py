@@ -6,14 +6,14 @@ from pathlib import Path
 
 import torch
 
-from nmtkit import formats
-from nmtkit.checkpoint.folder import Bundle
-from nmtkit.checkpoint.locate import find_model
 from nmtkit.data.prepared import PreparedData
 from nmtkit.errors import InputError, suggest
-from nmtkit.log import logger
 from nmtkit.models.base import Model
-from nmtkit.recipe import Recipe, TrainSettings
+from nmtkit.models.folder import Bundle
+from nmtkit.recipe.schema import Recipe, TrainSettings
+from nmtkit.store import formats
+from nmtkit.store.locate import find_model
+from nmtkit.system.log import logger
 from nmtkit.tasks import TASKS
 from nmtkit.training.embeddings import start_embeddings
 

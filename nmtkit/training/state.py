@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from nmtkit.recipe import TrainSettings
+from nmtkit.recipe.schema import TrainSettings
 
 
 @dataclass

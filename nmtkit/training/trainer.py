@@ -10,20 +10,20 @@ from typing import NoReturn
 import torch
 from torch import Tensor
 
-from nmtkit.checkpoint.average import average
-from nmtkit.checkpoint.folder import Bundle, weights_checksum
 from nmtkit.data.plan import Position
 from nmtkit.data.prepared import PreparedData
 from nmtkit.errors import NmtkitError, Stopped
-from nmtkit.files import DamagedError
-from nmtkit.log import duration, logger
+from nmtkit.models.folder import Bundle, weights_checksum
 from nmtkit.nn.device import choose_dtype
-from nmtkit.recipe import Recipe
+from nmtkit.recipe.schema import Recipe
+from nmtkit.store.runs import Result
+from nmtkit.system.files import DamagedError
+from nmtkit.system.log import duration, logger
 from nmtkit.training import checkpoints
+from nmtkit.training.average import average
 from nmtkit.training.batches import Share, TrainingBatches
 from nmtkit.training.learner import Learner
 from nmtkit.training.memory import find_micro_tokens
-from nmtkit.training.records import Result
 from nmtkit.training.report import LeaderReport, Report
 from nmtkit.training.run import adopt_recipe, open_run
 from nmtkit.training.schedule import Schedule

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from nmtkit.checkpoint.folder import Bundle
 from nmtkit.data.pairs import Pair
-from nmtkit.decoding.choices import Choices
-from nmtkit.decoding.ensemble import Ensemble
-from nmtkit.decoding.likelihood import perplexity, token_nlls
-from nmtkit.decoding.translation import translate_lines
-from nmtkit.log import logger
+from nmtkit.inference.choices import Choices
+from nmtkit.inference.ensemble import Ensemble
+from nmtkit.inference.likelihood import perplexity, token_nlls
+from nmtkit.inference.pipeline import translate_lines
+from nmtkit.models.folder import Bundle
 from nmtkit.search.settings import SearchSettings
+from nmtkit.system.log import logger
 from nmtkit.training.world import World
 
 _SAMPLES = 5

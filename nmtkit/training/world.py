@@ -13,7 +13,7 @@ import torch
 from torch import distributed
 
 from nmtkit.errors import NmtkitError, from_os_error
-from nmtkit.log import logger
+from nmtkit.system.log import logger
 from nmtkit.training.placement import Placement
 
 Value = TypeVar("Value")

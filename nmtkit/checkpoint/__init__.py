@@ -1,1 +1,0 @@
-"""Model folders: finding, saving, loading and averaging them."""

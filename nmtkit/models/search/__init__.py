@@ -1,0 +1,1 @@
+"""Beam search and sampling in torch, for any model that has a stepper."""

@@ -1,0 +1,1 @@
+"""Readers for users' files: text, tables, translation memories, trees and word vectors."""

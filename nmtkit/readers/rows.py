@@ -1,0 +1,143 @@
+"""The rows of CSV and TSV. Many files with tabs quote nothing, so there the text shows what a quote means."""
+
+import contextlib
+import csv
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from nmtkit.errors import InputError
+from nmtkit.readers.lines import MAX_LINE_CHARACTERS
+from nmtkit.system.log import logger
+from nmtkit.system.unicode import normalize
+
+DELIMITERS = "\t;,"
+HEADER_WITHIN_LINES = 10  # a spreadsheet may put a title above it
+
+_LOOK_AHEAD_LINES, _LOOK_AHEAD_CHARACTERS = 1000, 1_000_000
+_QUOTED = r' *+"((?:[^"]++|"")*+)"'
+_CELL = re.compile(rf"(?:{_QUOTED}|([^\t\n]*+))[\t\n]")
+_QUOTATION = re.compile(r'(?:^|(?<=\t))"(?:[^"\t]++|"")*+"[^\t]+')
+
+
+class Row(NamedTuple):
+    first_line: int
+    last_line: int
+    cells: list[str]
+    """Normalized."""
+
+    @property
+    def width(self) -> int:
+        """Up to its last cell with text."""
+        return max((place for place, cell in enumerate(self.cells, 1) if cell), default=0)
+
+
+def look_ahead(lines: Iterator[str]) -> list[str]:
+    block, size = list[str](), 0
+    for line in itertools.islice(lines, _LOOK_AHEAD_LINES):
+        block.append(line)
+        if (size := size + len(line)) > _LOOK_AHEAD_CHARACTERS:
+            break
+    return block
+
+
+def _quotes_cells(lines: list[str]) -> bool | None:
+    """Whether a program has quoted these tab-separated cells. None if they do not show it."""
+    cells = _CELL.findall("\n".join(lines) + "\n")
+    quoted, plain = ([cell[kind] for cell in cells if cell[kind]] for kind in (0, 1))
+    regular = len({line.count("\t") for line in lines if line.strip()}) == 1
+    if regular and any(
+        re.search("[\t\n]", cell) for cell in quoted
+    ):  # the quotes of two cells have paired up
+        return False
+    needing, bare = (
+        sum(bool(re.search('["\t\r\n]', cell)) for cell in quoted),
+        sum('"' in cell for cell in plain),
+    )
+    if needing or bare:
+        return needing >= bare
+    # Some programs quote all text, and Excel all text that has a comma.
+    every = quoted and not any(re.search(r"[^\W\d]", cell) for cell in plain)
+    with_commas = (
+        len(quoted) > 2
+        and all("," in cell or ";" in cell for cell in quoted)
+        and not any("," in cell for cell in plain)
+    )
+    return True if every or with_commas else None
+
+
+def _tab_rows(lines: Iterator[str], name: str, number: int, *, quiet: bool) -> Iterator[Row]:
+    quoting = None
+    while block := look_ahead(lines):
+        if quoting is None and any('"' in line for line in block):
+            if quoting := _quotes_cells(block):
+                # A cell that goes on after its closing quote means its quotes.
+                mended = (
+                    _QUOTATION.sub(lambda cell: '"' + cell[0].replace('"', '""') + '"', line)
+                    if line.count('"') % 2 == 0
+                    else line
+                    for line in itertools.chain(block, lines)
+                )
+                yield from _quoted_rows(mended, "\t", name, number)
+                return
+            if quoting is None and not quiet:
+                quiet, first = True, next(place for place, line in enumerate(block, number) if '"' in line)
+                logger.warning(
+                    f"{name}, line {first}: the double quotes around a cell are read as text. "
+                    "If a spreadsheet added them, save the file as CSV."
+                )
+        for line in block:
+            yield Row(number, number, list(map(normalize, line.split("\t"))))
+            number += 1
+
+
+def _quoted_rows(lines: Iterable[str], delimiter: str, name: str, number: int) -> Iterator[Row]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
+    # The csv module would end a row at a stray CR.
+    ended = (line.replace("\r", " ").rstrip(" ") + "\n" for line in lines)
+    reader = csv.reader(ended, delimiter=delimiter, strict=True, skipinitialspace=True)
+    start = number
+    try:
+        for cells in reader:
+            if delimiter == "\t" and any("\t" in cell.partition("\n")[2] for cell in cells):
+                raise csv.Error("a quote takes in the next row")
+            yield Row(start, number + reader.line_num - 1, list(map(normalize, cells)))
+            start = number + reader.line_num
+    except csv.Error as error:
+        raise InputError(
+            f"{name}, line {start}: the double quotes of this row do not pair up ({error}). "
+            'Inside a quoted cell, one is written twice: "".'
+        ) from None
+
+
+def read_rows(
+    lines: Iterable[str], delimiter: str, name: str, first_line: int = 1, *, quiet: bool = False
+) -> Iterator[Row]:
+    """Those that are not blank."""
+    if delimiter == "\t":
+        rows = _tab_rows(iter(lines), name, first_line, quiet=quiet)
+    else:
+        rows = _quoted_rows(lines, delimiter, name, first_line)
+    return (
+        row
+        for row in rows
+        if any(row.cells) and not (row.first_line == 1 and row.cells[0].startswith("sep="))
+    )
+
+
+def try_rows(lines: list[str], delimiter: str) -> list[Row]:
+    """The rows up to the first fault, to see whether the delimiter suits."""
+    rows = []
+    with contextlib.suppress(InputError):
+        for row in read_rows(lines, delimiter, "", quiet=True):
+            rows.append(row)
+    return rows
+
+
+def too_wide_or_narrow(row: Row, size: int, delimiter: str, name: str) -> InputError:
+    what = "tab" if delimiter == "\t" else repr(delimiter)
+    return InputError(
+        f"{name}, line {row.first_line}: this row has {len(row.cells)} cells, and the table {size}. "
+        f"A cell that holds a {what} or a line end needs double quotes around it."
+    )

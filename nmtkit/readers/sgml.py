@@ -1,0 +1,110 @@
+"""WMT's test sets. They are not XML: an ampersand or a bracket in a sentence may stand as it is."""
+
+import html
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from nmtkit.errors import InputError
+from nmtkit.readers.lines import MAX_LINE_CHARACTERS, display_name, lines_of, peek, read_chunks, suffix_of
+
+Segments = dict[tuple[str, str], list[str]]
+"""By document and id, in the file's order. A file with several references has a text from each."""
+
+_START = re.compile(r"(<[?!][^<>]*+>\s*+)*+<(mteval|refset|srcset|tstset)\b", re.IGNORECASE)
+_TAG = re.compile(r"(</?(?:seg|doc)\b[^<>]*+>)", re.IGNORECASE)
+_ID = re.compile(r"""\s(?:doc)?id\s*+=\s*+["']?((?<=["'])[^"']*|[^\s>]*)""", re.IGNORECASE)
+_ENTITY = re.compile(r"&(?:amp|lt|gt|quot|apos|#\d{1,7}|#x[0-9a-fA-F]{1,6});")
+
+
+def is_sgml(start: str, path: Path) -> bool:
+    return bool(_START.match(start)) or (suffix_of(path) in (".sgm", ".sgml") and start.startswith("<"))
+
+
+def _without_comments(lines: Iterable[str]) -> Iterator[str]:
+    """Only one that starts a line counts, because a sentence may hold the same characters."""
+    inside = False
+    for line in lines:
+        if inside or line.lstrip().startswith("<!--"):
+            _, end, line = line.partition("-->")
+            inside = not end
+        yield line
+
+
+def _plain(text: str) -> str:
+    if text.startswith("<![CDATA[") and text.endswith("]]>"):
+        return text.removeprefix("<![CDATA[").removesuffix("]]>")
+    return _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
+
+
+def parse_segments(lines: Iterable[str], name: str) -> Segments:
+    segments: Segments = {}
+    seen: Counter[str] = (
+        Counter()
+    )  # in this <doc>: a repeated id is another sentence, and not another reference
+    document, key, opened, text, size = "", "", 0, list[str](), 0
+    for number, line in enumerate(_without_comments(lines), 1):
+        for place, piece in enumerate(_TAG.split(line + " ")):
+            tag = piece[1:5].lower() if place % 2 else ""
+            if opened and not tag:
+                text.append(piece)
+                size += len(piece)
+            if (tag and bool(opened) != (tag == "/seg")) or size > MAX_LINE_CHARACTERS:
+                raise _unpaired(name, opened or number)
+            found = _ID.search(piece) if tag else None
+            if tag.startswith("doc"):
+                document, seen = found[1] if found else f"number {len(segments)}", Counter()
+            elif tag.startswith("seg"):
+                key, opened, text, size = found[1].strip() if found else str(len(segments)), number, [], 0
+                seen[key] += 1
+                key += f" ({seen[key]})" * (seen[key] > 1)
+            if tag == "/seg" or (tag.startswith("seg") and piece.endswith("/>")):
+                segments.setdefault((document, key), []).append(_plain("".join(text).strip()))
+                opened = 0
+    if opened:
+        raise _unpaired(name, opened)
+    if not segments:
+        raise InputError(f"{name} holds no <seg>, so no sentence.")
+    return segments
+
+
+def _unpaired(name: str, line: int) -> InputError:
+    return InputError(f"{name}, line {line}: <seg> and </seg> do not pair up.")
+
+
+def read_sentences(path: Path, encoding: str | None) -> Segments | Iterator[str]:
+    """The segments of SGML, or else the lines."""
+    start, chunks = peek(read_chunks(path, encoding))
+    lines = lines_of(chunks, display_name(path))
+    return parse_segments(lines, display_name(path)) if is_sgml(start, path) else lines
+
+
+def in_order_of(keys: Segments, segments: Segments, names: tuple[str, str]) -> Segments:
+    """Two files of one test set may list its documents in different orders."""
+    if odd := min(keys.keys() ^ segments.keys(), default=None):
+        having, lacking = names if odd in keys else names[::-1]
+        raise InputError(
+            f"{names[0]} has {len(keys):,} segments and {names[1]} {len(segments):,}. "
+            f"Segment {odd[1]:.40} of the document {odd[0]:.80} is in {having} but not in {lacking}."
+        )
+    return {key: segments[key] for key in keys}
+
+
+def read_together(paths: Iterable[Path], encoding: str | None) -> list[list[Iterable[str]]]:
+    """For each of several files that go together line by line, the sets of sentences that it holds."""
+    sets: list[list[Iterable[str]]] = []
+    first: tuple[Segments, str] | None = None
+    for path in paths:
+        found, name = read_sentences(path, encoding), display_name(path)
+        if not isinstance(found, dict):
+            sets.append([found])
+            continue
+        first = first or (found, name)
+        texts = in_order_of(first[0], found, (first[1], name)).values()
+        if len(set(map(len, texts))) > 1:
+            raise InputError(
+                f"{name} repeats some segments and not others. Give each reference a file of its own."
+            )
+        sets.append(list(zip(*texts, strict=True)))
+    return sets

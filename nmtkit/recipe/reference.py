@@ -1,0 +1,52 @@
+"""The reference of a recipe's keys, in Markdown, made from their declarations."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from nmtkit.models.registry import ARCHITECTURES
+from nmtkit.recipe.schema import DataSettings, TrainSettings
+from nmtkit.search.settings import SearchSettings
+from nmtkit.settings import Settings
+
+_TYPES = {
+    "integer": "integer",
+    "number": "number",
+    "string": "text",
+    "boolean": "true or false",
+    "array": "list",
+}
+
+
+def _row(cells: Sequence[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def _value(value: Any) -> str:
+    return "" if value is None else f"`{value if isinstance(value, str) else json.dumps(value)}`"
+
+
+def _table(settings: type[Settings]) -> Iterator[str]:
+    yield from ("", _row(["key", "value", "default", "meaning"]), _row(["---"] * 4))
+    for key, declared in settings.model_json_schema()["properties"].items():
+        kind = declared.get("anyOf", [declared])[0]
+        values = ", ".join(map(_value, kind["enum"])) if "enum" in kind else _TYPES[kind["type"]]
+        yield _row([f"`{key}`", values, _value(declared.get("default")), declared["description"]])
+
+
+def reference() -> Iterator[str]:
+    yield from ("# Recipe keys", "", "This page is the output of `nmtkit train --keys`.", "", "## data")
+    yield from _table(DataSettings)
+    yield from ("", "## model", "", "`arch` names the architecture, by default `transformer-base`.")
+    for config in dict.fromkeys(entry.config for entry in ARCHITECTURES.values()):
+        presets = {name: entry.preset for name, entry in ARCHITECTURES.items() if entry.config is config}
+        yield from ("", f"### {', '.join(presets)}")
+        yield from _table(config)
+        if keys := [key for key in config.model_fields if any(key in preset for preset in presets.values())]:
+            yield from ("", _row(["`arch`", *map(_value, keys)]), _row(["---"] * (len(keys) + 1)))
+            for name, preset in presets.items():
+                values = config(**preset).model_dump()
+                yield _row([_value(name), *(str(values[key]) for key in keys)])
+    for section, settings in (("train", TrainSettings), ("search", SearchSettings)):
+        yield from ("", f"## {section}")
+        yield from _table(settings)

@@ -1,0 +1,1 @@
+"""Reports on stored models and runs: `info`, `compare` and plots."""

@@ -1,0 +1,178 @@
+"""Finished runs side by side. Those that differ only in their seed make one group."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+
+from nmtkit.data.options import PrepareOptions
+from nmtkit.data.pairs import Pair, read_held_out
+from nmtkit.data.prepared import PreparedData
+from nmtkit.errors import InputError
+from nmtkit.inference.ensemble import load_bundle
+from nmtkit.models.folder import weights_checksum
+from nmtkit.recipe.schema import Recipe, load_recipe
+from nmtkit.store import formats
+from nmtkit.store.runs import Result, distinct_runs
+from nmtkit.system.files import fingerprint
+from nmtkit.system.log import logger
+from nmtkit.training.placement import Placement
+from nmtkit.training.run import RECIPE_FILE
+from nmtkit.training.validation import Validator
+from nmtkit.training.world import World
+
+
+class Spread(NamedTuple):
+    mean: float
+    variance: float | None
+    """The sample variance, with n - 1. None for a single run."""
+    values: list[float]
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> "Spread":
+        return cls(
+            statistics.fmean(values), statistics.variance(values) if len(values) > 1 else None, [*values]
+        )
+
+
+class Group(NamedTuple):
+    differs: dict[str, Any]
+    runs: list[Path]
+    parameters: int
+    seconds: Spread
+    scores: dict[str, Spread]
+
+
+@dataclass(frozen=True)
+class _Run:
+    folder: Path
+    recipe: Recipe
+    result: Result
+    model: dict[str, Any]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """All that makes it an experiment of its own. Data is known by its content, wherever it lay."""
+        settings = {key: value for key, value in self.recipe.flat().items() if key != "train.seed"}
+        languages = {f"data.{side}": self.model[side] for side in ("source", "target")}
+        return settings | languages | {"data.weights": self.recipe.data.weights}
+
+    @property
+    def identity(self) -> str:
+        about_data = ("data.source", "data.target", "data.weights")
+        kept = {key: value for key, value in self.settings.items() if key in about_data or key[:5] != "data."}
+        return fingerprint([kept, self.result.data_hash])
+
+
+def compare(folders: Sequence[Path], on: str, device: torch.device) -> list[Group]:
+    """`on` is `valid`, for the scores that training recorded, or else `test` or a PATH to score anew."""
+    grouped: dict[str, list[_Run]] = defaultdict(list)
+    for run in _finished(folders):
+        grouped[run.identity].append(run)
+    firsts = [runs[0] for runs in grouped.values()]
+    _warn_of_unlike_scores(firsts, on)
+
+    texts: dict[tuple[str, str], list[Pair]] = {}  # a PATH may be a pipe, which can be read only once
+    groups = []
+    for runs, differs in zip(grouped.values(), _differences(firsts), strict=True):
+        scores = [_scores(run, on, device, texts) for run in runs]
+        seconds = Spread.of([run.result.seconds for run in runs])
+        spreads = {name: Spread.of([one[name] for one in scores]) for name in scores[0]}
+        folders = [run.folder for run in runs]
+        groups.append(Group(differs, folders, runs[0].result.parameters, seconds, spreads))
+    return groups
+
+
+def _finished(folders: Sequence[Path]) -> list[_Run]:
+    runs = []
+    for folder in distinct_runs(folders):
+        if result := Result.read(folder):
+            model = formats.MODEL.read(folder / "model")
+            runs.append(_Run(folder, load_recipe(folder / RECIPE_FILE, resolved=True), result, model))
+        else:
+            logger.warning(f"{folder} has not finished, so it is left out.")
+    if not runs:
+        raise InputError(
+            "None of these runs has finished. `nmtkit plot curves` shows runs that are under way."
+        )
+    return runs
+
+
+def _warn_of_unlike_scores(runs: list[_Run], on: str) -> None:
+    def differ(quality: Callable[[_Run], object]) -> bool:
+        return len({fingerprint(quality(run)) for run in runs}) > 1
+
+    def scoring(run: _Run) -> object:
+        subwords, target = run.model["subwords"], run.model["target"]
+        lowercase = subwords.get("languages", {target: subwords})[target]["lowercase"]
+        return run.model["source"], target, lowercase, run.recipe.train.bleu_tokenize
+
+    if differ(lambda run: run.model["subwords"]):
+        logger.warning("These runs have different vocabularies, so their perplexities cannot be compared.")
+    if len({fingerprint(scoring(run)) for run in runs if "bleu" in run.result.scores}) > 1:
+        logger.warning(
+            "These runs differ in language, lowercasing or tokenizer, so their BLEU cannot be compared."
+        )
+    if on in ("valid", "test") and differ(lambda run: run.result.data_hash):
+        logger.warning(
+            f"Each run is scored on the {on} set of its own data. --on PATH gives all the same text."
+        )
+
+
+def _differences(runs: list[_Run]) -> list[dict[str, Any]]:
+    """For each run, the settings that another has with another value."""
+    tables = [run.settings for run in runs]
+    differences = [
+        {
+            key: value
+            for key, value in table.items()
+            if any(other.get(key, value) != value for other in tables)
+        }
+        for table in tables
+    ]
+    if len({run.result.data_hash for run in runs}) > 1:
+        return [
+            row | {"data": f"{run.result.data.name}#{run.result.data_hash[:6]}"}
+            for row, run in zip(differences, runs, strict=True)
+        ]
+    return differences
+
+
+def _scores(
+    run: _Run, on: str, device: torch.device, texts: dict[tuple[str, str], list[Pair]]
+) -> dict[str, float]:
+    # A model that was replaced by hand, such as with an average, is scored anew.
+    if on == "valid" and weights_checksum(run.folder / "model") == run.result.weights_checksum:
+        return run.result.scores
+    bundle = load_bundle(run.folder / "model", device, "fp32")
+    languages = bundle.source, bundle.target
+    prepared = on in ("valid", "test")
+    if not prepared and languages not in texts:
+        texts[languages] = read_held_out(bundle.task.find_text(on, languages, _reading(run)), languages)
+    pairs = _prepared_set(run, on) if prepared else texts[languages]
+    logger.info(f"Scoring {run.folder}")
+    validator = Validator(pairs, bundle, bundle.search, run.recipe.train.bleu_tokenize)
+    scored = validator(bundle, World(Placement(), device), lambda: False)
+    assert scored is not None
+    return scored.scores
+
+
+def _reading(run: _Run) -> PrepareOptions:
+    """A table is read by the column that the run's own text came from."""
+    folder = run.result.data
+    options = PreparedData(folder).options if formats.DATA.holds(folder) else run.recipe.data.options
+    return options.model_copy(update={"encoding": None})
+
+
+def _prepared_set(run: _Run, split: str) -> list[Pair]:
+    folder, remedy = run.result.data, "Name the text with --on PATH."
+    data = PreparedData(folder, run.model["source"]) if formats.DATA.holds(folder) else None
+    if data is None or data.hash != run.result.data_hash:
+        raise InputError(f"The data of {run.folder} is no longer in {folder}. {remedy}")
+    if split not in data.manifest["lengths"]:
+        raise InputError(f"{folder}, the data of {run.folder}, has no {split} set. {remedy}")
+    return data.held_out(split)

@@ -1,0 +1,129 @@
+"""A sentence's attention weights, from a forced pass, with readable labels."""
+
+import dataclasses
+import json
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import regex
+import torch
+from numpy.typing import NDArray
+
+from nmtkit.errors import InputError
+from nmtkit.inference.choices import Choices
+from nmtkit.inference.ensemble import Ensemble
+from nmtkit.inference.pipeline import translate_lines
+from nmtkit.models.base import Batch
+from nmtkit.models.folder import Bundle
+from nmtkit.nn import recording
+from nmtkit.system.log import logger
+from nmtkit.system.unicode import normalize_given
+
+# In scripts that are written without spaces, joining pieces up to a space would give one word a sentence.
+_IN_A_WORD = regex.compile(
+    r"[[\p{L}\p{N}\p{M}\p{Sc}]--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]]",
+    regex.V1,
+)
+
+
+class Label(NamedTuple):
+    text: str
+    tokens: int = 1
+
+
+@dataclass(frozen=True)
+class Attention:
+    kind: str
+    queries: list[str]
+    keys: list[str]
+    layers: list[int]
+    heads: list[int]
+    """These and the layers are numbered from 1."""
+    weights: NDArray[np.float32]
+    """[layers, heads, queries, keys]. Each query's weights sum to 1."""
+
+    def select(self, layer: int | None, head: int | None) -> "Attention":
+        places = []
+        for name, wanted, numbers in (("layer", layer, self.layers), ("head", head, self.heads)):
+            if wanted is not None and wanted not in numbers:
+                raise InputError(f"--{name} {wanted}: {self.kind} attention has {name}s 1 to {len(numbers)}.")
+            places.append(
+                slice(None) if wanted is None else slice(numbers.index(wanted), numbers.index(wanted) + 1)
+            )
+        layers, heads = places
+        return dataclasses.replace(
+            self, layers=self.layers[layers], heads=self.heads[heads], weights=self.weights[layers, heads]
+        )
+
+    def to_json(self) -> str:
+        return json.dumps(dataclasses.asdict(self) | {"weights": self.weights.tolist()}) + "\n"
+
+
+def labels_of(surfaces: list[str], *, whole_words: bool) -> list[Label]:
+    """Group tokens by the text that they add. One that adds none belongs to the character that follows."""
+    labels: list[Label] = []
+    waiting = 0
+    for surface in surfaces:
+        waiting += 1
+        if not surface:
+            continue
+        continues = labels and _IN_A_WORD.match(labels[-1].text[-1]) and _IN_A_WORD.match(surface[0])
+        before = labels.pop() if whole_words and continues else Label("", 0)
+        labels.append(Label(before.text + surface.strip(), before.tokens + waiting))
+        waiting = 0
+    return labels
+
+
+@torch.inference_mode()
+def attention_of(
+    bundle: Bundle, sentence: str, target: str | None, kind: str | None, *, whole_words: bool
+) -> Attention:
+    """Without a `target`, the model's own translation is taken."""
+    kind = kind or ("cross" if bundle.task.has_source else "decoder")
+    source, source_labels = list[int](), list[Label]()
+    if bundle.task.has_source:
+        source, source_labels = _read(bundle, bundle.source, bundle.task.read_input(sentence), whole_words)
+    elif target is None:
+        target = sentence
+    else:
+        raise InputError("--target has no use with a language model, which reads only the sentence.")
+    if target is None:
+        target = translate_lines(Ensemble([bundle]), [(1, sentence)], Choices.of(bundle.search, {}))[0][
+            0
+        ].text
+        logger.info(f"Translation: {target}")
+    output, output_labels = _read(bundle, bundle.target, target, whole_words)
+    batch = Batch.of([source], [output]).apply(lambda tensor: tensor.to(bundle.device))
+    with recording.record() as recorded:
+        bundle.model(batch.source, batch.target)
+    if kind not in recorded:
+        others = f"only {' and '.join(recorded)} attention" if recorded else "none at all"
+        raise InputError(f"This model has no {kind} attention: it has {others}.")
+
+    # The decoder's queries are named by the word that they predict, and its keys by the word that they read.
+    read, predicted = [*source_labels, Label("</s>")], [*output_labels, Label("</s>")]
+    queries = read if kind == "encoder" else predicted
+    keys = [Label("<s>"), *output_labels] if kind == "decoder" else read
+    by_token = torch.stack(recorded[kind])[:, :, 0].float().cpu().numpy()
+    # A word gets the sum of what its tokens get, and gives the mean of what they give.
+    weights = _sum_tokens(_sum_tokens(by_token, keys, 3), queries, 2)
+    weights /= np.array([[label.tokens] for label in queries], np.float32)
+    layers, heads = (list(range(1, count + 1)) for count in weights.shape[:2])
+    return Attention(
+        kind, [label.text for label in queries], [label.text for label in keys], layers, heads, weights
+    )
+
+
+def _read(bundle: Bundle, language: str, text: str, whole_words: bool) -> tuple[list[int], list[Label]]:
+    subwords, text = bundle.vocabulary[language], normalize_given(text)
+    (ids,) = subwords.encode([text])
+    if not 0 < len(ids) <= bundle.max_length:
+        raise InputError(
+            f"The {language} sentence has {len(ids):,} tokens, and this model takes 1 to {bundle.max_length}."
+        )
+    return ids, labels_of(subwords.surfaces(text), whole_words=whole_words)
+
+
+def _sum_tokens(weights: NDArray[np.float32], labels: list[Label], axis: int) -> NDArray[np.float32]:
+    return np.add.reduceat(weights, np.cumsum([0, *(label.tokens for label in labels[:-1])]), axis)

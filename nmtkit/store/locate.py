@@ -1,0 +1,47 @@
+"""Finding the model that a path stands for: a model folder, a checkpoint, a run, or the newest run."""
+
+import os
+import re
+from pathlib import Path
+
+from nmtkit.errors import InputError
+from nmtkit.store import formats
+from nmtkit.system.log import logger
+
+RUNS = Path("runs")
+
+
+def checkpoints(run: Path) -> dict[int, Path]:
+    """A run's checkpoints by step, the oldest first."""
+    names = (re.fullmatch(r"step-([0-9]+)", path.name) for path in (run / "checkpoints").glob("step-*"))
+    return dict(sorted((int(name[1]), run / "checkpoints" / name[0]) for name in names if name))
+
+
+def _model_of_run(run: Path) -> Path | None:
+    if (run / "model" / formats.MODEL.document).is_file():
+        return run / "model"
+    return next(reversed(checkpoints(run).values()), None)
+
+
+def find_model(path: Path | None) -> Path:
+    if path is None and (named := os.environ.get("NMTKIT_MODEL")):
+        path = Path(named)
+    if path is None:
+        models = [model for run in RUNS.glob("*") if (model := _model_of_run(run))]
+        if not models:
+            raise InputError(
+                f"There is no trained run under ./{RUNS}. Name a model with --model or NMTKIT_MODEL, "
+                "or make one with `nmtkit train`."
+            )
+        newest = max(models, key=lambda model: model.stat().st_mtime_ns)
+        logger.info(f"Using {newest}")
+        return newest
+    if (path / formats.MODEL.document).is_file():
+        return path
+    if model := _model_of_run(path):
+        return model
+    if not path.exists():
+        raise InputError(f"There is no model at {path}: it does not exist.")
+    if formats.RUN.holds(path):
+        raise InputError(f"The run {path} has not saved a checkpoint yet.")
+    raise InputError(f"{path} is not a model folder, a checkpoint or a run.")

@@ -1,0 +1,1 @@
+"""What the operating system provides: files, logging, processes and Unicode."""

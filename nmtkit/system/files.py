@@ -1,0 +1,134 @@
+"""Files that survive a crash: atomic writes, checksums and locks."""
+
+import contextlib
+import errno
+import fcntl
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from nmtkit.errors import InputError
+from nmtkit.system.log import logger
+
+
+class DamagedError(InputError):
+    """A stored file is missing, cut short or altered."""
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("NMTKIT_CACHE"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "nmtkit"
+
+
+def checksum(path: Path, algorithm: str = "sha256") -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, algorithm).hexdigest()
+
+
+def checksums(folder: Path) -> dict[str, str]:
+    return {path.name: checksum(path) for path in sorted(folder.iterdir())}
+
+
+def fingerprint(value: object) -> str:
+    """The SHA-256 of a value's canonical JSON."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def member(folder: Path, name: str) -> Path:
+    """A file that one of a folder's own documents names. The name may not lead out of the folder."""
+    if Path(name).name != name or name in ("", ".."):
+        raise DamagedError(f"{folder} lists the file {name!r}, which is outside it.")
+    if not (folder / name).is_file():
+        raise DamagedError(f"{folder / name} is missing. Copy the whole folder again.")
+    return folder / name
+
+
+def verify(folder: Path, recorded: dict[str, str]) -> None:
+    for name, expected in recorded.items():
+        if checksum(member(folder, name)) != expected:
+            raise DamagedError(f"{folder / name} is damaged: its checksum is not the recorded one.")
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _beside(target: Path, suffix: str) -> Path:
+    return target.with_name(f".{target.name}.{suffix}")
+
+
+def write_atomically(target: Path, content: str | bytes) -> None:
+    partial = _beside(target, "partial")
+    try:
+        partial.unlink(missing_ok=True)  # it could be a link
+        partial.write_bytes(content.encode() if isinstance(content, str) else content)
+        _sync(partial)
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+    _sync(target.parent)
+
+
+@contextlib.contextmanager
+def staged_folder(target: Path) -> Iterator[Path]:
+    """Yield an empty folder that takes the place of `target` once the block has succeeded."""
+    target = target.resolve()
+    partial, old = _beside(target, "partial"), _beside(target, "old")
+    if old.exists() and not target.exists():  # killed between the two renames below
+        old.rename(target)
+    for leftover in (partial, old):
+        shutil.rmtree(leftover, ignore_errors=True)
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+        for path in [*partial.iterdir(), partial]:
+            _sync(path)
+        if target.exists():
+            target.rename(old)
+        partial.rename(target)
+        _sync(target.parent)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+    shutil.rmtree(old, ignore_errors=True)
+
+
+def remove_folder(folder: Path) -> None:
+    """Delete a folder so that a crash never leaves half of it under its own name."""
+    doomed = _beside(folder, "partial")
+    shutil.rmtree(doomed, ignore_errors=True)
+    shutil.rmtree(folder.rename(doomed))
+
+
+@contextlib.contextmanager
+def locked(target: Path, *, wait: bool) -> Iterator[None]:
+    """Keep other processes from `target`, through a lock beside it. Raises BlockingIOError unless `wait`."""
+    path = _beside(target.resolve(), "lock")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    while True:
+        with path.open("a") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                if not wait:
+                    raise
+                logger.info(f"Waiting for another job that is writing {target}")
+                fcntl.flock(file, fcntl.LOCK_EX)
+            except OSError as error:
+                if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+                    raise
+                logger.warning(f"This file system has no locks. Keep other jobs away from {target}.")
+            if not (path.exists() and os.path.samestat(path.stat(), os.fstat(file.fileno()))):
+                continue  # its last holder removed the file while we waited
+            try:
+                yield
+            finally:
+                path.unlink(missing_ok=True)
+            return

@@ -1,0 +1,6 @@
+"""Subword models. Each turns normalized text into ids, and those ids into the same text."""
+
+from nmtkit.vocab.base import BOS, EOS, UNK, Bans, Subwords
+from nmtkit.vocab.vocabulary import KINDS, Sizes, Vocabulary
+
+__all__ = ["BOS", "EOS", "KINDS", "UNK", "Bans", "Sizes", "Subwords", "Vocabulary"]

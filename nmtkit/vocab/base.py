@@ -1,0 +1,137 @@
+"""What every subword model offers."""
+
+import functools
+import hashlib
+import itertools
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, Self
+
+from nmtkit.errors import InputError
+from nmtkit.system.files import DamagedError, fingerprint, member
+from nmtkit.system.unicode import normalize
+
+UNK, BOS, EOS = range(3)
+SPECIAL_PIECES = ("<unk>", "<s>", "</s>")
+
+# The share of the text whose characters get pieces of their own. Rarer ones are spelt in bytes.
+CHARACTER_COVERAGE = 0.9999
+
+
+class Bans(NamedTuple):
+    """What a search may not write."""
+
+    barred: Sequence[int] = (UNK, BOS)
+    blank: Sequence[int] = ()
+    """These show no text, so they alone cannot make an output."""
+
+
+def _hash(files: dict[str, bytes]) -> str:
+    return fingerprint({name: hashlib.sha256(content).hexdigest() for name, content in files.items()})
+
+
+def lower(line: str) -> str:
+    return normalize(line.lower())
+
+
+def too_small(size: int, minimum: int) -> InputError:
+    return InputError(
+        f"A vocabulary of {size} is too small: the characters of this text, the 256 bytes and the special "
+        f"tokens need a minimum of {minimum}. Raise --vocab-size (data.vocab_size in a recipe)."
+    )
+
+
+class Subwords(ABC):
+    """A subword model, built from the contents of its files."""
+
+    kind: ClassVar[str]
+    file_names: ClassVar[tuple[str, ...]]
+    sample_characters: ClassVar[int] = 100_000_000
+    """How much text it is learned from at most, which bounds the memory that learning takes."""
+
+    pieces: list[str]
+
+    def __init__(self, files: dict[str, bytes], lowercase: bool = False) -> None:
+        self.files, self.lowercase = files, lowercase
+        self.hash = _hash(files)
+
+    @classmethod
+    @abstractmethod
+    def learn(cls, lines: Sequence[str], size: int) -> Self:
+        """Learn at most `size` pieces from normalized lines. The same lines give the same model."""
+
+    @abstractmethod
+    def _encode(self, lines: Sequence[str]) -> list[list[int]]: ...
+
+    def split_tag(self, line: str) -> tuple[list[int], str]:
+        """The ids of a tag that names the language to translate into, if the line has one, and the rest."""
+        return [], line
+
+    def fault_in_tag(self, line: str) -> str | None:
+        return None
+
+    def fold(self, line: str) -> str:
+        return lower(line) if self.lowercase else line
+
+    def encode(self, lines: Sequence[str]) -> list[list[int]]:
+        """The ids of normalized lines, with no BOS or EOS."""
+        return self._encode([self.fold(line) for line in lines])
+
+    @abstractmethod
+    def decode(self, ids: Sequence[int]) -> str:
+        """Normalized text, so one line whatever bytes the ids spell."""
+
+    def surfaces(self, line: str) -> list[str]:
+        """The text that each of a line's ids adds, with any space before it. Half a character adds none."""
+        (ids,) = self.encode([line])
+        whole = self.decode(ids)
+        ends = [0]
+        for count in range(1, len(ids) + 1):
+            so_far = self.decode(ids[:count])
+            ends.append(max(ends[-1], len(so_far)) if whole.startswith(so_far) else ends[-1])
+        return [whole[start:end] for start, end in itertools.pairwise(ends)]
+
+    def word_numbers(self, line: str, parts: Sequence[Sequence[int]]) -> list[list[int]]:
+        """For a line's ids in parts, the word that each is in. No piece spans a space."""
+        sizes = [len(ids) for ids in self.encode(line.split())]
+        numbers = (number for number, size in enumerate(sizes) for _ in range(size))
+        return [[next(numbers, len(sizes) - 1) for _ in ids] for ids in parts]
+
+    def spellings(self) -> dict[int, str]:
+        """By id, the text of each piece that could have a word vector: not the special ones, nor bytes."""
+        ids = (index for index, piece in enumerate(self.pieces) if not re.fullmatch("<0x..>", piece))
+        return {index: text for index in ids if index > EOS and (text := self.decode([index]))}
+
+    def __len__(self) -> int:
+        return len(self.pieces)
+
+    def __reduce__(self) -> tuple[type[Self], tuple[dict[str, bytes], bool]]:
+        return type(self), (self.files, self.lowercase)
+
+    @functools.cached_property
+    def bans(self) -> Bans:
+        candidates = (index for index, piece in enumerate(self.pieces) if len(piece) == 1 or piece[0] == "<")
+        return Bans(blank=[index for index in candidates if index > EOS and not self.decode([index])])
+
+    def describe(self) -> dict[str, Any]:
+        return {"kind": self.kind, "size": len(self), "lowercase": self.lowercase, "hash": self.hash}
+
+    def save(self, folder: Path, prefix: str) -> None:
+        for name, content in self.files.items():
+            (folder / (prefix + name)).write_bytes(content)
+
+    @classmethod
+    def load(cls, folder: Path, prefix: str, described: dict[str, Any]) -> Self:
+        files = {name: member(folder, prefix + name).read_bytes() for name in cls.file_names}
+        if _hash(files) != described["hash"]:
+            path = folder / (prefix + cls.file_names[0])
+            raise DamagedError(f"{path} is damaged: it is not the recorded vocabulary.")
+        try:
+            model = cls(files, bool(described.get("lowercase")))
+            if len(model) > EOS and all(piece and isinstance(piece, str) for piece in model.pieces):
+                return model
+        except (RuntimeError, SystemExit):  # SentencePiece's, and subword-nmt's
+            pass
+        raise DamagedError(f"{folder / (prefix + cls.file_names[0])} is not a vocabulary.")

@@ -1,0 +1,78 @@
+"""One side of an imported Marian tokenizer: SentencePiece cuts the text, and a list numbers the pieces.
+
+Unlike our own, such a model may normalize text, and has unknown characters.
+"""
+
+import functools
+import json
+from collections.abc import Sequence
+from typing import Self
+
+from sentencepiece import SentencePieceProcessor
+
+from nmtkit.system.unicode import normalize
+from nmtkit.vocab.base import BOS, EOS, UNK, Bans, Subwords
+from nmtkit.vocab.pretokenized import VOCABULARY_FILE
+
+MODEL_FILE = "sentencepiece.model"
+UNUSED = "<unused-"  # begins the name of a row that the checkpoint's vocabulary has no piece for
+
+_TAGS_SHOWN = 12
+
+
+def is_tag(piece: str) -> bool:
+    return piece.startswith(">>") and piece.endswith("<<")
+
+
+class Marian(Subwords):
+    kind = "marian"
+    file_names = (VOCABULARY_FILE, MODEL_FILE)
+
+    def __init__(self, files: dict[str, bytes], lowercase: bool = False) -> None:
+        super().__init__(files, lowercase)
+        self._model = SentencePieceProcessor(model_proto=files[MODEL_FILE])
+        self.pieces = json.loads(files[VOCABULARY_FILE])
+        self._ids = {
+            piece: index
+            for index, piece in enumerate(self.pieces)
+            if index > EOS and piece != "<pad>" and not piece.startswith(UNUSED)
+        }
+
+    @classmethod
+    def learn(cls, lines: Sequence[str], size: int) -> Self:
+        raise TypeError("A Marian vocabulary is only ever imported.")
+
+    def split_tag(self, line: str) -> tuple[list[int], str]:
+        tag, end, rest = line.partition("<<")
+        return ([self._ids.get(tag + end, UNK)], rest) if is_tag(tag + end) else ([], line)
+
+    @functools.cached_property
+    def tags(self) -> list[str]:
+        return list(filter(is_tag, self.pieces))
+
+    def describe_tags(self) -> str:
+        more = f" and {len(self.tags) - _TAGS_SHOWN} more" * (len(self.tags) > _TAGS_SHOWN)
+        return " ".join(self.tags[:_TAGS_SHOWN]) + more or "none"
+
+    def fault_in_tag(self, line: str) -> str | None:
+        tag, _ = self.split_tag(line)
+        if tag == [UNK] or (not tag and len(self.tags) > 1):
+            return f"starts with no tag of a target language that the model has: {self.describe_tags()}."
+        return None
+
+    def _encode(self, lines: Sequence[str]) -> list[list[int]]:
+        return [
+            tag + [self._ids.get(piece, UNK) for piece in self._model.encode(text, out_type=str)]
+            for tag, text in map(self.split_tag, lines)
+        ]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        pieces = [self.pieces[index] for index in ids if self.pieces[index] in self._ids]
+        # It leaves the mark in a piece of the other side's, which it does not know.
+        return normalize(self._model.decode_pieces(pieces).replace("▁", " ")) if pieces else ""
+
+    @functools.cached_property
+    def bans(self) -> Bans:
+        """The model may write an unknown piece where it has read one. That shows nothing."""
+        unused = [index for index, piece in enumerate(self.pieces) if index > EOS and piece not in self._ids]
+        return Bans([BOS, *unused], [UNK, *super().bans.blank])

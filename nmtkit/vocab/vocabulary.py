@@ -1,0 +1,79 @@
+"""The subword models of a pair of languages: one for both, or one for each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from nmtkit.system.files import DamagedError, fingerprint
+from nmtkit.vocab.base import Subwords
+from nmtkit.vocab.brackets import Brackets
+from nmtkit.vocab.marian import Marian
+from nmtkit.vocab.sentencepiece import SentencePieceBpe, SentencePieceUnigram
+from nmtkit.vocab.subword_nmt import SubwordNmt
+from nmtkit.vocab.wordpiece import WordPiece
+from nmtkit.vocab.words import Words
+
+KINDS: dict[str, type[Subwords]] = {
+    model.kind: model
+    for model in (SentencePieceBpe, SentencePieceUnigram, SubwordNmt, WordPiece, Words, Brackets, Marian)
+}
+
+
+class Sizes(NamedTuple):
+    """What an architecture needs to know of a vocabulary."""
+
+    target: int
+    source: int | None = None
+    """None if the source has the target's vocabulary."""
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    models: dict[str, Subwords]
+    """By language. A joint model has the empty name."""
+    shared_ids: bool = False
+    """Whether two models number their pieces by one list, so that one embedding matrix serves both."""
+
+    def __getitem__(self, language: str) -> Subwords:
+        return self.models["" if self.is_joint else language]
+
+    @property
+    def is_joint(self) -> bool:
+        return "" in self.models
+
+    @property
+    def hash(self) -> str:
+        return fingerprint(self.describe())
+
+    def covers(self, languages: Sequence[str]) -> bool:
+        return self.is_joint or set(languages) <= self.models.keys()
+
+    def sizes(self, source: str, target: str) -> Sizes:
+        return Sizes(len(self[target]), None if self.is_joint or self.shared_ids else len(self[source]))
+
+    def describe(self) -> dict[str, Any]:
+        if self.is_joint:
+            return self[""].describe()
+        languages = {language: model.describe() for language, model in self.models.items()}
+        return {"languages": languages} | ({"shared_ids": True} if self.shared_ids else {})
+
+    def save(self, folder: Path) -> None:
+        for language, model in self.models.items():
+            model.save(folder, _prefix(language))
+
+    @classmethod
+    def load(cls, folder: Path, described: dict[str, Any]) -> Self:
+        """Load the models in a folder whose document holds what `describe` gave."""
+        models = {}
+        for language, one in described.get("languages", {"": described}).items():
+            if (kind := one["kind"]) not in KINDS:
+                raise DamagedError(
+                    f"{folder} uses subwords of the kind {kind!r}, which this nmtkit does not know."
+                )
+            models[language] = KINDS[kind].load(folder, _prefix(language), one)
+        return cls(models, bool(described.get("shared_ids")))
+
+
+def _prefix(language: str) -> str:
+    return f"{language}." if language else ""
