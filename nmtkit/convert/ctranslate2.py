@@ -15,6 +15,7 @@ from nmtkit.models.search.beam import beam_search
 from nmtkit.models.transformer import Transformer
 from nmtkit.nn.positions import sinusoids
 from nmtkit.store import formats
+from nmtkit.store.documents import ExportDocument
 from nmtkit.system.files import checksums, staged_folder
 from nmtkit.system.log import logger
 from nmtkit.vocab import BOS, EOS, UNK
@@ -167,9 +168,10 @@ def export_ctranslate2(bundle: Bundle, out: Path, quantize: str | None) -> None:
                 )
             logger.info(f"On {len(_CHECKED_LENGTHS)} sentences in {name}, {finding}")
         bundle.vocabulary.save(folder)
-        described = {
+        described: ExportDocument = {
             "source": bundle.source,
             "target": bundle.target,
             "subwords": bundle.vocabulary.describe(),
+            "checksums": checksums(folder),
         }
-        formats.EXPORT.write(folder, described | {"checksums": checksums(folder)})
+        formats.EXPORT.write(folder, described)

@@ -3,7 +3,6 @@
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,9 +19,11 @@ from nmtkit.data.spool import Spool, Verdict
 from nmtkit.data.vocabulary import existing_vocabulary, learn_vocabulary
 from nmtkit.errors import InputError
 from nmtkit.store import formats
+from nmtkit.store.documents import DataDocument, Lengths, PairCounts
 from nmtkit.system import log
 from nmtkit.system.files import checksums, locked, staged_folder
 from nmtkit.system.log import logger
+from nmtkit.vocab import by_language
 
 _REASONS = {
     Verdict.BLANK: "blank",
@@ -68,13 +69,16 @@ def _prepare(
         formats.DATA.check_replaceable(out)
         with staged_folder(out) as folder:
             with tempfile.TemporaryDirectory(dir=folder) as scratch:
-                manifest = _write(get_texts(Path(scratch)), options, folder, Path(scratch))
-            formats.DATA.write(folder, {"corpus": corpus, **manifest, "checksums": checksums(folder)})
+                manifest = _write(corpus, get_texts(Path(scratch)), options, folder, Path(scratch))
+            manifest["checksums"] = checksums(folder)
+            formats.DATA.write(folder, manifest)
     _summarize(manifest)
     logger.info(f"Prepared {out}")
 
 
-def _write(texts: Texts, options: PrepareOptions, folder: Path, scratch: Path) -> dict[str, Any]:
+def _write(
+    corpus: str | None, texts: Texts, options: PrepareOptions, folder: Path, scratch: Path
+) -> DataDocument:
     vocabulary = existing_vocabulary(Path(options.vocab_from), texts) if options.vocab_from else None
     texts = select(texts, options, scratch)
     held_out = {
@@ -110,7 +114,8 @@ def _write(texts: Texts, options: PrepareOptions, folder: Path, scratch: Path) -
     writer.flush()
     _require_pairs(verdicts.sum(axis=0))
 
-    pairs = {"train": _counts(verdicts.sum(axis=0)) | {"overlap": spool.overlap}}
+    pairs = {"train": _counts(verdicts.sum(axis=0))}
+    pairs["train"]["overlap"] = spool.overlap
     sides = {language: side for side, language in enumerate(texts.languages) if language}
     statistics = {"train": {language: _statistics(lengths[side]) for language, side in sides.items()}}
     for split, held in held_out.items():
@@ -123,7 +128,8 @@ def _write(texts: Texts, options: PrepareOptions, folder: Path, scratch: Path) -
             histogram = np.bincount([len(ids) for ids in vocabulary[language].encode(lines)])
             statistics.setdefault(split, {})[language] = _statistics(histogram)
     return {
-        "languages": texts.languages,
+        "corpus": corpus,
+        "languages": list(texts.languages),
         "options": options.model_dump(),
         "subwords": vocabulary.describe(),
         "pairs": pairs,
@@ -132,10 +138,11 @@ def _write(texts: Texts, options: PrepareOptions, folder: Path, scratch: Path) -
             {"name": text.name, **_counts(row)} for text, row in zip(texts.train, verdicts, strict=True)
         ],
         "shards": writer.shards,
+        "checksums": {},
     }
 
 
-def _counts(verdicts: NDArray[np.int64]) -> dict[str, Any]:
+def _counts(verdicts: NDArray[np.int64]) -> PairCounts:
     dropped = {reason: int(verdicts[verdict]) for verdict, reason in _REASONS.items()}
     return {"read": int(verdicts.sum()), "kept": int(verdicts[Verdict.KEPT]), "dropped": dropped}
 
@@ -152,7 +159,7 @@ def _require_pairs(verdicts: NDArray[np.int64]) -> None:
         )
 
 
-def _statistics(histogram: Histogram) -> dict[str, int]:
+def _statistics(histogram: Histogram) -> Lengths:
     return {
         "tokens": int(histogram @ np.arange(len(histogram))),
         "median": int(histogram.cumsum().searchsorted(histogram.sum() / 2)),
@@ -160,7 +167,7 @@ def _statistics(histogram: Histogram) -> dict[str, int]:
     }
 
 
-def _summarize(manifest: dict[str, Any]) -> None:
+def _summarize(manifest: DataDocument) -> None:
     lengths = manifest["lengths"]
     pairs = [manifest["pairs"][split] for split in lengths]
     unit = "pairs" if all(manifest["languages"]) else "texts"
@@ -168,8 +175,10 @@ def _summarize(manifest: dict[str, Any]) -> None:
     rows += [(f"  dropped: {reason}", [count]) for reason, count in pairs[0]["dropped"].items()]
     rows += [(f"{unit} kept", [split["kept"] for split in pairs])]
     for language in lengths["train"]:
-        for key, label in (("tokens", "tokens"), ("median", "median length"), ("longest", "longest")):
-            rows.append((f"{language} {label}", [split[language][key] for split in lengths.values()]))
+        splits = [split[language] for split in lengths.values()]
+        rows.append((f"{language} tokens", [split["tokens"] for split in splits]))
+        rows.append((f"{language} median length", [split["median"] for split in splits]))
+        rows.append((f"{language} longest", [split["longest"] for split in splits]))
     log.table(["", *lengths], [[label, *(f"{figure:,}" for figure in figures)] for label, figures in rows])
-    for language, one in manifest["subwords"].get("languages", {"": manifest["subwords"]}).items():
+    for language, one in by_language(manifest["subwords"]).items():
         logger.info(f"Vocabulary{language and ' of '}{language}: {one['size']:,} entries ({one['kind']})")

@@ -8,7 +8,7 @@ from nmtkit.data.shards import Shards
 from nmtkit.errors import InputError
 from nmtkit.readers.lines import read_lines
 from nmtkit.store import formats
-from nmtkit.system.files import fingerprint, member, verify
+from nmtkit.system.files import DamagedError, fingerprint, member, verify
 from nmtkit.vocab import Vocabulary
 
 
@@ -18,15 +18,17 @@ class PreparedData:
         if not formats.DATA.holds(folder):
             raise InputError(f"{folder} is not a prepared folder. Make one with `nmtkit prepare`.")
         self.folder = folder
-        with formats.DATA.reading(folder) as manifest:
-            self.manifest = manifest
-            self.options = PrepareOptions.parse(manifest["options"], lambda key: f"{folder}: options.{key}")
-            self.vocabulary = Vocabulary.load(folder, manifest["subwords"])
-            self.hash = fingerprint(dict(manifest["checksums"]))
-            first, second = manifest["languages"]
-            self.vocabulary.sizes(first, second)
-            if sum(self.corpus_sizes()) != sum(shard["pairs"] for shard in manifest["shards"]):
-                raise ValueError("its shards do not hold its corpora")
+        manifest = formats.DATA.read(folder)
+        self.manifest = manifest
+        self.options = PrepareOptions.parse(manifest["options"], lambda key: f"{folder}: options.{key}")
+        self.vocabulary = Vocabulary.load(folder, manifest["subwords"])
+        self.hash = fingerprint(dict(manifest["checksums"]))
+        first, second = manifest["languages"]
+        self.vocabulary.sizes(first, second)
+        if sum(self.corpus_sizes()) != sum(shard["pairs"] for shard in manifest["shards"]):
+            raise DamagedError(
+                f"{folder / formats.DATA.document} is damaged: its shards do not hold its corpora."
+            )
         if self.options.task != "translate" and (source not in (None, first) or target not in (None, second)):
             raise InputError(
                 f"{folder} is for the task {self.options.task}. Unset data.source and data.target."
@@ -44,8 +46,7 @@ class PreparedData:
         verify(self.folder, self.manifest["checksums"])
 
     def shards(self) -> Shards:
-        with formats.DATA.reading(self.folder):
-            return Shards(self.folder, self.manifest["shards"])
+        return Shards(self.folder, self.manifest["shards"])
 
     def corpus_sizes(self) -> list[int]:
         """The pairs of each training corpus, which the shards hold one after another."""

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nmtkit.store.documents import Shard
 from nmtkit.system.files import member
 
 SHARD_PAIRS = 250_000
@@ -30,7 +31,7 @@ class ShardWriter:
     """Gathers pairs into shards, each from one corpus. `shards` lists them for the manifest."""
 
     def __init__(self, folder: Path) -> None:
-        self.shards: list[dict[str, Any]] = []
+        self.shards: list[Shard] = []
         self._folder = folder
         self._corpus = 0
         self._pending: list[Pairs] = []
@@ -63,7 +64,7 @@ class ShardWriter:
 class Shards:
     """All the training pairs, numbered through the shards. Memory holds eight bytes a pair."""
 
-    def __init__(self, folder: Path, shards: list[dict[str, Any]]) -> None:
+    def __init__(self, folder: Path, shards: list[Shard]) -> None:
         self._firsts = np.cumsum([0, *(shard["pairs"] for shard in shards)])
         self.lengths = np.empty((self._firsts[-1], 2), np.uint16)
         self._tokens, self._starts = [], []

@@ -48,8 +48,8 @@ def existing_vocabulary(path: Path, texts: Texts) -> Vocabulary:
     languages = texts.languages
     for kind, folder in ((formats.DATA, path), (formats.MODEL, path), (formats.MODEL, path / "model")):
         if kind.holds(folder):
-            with kind.reading(folder) as document:
-                vocabulary = Vocabulary.load(folder, document["subwords"])
+            document = kind.read(folder)
+            vocabulary = Vocabulary.load(folder, document["subwords"])
             vocabulary = _renamed(vocabulary, languages)
             if texts.target_kind and vocabulary.is_joint:
                 raise InputError(f"--vocab-from: {path} has no vocabulary of {languages[1]}.")

@@ -23,9 +23,9 @@ class Tokenizer:
         """Open the tokenizer of an exported model, a model folder, a checkpoint or a run."""
         exported = formats.EXPORT.holds(Path(path))
         kind, folder = (formats.EXPORT, Path(path)) if exported else (formats.MODEL, find_model(Path(path)))
-        with kind.reading(folder) as document:
-            vocabulary = Vocabulary.load(folder, document["subwords"])
-            return cls(vocabulary[document["source"]], vocabulary[document["target"]])
+        document = kind.read(folder)
+        vocabulary = Vocabulary.load(folder, document["subwords"])
+        return cls(vocabulary[document["source"]], vocabulary[document["target"]])
 
     def encode(self, sentence: str) -> list[str]:
         return [self._source.pieces[index] for index in self._source.encode([normalize_given(sentence)])[0]]

@@ -15,6 +15,7 @@ from nmtkit.models.base import Model
 from nmtkit.models.registry import ModelSpec
 from nmtkit.search.settings import SearchSettings
 from nmtkit.store import formats
+from nmtkit.store.documents import ModelDocument
 from nmtkit.store.formats import WEIGHTS_FILE
 from nmtkit.system.files import DamagedError, checksums, member, staged_folder, verify
 from nmtkit.tasks import TASKS, Task, find_task
@@ -98,7 +99,7 @@ class Bundle:
             raise NmtkitError(f"The weights of {name} hold NaN or infinity, so they were not saved.")
         save_tensors(weights, folder / WEIGHTS_FILE)
         self.vocabulary.save(folder)
-        config = {
+        config: ModelDocument = {
             "task": self.task.name,
             "model": self.spec.dump(),
             "source": self.source,
@@ -119,19 +120,19 @@ class Bundle:
     def load(cls, folder: Path) -> Self:
         """Read and verify a model folder. The model is on the CPU, in evaluation mode."""
         document = folder / formats.MODEL.document
-        with formats.MODEL.reading(folder) as config:
-            vocabulary = Vocabulary.load(folder, config["subwords"])
-            task = find_task(config.get("task", "translate"), str(document))
-            spec = ModelSpec.parse(config["model"], lambda key: f"{document}: model.{key}")
-            search = SearchSettings.parse(config["search"], lambda key: f"{document}: search.{key}")
-            source, target, max_length = (
-                config["source"],
-                config["target"],
-                min(max(1, int(config["max_length"])), 2**15),
-            )
-            longest_source, sizes = int(config["longest_source"]), vocabulary.sizes(source, target)
-            weights = _read_weights(folder)
-            verify(folder, config["checksums"])
+        config = formats.MODEL.read(folder)
+        vocabulary = Vocabulary.load(folder, config["subwords"])
+        task = find_task(config["task"], str(document))
+        spec = ModelSpec.parse(config["model"], lambda key: f"{document}: model.{key}")
+        search = SearchSettings.parse(config["search"], lambda key: f"{document}: search.{key}")
+        source, target, max_length = (
+            config["source"],
+            config["target"],
+            min(max(1, int(config["max_length"])), 2**15),
+        )
+        longest_source, sizes = int(config["longest_source"]), vocabulary.sizes(source, target)
+        weights = _read_weights(folder)
+        verify(folder, config["checksums"])
         try:
             model = spec.restore(sizes, weights)
         except RuntimeError:

@@ -1,6 +1,6 @@
 """What a recipe takes from the model that it fine-tunes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +8,7 @@ from nmtkit.data.corpora import CORPORA
 from nmtkit.errors import InputError
 from nmtkit.models.registry import ModelSpec
 from nmtkit.store import formats
+from nmtkit.store.documents import ModelDocument
 from nmtkit.store.locate import find_model
 
 Section = dict[str, Any]
@@ -29,9 +30,9 @@ def inherit(
         raise InputError(f"{place_in('train')('init_from')}: {error}") from None
     if "vocab_from" not in data and (idle := [key for key in _OF_THE_VOCABULARY if key in data]):
         raise InputError(f"{place_in('data')(idle[0])}: the vocabulary comes from {path}. Unset it.")
-    with formats.MODEL.reading(folder) as config:
-        inherited = _model(config["model"], model, path, place_in("model"))
-        return _data(config, data, folder), inherited, config["search"] | search
+    config = formats.MODEL.read(folder)
+    inherited = _model(config["model"], model, path, place_in("model"))
+    return _data(config, data, folder), inherited, config["search"] | search
 
 
 def _model(stored: Section, given: Section, path: Path, place: Callable[[str], str]) -> Section:
@@ -48,8 +49,10 @@ def _model(stored: Section, given: Section, path: Path, place: Callable[[str], s
     return ours
 
 
-def _data(config: Section, given: Section, folder: Path) -> Section:
-    task, direction = config.get("task", "translate"), {side: config[side] for side in ("source", "target")}
+def _data(config: ModelDocument, given: Section, folder: Path) -> Section:
+    task = config["task"]
+    direction = {"source": config["source"], "target": config["target"]}
+    languages: Iterable[str]
     if "path" in given:
         prepared = Path(str(given["path"]))
         data, languages = (

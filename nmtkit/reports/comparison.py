@@ -17,6 +17,7 @@ from nmtkit.inference.ensemble import load_bundle
 from nmtkit.models.folder import weights_checksum
 from nmtkit.recipe.schema import Recipe, load_recipe
 from nmtkit.store import formats
+from nmtkit.store.documents import ModelDocument
 from nmtkit.store.runs import Result, distinct_runs
 from nmtkit.system.files import fingerprint
 from nmtkit.system.log import logger
@@ -24,6 +25,7 @@ from nmtkit.training.placement import Placement
 from nmtkit.training.run import RECIPE_FILE
 from nmtkit.training.validation import Validator
 from nmtkit.training.world import World
+from nmtkit.vocab import by_language
 
 
 class Spread(NamedTuple):
@@ -52,13 +54,13 @@ class _Run:
     folder: Path
     recipe: Recipe
     result: Result
-    model: dict[str, Any]
+    model: ModelDocument
 
     @property
     def settings(self) -> dict[str, Any]:
         """All that makes it an experiment of its own. Data is known by its content, wherever it lay."""
         settings = {key: value for key, value in self.recipe.flat().items() if key != "train.seed"}
-        languages = {f"data.{side}": self.model[side] for side in ("source", "target")}
+        languages = {"data.source": self.model["source"], "data.target": self.model["target"]}
         return settings | languages | {"data.weights": self.recipe.data.weights}
 
     @property
@@ -107,8 +109,9 @@ def _warn_of_unlike_scores(runs: list[_Run], on: str) -> None:
         return len({fingerprint(quality(run)) for run in runs}) > 1
 
     def scoring(run: _Run) -> object:
-        subwords, target = run.model["subwords"], run.model["target"]
-        lowercase = subwords.get("languages", {target: subwords})[target]["lowercase"]
+        target = run.model["target"]
+        subwords = by_language(run.model["subwords"])
+        lowercase = (subwords.get("") or subwords[target])["lowercase"]
         return run.model["source"], target, lowercase, run.recipe.train.bleu_tokenize
 
     if differ(lambda run: run.model["subwords"]):

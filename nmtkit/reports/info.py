@@ -1,6 +1,7 @@
 """What `info` says: of nmtkit itself, and of a model, a run or prepared data. Each is a table of facts."""
 
 import math
+from collections.abc import Callable
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from nmtkit.store.locate import checkpoints
 from nmtkit.store.runs import Result, read_metrics
 from nmtkit.system.files import DamagedError, member
 from nmtkit.system.log import duration
+from nmtkit.vocab import VocabularyDescription, by_language
 
 Facts = dict[str, Any]
 
@@ -47,15 +49,15 @@ def _size(corpus: Corpus) -> str:
 
 
 def describe(path: Path) -> Facts:
-    for kind, facts in (
-        (formats.EXPORT, _export),
-        (formats.RUN, _run),
-        (formats.MODEL, _model),
-        (formats.DATA, _data),
-    ):
+    describers: dict[formats.Format[Any], Callable[[Path], Facts]] = {
+        formats.EXPORT: _export,
+        formats.RUN: _run,
+        formats.MODEL: _model,
+        formats.DATA: _data,
+    }
+    for kind, facts in describers.items():
         if (path / kind.document).is_file():
-            with kind.reading(path) as document:
-                return {"kind": kind.name} | facts(path, document)
+            return {"kind": kind.name} | facts(path)
     what = (
         "is not a model, a run or prepared data"
         if path.exists()
@@ -64,17 +66,22 @@ def describe(path: Path) -> Facts:
     raise InputError(f"{path} {what}.")
 
 
-def _vocabulary(described: Facts) -> Facts:
-    def one(subwords: Facts) -> Facts:
-        return {key: subwords[key] for key in ("kind", "size", "lowercase")} | {"hash": subwords["hash"][:8]}
+def _vocabulary(described: VocabularyDescription) -> Facts:
+    facts: Facts = {
+        language: {
+            "kind": one["kind"],
+            "size": one["size"],
+            "lowercase": one["lowercase"],
+            "hash": one["hash"][:8],
+        }
+        for language, one in by_language(described).items()
+    }
+    joint: Facts | None = facts.get("")
+    return joint or facts
 
-    languages = described.get("languages")
-    return (
-        {language: one(subwords) for language, subwords in languages.items()} if languages else one(described)
-    )
 
-
-def _model(folder: Path, config: Facts) -> Facts:
+def _model(folder: Path) -> Facts:
+    config = formats.MODEL.read(folder)
     weights = member(folder, formats.WEIGHTS_FILE)
     try:
         with safe_open(weights, "np") as file:
@@ -82,8 +89,9 @@ def _model(folder: Path, config: Facts) -> Facts:
     except SafetensorError as error:
         raise DamagedError(f"{weights} is damaged: {error}") from None
     return {
-        "task": config.get("task", "translate"),
-        **{key: config[key] for key in ("source", "target") if config[key]},
+        "task": config["task"],
+        **({"source": config["source"]} if config["source"] else {}),
+        "target": config["target"],
         "parameters": parameters,
         "max_length": config["max_length"],
         "model": config["model"],
@@ -92,7 +100,7 @@ def _model(folder: Path, config: Facts) -> Facts:
     }
 
 
-def _run(run: Path, _: Facts) -> Facts:
+def _run(run: Path) -> Facts:
     result, records, saved = Result.read(run), read_metrics(run), checkpoints(run)
     facts: Facts = {"finished": bool(result), "checkpoints": list(saved)}
     if records:
@@ -107,11 +115,12 @@ def _run(run: Path, _: Facts) -> Facts:
         facts["data"] = str(result.data)
     for folder in (run / "model", *reversed(saved.values())):
         if formats.MODEL.holds(folder):
-            return facts | _model(folder, formats.MODEL.read(folder))
+            return facts | _model(folder)
     return facts
 
 
-def _data(_: Path, manifest: Facts) -> Facts:
+def _data(folder: Path) -> Facts:
+    manifest = formats.DATA.read(folder)
     return {
         "task": manifest["options"].get("task", "translate"),
         "languages": list(filter(None, manifest["languages"])),
@@ -126,6 +135,7 @@ def _data(_: Path, manifest: Facts) -> Facts:
     }
 
 
-def _export(_: Path, document: Facts) -> Facts:
-    sides = {side: document[side] for side in ("source", "target")}
+def _export(folder: Path) -> Facts:
+    document = formats.EXPORT.read(folder)
+    sides = {"source": document["source"], "target": document["target"]}
     return {"for": "CTranslate2", **sides, "vocabulary": _vocabulary(document["subwords"])}

@@ -1,32 +1,52 @@
-"""The folders that users keep, and the version of each one's format.
+"""The kinds of folder that nmtkit writes. Each is recognised by a JSON document that carries a version.
 
-A released version stays readable for ever: raising a number here takes a migration and a test of it.
+Every released version stays readable. To change a format, add a step to migrations.py and record a fixture.
 """
 
-import contextlib
 import json
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar, cast
 
-from nmtkit.errors import InputError
+from pydantic import TypeAdapter, ValidationError
+
+from nmtkit.errors import InputError, option
+from nmtkit.store import documents
+from nmtkit.store.migrations import MIGRATIONS
 from nmtkit.system.files import DamagedError, member, write_atomically
 
+Document = TypeVar("Document", bound=Mapping[str, Any])
 
-@dataclass(frozen=True)
-class Format:
-    """A kind of folder that we write, known by a JSON document in it that carries a version."""
 
-    name: str
-    document: str
-    version: int
+class Format(Generic[Document]):
+    def __init__(self, name: str, document: str, schema: type[Document]) -> None:
+        self.name = name
+        self.document = document
+        """The document's file name."""
+        self.version = 1 + len(MIGRATIONS[name])
+        self._schema = schema
 
-    def write(self, folder: Path, content: dict[str, Any]) -> None:
+    def write(self, folder: Path, content: Document) -> None:
         stamped = {"format": f"nmtkit-{self.name}", "format_version": self.version, **content}
         write_atomically(folder / self.document, json.dumps(stamped, indent=2) + "\n")
 
-    def read(self, folder: Path) -> dict[str, Any]:
+    def read(self, folder: Path) -> Document:
+        """The folder's document, migrated to the current version and checked against the schema."""
+        version, content = self._read_as_stored(folder)
+        try:
+            for migrate in MIGRATIONS[self.name][version - 1 :]:
+                content = migrate(content)
+            TypeAdapter(self._schema).validate_python(content, strict=True)
+        except KeyError as error:
+            cause = f"it lacks {error}"
+        except ValidationError as error:
+            first = error.errors()[0]
+            cause = f"{'.'.join(map(str, first['loc']))}: {first['msg'].lower()}"
+        else:
+            return cast(Document, content)
+        raise DamagedError(f"{folder / self.document} is damaged: {cause:.200}.")
+
+    def _read_as_stored(self, folder: Path) -> tuple[int, dict[str, Any]]:
         path = member(folder, self.document)
         try:
             content = json.loads(path.read_bytes())
@@ -42,55 +62,48 @@ class Format:
                 f"{path} has format version {version}, which is newer than this nmtkit reads "
                 f"({self.version}). Upgrade nmtkit."
             )
-        return content
-
-    @contextlib.contextmanager
-    def reading(self, folder: Path) -> Iterator[dict[str, Any]]:
-        """Yield the document. A value that the block misses, or cannot use, means that it is damaged."""
-        content = self.read(folder)
-        try:
-            yield content
-        except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
-            raise DamagedError(
-                f"{folder / self.document} is damaged: a value is missing or wrong ({error!s:.200})."
-            ) from None
+        return version, content
 
     def holds(self, folder: Path) -> bool:
+        """Whether the folder's document says that it is of this kind."""
         try:
-            self.read(folder)
+            self._read_as_stored(folder)
         except DamagedError:
             return False
         return True
 
     def check_writable(self, folder: Path) -> None:
-        """Refuse a place that holds anything but a folder of this kind."""
+        """Refuse a path that holds anything but a folder of this kind."""
         empty = folder.is_dir() and all(
             path.name.startswith(f".{self.document}.") for path in folder.iterdir()
         )
         if folder.exists() and not (empty or self.holds(folder)):
             raise InputError(
                 f"{folder} exists and is not an nmtkit {self.name} folder, so it is left alone. "
-                "Choose another --out."
+                f"Choose another {option('out')}."
             )
 
     def check_replaceable(self, folder: Path) -> None:
         """Also refuse a folder of ours with other files in it, which replacing it would delete."""
         self.check_writable(folder)
         if folder.resolve() == Path.cwd():
-            raise InputError("The output cannot be the current folder. Name a folder inside it with --out.")
+            raise InputError(
+                f"The output cannot be the current folder. Name a folder inside it with {option('out')}."
+            )
         if self.holds(folder):
-            ours = {self.document, *self.read(folder).get("checksums", ())}
+            _, content = self._read_as_stored(folder)
+            ours = {self.document, *content.get("checksums", ())}
             if others := sorted(path.name for path in folder.iterdir() if path.name not in ours):
                 raise InputError(
                     f"{folder} also holds {', '.join(others[:5])}, which writing it again would delete. "
-                    "Move that away, or choose another --out."
+                    f"Move that away, or choose another {option('out')}."
                 )
 
 
 WEIGHTS_FILE = "model.safetensors"
 
-DATA = Format("data", "manifest.json", 1)
-MODEL = Format("model", "config.json", 1)
-CHECKPOINT = Format("checkpoint", "training.json", 1)
-RUN = Format("run", "run.json", 1)
-EXPORT = Format("export", "nmtkit.json", 1)
+DATA = Format("data", "manifest.json", documents.DataDocument)
+MODEL = Format("model", "config.json", documents.ModelDocument)
+CHECKPOINT = Format("checkpoint", "training.json", documents.CheckpointDocument)
+RUN = Format("run", "run.json", documents.RunDocument)
+EXPORT = Format("export", "nmtkit.json", documents.ExportDocument)

@@ -6,10 +6,11 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from nmtkit.errors import InputError
 from nmtkit.store import formats
+from nmtkit.store.documents import RunResult
 from nmtkit.system.files import DamagedError
 
 METRICS_FILE = "metrics.jsonl"
@@ -55,21 +56,27 @@ class Result:
     def write(self, run: Path) -> None:
         # A relative path still holds when the runs and the data move together.
         data = os.path.relpath(self.data.resolve(), run.resolve())
-        result = dataclasses.asdict(self)
-        formats.RUN.write(run, {"result": result.pop("scores") | result | {"data": data}})
+        result: dict[str, Any] = dataclasses.asdict(self) | {"data": data}
+        scores = result.pop("scores")
+        formats.RUN.write(run, {"result": cast(RunResult, scores | result)})
 
     @classmethod
     def read(cls, run: Path) -> Self | None:
         """None until the run has finished."""
-        result: dict[str, Any] | None = formats.RUN.read(run).get("result")
+        result = formats.RUN.read(run).get("result")
         if result is None:
             return None
-        try:
-            keys = "parameters", "seconds", "data", "data_hash", "weights_checksum"
-            parameters, seconds, data, *hashes = (result.pop(key) for key in keys)
-            scores = {"perplexity": result["perplexity"]} | result
-            return cls(parameters, seconds, scores, (run / data).resolve(), *hashes)
-        except (KeyError, TypeError, AttributeError):
-            raise DamagedError(
-                f"{run / formats.RUN.document} is damaged: its result is incomplete."
-            ) from None
+        scores = {"perplexity": result["perplexity"]}
+        if "bleu" in result:
+            scores["bleu"] = result["bleu"]
+        if "f1" in result:
+            scores["f1"] = result["f1"]
+        data = (run / result["data"]).resolve()
+        return cls(
+            result["parameters"],
+            result["seconds"],
+            scores,
+            data,
+            result["data_hash"],
+            result["weights_checksum"],
+        )

@@ -24,9 +24,15 @@ def checkpoint_folder(run: Path, step: int) -> Path:
     return run / "checkpoints" / f"step-{step}"
 
 
+def _fingerprint(fields: object, checksums: dict[str, str]) -> str:
+    return fingerprint({"state": fields, "checksums": checksums})
+
+
 def _write_state(folder: Path, state: State, checksums: dict[str, str]) -> None:
-    content = {"state": dataclasses.asdict(state), "checksums": checksums}
-    formats.CHECKPOINT.write(folder, content | {"fingerprint": fingerprint(content)})
+    fields = dataclasses.asdict(state)
+    formats.CHECKPOINT.write(
+        folder, {"state": fields, "checksums": checksums, "fingerprint": _fingerprint(fields, checksums)}
+    )
 
 
 def save_checkpoint(run: Path, bundle: Bundle, optimizer: dict[str, Tensor], state: State) -> None:
@@ -53,7 +59,7 @@ def save_checkpoint(run: Path, bundle: Bundle, optimizer: dict[str, Tensor], sta
 def read_state(folder: Path) -> State:
     """Verify every byte of a checkpoint, and return its state."""
     content = formats.CHECKPOINT.read(folder)
-    if content.pop("fingerprint", None) != fingerprint(content):
+    if content["fingerprint"] != _fingerprint(content["state"], content["checksums"]):
         raise DamagedError(f"{folder / formats.CHECKPOINT.document} is damaged: it has been altered.")
     verify(folder, content["checksums"])
     verify(folder, formats.MODEL.read(folder)["checksums"])

@@ -7,14 +7,19 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self, final
+
+from typing_extensions import TypedDict
 
 from nmtkit.errors import InputError
 from nmtkit.system.files import DamagedError, fingerprint, member
 from nmtkit.system.unicode import normalize
+from nmtkit.vocab.template import Template
 
-UNK, BOS, EOS = range(3)
+# A vocabulary that nmtkit learns begins with these. Code outside this package asks a `Template` for ids.
 SPECIAL_PIECES = ("<unk>", "<s>", "</s>")
+UNK, BOS, EOS = range(3)
+PLAIN_TEMPLATE = Template(source_prefix=(), source_suffix=(EOS,), target_prefix=(BOS,), end=EOS)
 
 # The share of the text whose characters get pieces of their own. Rarer ones are spelt in bytes.
 CHARACTER_COVERAGE = 0.9999
@@ -26,6 +31,16 @@ class Bans(NamedTuple):
     barred: Sequence[int] = (UNK, BOS)
     blank: Sequence[int] = ()
     """These show no text, so they alone cannot make an output."""
+
+
+@final
+class SubwordsDescription(TypedDict):
+    """How a stored folder describes one subword model."""
+
+    kind: str
+    size: int
+    lowercase: bool
+    hash: str
 
 
 def _hash(files: dict[str, bytes]) -> str:
@@ -52,6 +67,10 @@ class Subwords(ABC):
     """How much text it is learned from at most, which bounds the memory that learning takes."""
 
     pieces: list[str]
+    unknown: int = UNK
+    """The id of the unknown token."""
+    template: Template = PLAIN_TEMPLATE
+    """The template of a new model that is trained with this vocabulary."""
 
     def __init__(self, files: dict[str, bytes], lowercase: bool = False) -> None:
         self.files, self.lowercase = files, lowercase
@@ -115,7 +134,7 @@ class Subwords(ABC):
         candidates = (index for index, piece in enumerate(self.pieces) if len(piece) == 1 or piece[0] == "<")
         return Bans(blank=[index for index in candidates if index > EOS and not self.decode([index])])
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> SubwordsDescription:
         return {"kind": self.kind, "size": len(self), "lowercase": self.lowercase, "hash": self.hash}
 
     def save(self, folder: Path, prefix: str) -> None:
@@ -123,15 +142,15 @@ class Subwords(ABC):
             (folder / (prefix + name)).write_bytes(content)
 
     @classmethod
-    def load(cls, folder: Path, prefix: str, described: dict[str, Any]) -> Self:
+    def load(cls, folder: Path, prefix: str, described: SubwordsDescription) -> Self:
         files = {name: member(folder, prefix + name).read_bytes() for name in cls.file_names}
         if _hash(files) != described["hash"]:
             path = folder / (prefix + cls.file_names[0])
             raise DamagedError(f"{path} is damaged: it is not the recorded vocabulary.")
         try:
-            model = cls(files, bool(described.get("lowercase")))
+            model = cls(files, described["lowercase"])
             if len(model) > EOS and all(piece and isinstance(piece, str) for piece in model.pieces):
                 return model
-        except (RuntimeError, SystemExit):  # SentencePiece's, and subword-nmt's
+        except (RuntimeError, SystemExit, LookupError, TypeError, ValueError):  # each library has its own
             pass
         raise DamagedError(f"{folder / (prefix + cls.file_names[0])} is not a vocabulary.")

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, NotRequired, Self, final
+
+from typing_extensions import TypedDict
 
 from nmtkit.system.files import DamagedError, fingerprint
-from nmtkit.vocab.base import Subwords
+from nmtkit.vocab.base import Subwords, SubwordsDescription
 from nmtkit.vocab.brackets import Brackets
 from nmtkit.vocab.marian import Marian
 from nmtkit.vocab.sentencepiece import SentencePieceBpe, SentencePieceUnigram
@@ -18,6 +20,22 @@ KINDS: dict[str, type[Subwords]] = {
     model.kind: model
     for model in (SentencePieceBpe, SentencePieceUnigram, SubwordNmt, WordPiece, Words, Brackets, Marian)
 }
+
+
+@final
+class SeparateDescriptions(TypedDict):
+    languages: dict[str, SubwordsDescription]
+    shared_ids: NotRequired[bool]
+
+
+VocabularyDescription = SubwordsDescription | SeparateDescriptions
+
+
+def by_language(description: VocabularyDescription) -> dict[str, SubwordsDescription]:
+    """The description of each subword model. A joint one has the empty name."""
+    if "languages" in description:
+        return description["languages"]
+    return {"": description}
 
 
 class Sizes(NamedTuple):
@@ -36,6 +54,8 @@ class Vocabulary:
     """Whether two models number their pieces by one list, so that one embedding matrix serves both."""
 
     def __getitem__(self, language: str) -> Subwords:
+        if not self.covers([language]):
+            raise DamagedError(f"The stored vocabulary is damaged: it has no subwords for {language!r}.")
         return self.models["" if self.is_joint else language]
 
     @property
@@ -52,21 +72,23 @@ class Vocabulary:
     def sizes(self, source: str, target: str) -> Sizes:
         return Sizes(len(self[target]), None if self.is_joint or self.shared_ids else len(self[source]))
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> VocabularyDescription:
         if self.is_joint:
             return self[""].describe()
         languages = {language: model.describe() for language, model in self.models.items()}
-        return {"languages": languages} | ({"shared_ids": True} if self.shared_ids else {})
+        if self.shared_ids:
+            return {"languages": languages, "shared_ids": True}
+        return {"languages": languages}
 
     def save(self, folder: Path) -> None:
         for language, model in self.models.items():
             model.save(folder, _prefix(language))
 
     @classmethod
-    def load(cls, folder: Path, described: dict[str, Any]) -> Self:
+    def load(cls, folder: Path, described: VocabularyDescription) -> Self:
         """Load the models in a folder whose document holds what `describe` gave."""
         models = {}
-        for language, one in described.get("languages", {"": described}).items():
+        for language, one in by_language(described).items():
             if (kind := one["kind"]) not in KINDS:
                 raise DamagedError(
                     f"{folder} uses subwords of the kind {kind!r}, which this nmtkit does not know."

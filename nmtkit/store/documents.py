@@ -1,0 +1,94 @@
+"""The schemas of the JSON documents in stored folders, at their current versions."""
+
+from typing import Annotated, Any, NotRequired
+
+from pydantic import Field
+from typing_extensions import TypedDict  # before Python 3.12, pydantic needs this one
+
+from nmtkit.vocab import VocabularyDescription
+
+Count = Annotated[int, Field(ge=0)]
+Checksums = dict[str, str]
+"""The SHA-256 of each file, by its name."""
+Section = dict[str, Any]
+"""A section of a recipe. Its own `Settings` class checks the keys."""
+
+
+class PairCounts(TypedDict):
+    read: Count
+    kept: Count
+    dropped: NotRequired[dict[str, Count]]
+    overlap: NotRequired[Count]
+
+
+class CorpusCounts(PairCounts):
+    name: str
+
+
+class Lengths(TypedDict):
+    tokens: Count
+    median: Count
+    longest: Count
+
+
+class Shard(TypedDict):
+    name: str
+    corpus: Count
+    pairs: Count
+
+
+class DataDocument(TypedDict):
+    corpus: str | None
+    languages: Annotated[list[str], Field(min_length=2, max_length=2)]
+    options: Section
+    subwords: VocabularyDescription
+    pairs: dict[str, PairCounts]
+    """By split."""
+    lengths: dict[str, dict[str, Lengths]]
+    """By split, and then by language."""
+    corpora: list[CorpusCounts]
+    shards: list[Shard]
+    checksums: Checksums
+
+
+class ModelDocument(TypedDict):
+    task: str
+    model: Section
+    source: str
+    target: str
+    max_length: Annotated[int, Field(gt=0, le=2**15)]
+    longest_source: Count
+    search: Section
+    subwords: VocabularyDescription
+    checksums: Checksums
+
+
+class CheckpointDocument(TypedDict):
+    state: dict[str, Any]
+    """The fields of the trainer's `State`."""
+    checksums: Checksums
+    fingerprint: str
+    """The hash of the other two, which shows whether they were edited."""
+
+
+class RunResult(TypedDict):
+    parameters: Count
+    seconds: float
+    perplexity: float
+    bleu: NotRequired[float]
+    f1: NotRequired[float]
+    data: str
+    data_hash: str
+    weights_checksum: str
+
+
+class RunDocument(TypedDict):
+    result: NotRequired[RunResult]
+    """It is absent until the run has finished."""
+
+
+class ExportDocument(TypedDict):
+    source: str
+    target: str
+    subwords: VocabularyDescription
+    checksums: Checksums

@@ -1,0 +1,18 @@
+"""The special tokens that go around a source and a target."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+
+class Template(NamedTuple):
+    """How a model wants the sentences of one direction framed. All four fields are token ids."""
+
+    source_prefix: tuple[int, ...]
+    source_suffix: tuple[int, ...]
+    target_prefix: tuple[int, ...]
+    """What the decoder reads before it writes: its start token, and any language token."""
+    end: int
+    """The token with which the decoder ends its output."""
+
+    def encoder_input(self, source: Sequence[int]) -> list[int]:
+        return [*self.source_prefix, *source, *self.source_suffix]
