@@ -11,7 +11,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from nmtkit.system.processes import core_count
+from nmtkit.system.hardware import core_count
 
 WORK = Path(os.environ.get("NMTKIT_BENCH_DIR") or Path(__file__).parent / "scratch").resolve()
 NMTKIT = [sys.executable, "-m", "nmtkit"]

@@ -25,7 +25,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from nmtkit.data.plan import Position
 from nmtkit.data.prepared import PreparedData
 from nmtkit.models.base import Batch
-from nmtkit.models.registry import ModelSpec
+from nmtkit.models.registry import ModelConfig
 from nmtkit.nn.device import PRECISIONS, choose_device, choose_dtype, tune_process
 from nmtkit.recipe.schema import find_recipe, load_recipe
 from nmtkit.training.batches import TrainingBatches
@@ -34,6 +34,7 @@ from nmtkit.training.memory import find_micro_tokens
 from nmtkit.training.placement import Placement
 from nmtkit.training.schedule import Schedule
 from nmtkit.training.world import World
+from nmtkit.vocab import PLAIN_TEMPLATE
 
 CPU = torch.device("cpu")
 DATA = Path("data/demo-de-en")
@@ -68,14 +69,14 @@ class Session:
 
     def __init__(self, device: torch.device, precision: str, *overrides: str, model_name: str = "") -> None:
         self.recipe = load_recipe(find_recipe("demo-de-en"), ["train.optimizer=adam", *overrides])
-        spec = ModelSpec.parse(MODELS[model_name]) if model_name else self.recipe.model
+        spec = ModelConfig.parse(MODELS[model_name]) if model_name else self.recipe.model
         self.world, data = World(Placement(), device), PreparedData(DATA)
         torch.manual_seed(0)
         model = spec.build(data.vocabulary.sizes(data.source, data.target)).to(device)
         schedule = Schedule(self.recipe.train, model.output_weight.shape[1], 400)
         self.learner = Learner(model, schedule, PRECISIONS[precision], self.world)
         self.batches = TrainingBatches(data, self.recipe, self.world)
-        with contextlib.closing(self.batches.shares(Position(), 700)) as shares:
+        with contextlib.closing(self.batches.shares(Position(), 700, PLAIN_TEMPLATE)) as shares:
             self.shares = [next(shares) for _ in range(10)]
 
     def gradient(self) -> torch.Tensor:
@@ -147,7 +148,7 @@ def check_memory(device: torch.device, precision: str) -> str:
         tokens = find_micro_tokens(
             session.learner, session.recipe.train, session.batches.longest, session.world
         )
-        with contextlib.closing(session.batches.shares(Position(), tokens)) as shares:
+        with contextlib.closing(session.batches.shares(Position(), tokens, PLAIN_TEMPLATE)) as shares:
             share = next(shares)
         assert session.learner.update(share.batches, share.tokens, 1).isfinite().all()
     finally:

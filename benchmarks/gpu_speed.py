@@ -11,15 +11,16 @@ from torch.nn import functional as F
 
 from nmtkit.data.plan import BatchPlan, micro_batches
 from nmtkit.models.base import Batch
-from nmtkit.models.registry import ModelSpec
-from nmtkit.models.transformer import TransformerConfig
+from nmtkit.models.registry import ModelConfig
 from nmtkit.nn.positions import sinusoids
 from nmtkit.recipe.schema import TrainSettings
+from nmtkit.store.specs import TransformerSpec
 from nmtkit.training.learner import Learner
 from nmtkit.training.memory import find_micro_tokens
 from nmtkit.training.schedule import Schedule
 from nmtkit.training.world import World
-from nmtkit.vocab import BOS, EOS, UNK, Sizes
+from nmtkit.vocab import Sizes
+from nmtkit.vocab.base import BOS, EOS, UNK
 
 VOCABULARY = 37_000
 LONGEST = 120
@@ -74,7 +75,7 @@ def peak_flops(device: torch.device, dtype: torch.dtype) -> float:
     return 20 * 2 * size**3 / _seconds([lambda: matrix @ matrix] * 20, device)
 
 
-def _useful_flops(config: TransformerConfig, updates: list[Update]) -> float:
+def _useful_flops(config: TransformerSpec, updates: list[Update]) -> float:
     """Six operations for each weight that each real token meets. Attention's own products are left out."""
     square, feed = config.d_model**2, 2 * config.d_model * config.d_ff
     source = config.encoder_layers * (4 * square + feed) + config.decoder_layers * 2 * square
@@ -82,7 +83,9 @@ def _useful_flops(config: TransformerConfig, updates: list[Update]) -> float:
     return sum(6 * (source * _tokens(update, 0) + target * _tokens(update, 1)) for update in updates)
 
 
-def _time_ours(spec: ModelSpec, updates: list[Update], world: World, dtype: torch.dtype) -> tuple[float, int]:
+def _time_ours(
+    spec: ModelConfig, updates: list[Update], world: World, dtype: torch.dtype
+) -> tuple[float, int]:
     settings = TrainSettings(batch_tokens=max(map(_tokens, updates)))
     model = spec.build(Sizes(VOCABULARY)).to(world.device)
     learner = Learner(model, Schedule(settings, model.output_weight.shape[1], 1000), dtype, world)
@@ -99,7 +102,7 @@ def _time_ours(spec: ModelSpec, updates: list[Update], world: World, dtype: torc
 
 
 def _time_plain(
-    config: TransformerConfig,
+    config: TransformerSpec,
     updates: list[Update],
     micro_tokens: int,
     device: torch.device,
@@ -158,18 +161,18 @@ def _time_plain(
 
 
 def compare(arch: str, updates: list[Update], world: World, dtype: torch.dtype, peak: float) -> str:
-    spec = ModelSpec.parse({"arch": arch})
+    spec = ModelConfig.parse({"arch": arch})
     ours, micro_tokens = _time_ours(spec, updates, world, dtype)
     plain = None
     while plain is None:
         torch.cuda.empty_cache()
         try:
-            plain = _time_plain(spec.config, updates, micro_tokens, world.device, dtype)
+            plain = _time_plain(spec.spec, updates, micro_tokens, world.device, dtype)
         except torch.OutOfMemoryError:  # it holds all the logits at once
             if micro_tokens <= LONGEST:
                 raise
             micro_tokens //= 2
-    tokens, flops = sum(map(_tokens, updates)), _useful_flops(spec.config, updates)
+    tokens, flops = sum(map(_tokens, updates)), _useful_flops(spec.spec, updates)
     rates = (
         f"{tokens / seconds:,.0f} tokens/s ({flops / seconds / peak:.0%} of peak)"
         for seconds in (ours, plain)

@@ -23,8 +23,8 @@ from nmtkit.data.corpora import CORPORA
 from nmtkit.data.named import corpus_texts
 from nmtkit.data.prepared import PreparedData
 from nmtkit.errors import InputError
-from nmtkit.models.registry import ModelSpec
-from nmtkit.vocab import EOS
+from nmtkit.models.registry import ModelConfig
+from nmtkit.vocab.base import EOS
 
 EOLE_TRAINING = {
     "model_path": "run",
@@ -61,7 +61,7 @@ class Workload(NamedTuple):
 
     @property
     def model(self) -> dict:
-        return ModelSpec.parse({"arch": f"transformer-{self.name}"}).dump()
+        return ModelConfig.parse({"arch": f"transformer-{self.name}"}).dump()
 
 
 WORKLOADS = {"small": Workload("small", 1216, 3, 15), "base": Workload("base", 1280, 1, 4)}

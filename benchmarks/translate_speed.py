@@ -19,12 +19,14 @@ import sacrebleu
 import torch
 from common import NMTKIT, WORK, install, machine, measure, pinned, product_rate, products, spread
 
-from nmtkit.models.folder import Bundle
-from nmtkit.models.registry import ModelSpec
-from nmtkit.search.settings import SearchSettings
+from nmtkit.models.registry import ModelConfig
+from nmtkit.models.weights import ModuleWeights
+from nmtkit.store.directions import Direction
 from nmtkit.store.locate import find_model
-from nmtkit.system.processes import core_count
-from nmtkit.vocab import EOS, KINDS, Vocabulary
+from nmtkit.store.model import LoadedModel
+from nmtkit.store.search_settings import SearchSettings
+from nmtkit.system.hardware import core_count
+from nmtkit.vocab import KINDS, Vocabulary
 
 BASE_LENGTH = 28
 BLEU_TOLERANCE = 0.2
@@ -44,10 +46,12 @@ def make_base() -> tuple[Path, Path]:
         subwords = KINDS["bpe"].learn([" ".join(row) for row in rng.choice(words, (10_000, 20))], 32_000)
         whole = [word for word, ids in zip(words, subwords.encode(words), strict=True) if len(ids) == 1]
         torch.manual_seed(0)
-        spec, vocabulary = ModelSpec.parse({}), Vocabulary({"": subwords})
+        spec, vocabulary = ModelConfig.parse({}), Vocabulary({"": subwords})
         model = spec.build(vocabulary.sizes("a", "b"))
-        model.output_weight.data[EOS] = 0  # so that it never wants to end
-        Bundle(model, spec, vocabulary, "a", "b", 250, 250, SearchSettings(max_extra_tokens=0)).save(folder)
+        model.output_weight.data[subwords.template.end] = 0  # so that it never wants to end
+        directions = (Direction("a", "b", subwords.template),)
+        search = SearchSettings(max_extra_tokens=0)
+        LoadedModel(spec.dump(), ModuleWeights(model), vocabulary, directions, 250, 250, search).save(folder)
         text.write_text("".join(" ".join(row) + "\n" for row in rng.choice(whole, (64, BASE_LENGTH))))
     return folder, text
 
@@ -100,7 +104,7 @@ def compare(peer: Path, job: dict, references: list[str] | None, rounds: int) ->
     cells.append(f"{memory[0]:,.0f} / {memory[1]:,.0f}")
     cells.append(f"patience {best.get('patience', 1)}" + ", MKL" * ("environment" in best))
     if references is None:  # at a fixed length the work is known: one row in the first step, and then four
-        source, target = products(ModelSpec.parse({}).dump(), 32_000)
+        source, target = products(ModelConfig.parse({}).dump(), 32_000)
         work = ((BASE_LENGTH + 1) * source + (1 + 4 * BASE_LENGTH) * target) / BASE_LENGTH
         return " | ".join([*cells, f"{rates[0] * work / product_rate():.0%} of the fp32 product rate"])
     scores = (bleu(one, references) for one in pairs[0])

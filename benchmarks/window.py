@@ -16,7 +16,7 @@ import torch
 from common import machine
 
 from nmtkit.models.base import pack_sources
-from nmtkit.models.registry import ModelSpec
+from nmtkit.models.registry import ModelConfig
 from nmtkit.nn.device import tune_process
 from nmtkit.system.processes import process_pool
 from nmtkit.vocab import Sizes
@@ -29,7 +29,7 @@ def peak_mib() -> float:
 
 
 def timer(window: int | None) -> Callable[[int], float]:
-    model = ModelSpec.parse({"arch": "transformer-small", "attention_window": window}).build(Sizes(1000))
+    model = ModelConfig.parse({"arch": "transformer-small", "attention_window": window}).build(Sizes(1000))
 
     def seconds(length: int) -> float:
         source = pack_sources([torch.randint(3, 1000, (length - 1,)).tolist()])

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from nmtkit.errors import NmtkitError
 
 if TYPE_CHECKING:
-    from nmtkit.inference.pipeline import Translation
     from nmtkit.inference.tokenizer import Tokenizer
+    from nmtkit.inference.translation import Translation
     from nmtkit.inference.translator import Translator
 
 __version__ = "0.1.0"
@@ -18,12 +18,7 @@ __all__ = ["NmtkitError", "Tokenizer", "Translation", "Translator"]
 
 
 def __getattr__(name: str) -> object:
-    # Importing torch takes seconds, and most commands do without it.
+    # Each class is imported on first use, so that commands that need none of them start quickly.
     if name in __all__:
-        return getattr(
-            importlib.import_module(
-                "nmtkit.inference.tokenizer" if name == "Tokenizer" else "nmtkit.inference.translator"
-            ),
-            name,
-        )
+        return getattr(importlib.import_module(f"nmtkit.inference.{name.lower()}"), name)
     raise AttributeError(f"module 'nmtkit' has no attribute {name!r}")

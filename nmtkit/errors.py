@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import errno
 from collections.abc import Callable, Iterable, Iterator
 
 _option_namers: list[Callable[[str], str]] = [str]
@@ -23,6 +24,14 @@ class Stopped(NmtkitError):
     """A signal stopped the work, and the same command takes it up again."""
 
     exit_status = 75
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Python, the operating system and torch each report it in their own way."""
+    if isinstance(error, OSError):
+        return error.errno == errno.ENOMEM or "Cannot allocate memory" in str(error)
+    phrases = ("can't allocate memory", "Cannot allocate memory", "out of memory")
+    return isinstance(error, MemoryError) or any(phrase in str(error) for phrase in phrases)
 
 
 def from_os_error(error: OSError) -> NmtkitError:

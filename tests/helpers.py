@@ -19,13 +19,26 @@ from forking import forked_popen
 from safetensors.torch import load_file
 
 from nmtkit import cli
+from nmtkit.models.weights import ModuleWeights, build_module
+from nmtkit.search.options import DecodeOptions
+from nmtkit.search.request import Request
+from nmtkit.search.rules import Rules
+from nmtkit.store.directions import Direction
 from nmtkit.store.locate import checkpoints
+from nmtkit.store.model import LoadedModel
+from nmtkit.store.search_settings import SearchSettings
 from nmtkit.system import log
+from nmtkit.tasks import TASKS, Part
 from nmtkit.training.signals import STOP_SIGNALS
+from nmtkit.vocab import PLAIN_TEMPLATE
+from nmtkit.vocab.brackets import Brackets
+from nmtkit.vocab.pretokenized import vocabulary_file
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"
 COMMAND = [sys.executable, "-m", "nmtkit"]
+SYMBOLS = ["<unk>", "<s>", "</s>", "(", ")", "(A", ")A", "(B", ")B", "x", "y"]
+NO_SPECIAL_TOKENS = Rules(0, banned=(0, 1))
 LEARNED_KINDS = ("bpe", "unigram", "subword-nmt", "wordpiece", "word")
 
 needs_real_data = pytest.mark.skipif(
@@ -136,6 +149,34 @@ def weights(folder):
     """Those of a model folder, or of a run's newest checkpoint."""
     folder = next(reversed(checkpoints(Path(folder)).values()), Path(folder))
     return load_file(folder / "model.safetensors")
+
+
+def load_module(folder):
+    return build_module(LoadedModel.load(Path(folder)))
+
+
+def as_model(config, module, vocabulary, languages=("de", "en"), max_length=99, **search):
+    """A torch module with what it needs to be saved."""
+    directions = (Direction(*languages, PLAIN_TEMPLATE),)
+    lengths = max_length, max_length
+    return LoadedModel(
+        config.dump(), ModuleWeights(module), vocabulary, directions, *lengths, SearchSettings(**search)
+    )
+
+
+def requests_for(sources, max_lengths, rules=NO_SPECIAL_TOKENS, **options):
+    """Requests that share their options, as those of one call do."""
+    shared = DecodeOptions(**options)
+    return [
+        Request(source, PLAIN_TEMPLATE, rules._replace(max_length=length), shared, sample_key=(number,))
+        for number, (source, length) in enumerate(zip(sources, max_lengths, strict=True))
+    ]
+
+
+def tree_rules(max_length, words):
+    """The rules for a tree of SYMBOLS over so many words."""
+    rule = TASKS["parse"].tree_rule(Part([], ["word"] * words), Brackets(vocabulary_file(SYMBOLS)))
+    return NO_SPECIAL_TOKENS._replace(max_length=max_length, tree=rule)
 
 
 def assert_same_weights(one, other, tolerance=0):

@@ -4,7 +4,7 @@ from pathlib import Path
 import torch
 from helpers import assert_same_weights, nmtkit, weights
 
-from nmtkit.models.folder import Bundle
+from nmtkit.store.model import LoadedModel
 from nmtkit.vocab import KINDS, Vocabulary
 
 
@@ -19,19 +19,21 @@ def test_the_last_of_a_run_or_those_named(undisturbed):
     nmtkit("average-checkpoints", undisturbed, "--last", 5, "--out", "more").refused("only 4")
 
 
-def test_d10_a_model_averaged_with_itself_is_unchanged(undisturbed):
+def test_a_model_averaged_with_itself_is_unchanged(undisturbed):
     nmtkit("average-checkpoints", *[undisturbed / "model"] * 7, "--out", "same").ok()
     assert_same_weights("same", undisturbed / "model")
 
 
-def test_d10_other_vocabularies_languages_and_architectures_are_refused(undisturbed, trained, pairs):
-    bundle = Bundle.load(undisturbed / "model")
+def test_other_vocabularies_languages_and_architectures_are_refused(undisturbed, trained, pairs):
+    model = LoadedModel.load(undisturbed / "model")
     other = KINDS["bpe"].learn(
-        [line.upper() for pair in pairs[0] for line in pair], len(bundle.target_subwords)
+        [line.upper() for pair in pairs[0] for line in pair], len(model.target_subwords)
     )
-    assert len(other) == len(bundle.target_subwords)
-    dataclasses.replace(bundle, vocabulary=Vocabulary({"": other})).save(Path("vocabularies"))
-    dataclasses.replace(bundle, source="en", target="de").save(Path("languages"))
+    assert len(other) == len(model.target_subwords)
+    dataclasses.replace(model, vocabulary=Vocabulary({"": other})).save(Path("vocabularies"))
+    dataclasses.replace(model, directions=(model.direction._replace(source="en", target="de"),)).save(
+        Path("languages")
+    )
     for folder, cause in (
         ("vocabularies", "vocabularies differ"),
         ("languages", "languages differ"),

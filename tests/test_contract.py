@@ -7,20 +7,20 @@ from pathlib import Path
 import pytest
 import torch
 import yaml
-from helpers import ROOT, assert_same_weights, metrics, nmtkit
+from helpers import ROOT, as_model, assert_same_weights, load_module, metrics, nmtkit, requests_for
 from torch.testing import assert_close
 
 from nmtkit.data.prepared import PreparedData
 from nmtkit.models.base import Batch, pack_sources
-from nmtkit.models.folder import Bundle
-from nmtkit.models.registry import ARCHITECTURES, ModelSpec
+from nmtkit.models.registry import ARCHITECTURES, ModelConfig
 from nmtkit.models.search.beam import beam_search
-from nmtkit.models.transformer import TransformerConfig
-from nmtkit.search.settings import SearchSettings
-from nmtkit.vocab import BOS, Bans, Sizes
+from nmtkit.store.model import LoadedModel
+from nmtkit.store.specs import TransformerSpec
+from nmtkit.vocab import Sizes
+from nmtkit.vocab.base import BOS
 
 SMALL = {"encoder_layers": 2, "decoder_layers": 2, "d_model": 16, "d_ff": 24, "heads": 2, "d_hidden": 12}
-POSITIONS = typing.get_args(TransformerConfig.model_fields["positions"].annotation)
+POSITIONS = typing.get_args(TransformerSpec.model_fields["positions"].annotation)
 VARIANTS = {
     **{name: {"arch": name} for name in ARCHITECTURES},
     "marian": {"activation": "swish", "output_bias": True, "scale_embeddings": False},
@@ -46,15 +46,15 @@ TARGETS = [[20, 21], [22, 23, 24, 25, 26], [27]]
 
 
 @pytest.fixture(params=VARIANTS.values(), ids=list(VARIANTS))
-def spec(request):
-    keys = ModelSpec.parse({"arch": request.param.get("arch", "transformer-base")}).dump()
-    return ModelSpec.parse({key: value for key, value in SMALL.items() if key in keys} | request.param)
+def config(request):
+    keys = ModelConfig.parse({"arch": request.param.get("arch", "transformer-base")}).dump()
+    return ModelConfig.parse({key: value for key, value in SMALL.items() if key in keys} | request.param)
 
 
 @pytest.fixture
-def model(spec):
+def model(config):
     torch.manual_seed(0)
-    return spec.build(Sizes(40)).eval().requires_grad_(False)
+    return config.build(Sizes(40)).eval().requires_grad_(False)
 
 
 def forced(model, sources, targets):
@@ -91,19 +91,19 @@ def test_cached_steps_equal_the_full_pass_through_reordering_and_dropping(model)
 
 
 def test_the_searchs_score_equals_the_forced_score(model):
-    found = beam_search(model.start(pack_sources(SOURCES)), [12, 6, 8], SearchSettings(), CPU, Bans(), 3)
+    found = beam_search(model.start(pack_sources(SOURCES)), requests_for(SOURCES, [12, 6, 8], n_best=3), CPU)
     for source, hypotheses in zip(SOURCES, found, strict=True):
         assert len(hypotheses) == 3
-        for tokens, score, log_prob in hypotheses:
+        for tokens, score, log_prob, *_ in hypotheses:
             total = -model.loss(Batch.of([source], [tokens]))[1].sum().item()
             assert log_prob == pytest.approx(total, abs=1e-4)
             assert score == pytest.approx(total / ((5 + len(tokens) + 1) / 6) ** 0.6, abs=1e-4)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_every_weight_gets_a_gradient_with_separate_vocabularies(spec, dtype):
+def test_every_weight_gets_a_gradient_with_separate_vocabularies(config, dtype):
     """DDP waits for each one."""
-    model, batch = spec.build(Sizes(target=30, source=100)), Batch.of([[99], *SOURCES], [[29], *TARGETS])
+    model, batch = config.build(Sizes(target=30, source=100)), Batch.of([[99], *SOURCES], [[29], *TARGETS])
     with torch.autocast("cpu", enabled=dtype != torch.float32):
         loss, _ = model.loss(batch, 0.1)
     loss.backward()
@@ -111,9 +111,9 @@ def test_every_weight_gets_a_gradient_with_separate_vocabularies(spec, dtype):
     assert all(weight.grad.isfinite().all() and weight.grad.any() for weight in model.parameters())
 
 
-def test_a_pass_needs_no_value_on_the_host(spec):
+def test_a_pass_needs_no_value_on_the_host(config):
     with torch.device("meta"):
-        model = spec.build(Sizes(40))
+        model = config.build(Sizes(40))
     batch = Batch.of(SOURCES, TARGETS).apply(lambda tensor: tensor.to("meta"))
     assert model(batch.source, batch.target).shape == (len(batch.labels), model.output_weight.shape[1])
 
@@ -137,29 +137,22 @@ def test_the_order_of_what_it_reads_matters(model):
 def test_no_prediction_depends_on_a_later_token(model):
     target = list(range(10, 22))
     before = forced(model, SOURCES[:1], [target])
-    for place in range(len(target)):
-        after = forced(model, SOURCES[:1], [target[:place] + [39] * (len(target) - place)])
-        # Row `place` predicts the first token that changed.
-        assert torch.equal(after[: place + 1], before[: place + 1])
-        assert not torch.allclose(after[place + 1], before[place + 1])
+    for position in range(len(target)):
+        after = forced(model, SOURCES[:1], [target[:position] + [39] * (len(target) - position)])
+        # Row `position` predicts the first token that changed.
+        assert torch.equal(after[: position + 1], before[: position + 1])
+        assert not torch.allclose(after[position + 1], before[position + 1])
 
 
-def test_saving_and_loading_changes_nothing(spec, data):
+def test_saving_and_loading_changes_nothing(config, data):
     vocabulary = PreparedData(data).vocabulary
-    bundle = Bundle(
-        spec.build(vocabulary.sizes("de", "en")).eval(),
-        spec,
-        vocabulary,
-        "de",
-        "en",
-        99,
-        30,
-        SearchSettings(beam=7),
-    )
-    bundle.save(Path("model"))
-    loaded = Bundle.load(Path("model"))
-    assert torch.equal(forced(loaded.model, SOURCES, TARGETS), forced(bundle.model, SOURCES, TARGETS))
-    assert (loaded.spec, loaded.search, loaded.max_length) == (spec, bundle.search, 99)
+    module = config.build(vocabulary.sizes("de", "en")).eval()
+    saved = as_model(config, module, vocabulary, beam=7)
+    saved.save(Path("model"))
+    loaded = LoadedModel.load(Path("model"))
+    assert torch.equal(forced(load_module("model"), SOURCES, TARGETS), forced(module, SOURCES, TARGETS))
+    assert (loaded.spec, loaded.search, loaded.max_length) == (config.spec, saved.search, 99)
+    assert loaded.directions == saved.directions
 
 
 @pytest.fixture(scope="module")
@@ -169,8 +162,8 @@ def one_side(texts):
     return texts / "one-side"
 
 
-def test_resumed_equals_uninterrupted(spec, model, recipe, data, one_side):
-    own = {"data": {"path": str(data if model.reads_source else one_side)}, "model": spec.dump()}
+def test_resumed_equals_uninterrupted(config, model, recipe, data, one_side):
+    own = {"data": {"path": str(data if model.reads_source else one_side)}, "model": config.dump()}
     Path("recipe.yaml").write_text(yaml.safe_dump(yaml.safe_load(recipe.read_text()) | own))
     for run, steps in (("whole", 4), ("parts", 2), ("parts", 4)):
         nmtkit("train", "recipe.yaml", "train.optimizer=muon", f"train.max_steps={steps}", "--out", run).ok()
@@ -190,5 +183,5 @@ def test_another_package_can_add_an_architecture(recipe, tmp_path, monkeypatch):
     nmtkit("train", "recipe.yaml", "--out", "run").ok()
     perplexities = metrics("run", "valid_perplexity")
     assert perplexities[20] < perplexities[5]
-    assert Bundle.load(Path("run/model")).model.output_weight.shape[1] == 24
+    assert load_module("run/model").output_weight.shape[1] == 24
     assert nmtkit("translate", "--model", "run", stdin="Der Hund.\nDie Katze.\n").ok().out.count("\n") == 2

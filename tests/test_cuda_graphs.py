@@ -7,9 +7,9 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 
 from nmtkit.models.base import pack_sources
-from nmtkit.models.registry import ModelSpec
-from nmtkit.models.steppers import ReplayingStepper
-from nmtkit.vocab import BOS, Sizes
+from nmtkit.models.registry import ModelConfig
+from nmtkit.vocab import Sizes
+from nmtkit.vocab.base import BOS
 
 
 @torch.no_grad()
@@ -20,7 +20,7 @@ from nmtkit.vocab import BOS, Sizes
 def test_replayed_steps_are_the_plain_ones_and_seldom_recorded(positions, window):
     torch.manual_seed(0)
     small = {"encoder_layers": 1, "decoder_layers": 1, "d_model": 16, "d_ff": 8, "heads": 2}
-    spec = ModelSpec.parse(small | {"positions": positions, "attention_window": window})
+    spec = ModelConfig.parse(small | {"positions": positions, "attention_window": window})
     model, recorded = spec.build(Sizes(50, 30)).eval(), []
 
     def record(step):
@@ -28,7 +28,7 @@ def test_replayed_steps_are_the_plain_ones_and_seldom_recorded(positions, window
         return recorded[-1]
 
     source = pack_sources([list(range(3, 4 + length)) for length in range(8)])
-    steppers = model.start(source), ReplayingStepper(model, model.remember(source), record)
+    steppers = model.start(source), model.start_replaying(source, record)
     tokens = torch.full((8, 1), BOS)
     for step in range(60):
         assert_close(*(stepper.step(tokens) for stepper in steppers), atol=2e-5, rtol=0)

@@ -1,23 +1,25 @@
-"""The compiled decoder against the plain one."""
+"""The C engine against the torch models, given the same requests."""
 
 import ctypes
 import shutil
 import typing
 
+import numpy as np
 import pytest
 import torch
-from helpers import nmtkit
-from torch.testing import assert_close
+from helpers import NO_SPECIAL_TOKENS, SYMBOLS, nmtkit, requests_for, tree_rules
 
 from nmtkit.engine import build
-from nmtkit.engine.engine import Engine
-from nmtkit.errors import NmtkitError
-from nmtkit.models.base import pack_sources
-from nmtkit.models.registry import ModelSpec
-from nmtkit.models.search.beam import beam_search
-from nmtkit.models.transformer import TransformerConfig
-from nmtkit.search.settings import SearchSettings
-from nmtkit.vocab import BOS, EOS, Bans, Sizes
+from nmtkit.engine.backend import EngineBackend
+from nmtkit.engine.library import Library, find_library
+from nmtkit.engine.model import EngineModel
+from nmtkit.inference.scheduler import Scheduler
+from nmtkit.models.backend import TorchBackend
+from nmtkit.models.registry import ModelConfig
+from nmtkit.models.weights import ModuleWeights
+from nmtkit.search.rules import Rules
+from nmtkit.store.specs import TransformerSpec
+from nmtkit.vocab import PLAIN_TEMPLATE, Sizes, Template
 
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
 
@@ -33,97 +35,196 @@ VARIANTS = {
             "attention_window": window,
             "max_distance": 2,
         }
-        for positions in typing.get_args(TransformerConfig.model_fields["positions"].annotation)
+        for positions in typing.get_args(TransformerSpec.model_fields["positions"].annotation)
         for window in (None, 3)
     },
 }
+SIZES = Sizes(150, 30)
 SOURCES = [list(range(5, 25)), [12], [13, 14, 15], [7, 7]]
+MAX_LENGTHS = [9, 1, 6, 3]
+END = PLAIN_TEMPLATE.end
 
 
-def make(settings, sizes=Sizes(150, 30)):  # noqa: B008
-    torch.manual_seed(0)
+def make(settings, sizes=SIZES, seed=0):
+    torch.manual_seed(seed)
     small = {"encoder_layers": 2, "decoder_layers": 2, "d_model": 24, "d_ff": 40, "heads": 2}
-    model = ModelSpec.parse(small | settings).build(sizes).eval().requires_grad_(False)
-    for weight in model.parameters():  # biases and norms start too plain to show a mix-up
+    module = ModelConfig.parse(small | settings).build(sizes).eval().requires_grad_(False)
+    for weight in module.parameters():  # biases and norms start too plain to show a mix-up
         weight += 0.1 * torch.randn_like(weight)
-    return model
+    return module
 
 
-def assert_same_steps(model, engine, tolerance, threads=1):
-    steppers, tokens = (
-        [model.start(pack_sources(SOURCES)), engine.start(SOURCES, threads)],
-        torch.full((4, 1), BOS),
-    )
-    for step in range(12):
-        assert_close(*(stepper.step(tokens) for stepper in steppers), atol=tolerance, rtol=0)
-        kept = torch.arange(step in (3, 7, 10), len(tokens))
-        parents = torch.randint(tokens.shape[1], (len(kept), 1 + step % 5))
-        for stepper in steppers:
-            stepper.keep(kept)
-            stepper.reorder(parents)
-        tokens = torch.randint(3, 150, parents.shape)
+def engine_for(*modules, sizes=SIZES, int8=False, library=None):
+    library = library or find_library()
+    models = [EngineModel(library, one.spec, sizes, ModuleWeights(one), int8=int8) for one in modules]
+    return EngineBackend(library, models)
+
+
+def run(backend, requests, threads=1):
+    return Scheduler(backend).run(requests, threads)
+
+
+def assert_same_results(requests, *modules, sizes=SIZES):
+    """Returns the engine's results."""
+    found = run(engine_for(*modules, sizes=sizes), requests)
+    for ours, theirs in zip(found, run(TorchBackend(modules), requests), strict=True):
+        assert ours
+        assert [(one.tokens, one.finish_reason) for one in ours] == [
+            (one.tokens, one.finish_reason) for one in theirs
+        ]
+        assert [one.score for one in ours] == pytest.approx([one.score for one in theirs], abs=1e-4)
+    return found
+
+
+def assert_same_log_probs(module, engine, tolerance):
+    rng = np.random.default_rng(0)
+    targets = [rng.integers(0, 150, length).tolist() for length in (12, 0, 230, 1)]
+    requests = [
+        request._replace(rules=Rules(len(target), forced=target), attention_layers=slice(-1, None))
+        for request, target in zip(requests_for(SOURCES, MAX_LENGTHS), targets, strict=True)
+    ]
+    for (ours,), (theirs,) in zip(run(engine, requests), run(TorchBackend([module]), requests), strict=True):
+        assert ours.token_log_probs == pytest.approx(theirs.token_log_probs, abs=tolerance)
+        np.testing.assert_allclose(ours.attention, theirs.attention, atol=tolerance)
+
+
+@pytest.mark.parametrize("settings", VARIANTS.values(), ids=list(VARIANTS))
+def test_the_spec_lists_exactly_the_torch_modules_weights(settings):
+    module = make(settings)
+    listed = {weight.name: weight.shape for weight in module.spec.weights(SIZES)}
+    assert listed == {name: tuple(weight.shape) for name, weight in module.state_dict().items()}
 
 
 @pytest.mark.parametrize("settings", VARIANTS.values(), ids=list(VARIANTS))
 @pytest.mark.parametrize(("int8", "tolerance"), [(False, 5e-5), (True, 0.4)])
-def test_its_steps_are_the_models(settings, int8, tolerance):
-    model = make(settings)
-    assert_same_steps(model, model.engine(int8=int8), tolerance)
+def test_its_log_probabilities_and_attention_are_the_modules(settings, int8, tolerance):
+    module = make(settings)
+    assert_same_log_probs(module, engine_for(module, int8=int8), tolerance)
 
 
-@pytest.mark.parametrize("lanes", [4, 16])
+@pytest.mark.parametrize("settings", VARIANTS.values(), ids=list(VARIANTS))
+def test_its_cache_serves_every_kind_of_model(settings):
+    assert_same_results(requests_for(SOURCES, MAX_LENGTHS, n_best=3), make(settings))
+
+
+@pytest.mark.parametrize("lanes", [4, 8, 16])
 def test_other_widths_of_vector_compute_the_same(lanes, tmp_path):
     """As other processors have them, though without their own instructions."""
     build.compile_library("decoder", tmp_path / "other.so", [(f"-DLANES={lanes}", "-O0", "-fopenmp-simd")])
+    library = Library(ctypes.CDLL(tmp_path / "other.so"))
     for settings in (VARIANTS["odd-sizes"], VARIANTS["pre-norm"]):
-        model = make(settings)
+        module = make(settings)
         for int8, tolerance in ((False, 5e-5), (True, 0.4)):
-            assert_same_steps(model, Engine(ctypes.CDLL(tmp_path / "other.so"), model, int8=int8), tolerance)
+            assert_same_log_probs(module, engine_for(module, int8=int8, library=library), tolerance)
+
+
+def with_favourites(end_bonus):
+    """A model that likes the banned and blank tokens of RULES."""
+    module = make(VARIANTS["marian"])
+    module.bias[END] += end_bonus
+    module.bias[5:9] += 3
+    return module
+
+
+RULES = Rules(0, banned=(0, 1, 5), blank=(6, 7))
 
 
 @pytest.mark.parametrize(("beam", "n_best"), [(1, 1), (2, 2), (4, 1), (5, 3), (200, 7)])
 @pytest.mark.parametrize("alpha", [0, 0.6, 2])
-@pytest.mark.parametrize("ending", [0, 4])
+@pytest.mark.parametrize("end_bonus", [0, 4])
 @pytest.mark.parametrize("margin", [None, 0.7])
-def test_its_search_finds_what_the_plain_one_finds(beam, n_best, alpha, ending, margin):
-    model = make(VARIANTS["marian"])
-    model.bias[EOS] += ending
-    model.bias[5:9] += 3
-    settings, caps, bans = (
-        SearchSettings(beam=beam, length_penalty=alpha, beam_margin=margin),
-        [9, 1, 6, 3],
-        Bans([0, 1, 5], [6, 7]),
+def test_both_beam_searches_find_the_same(beam, n_best, alpha, end_bonus, margin):
+    options = {"beam": beam, "n_best": n_best, "length_penalty": alpha, "beam_margin": margin}
+    found = assert_same_results(
+        requests_for(SOURCES, MAX_LENGTHS, RULES, **options), with_favourites(end_bonus)
     )
-    plain = beam_search(model.start(pack_sources(SOURCES)), caps, settings, torch.device("cpu"), bans, n_best)
-    found = model.engine(int8=False).start(SOURCES, 1).beam_search(caps, settings, bans, n_best)
-    for ours, theirs in zip(found, plain, strict=True):
-        assert [one.tokens for one in ours] == [one.tokens for one in theirs]
-        assert [one.score for one in ours] == pytest.approx([one.score for one in theirs], abs=1e-4)
+    for one in (one for listed in found for one in listed):
+        assert not set(one.tokens) & set(RULES.banned)
+        assert set(one.tokens[:2]) - set(RULES.blank)
+
+
+@pytest.mark.parametrize(
+    "narrowing",
+    [{}, {"temperature": 0}, {"temperature": 0.5, "top_k": 7}, {"top_p": 0.8}, {"top_k": 999, "top_p": 0.5}],
+)
+def test_both_samplers_draw_the_same(narrowing):
+    requests = requests_for(SOURCES * 10, MAX_LENGTHS * 10, RULES, sample=True, seed=3, **narrowing)
+    found = assert_same_results(requests, with_favourites(3))
+    assert not any(set(one.tokens) & set(RULES.banned) for (one,) in found)
+
+
+@pytest.mark.parametrize("options", [{"beam": 1}, {"beam": 3, "n_best": 2}, {"sample": True}])
+def test_both_searches_follow_a_template_and_forced_tokens(options):
+    template = Template(source_prefix=(20, 21), source_suffix=(4,), target_prefix=(9, 10, 11), end=3)
+    forced = [[5, 40, 41], [], [6], [0, 0, 0]]
+    requests = [
+        request._replace(template=template, rules=request.rules._replace(forced=tokens))
+        for request, tokens in zip(requests_for(SOURCES, MAX_LENGTHS, RULES, **options), forced, strict=True)
+    ]
+    for listed, tokens in zip(assert_same_results(requests, with_favourites(0)), forced, strict=True):
+        assert all(one.tokens[: len(tokens)] == tokens and template.end not in one.tokens for one in listed)
+
+
+@pytest.mark.parametrize("options", [{"beam": 1}, {"beam": 5, "n_best": 2}, {"sample": True}])
+@pytest.mark.parametrize("seed", range(4))
+def test_both_searches_keep_to_the_tree_rule(options, seed):
+    sizes = Sizes(len(SYMBOLS), 30)
+    shapes = [(14, 5), (7, 1), (20, 3), (6, 2)]
+    requests = [
+        request._replace(rules=tree_rules(*shape))
+        for request, shape in zip(requests_for(SOURCES, MAX_LENGTHS, **options), shapes, strict=True)
+    ]
+    assert_same_results(requests, make({}, sizes, seed), sizes=sizes)
+
+
+def test_both_average_an_ensemble_of_unlike_models():
+    members = make(VARIANTS["odd-sizes"]), make(VARIANTS["rotary-window-3"], seed=1)
+    assert_same_results(requests_for(SOURCES, MAX_LENGTHS, n_best=3), *members)
 
 
 @pytest.mark.parametrize("int8", [False, True])
 def test_no_bit_depends_on_the_batch_or_the_threads(int8):
-    engine, settings = make(VARIANTS["pre-norm"]).engine(int8=int8), SearchSettings()
-    apart = [engine.start([ids], 1).beam_search([8], settings, Bans(), 2)[0] for ids in SOURCES]
-    assert engine.start(SOURCES * 20, 2).beam_search([8] * 80, settings, Bans(), 2) == apart * 20
+    engine = engine_for(make(VARIANTS["pre-norm"]), int8=int8)
+    requests = requests_for(SOURCES, [8, 2, 30, 5], n_best=2)
+    apart = [run(engine, [request])[0] for request in requests]
+    assert run(engine, requests, threads=3) == apart
+    assert run(engine, requests * 40, threads=2) == apart * 40
 
 
-def test_d6_nan_scores_are_named():
-    model = make({})
-    model.decoder[0].feed_forward.outer.bias[0] = torch.nan
-    with pytest.raises(NmtkitError, match="NaN"):
-        model.engine(int8=False).start(SOURCES, 1).beam_search([5] * 4, SearchSettings(), Bans())
+@pytest.mark.parametrize("options", [{}, {"sample": True}, {"sample": True, "top_k": 3}])
+def test_nan_scores_give_no_hypothesis(options):
+    module = make({})
+    module.decoder[0].feed_forward.outer.bias[0] = torch.nan
+    assert (
+        run(engine_for(module), requests_for(SOURCES, MAX_LENGTHS, NO_SPECIAL_TOKENS, **options)) == [[]] * 4
+    )
+
+
+@pytest.fixture
+def unbuilt(tmp_path, monkeypatch):
+    """No library has been built or loaded yet, and one is built without optimization."""
+    monkeypatch.setattr(build, "_HERE", tmp_path)
+    monkeypatch.setattr(build, "_load", build._load.__wrapped__)
+    monkeypatch.setitem(build._ATTEMPTS, "decoder", [("-O0",)])
+
+
+@pytest.mark.parametrize("size", [0, 5000])
+def test_a_cached_library_that_was_cut_short_is_built_again(size, unbuilt, tmp_path):
+    path = build._build("decoder", tmp_path / "__pycache__", build._stem("decoder"))
+    path.write_bytes(path.read_bytes()[:size])
+    module = make({})
+    assert_same_log_probs(module, engine_for(module), 5e-5)
 
 
 def test_without_a_compiler_torch_translates_the_same_and_int8_falls_back(
-    trained, data, tmp_path, monkeypatch
+    trained, data, request, monkeypatch
 ):
-    command, text = ("translate", "--model", trained), (data / "test.de").read_text()
+    command = "translate", "--model", trained
+    text = (data / "test.de").read_text()
     wanted = nmtkit(*command, stdin=text).ok()
     assert wanted.err == nmtkit(*command, "--precision", "int8", stdin=text).ok().err == ""
     monkeypatch.setenv("CC", "no-such-compiler")
-    monkeypatch.setattr(build, "_HERE", tmp_path)
-    monkeypatch.setattr(build, "_load", build._load.__wrapped__)
+    request.getfixturevalue("unbuilt")
     result = nmtkit(*command, "--precision", "int8", stdin=text).ok()
     assert result.out == wanted.out
     assert "Install a C compiler" in result.err and "Falling back to fp32" in result.err

@@ -3,30 +3,29 @@
 from pathlib import Path
 
 import ctranslate2
+import numpy as np
 import pytest
 import torch
-from helpers import nmtkit
+from helpers import as_model, nmtkit
 
 from nmtkit import Tokenizer, Translator
 from nmtkit.convert import ctranslate2 as exporting
 from nmtkit.data.prepared import PreparedData
-from nmtkit.inference.likelihood import token_nlls
-from nmtkit.models.folder import Bundle
-from nmtkit.models.registry import ModelSpec
-from nmtkit.search.settings import SearchSettings
+from nmtkit.models.forced import token_log_probs
+from nmtkit.models.registry import ModelConfig
+from nmtkit.vocab import PLAIN_TEMPLATE
 
 SMALL = {"encoder_layers": 2, "decoder_layers": 1, "d_model": 16, "d_ff": 24, "heads": 2}
 
 
 def save(data, settings):
     torch.manual_seed(0)
-    spec, vocabulary = ModelSpec.parse(settings), PreparedData(data).vocabulary
+    spec, vocabulary = ModelConfig.parse(settings), PreparedData(data).vocabulary
     model = spec.build(vocabulary.sizes("de", "en")).eval().requires_grad_(False)
     for weight in model.parameters():
         weight += 0.1 * torch.randn_like(weight)
-    bundle = Bundle(model, spec, vocabulary, "de", "en", 99, 99, SearchSettings())
-    bundle.save(Path("model"))
-    return bundle
+    as_model(spec, model, vocabulary).save(Path("model"))
+    return model
 
 
 @pytest.mark.parametrize("norm", ["post", "pre"])
@@ -38,12 +37,13 @@ def save(data, settings):
     ],
 )
 def test_log_probabilities_match_ours(data, pairs, settings, norm):
-    bundle = save(data, SMALL | settings | {"norm": norm})
+    module = save(data, SMALL | settings | {"norm": norm})
     nmtkit("export", "ctranslate2", "model", "--out", "out").ok()
     sides = [list(map(Tokenizer.load("out").encode, side)) for side in zip(*pairs[2], strict=True)]
-    ours = token_nlls([bundle], [tuple(bundle.source_subwords.encode(pair)) for pair in pairs[2]])
-    for theirs, nlls in zip(ctranslate2.Translator("out").score_batch(*sides), ours, strict=True):
-        assert theirs.log_probs == pytest.approx((-nlls).tolist(), abs=1e-4)
+    subwords = PreparedData(data).vocabulary["de"]
+    ours = token_log_probs([module], list(map(subwords.encode, pairs[2])), PLAIN_TEMPLATE)
+    for theirs, log_probs in zip(ctranslate2.Translator("out").score_batch(*sides), ours, strict=True):
+        assert theirs.log_probs == pytest.approx(log_probs.tolist(), abs=1e-4)
 
 
 def test_it_translates_as_we_do_and_int8_is_smaller(trained, pairs):
@@ -84,6 +84,6 @@ def test_what_it_cannot_express_is_refused_by_name(data, settings, name):
 def test_a_wrong_export_is_caught_and_no_other_folder_is_replaced(data, monkeypatch):
     save(data, SMALL)
     nmtkit("export", "ctranslate2", "model", "--out", "model").refused("left alone")
-    monkeypatch.setattr(exporting, "sinusoids", lambda length, size, device: torch.zeros(length, size))
+    monkeypatch.setattr(exporting, "sinusoids", lambda length, size: np.zeros((length, size), np.float32))
     nmtkit("export", "ctranslate2", "model", "--out", "out").refused("differ from ours", status=1)
     assert not Path("out").exists()

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import assert_same_weights, metrics, nmtkit, spawn, weights, write_pairs
+from helpers import assert_same_weights, load_module, metrics, nmtkit, spawn, weights, write_pairs
 
-from nmtkit.models.folder import Bundle
+from nmtkit.store.model import LoadedModel
 
 
 @pytest.fixture
@@ -30,7 +30,7 @@ def test_it_starts_from_the_model_and_shows_the_gain(command):
     output = nmtkit("translate", "--model", "start", stdin=Path("valid.de").read_text()).out
     assert scores[0] == json.loads(nmtkit("score", "valid.en", "--json", stdin=output).out)["bleu"]["score"]
     assert max(scores.values()) > scores[0] + 5 and f"BLEU from {scores[0]:.2f} to" in log
-    start, tuned = Bundle.load(Path("start")), Bundle.load(Path("run/model"))
+    start, tuned = LoadedModel.load(Path("start")), LoadedModel.load(Path("run/model"))
     assert (tuned.spec, tuned.vocabulary.hash, tuned.longest_source) == (
         start.spec,
         start.vocabulary.hash,
@@ -102,7 +102,7 @@ def test_info_lists_and_describes(trained, data):
     )
     assert (run["kind"], run["finished"], run["step"]) == ("run", True, 200)
     assert run["validation"]["bleu"] == metrics(trained, "valid_bleu")[200]
-    assert model["parameters"] == run["parameters"] == Bundle.load(trained / "model").model.size
+    assert model["parameters"] == run["parameters"] == load_module(trained / "model").size
     assert prepared["pairs"]["train"]["read"] == 1500 and prepared["vocabulary"] == model["vocabulary"]
     assert "read 12, kept 12" in nmtkit("info", data).ok().out
     assert "init_from:" in nmtkit("info", "fine-tune").ok().out

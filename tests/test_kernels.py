@@ -12,7 +12,7 @@ from torch.testing import assert_close
 
 from nmtkit.engine import build
 from nmtkit.models.base import Batch
-from nmtkit.models.registry import ModelSpec
+from nmtkit.models.registry import ModelConfig
 from nmtkit.nn.ops import kernels
 from nmtkit.nn.ops.dropout import add_dropout, dropout
 from nmtkit.vocab import Sizes
@@ -87,7 +87,7 @@ def loss_and_gradients(settings, monkeypatch, bound, frozen=()):
     monkeypatch.setattr(kernels, "_bind", lambda _: bound)
     torch.manual_seed(0)
     small = {"encoder_layers": 2, "decoder_layers": 2, "d_model": 64, "d_ff": 72, "heads": 2, "dropout": 0}
-    model = ModelSpec.parse(small | settings).build(Sizes(150, 30))
+    model = ModelConfig.parse(small | settings).build(Sizes(150, 30))
     for name, weight in model.named_parameters():
         weight.data += 0.1 * torch.randn_like(weight)
         weight.requires_grad = not name.startswith(frozen)

@@ -7,12 +7,13 @@ from pathlib import Path
 import pytest
 import torch
 import yaml
-from helpers import assert_same_weights, manifest, metrics, nmtkit, spawn
+from helpers import assert_same_weights, load_module, manifest, metrics, nmtkit, spawn
 
 from nmtkit.models.base import Batch
-from nmtkit.models.folder import Bundle
-from nmtkit.models.registry import ModelSpec
-from nmtkit.models.search.sample import SampleSettings, draw
+from nmtkit.models.registry import ModelConfig
+from nmtkit.models.search.sample import draw
+from nmtkit.search.options import DecodeOptions
+from nmtkit.store.model import LoadedModel
 from nmtkit.vocab import Sizes
 
 
@@ -43,7 +44,7 @@ def perplexity(model, *arguments):
 @pytest.mark.parametrize("heads", [4, 12])
 def test_it_can_be_one_attention_layer_over_50_dimensions(heads):
     config = {"arch": "transformer-lm", "decoder_layers": 1, "d_model": 50, "d_ff": 0, "heads": heads}
-    model = ModelSpec.parse(config).build(Sizes(30))
+    model = ModelConfig.parse(config).build(Sizes(30))
     layers = {name.rpartition(".")[0].removeprefix("decoder.0.") for name in model.state_dict()}
     assert layers == {"embedding", "self_attention.qkv", "self_attention.out", "around_self.norm"}
     batch = Batch.of([[]], [[5, 6]])
@@ -71,13 +72,15 @@ def test_preparing_names_what_is_wrong(texts):
 def test_perplexity_is_that_of_validation_and_of_a_plain_sum(folder):
     result = perplexity(folder / "run", folder / "data/valid.text")
     assert result["score"] == pytest.approx(min(metrics(folder / "run", "valid_perplexity").values()))
-    bundle, total = Bundle.load(folder / "run/model"), 0
-    for ids in bundle.target_subwords.encode((folder / "data/valid.text").read_text().splitlines()):
+    model = LoadedModel.load(folder / "run/model")
+    module = load_module(model.folder)
+    total = 0
+    for ids in model.target_subwords.encode((folder / "data/valid.text").read_text().splitlines()):
         batch = Batch.of([[]], [ids])
-        log_probs = bundle.model.log_probs(bundle.model(batch.source, batch.target))
+        log_probs = module.log_probs(module(batch.source, batch.target))
         total -= log_probs.gather(1, batch.labels[:, None]).sum().item()
     assert result["score"] == pytest.approx(math.exp(total / result["tokens"]), rel=1e-5)
-    assert result["score"] < len(bundle.target_subwords) / 4
+    assert result["score"] < len(model.target_subwords) / 4
 
 
 def test_perplexity_counts_every_token_of_an_overlong_text(folder):
@@ -124,7 +127,7 @@ def test_top_k_of_one_and_a_tiny_top_p_are_greedy(generate):
 )
 def test_draws_follow_the_distribution(settings, weights):
     log_probs = torch.tensor([0.1, 0.4, 0, 0.2, 0.3]).log().expand(1000, -1)
-    drawn = draw(log_probs, torch.arange(1000).double() / 1000, SampleSettings(**settings))
+    drawn = draw(log_probs, torch.arange(1000).double() / 1000, DecodeOptions(**settings))
     counts = drawn.bincount(minlength=5).tolist()
     assert counts == pytest.approx([1000 * weight / sum(weights) for weight in weights], abs=1.1)
     assert [count > 0 for count in counts] == [weight > 0 for weight in weights]

@@ -11,12 +11,12 @@ from pathlib import Path
 import pytest
 import sentencepiece
 import torch
-from helpers import metrics, nmtkit
+from helpers import load_module, metrics, nmtkit
 from safetensors.torch import load_file
 
 from nmtkit import Tokenizer, Translator
 from nmtkit.models.base import Batch
-from nmtkit.models.folder import Bundle
+from nmtkit.store.model import LoadedModel
 
 LINES = [">>fra<< Der Hund sieht die Katze.", "Zwei Füchse ☃ ﬁnden 10² Mäuse!", ">>xyz<<Hund", "a"]
 VARIANTS = {
@@ -85,9 +85,11 @@ def opus(tmp_path_factory, pairs):
 
 @torch.no_grad()
 def assert_matches(folder, model, tokenizer):
-    bundle, ours = Bundle.load(Path(folder)), Tokenizer.load(folder)
+    loaded = LoadedModel.load(Path(folder))
+    module = load_module(folder)
+    ours = Tokenizer.load(folder)
     ids = tokenizer.target_encoder if tokenizer.separate_vocabs else tokenizer.encoder
-    pieces = bundle.target_subwords.pieces
+    pieces = loaded.target_subwords.pieces
     known = [index for index, piece in enumerate(pieces) if piece in ids]
     target = "The dog sees two ☃ cats."
     for line, found in zip(LINES, Translator.load(folder).hypotheses(LINES, beam=1), strict=True):
@@ -95,9 +97,9 @@ def assert_matches(folder, model, tokenizer):
         assert [tokenizer.encoder[piece] for piece in [*ours.encode(line), "</s>"]] == inputs["input_ids"][
             0
         ].tolist()
-        batch = Batch.of(bundle.source_subwords.encode([line]), bundle.target_subwords.encode([target]))
+        batch = Batch.of(loaded.source_subwords.encode([line]), loaded.target_subwords.encode([target]))
         assert [ids[pieces[label]] for label in batch.labels] == inputs["labels"][0].tolist()
-        log_probs = bundle.model.log_probs(bundle.model(batch.source, batch.target))[:, known]
+        log_probs = module.log_probs(module(batch.source, batch.target))[:, known]
         theirs = model(**inputs).logits[0].log_softmax(1)[:, [ids[pieces[index]] for index in known]]
         torch.testing.assert_close(log_probs, theirs, atol=1e-4, rtol=0)
 

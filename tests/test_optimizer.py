@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from nmtkit.models.registry import ModelSpec
+from nmtkit.models.registry import ModelConfig
 from nmtkit.recipe.schema import TrainSettings
 from nmtkit.training import muon
 from nmtkit.training.optimizer import LossScale, Optimizer
@@ -14,7 +14,7 @@ from nmtkit.vocab import Sizes
 
 def build(scale_loss=False, **settings):
     torch.manual_seed(0)
-    model = ModelSpec.parse(
+    model = ModelConfig.parse(
         {"encoder_layers": 1, "decoder_layers": 1, "d_model": 8, "d_ff": 24, "heads": 2}
     ).build(Sizes(11))
     schedule = Schedule(TrainSettings(warmup_steps=2, **settings), 8, 100)

@@ -35,6 +35,35 @@ def test_score_never_imports_torch(texts):
     assert "sacremoses" in modules and "torch" not in modules
 
 
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "translate --model MODEL",
+        "translate --model MODEL --model MODEL --precision int8 --n-best 2 --alignments",
+        "translate --model MODEL --mbr 3",
+        "score --model MODEL --source DATA/test.de DATA/test.en",
+        "info",
+        "info MODEL",
+        "info DATA",
+    ],
+)
+def test_using_a_transformer_on_a_cpu_never_imports_torch(arguments, trained, data):
+    words = [word.replace("MODEL", str(trained)).replace("DATA", str(data)) for word in arguments.split()]
+    modules = imported_by(*words, stdin=b"Der Hund sieht die Katze.\n")
+    assert "numpy" in modules and "torch" not in modules
+
+
+def test_the_python_api_never_imports_torch_on_a_cpu(trained):
+    program = f"""
+import sys, nmtkit
+translator = nmtkit.Translator.load({str(trained)!r})
+translator.score(["Der Hund."], translator.translate(["Der Hund."]))
+nmtkit.Translator.load({str(ROOT / "tests/stored/1/parser/model")!r}).translate(["the dog"])
+assert "torch" not in sys.modules
+"""
+    spawn(program, command=[sys.executable, "-c"]).ok()
+
+
 def test_a_terminal_gets_a_progress_bar_and_text_stays_text(recipe):
     screen, terminal = pty.openpty()
     with started(

@@ -8,18 +8,15 @@ from pathlib import Path
 import pytest
 import torch
 import yaml
-from helpers import manifest, metrics, nmtkit
+from helpers import SYMBOLS, manifest, metrics, nmtkit, requests_for, tree_rules
 from hypothesis import given
 from hypothesis import strategies as st
 
 from nmtkit.models.search.beam import beam_search
-from nmtkit.models.search.trees import TreeStepper
+from nmtkit.models.search.trees import TreeMask
 from nmtkit.readers import trees
 from nmtkit.recipe.schema import find_recipe, load_recipe
-from nmtkit.search.settings import SearchSettings
-from nmtkit.vocab import Bans
 
-SYMBOLS = ["<unk>", "<s>", "</s>", "(", ")", "(A", ")A", "(B", ")B", "x", "y"]
 CPU = torch.device("cpu")
 
 
@@ -88,11 +85,13 @@ class Erratic:
     st.lists(st.tuples(st.integers(1, 6), st.integers(2, 13)), min_size=1, max_size=3),
 )
 def test_any_model_writes_one_whole_tree_over_the_words(seed, favourite, beam, sentences):
-    counts, caps = [count for count, _ in sentences], [count + room for count, room in sentences]
-    stepper = TreeStepper(Erratic(seed, favourite), SYMBOLS, counts, caps, CPU)
-    for count, (found,) in zip(
-        counts, beam_search(stepper, caps, SearchSettings(beam=beam), CPU, Bans()), strict=True
-    ):
+    counts = [count for count, _ in sentences]
+    requests = requests_for([[]] * len(counts), [count + room for count, room in sentences], beam=beam)
+    requests = [
+        one._replace(rules=tree_rules(one.rules.max_length, count))
+        for one, count in zip(requests, counts, strict=True)
+    ]
+    for count, (found,) in zip(counts, beam_search(Erratic(seed, favourite), requests, CPU), strict=True):
         words = [f"w{number}" for number in range(count)]
         tree = trees.rebuild([SYMBOLS[token] for token in found.tokens], words)
         assert trees.words_of(tree) == words
@@ -102,9 +101,9 @@ def test_any_model_writes_one_whole_tree_over_the_words(seed, favourite, beam, s
 def test_the_constraint_lets_every_tree_through():
     written = "<s> ( (A (A x )A )A y (B x )B ) </s>"
     wanted = [SYMBOLS.index(symbol) for symbol in written.split()]
-    stepper = TreeStepper(Erratic(0, 0), SYMBOLS, [3], [len(wanted) - 2], CPU)
+    mask = TreeMask([tree_rules(len(wanted) - 2, 3)], wanted[-1], CPU)
     for token, following in itertools.pairwise(wanted):
-        assert stepper.step(torch.tensor([[token]]))[0, 0, following].isfinite()
+        assert mask.allowed_after(torch.tensor([[token]]))[0, 0, following]
 
 
 def test_it_learns_and_validation_equals_translate_and_score(parser):
@@ -132,7 +131,13 @@ def test_any_line_gives_a_tree_over_exactly_its_words(parser):
 def test_the_model_remembers_its_search_and_the_other_commands_serve_it(parser):
     run = parser / "run"
     search = json.loads((run / "model/config.json").read_text())["search"]
-    assert search == {"beam": 3, "length_penalty": 0.3, "max_extra_tokens": 300, "beam_margin": None}
+    assert search == {
+        "beam": 3,
+        "length_penalty": 0.3,
+        "max_extra_tokens": 300,
+        "max_length_ratio": None,
+        "beam_margin": None,
+    }
     nmtkit("average-checkpoints", run, "--out", "mean").ok()
     assert nmtkit("translate", "--model", "mean", stdin="a cat sleeps .").ok().out.startswith("( (S")
     recorded, anew = (nmtkit("compare", run, "--on", on).ok().out for on in ("valid", parser / "dev.mrg"))
@@ -156,12 +161,13 @@ def test_mistakes_are_named(parser, data):
 @pytest.mark.parametrize(("name", "entries"), [("wsj-parser", 16_000), ("wsj-parser-semi", 32_000)])
 def test_the_papers_parsers_hold_the_papers_settings(name, entries):
     recipe = load_recipe(find_recipe(name))
-    model = recipe.model.config
+    model = recipe.model.spec
     assert (model.encoder_layers, model.decoder_layers, model.d_model) == (4, 4, 1024)
     assert (recipe.data.task, recipe.data.vocab_size) == ("parse", entries)
     assert recipe.search.model_dump() == {
         "beam": 21,
         "length_penalty": 0.3,
         "max_extra_tokens": 300,
+        "max_length_ratio": None,
         "beam_margin": None,
     }

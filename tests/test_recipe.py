@@ -63,7 +63,7 @@ def test_overrides_replace_and_unset():
         "model.d_k=16",
     )
     assert (recipe.train.lr, recipe.data.path, recipe.data.weights) == (None, "a: #b,c", [1, 0.5])
-    assert recipe.model.config.attention_sizes == (512, 8, 16, 64)
+    assert recipe.model.spec.attention_sizes == (512, 8, 16, 64)
     with pytest.raises(InputError, match=r"^train\.sed: .*'seed'"):
         load(DATA, "train.sed=1")
     with pytest.raises(InputError, match=r"SECTION\.KEY=VALUE"):
@@ -87,7 +87,7 @@ def test_a_shipped_recipe_resolves_to_a_recipe_that_means_the_same(name):
 )
 def test_the_papers_recipes_hold_the_papers_settings(name, subwords, sizes, dropout, steps, averaged):
     recipe = load_recipe(find_recipe(name))
-    model, train = recipe.model.config, recipe.train
+    model, train = recipe.model.spec, recipe.train
     assert (recipe.data.subwords, recipe.data.vocab_size) == subwords
     assert (model.d_model, model.d_ff, model.heads, model.dropout) == (*sizes, dropout)
     assert (model.encoder_layers, model.decoder_layers, model.norm) == (6, 6, "post")
@@ -108,6 +108,7 @@ def test_the_papers_recipes_hold_the_papers_settings(name, subwords, sizes, drop
         "beam": 4,
         "length_penalty": 0.6,
         "max_extra_tokens": 50,
+        "max_length_ratio": None,
         "beam_margin": None,
     }
     for step in (1, 3999, 4000, steps):

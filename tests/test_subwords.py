@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from nmtkit.errors import InputError
 from nmtkit.system.unicode import normalize
-from nmtkit.vocab import EOS, KINDS, Vocabulary
+from nmtkit.vocab import KINDS, Vocabulary
+from nmtkit.vocab.base import EOS
 
 AWKWARD = [
     "10² ½ ™ … ﬁ",

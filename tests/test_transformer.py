@@ -3,10 +3,11 @@ import torch
 from torch import nn
 
 from nmtkit.models.base import Batch
-from nmtkit.models.registry import ModelSpec
+from nmtkit.models.registry import ModelConfig
 from nmtkit.nn.ops.loss import cross_entropy
 from nmtkit.nn.positions import sinusoids
-from nmtkit.vocab import BOS, EOS, Sizes
+from nmtkit.vocab import Sizes
+from nmtkit.vocab.base import BOS, EOS
 
 
 @pytest.mark.parametrize(
@@ -14,7 +15,7 @@ from nmtkit.vocab import BOS, EOS, Sizes
 )
 def test_the_papers_sizes_have_their_counts_and_need_no_value_on_the_host(arch, count):
     with torch.device("meta"):
-        model = ModelSpec.parse({"arch": arch}).build(Sizes(37_000))
+        model = ModelConfig.parse({"arch": arch}).build(Sizes(37_000))
     assert sum(weight.numel() for weight in model.parameters()) == count
 
     # The meta device holds no values, so this fails wherever a step would wait for one from a GPU.
@@ -53,7 +54,7 @@ def torch_layer(ours, kind, norm):
 @pytest.mark.parametrize("norm", ["post", "pre"])
 def test_it_agrees_with_torchs_layers(norm):
     torch.manual_seed(0)
-    model = ModelSpec.parse({"d_model": 32, "heads": 4, "d_ff": 48, "norm": norm}).build(Sizes(50)).eval()
+    model = ModelConfig.parse({"d_model": 32, "heads": 4, "d_ff": 48, "norm": norm}).build(Sizes(50)).eval()
     for weight in model.parameters():
         weight.data += 0.05 * torch.randn_like(weight)  # biases and norms start out trivial
 

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import assert_same_weights, nmtkit
+from helpers import assert_same_weights, load_module, nmtkit
 from hypothesis import given
 from hypothesis import strategies as st
 
 from nmtkit.errors import InputError
-from nmtkit.models.folder import Bundle
 from nmtkit.readers.vectors import read_vectors
+from nmtkit.store.model import LoadedModel
 
 WORDS = {"dog": 1, "hund": 2, "the": 3, "aardvark": 4}
 
@@ -23,10 +23,10 @@ def write_vectors(name="v.txt", sign=1):
     Path(name).write_text("".join(f"{word}{f' {sign * value}' * 16}\n" for word, value in WORDS.items()))
 
 
-def row(bundle, language, word):
-    source, target = bundle.model.embeddings()
-    ((index,),) = bundle.vocabulary[language].encode([word])
-    return (source if language == bundle.source and source is not None else target)[index]
+def row(model, language, word):
+    source, target = load_module(model.folder).embeddings()
+    ((index,),) = model.vocabulary[language].encode([word])
+    return (source if language == model.direction.source and source is not None else target)[index]
 
 
 @pytest.mark.parametrize(
@@ -81,8 +81,8 @@ def test_frozen_vectors_stay_and_a_resumed_run_needs_no_file(recipe):
     Path("v.txt").unlink()
     nmtkit(*train, "train.max_steps=4", "--out", "parts").ok()
     assert_same_weights("whole", "parts")
-    bundle = Bundle.load(Path("parts/model"))
-    assert [row(bundle, "en", word).unique().tolist() for word in ("dog", "Hund")] == [[1], [2]]
+    model = LoadedModel.load(Path("parts/model"))
+    assert [row(model, "en", word).unique().tolist() for word in ("dog", "Hund")] == [[1], [2]]
     nmtkit(*train[:-1], "--out", "parts").refused("train.freeze_embeddings")
 
 
@@ -97,18 +97,18 @@ def test_each_side_can_have_its_own_trainable_vectors(texts, arch):
         "train: {max_steps: 1, warmup_steps: 1, lr: 0.01, embeddings: v.txt, source_embeddings: source.txt}\n"
     )
     nmtkit("train", "r.yaml", "search.max_extra_tokens=0", "train.rescale_embeddings=false").ok()
-    bundle = Bundle.load(Path("runs/r/model"))
+    model = LoadedModel.load(Path("runs/r/model"))
     for language, word, start in (("de", "Hund", -2), ("en", "dog", 1)):
-        assert 0 < (row(bundle, language, word) - start).abs().max() < 0.02
+        assert 0 < (row(model, language, word) - start).abs().max() < 0.02
 
 
 def test_rescaled_vectors_keep_their_proportions_at_the_models_own_size(recipe):
     write_vectors()
     keys = "train.embeddings=v.txt", "train.freeze_embeddings=true"
     nmtkit("train", recipe, *keys, "train.max_steps=1", "--out", "run").ok()
-    bundle = Bundle.load(Path("run/model"))
-    torch.testing.assert_close(2 * row(bundle, "en", "dog"), row(bundle, "de", "Hund"))
-    assert row(bundle, "de", "Hund").mean().item() == pytest.approx(16**-0.5, rel=0.3)
+    model = LoadedModel.load(Path("run/model"))
+    torch.testing.assert_close(2 * row(model, "en", "dog"), row(model, "de", "Hund"))
+    assert row(model, "de", "Hund").mean().item() == pytest.approx(16**-0.5, rel=0.3)
 
 
 def test_vectors_that_cannot_serve_are_refused(recipe):

@@ -7,7 +7,8 @@ import pytest
 from helpers import LEARNED_KINDS, manifest, metrics, nmtkit, write_pairs
 
 from nmtkit.data.prepared import PreparedData
-from nmtkit.vocab import KINDS, UNK
+from nmtkit.vocab import KINDS
+from nmtkit.vocab.base import UNK
 
 Words = KINDS["word"]
 

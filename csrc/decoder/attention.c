@@ -1,64 +1,91 @@
-// One query's attention, with all its heads: nn/kernels.py and the relations of nn/positions.py.
+#include "attention.h"
 
-#include "engine.h"
-
-static inline float dot(const float *a, const float *b, int count) {
-    Floats sums = {0};
-    int i = 0;
-    for (; i + LANES <= count; i += LANES) sums += *(const Floats *)(a + i) * *(const Floats *)(b + i);
-    float sum = total(sums);
-    for (; i < count; i++) sum += a[i] * b[i];
-    return sum;
+// scores[j] += scale * (query . keys[j]), where key j begins at rows[j] + offset.
+static inline void add_scores(float *scores, const float *query, int size, const float **rows, size_t offset,
+                              int count, float scale) {
+    int whole = size / LANES * LANES;
+    // Four keys at a time share the work of summing across lanes. `scores` has room for the surplus.
+    for (int j = 0; j < count; j += 4) {
+        const float *keys[4];
+        Floats sums[4] = {0};
+        UNROLLED for (int k = 0; k < 4; k++) keys[k] = rows[min_int(j + k, count - 1)] + offset;
+        for (int i = 0; i < whole; i += LANES)
+            UNROLLED for (int k = 0; k < 4; k++) sums[k] +=
+                *(const Floats *)(query + i) * *(const Floats *)(keys[k] + i);
+        Four dots = sum_lanes_of_four(sums);
+        for (int i = whole; i < size; i++)
+            dots += query[i] * (Four){keys[0][i], keys[1][i], keys[2][i], keys[3][i]};
+        *(Four *)(scores + j) += scale * dots;
+    }
 }
 
-// y += the sum of weights[j] * rows[j][offset...]
-static inline void add_weighted(float *y, int size, const float **rows, int offset, const float *weights,
-                                int count) {
+// y += the sum of weights[j] * values[j], where value j begins at rows[j] + offset.
+static inline void add_values(float *y, const float *weights, int size, const float **rows, size_t offset,
+                              int count) {
     int i = 0;
     for (; i + 2 * LANES <= size; i += 2 * LANES) {
-        Floats *sums = (Floats *)(y + i), left = sums[0], right = sums[1];
+        Floats *sums = (Floats *)(y + i);
+        Floats left = sums[0];
+        Floats right = sums[1];
         for (int j = 0; j < count; j++) {
             const Floats *values = (const Floats *)(rows[j] + offset + i);
             left += weights[j] * values[0];
             right += weights[j] * values[1];
         }
-        sums[0] = left, sums[1] = right;
+        sums[0] = left;
+        sums[1] = right;
     }
-    for (int j = 0; j < count; j++)
+    for (int j = 0; i < size && j < count; j++)
         for (int k = i; k < size; k++) y[k] += weights[j] * rows[j][offset + k];
 }
 
-// `x` has room for whole vectors.
+// `x` has room for a whole number of vectors.
 static inline void softmax(float *x, int count) {
-    float top = x[0], sum = 0;
-    for (int j = 1; j < count; j++) top = x[j] > top ? x[j] : top;
     int padded = (count + LANES - 1) / LANES * LANES;
     for (int j = count; j < padded; j++) x[j] = -INFINITY;
-#pragma omp simd reduction(+ : sum)
-    for (int j = 0; j < padded; j++) sum += x[j] = exponential(x[j] - top);
-    float share = 1 / sum;
-    for (int j = 0; j < padded; j++) x[j] *= share;
+    float top = largest_of(x, padded);
+    Floats sums = {0};
+    for (int j = 0; j < padded; j += LANES) {
+#pragma omp simd simdlen(LANES)
+        for (int k = j; k < j + LANES; k++) x[k] = fast_exp(x[k] - top);
+        sums += *(Floats *)(x + j);
+    }
+    float share = 1 / sum_lanes(sums);
+    for (int j = 0; j < padded; j += LANES) *(Floats *)(x + j) *= share;
 }
 
-void attend(const Model *model, const Layer *layer, const float *query, Sight sight, float *heads) {
-    int d_k = model->d_k, d_v = model->d_v, far = model->max_distance, count = sight.count;
-    bool shaw = sight.own >= 0 && model->positions == RELATIVE,
-         alibi = sight.own >= 0 && model->positions == ALIBI;
-    float weights[count + LANES], scale = 1 / sqrtf(d_k);
-    const float *to_keys[shaw ? count : 1], *to_values[shaw ? count : 1];
-    for (int j = 0; shaw && j < count; j++) {
-        int row = far - least(far, -least(far, j - sight.own));
-        to_keys[j] = layer->to_keys + row * d_k, to_values[j] = layer->to_values + row * d_v;
-    }
-    memset(heads, 0, model->heads * d_v * sizeof(float));
+void attend(const Model *model, const Layer *layer, const float *query, Context context, float *heads,
+            float *weight_sums) {
+    int d_k = model->d_k;
+    int d_v = model->d_v;
+    int count = context.count;
+    bool relative = context.own >= 0 && model->positions == RELATIVE;
+    bool alibi = context.own >= 0 && model->positions == ALIBI;
+    float scale = 1 / sqrtf(d_k);
 
-    for (int head = 0; head < model->heads; head++, query += d_k, heads += d_v) {
-        float slope = alibi ? exp2f(-8.0f * (head + 1) / model->heads) : 0;
-        for (int j = 0; j < count; j++) weights[j] = scale * dot(query, sight.entries[j] + head * d_k, d_k);
-        for (int j = 0; shaw && j < count; j++) weights[j] += scale * dot(query, to_keys[j], d_k);
-        for (int j = 0; alibi && j < count; j++) weights[j] -= slope * abs(j - sight.own);
+    const float *relative_keys[relative ? count : 1];
+    const float *relative_values[relative ? count : 1];
+    for (int j = 0; relative && j < count; j++) {
+        size_t row = model->max_distance + clamp(j - context.own, model->max_distance);
+        relative_keys[j] = layer->relative_keys + row * d_k;
+        relative_values[j] = layer->relative_values + row * d_v;
+    }
+
+    memset(heads, 0, model->heads * d_v * sizeof(float));
+    float weights[count + LANES];
+    for (int head = 0; head < model->heads; head++) {
+        const float *q = query + head * d_k;
+        float *y = heads + head * d_v;
+        memset(weights, 0, sizeof weights);
+        add_scores(weights, q, d_k, context.tokens, context.offset + head * d_k, count, scale);
+        if (relative) add_scores(weights, q, d_k, relative_keys, 0, count, scale);
+        if (alibi) {
+            float slope = exp2f(-8.0f * (head + 1) / model->heads);
+            for (int j = 0; j < count; j++) weights[j] -= slope * abs(j - context.own);
+        }
         softmax(weights, count);
-        add_weighted(heads, d_v, sight.entries, model->heads * d_k + head * d_v, weights, count);
-        if (shaw) add_weighted(heads, d_v, to_values, 0, weights, count);
+        add_values(y, weights, d_v, context.tokens, context.offset + q_size(model) + head * d_v, count);
+        if (relative) add_values(y, weights, d_v, relative_values, 0, count);
+        for (int j = 0; weight_sums && j < count; j++) weight_sums[j] += weights[j];
     }
 }

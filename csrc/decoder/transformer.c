@@ -1,255 +1,282 @@
-// The encoder, and a step of the decoder: models/transformer.py without dropout.
+#include "transformer.h"
 
-#include "engine.h"
+#include "attention.h"
 
-// The rows that pass through a stack, and room for what its sub-layers make of them.
+// A batch of rows on its way through a stack. Each array has a line for each row.
 typedef struct {
+    const Member *member;
     const Model *model;
-    int rows, threads;
-    float *x, *normed, *inner, *heads;
+    Pool *pool;
+    const Row *rows;
+    int count;
+    int layer_number;
+    const Layer *layer;
+    float *x;        // the residual stream
+    float *scratch;  // d_model wide
+    float *inner;    // the result of a sub-layer's first linear layer
+    float *heads;    // the result of attention
 } Pass;
 
-static size_t kv_size(const Model *model) { return model->heads * (model->d_k + model->d_v); }
-static size_t qkv_size(const Model *model) { return model->heads * model->d_k + kv_size(model); }
+static size_t qkv_size(const Model *model) { return q_size(model) + kv_size(model); }
 
-static bool begin_pass(Batch *batch, int rows, Pass *pass) {
-    const Model *model = batch->model;
-    size_t d = model->d_model, heads = model->heads * model->d_v;
-    size_t inner = qkv_size(model) > (size_t)model->d_ff ? qkv_size(model) : (size_t)model->d_ff;
-    size_t size = rows * (2 * d + heads + inner) * sizeof(float);
-    if (size > batch->scratch_size) {
-        free(batch->scratch);
-        batch->scratch = allocate(size);
-        batch->scratch_size = batch->scratch ? size : 0;
+// The length of one position's sinusoids, which is even. 0 if the model has none.
+static size_t sinusoid_size(const Model *model) {
+    if (model->positions == SINUSOIDAL) return model->d_model + model->d_model % 2;
+    return model->positions == ROTARY ? model->d_k : 0;
+}
+
+// Extends the table of sines and cosines, in turn, to at least `count` positions.
+static bool reserve_sinusoids(Member *member, int count) {
+    const Model *model = member->model;
+    size_t size = sinusoid_size(model);
+    if (size == 0 || count <= member->sinusoid_count) return true;
+    count = 2 * count;
+    member->sinusoid_count = 0;
+    float *table = reserve(&member->sinusoids, count * size * sizeof(float));
+    if (!table) return false;
+    double ratio = pow(10000, -2.0 / (model->positions == ROTARY ? model->d_k : model->d_model));
+    for (int position = 0; position < count; position++) {
+        double angle = position;
+        for (size_t i = 0; i < size; i += 2, angle *= ratio) {
+            table[position * size + i] = sin(angle);
+            table[position * size + i + 1] = cos(angle);
+        }
     }
-    float *x = batch->scratch;
-    if (x)
-        *pass = (Pass){model,           rows, batch->threads, x, x + rows * d, x + rows * (2 * d + heads),
-                       x + rows * 2 * d};
-    return x;
+    member->sinusoid_count = count;
+    return true;
 }
 
-// Sines and cosines in turn. `y` has room for an even number.
-static void sinusoids(int position, int size, float *y) {
-    double angle = position, ratio = pow(10000, -2.0 / size);
-    for (int i = 0; i < size; i += 2, angle *= ratio) y[i] = sin(angle), y[i + 1] = cos(angle);
+static const float *sinusoids_at(const Pass *pass, int position) {
+    return (const float *)pass->member->sinusoids.data + position * sinusoid_size(pass->model);
 }
 
-// For rows that all stand at one position, as in `rotate`.
-static void embed(const Model *model, const Stack *stack, const int *tokens, int rows, int position,
-                  float *x) {
+static void embed(const Pass *pass, const Stack *stack) {
+    const Model *model = pass->model;
     size_t d = model->d_model;
-    float place[d + 1];
-    memset(place, 0, sizeof place);
-    if (model->positions == SINUSOIDAL) sinusoids(position, d, place);
-    if (model->positions == LEARNED)
-        memcpy(place, stack->learned_positions + position * d, d * sizeof(float));
-    for (int r = 0; r < rows; r++)
-        for (size_t i = 0; i < d; i++)
-            x[r * d + i] = stack->embedding[tokens[r] * d + i] * model->embedding_scale + place[i];
+    for (int r = 0; r < pass->count; r++) {
+        Row row = pass->rows[r];
+        float *x = pass->x + r * d;
+        for (size_t i = 0; i < d; i++) x[i] = stack->embedding[row.token * d + i] * model->embedding_scale;
+        const float *encoding = NULL;
+        if (model->positions == SINUSOIDAL) encoding = sinusoids_at(pass, row.position);
+        if (model->positions == LEARNED) encoding = stack->learned_positions + row.position * d;
+        for (size_t i = 0; encoding && i < d; i++) x[i] += encoding[i];
+    }
 }
 
-static void rotate(const Model *model, float *qkv, int rows, const float *turns) {
-    for (int r = 0; r < rows; r++) {
-        float *x = qkv + r * qkv_size(model);
+// Makes room for the pass, and embeds its rows.
+static bool begin_pass(Pass *pass, Member *member, const Stack *stack) {
+    const Model *model = member->model;
+    int last_position = 0;
+    for (int r = 0; r < pass->count; r++) last_position = max_int(last_position, pass->rows[r].position);
+    size_t d = model->d_model;
+    size_t inner = max_int(qkv_size(model), stack->layers[0].feed_forward.in.weight->outputs);
+    size_t heads = model->heads * model->d_v;
+    pass->x = reserve(&member->activations, pass->count * (2 * d + inner + heads) * sizeof(float));
+    if (!pass->x || !reserve_sinusoids(member, last_position + 1)) return false;
+    pass->member = member;
+    pass->model = model;
+    pass->scratch = pass->x + pass->count * d;
+    pass->inner = pass->scratch + pass->count * d;
+    pass->heads = pass->inner + pass->count * inner;
+    embed(pass, stack);
+    return true;
+}
+
+// Normalizes the residual stream into `y`, which may be the stream itself.
+static void normalize(const Pass *pass, Norm norm, float *y) {
+    size_t d = pass->model->d_model;
+    for (int r = 0; r < pass->count; r++) {
+        const float *x = pass->x + r * d;
+        float sum = 0;
+#pragma omp simd reduction(+ : sum)
+        for (size_t i = 0; i < d; i++) sum += x[i];
+        float mean = sum / d;
+        float squares = 0;
+#pragma omp simd reduction(+ : squares)
+        for (size_t i = 0; i < d; i++) squares += (x[i] - mean) * (x[i] - mean);
+        float scale = 1 / sqrtf(squares / d + 1e-5f);
+#pragma omp simd
+        for (size_t i = 0; i < d; i++) y[r * d + i] = (x[i] - mean) * scale * norm.gain[i] + norm.bias[i];
+    }
+}
+
+static bool apply_linear(const Pass *pass, Linear linear, const float *x, float *y) {
+    return matmul(pass->pool, linear.weight, linear.bias, x, pass->count, y);
+}
+
+// The first half of a sub-layer: from the residual stream to `inner`.
+static bool enter(const Pass *pass, const SubLayer *sub_layer) {
+    if (!pass->model->pre_norm) return apply_linear(pass, sub_layer->in, pass->x, pass->inner);
+    normalize(pass, sub_layer->norm, pass->scratch);
+    return apply_linear(pass, sub_layer->in, pass->scratch, pass->inner);
+}
+
+// The second half: from `y` back into the residual stream.
+static bool leave(const Pass *pass, const SubLayer *sub_layer, const float *y) {
+    if (!apply_linear(pass, sub_layer->out, y, pass->scratch)) return false;
+    for (size_t i = 0; i < (size_t)pass->count * pass->model->d_model; i++) pass->x[i] += pass->scratch[i];
+    if (!pass->model->pre_norm) normalize(pass, sub_layer->norm, pass->x);
+    return true;
+}
+
+static void activate(Activation activation, float *x, size_t count) {
+    switch (activation) {
+        case RELU:
+            for (size_t i = 0; i < count; i++) x[i] = x[i] < 0 ? 0 : x[i];
+            break;
+        case SWISH:
+            for (size_t i = 0; i < count; i++) x[i] /= 1 + fast_exp(-x[i]);
+            break;
+        case GELU:
+            for (size_t i = 0; i < count; i++) x[i] *= 0.5f + 0.5f * erff(x[i] * 0.70710678f);
+            break;
+    }
+}
+
+static bool feed_forward(const Pass *pass) {
+    const SubLayer *sub_layer = &pass->layer->feed_forward;
+    if (!enter(pass, sub_layer)) return false;
+    activate(pass->model->activation, pass->inner, (size_t)pass->count * sub_layer->in.weight->outputs);
+    return leave(pass, sub_layer, pass->inner);
+}
+
+// Applies rotary positions to the queries and keys in `inner`.
+static void rotate(const Pass *pass) {
+    const Model *model = pass->model;
+    for (int r = 0; r < pass->count; r++) {
+        const float *sinusoids = sinusoids_at(pass, pass->rows[r].position);
+        float *x = pass->inner + r * qkv_size(model);
         for (int head = 0; head < 2 * model->heads; head++, x += model->d_k) {
             for (int i = 0; i < model->d_k; i += 2) {
-                float a = x[i], b = x[i + 1], sine = turns[i], cosine = turns[i + 1];
-                x[i] = a * cosine - b * sine, x[i + 1] = a * sine + b * cosine;
+                float a = x[i];
+                float b = x[i + 1];
+                x[i] = a * sinusoids[i + 1] - b * sinusoids[i];
+                x[i + 1] = a * sinusoids[i] + b * sinusoids[i + 1];
             }
         }
     }
 }
 
-static void normalize(const Pass *pass, Norm norm, float *into) {
-    size_t d = pass->model->d_model;
-    for (int r = 0; r < pass->rows; r++) {
-        const float *x = pass->x + r * d;
-        float sum = 0, squares = 0;
-#pragma omp simd reduction(+ : sum)
-        for (size_t i = 0; i < d; i++) sum += x[i];
-        float mean = sum / d;
-#pragma omp simd reduction(+ : squares)
-        for (size_t i = 0; i < d; i++) squares += (x[i] - mean) * (x[i] - mean);
-        float scale = 1 / sqrtf(squares / d + 1e-5f);
-#pragma omp simd
-        for (size_t i = 0; i < d; i++) into[r * d + i] = (x[i] - mean) * scale * norm.gain[i] + norm.bias[i];
+static float *heads_of(const Pass *pass, int r) {
+    return pass->heads + (size_t)r * pass->model->heads * pass->model->d_v;
+}
+
+// Where the current layer's keys and values begin, among those that one token has.
+static size_t cache_offset(const Pass *pass) {
+    return pass->member->cache_offset + pass->layer_number * kv_size(pass->model);
+}
+
+// The current layer's keys and values of a request's source: [source][keys and values].
+static float *memory_of(const Pass *pass, const Request *request) {
+    return request->memory + cache_offset(pass) * request->source.count;
+}
+
+static void attend_within_source(void *context, int first, int end) {
+    const Pass *pass = context;
+    const Model *model = pass->model;
+    size_t width = qkv_size(model);
+    for (int r = first; r < end; r++) {
+        Row row = pass->rows[r];
+        int before = min_int(row.position, model->attention_window);
+        int after = min_int(row.request->source.count - 1 - row.position, model->attention_window);
+        const float *tokens[before + 1 + after];
+        for (int j = 0; j <= before + after; j++) tokens[j] = pass->inner + (r - before + j) * width;
+        Context visible = {
+            .tokens = tokens, .offset = q_size(model), .count = before + 1 + after, .own = before};
+        attend(model, pass->layer, pass->inner + r * width, visible, heads_of(pass, r), NULL);
     }
 }
 
-// A sub-layer is `enter`, its own work, and `leave`, which adds the result to x.
-static bool enter(const Pass *pass, const SubLayer *sub, float *y) {
-    if (pass->model->pre_norm) normalize(pass, sub->norm, pass->normed);
-    return multiply(&sub->in, pass->model->pre_norm ? pass->normed : pass->x, pass->rows, y, pass->threads);
+static void attend_to_ancestors(void *context, int first, int end) {
+    const Pass *pass = context;
+    const Model *model = pass->model;
+    for (int r = first; r < end; r++) {
+        Row row = pass->rows[r];
+        int before = min_int(row.position, model->attention_window);
+        Context visible = {
+            .tokens = row.caches + row.position - before,
+            .offset = cache_offset(pass),
+            .count = before + 1,
+            .own = before,
+        };
+        attend(model, pass->layer, pass->inner + r * qkv_size(model), visible, heads_of(pass, r), NULL);
+    }
 }
 
-static bool leave(const Pass *pass, const SubLayer *sub, const float *y) {
-    if (!multiply(&sub->out, y, pass->rows, pass->normed, pass->threads)) return false;
-    for (size_t i = 0; i < (size_t)pass->rows * pass->model->d_model; i++) pass->x[i] += pass->normed[i];
-    if (!pass->model->pre_norm) normalize(pass, sub->norm, pass->x);
+static void attend_to_source(void *context, int first, int end) {
+    const Pass *pass = context;
+    const Model *model = pass->model;
+    for (int r = first; r < end; r++) {
+        const Request *request = pass->rows[r].request;
+        int count = request->source.count;
+        const float *tokens[count];
+        for (int j = 0; j < count; j++) tokens[j] = memory_of(pass, request) + j * kv_size(model);
+        bool recorded = pass->member->is_first && request->first_attention_layer <= pass->layer_number &&
+                        pass->layer_number < request->end_attention_layer;
+        float *weight_sums = recorded ? pass->rows[r].node->attention : NULL;
+        Context visible = {.tokens = tokens, .count = count, .own = -1};
+        attend(model, pass->layer, pass->inner + r * q_size(model), visible, heads_of(pass, r), weight_sums);
+    }
+}
+
+static bool encoder_layer(Pass *pass) {
+    const SubLayer *self_attention = &pass->layer->self_attention;
+    if (!enter(pass, self_attention)) return false;
+    if (pass->model->positions == ROTARY) rotate(pass);
+    parallel_for(pass->pool, pass->count, 1, attend_within_source, pass);
+    return leave(pass, self_attention, pass->heads) && feed_forward(pass);
+}
+
+static bool decoder_layer(Pass *pass) {
+    const Model *model = pass->model;
+    const SubLayer *self_attention = &pass->layer->self_attention;
+    if (!enter(pass, self_attention)) return false;
+    if (model->positions == ROTARY) rotate(pass);
+    for (int r = 0; r < pass->count; r++) {
+        const float *keys_and_values = pass->inner + r * qkv_size(model) + q_size(model);
+        memcpy(pass->rows[r].node->cache + cache_offset(pass), keys_and_values,
+               kv_size(model) * sizeof(float));
+    }
+    parallel_for(pass->pool, pass->count, 1, attend_to_ancestors, pass);
+    if (!leave(pass, self_attention, pass->heads)) return false;
+
+    const SubLayer *cross_attention = &pass->layer->cross_attention;
+    if (!enter(pass, cross_attention)) return false;
+    parallel_for(pass->pool, pass->count, 1, attend_to_source, pass);
+    return leave(pass, cross_attention, pass->heads) && feed_forward(pass);
+}
+
+// Takes the rows through a whole stack. The result is in `pass->x`.
+static bool run_stack(Pass *pass, Member *member, const Stack *stack, bool (*run_layer)(Pass *)) {
+    if (!begin_pass(pass, member, stack)) return false;
+    for (pass->layer_number = 0; pass->layer_number < stack->layer_count; pass->layer_number++) {
+        pass->layer = &stack->layers[pass->layer_number];
+        if (!run_layer(pass)) return false;
+    }
+    if (pass->model->pre_norm) normalize(pass, stack->final_norm, pass->x);
     return true;
 }
 
-static bool feed_forward(const Pass *pass, const Layer *layer) {
-    float *x = pass->inner;
-    size_t count = (size_t)pass->rows * pass->model->d_ff;
-    if (!enter(pass, &layer->feed, x)) return false;
-    if (pass->model->activation == RELU)
-        for (size_t i = 0; i < count; i++) x[i] = x[i] < 0 ? 0 : x[i];
-    else if (pass->model->activation == SWISH)
-        for (size_t i = 0; i < count; i++) x[i] /= 1 + exponential(-x[i]);
-    else
-        for (size_t i = 0; i < count; i++) x[i] *= 0.5f + 0.5f * erff(x[i] * 0.70710678f);
-    return leave(pass, &layer->feed, x);
-}
-
-// Row r attends to `count` neighbouring entries.
-static void attend_along(const Pass *pass, const Layer *layer, int r, const float *query, const float *first,
-                         size_t stride, int count, int own) {
-    const float *entries[count];
-    for (int j = 0; j < count; j++) entries[j] = first + j * stride;
-    const Model *model = pass->model;
-    attend(model, layer, query, (Sight){entries, count, own},
-           pass->heads + (size_t)r * model->heads * model->d_v);
-}
-
-static bool encoder_layer(const Batch *batch, const Pass *pass, const Layer *layer, const float *turns) {
-    const Model *model = batch->model;
-    size_t width = qkv_size(model);
-    if (!enter(pass, &layer->self, pass->inner)) return false;
-    for (int s = 0; s < batch->sentences; s++) {
-        int first = batch->starts[s], length = batch->starts[s + 1] - first;
-        float *qkv = pass->inner + first * width;
-        for (int t = 0; turns && t < length; t++) rotate(model, qkv + t * width, 1, turns + t * model->d_k);
-#pragma omp parallel for num_threads(pass->threads) if (pass->threads > 1)
-        for (int t = 0; t < length; t++) {
-            int behind = least(t, model->window), ahead = least(length - 1 - t, model->window);
-            const float *keys = qkv + (t - behind) * width + model->heads * model->d_k;
-            attend_along(pass, layer, first + t, qkv + t * width, keys, width, behind + 1 + ahead, behind);
+bool encode(Member *member, Pool *pool, const Row *rows, int count) {
+    const Model *model = member->model;
+    Pass pass = {.pool = pool, .rows = rows, .count = count};
+    if (!run_stack(&pass, member, &model->encoder, encoder_layer)) return false;
+    size_t width = kv_size(model);
+    for (pass.layer_number = 0; pass.layer_number < model->decoder.layer_count; pass.layer_number++) {
+        if (!apply_linear(&pass, model->decoder.layers[pass.layer_number].cross_kv, pass.x, pass.inner))
+            return false;
+        for (int r = 0; r < count; r++) {
+            float *memory = memory_of(&pass, rows[r].request) + rows[r].position * width;
+            memcpy(memory, pass.inner + r * width, width * sizeof(float));
         }
     }
-    return leave(pass, &layer->self, pass->heads) && feed_forward(pass, layer);
-}
-
-static bool encode(Batch *batch, const int *tokens, int longest) {
-    const Model *model = batch->model;
-    const Stack *encoder = &model->encoder;
-    int rows = batch->starts[batch->sentences];
-    Pass pass;
-    if (!begin_pass(batch, rows, &pass)) return false;
-    for (int s = 0; s < batch->sentences; s++)
-        for (int r = batch->starts[s]; r < batch->starts[s + 1]; r++)
-            embed(model, encoder, tokens + r, 1, r - batch->starts[s], pass.x + (size_t)r * model->d_model);
-
-    float *turns = NULL;
-    if (model->positions == ROTARY && !(turns = allocate(sizeof(float) * longest * model->d_k))) return false;
-    for (int t = 0; turns && t < longest; t++) sinusoids(t, model->d_k, turns + t * model->d_k);
-    bool whole = true;
-    for (int l = 0; whole && l < encoder->depth; l++)
-        whole = encoder_layer(batch, &pass, encoder->layers + l, turns);
-    free(turns);
-
-    if (encoder->norm.gain) normalize(&pass, encoder->norm, pass.x);
-    for (int l = 0; whole && l < model->decoder.depth; l++) {
-        float *memory = batch->memory + l * kv_size(model) * rows;
-        whole = multiply(&model->decoder.layers[l].memory, pass.x, rows, memory, batch->threads);
-    }
-    return whole;
-}
-
-// `starts` has to outlive the batch.
-Batch *start_batch(const Model *model, const int *tokens, const int *starts, int sentences, int threads) {
-    Batch *batch = malloc(sizeof(Batch));
-    if (!batch) return NULL;
-    float *memory = allocate(model->decoder.depth * kv_size(model) * starts[sentences] * sizeof(float));
-    *batch = (Batch){
-        .model = model, .sentences = sentences, .threads = threads, .starts = starts, .memory = memory};
-    int longest = 0;
-    for (int s = 0; s < sentences; s++) longest = -least(-longest, starts[s] - starts[s + 1]);
-    if (memory && encode(batch, tokens, longest)) return batch;
-    free_batch(batch);
-    return NULL;
-}
-
-static void attend_to_ancestors(const Pass *pass, const Step *step, int depth, int r) {
-    const Model *model = pass->model;
-    size_t width = qkv_size(model);
-    int count = least(step->position, model->window) + 1;
-    const float *entries[count], *query = step->qkv + ((size_t)depth * step->rows + r) * width;
-    for (int j = count - 1, row = r; j >= 0; j--, row = step->parents[row], step = step->before)
-        entries[j] = step->qkv + ((size_t)depth * step->rows + row) * width + model->heads * model->d_k;
-    float *heads = pass->heads + (size_t)r * model->heads * model->d_v;
-    attend(model, model->decoder.layers + depth, query, (Sight){entries, count, count - 1}, heads);
-}
-
-static bool decoder_layer(const Batch *batch, const Pass *pass, int depth, const float *turns) {
-    const Model *model = batch->model;
-    const Layer *layer = model->decoder.layers + depth;
-    const Step *step = batch->last;
-    float *qkv = step->qkv + depth * qkv_size(model) * step->rows;
-    if (!enter(pass, &layer->self, qkv)) return false;
-    if (model->positions == ROTARY) rotate(model, qkv, step->rows, turns);
-#pragma omp parallel for num_threads(pass->threads) if (pass->threads > 1)
-    for (int r = 0; r < step->rows; r++) attend_to_ancestors(pass, step, depth, r);
-    if (!leave(pass, &layer->self, pass->heads) || !enter(pass, &layer->cross, pass->inner)) return false;
-
-    size_t width = kv_size(model);
-    const float *memory = batch->memory + depth * width * batch->starts[batch->sentences];
-#pragma omp parallel for num_threads(pass->threads) if (pass->threads > 1)
-    for (int r = 0; r < step->rows; r++) {
-        const int *start = batch->starts + step->sentences[r];
-        const float *query = pass->inner + (size_t)r * model->heads * model->d_k;
-        attend_along(pass, layer, r, query, memory + start[0] * width, width, start[1] - start[0], -1);
-    }
-    return leave(pass, &layer->cross, pass->heads) && feed_forward(pass, layer);
-}
-
-static void log_softmax(float *logits, int rows, int count, int threads) {
-#pragma omp parallel for num_threads(threads) if (threads > 1)
-    for (int r = 0; r < rows; r++) {
-        float *x = logits + (size_t)r * count, top = x[0], sum = 0;
-#pragma omp simd reduction(max : top) simdlen(4 * LANES)
-        for (int i = 0; i < count; i++) top = x[i] > top ? x[i] : top;
-#pragma omp simd reduction(+ : sum)
-        for (int i = 0; i < count; i++) sum += exponential(x[i] - top);
-        float normalizer = top + logf(sum);
-        for (int i = 0; i < count; i++) x[i] -= normalizer;
-    }
-}
-
-// Row r reads tokens[r], and continues row parents[r] of the last step or, in the first, that sentence.
-bool take_step(Batch *batch, const int *parents, const int *tokens, int rows, float *log_probs) {
-    const Model *model = batch->model;
-    const Stack *decoder = &model->decoder;
-    size_t floats = decoder->depth * qkv_size(model) * rows;
-    float *qkv = allocate(floats * sizeof(float));
-    Step *before = batch->last, *step = qkv ? malloc(sizeof(Step) + rows * 3 * sizeof(int)) : NULL;
-    if (!step) return free(qkv), false;
-    int *numbers = (int *)(step + 1), position = before ? before->position + 1 : 0;
-    *step = (Step){before, position, rows, numbers, numbers + rows, numbers + 2 * rows, qkv};
-    batch->last = step;
-    for (int r = 0; r < rows; r++) {
-        step->parents[r] = parents[r], step->tokens[r] = tokens[r];
-        step->sentences[r] = before ? before->sentences[parents[r]] : parents[r];
-    }
-
-    Pass pass;
-    float turns[model->d_k + 1];
-    if (!begin_pass(batch, rows, &pass)) return false;
-    if (model->positions == ROTARY) sinusoids(position, model->d_k, turns);
-    embed(model, decoder, tokens, rows, position, pass.x);
-    for (int depth = 0; depth < decoder->depth; depth++)
-        if (!decoder_layer(batch, &pass, depth, turns)) return false;
-    if (decoder->norm.gain) normalize(&pass, decoder->norm, pass.x);
-    if (!multiply(&model->output, pass.x, rows, log_probs, batch->threads)) return false;
-    log_softmax(log_probs, rows, model->output.outputs, batch->threads);
     return true;
 }
 
-void free_batch(Batch *batch) {
-    for (Step *step = batch->last, *before; step; step = before) {
-        before = step->before;
-        free(step->qkv), free(step);
-    }
-    free(batch->memory), free(batch->scratch), free(batch);
+bool decode(Member *member, Pool *pool, const Row *rows, int count, float *logits) {
+    const Model *model = member->model;
+    Pass pass = {.pool = pool, .rows = rows, .count = count};
+    if (!run_stack(&pass, member, &model->decoder, decoder_layer)) return false;
+    return apply_linear(&pass, model->output, pass.x, logits);
 }

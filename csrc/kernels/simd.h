@@ -1,4 +1,5 @@
-// Vector arithmetic, for the C files of both libraries.
+// Vector arithmetic, for the decoder and the training kernels alike.
+#pragma once
 
 #include <math.h>
 #include <stdbool.h>
@@ -19,6 +20,7 @@
 #define PANEL (2 * LANES)  // the outputs whose weights are stored together
 
 typedef float Floats __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+typedef float Four __attribute__((vector_size(16), aligned(4), may_alias));
 typedef int32_t Ints __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
 
 #define INLINE static inline __attribute__((always_inline))
@@ -36,30 +38,64 @@ INLINE Floats multiply_add(Floats sum, Floats a, Floats b) {
 }
 
 // e^x within 2e-7, written so that a loop over it becomes vector code, which one over expf does not.
-static inline float exponential(float x) {
+static inline float fast_exp(float x) {
     x = x < -60 ? -60 : x > 60 ? 60 : x;  // beyond this nothing counts, and products would become denormal
     union {
         float real;
         int32_t bits;
     } power = {x * 1.44269504f + 12583039.0f};  // 1.5 * 2^23 + 127
-    float twos = power.real - 12583039.0f, r = x - twos * 0.693359375f + twos * 2.12194440e-4f;
+    float twos = power.real - 12583039.0f;
+    float r = x - twos * 0.693359375f + twos * 2.12194440e-4f;
     power.bits = (int32_t)((uint32_t)power.bits << 23);
     float tail = 1 / 6.0f + r * (1 / 24.0f + r * (1 / 120.0f + r * (1 / 720.0f)));
     return power.real * (1 + r * (1 + r * (0.5f + r * tail)));
 }
 
-static inline int least(int a, int b) { return a < b ? a : b; }
+static inline int min_int(int a, int b) { return a < b ? a : b; }
+static inline int max_int(int a, int b) { return a > b ? a : b; }
+static inline int clamp(int x, int limit) { return max_int(-limit, min_int(x, limit)); }
 
-static inline float total(Floats x) {
-    typedef float Four __attribute__((vector_size(16)));
+// The sum of a vector's groups of four lanes.
+INLINE Four fold(Floats x) {
     union {
         Floats whole;
         Four parts[LANES / 4];
     } lanes = {x};
     Four sums = lanes.parts[0];
-    for (int i = 1; i < LANES / 4; i++) sums += lanes.parts[i];
+    UNROLLED for (int i = 1; i < LANES / 4; i++) sums += lanes.parts[i];
+    return sums;
+}
+
+static inline float sum_lanes(Floats x) {
+    Four sums = fold(x);
     return (sums[0] + sums[2]) + (sums[1] + sums[3]);
 }
 
-// No vector should straddle two lines of the cache.
-static inline float *allocate(size_t bytes) { return aligned_alloc(64, (bytes / 64 + 1) * 64); }
+// sum_lanes of each of four vectors.
+INLINE Four sum_lanes_of_four(const Floats *x) {
+    Four a = fold(x[0]), b = fold(x[1]), c = fold(x[2]), d = fold(x[3]);
+    Four ab = (Four){a[0], b[0], a[1], b[1]} + (Four){a[2], b[2], a[3], b[3]};
+    Four cd = (Four){c[0], d[0], c[1], d[1]} + (Four){c[2], d[2], c[3], d[3]};
+    return (Four){ab[0], ab[1], cd[0], cd[1]} + (Four){ab[2], ab[3], cd[2], cd[3]};
+}
+
+#define LARGER(a, b, Mask) ((typeof(a))((((a) > (b)) & (Mask)(a)) | (~((a) > (b)) & (Mask)(b))))
+
+INLINE float largest_of(const float *x, int count) {
+    typedef int32_t FourInts __attribute__((vector_size(16)));
+    union {
+        Floats whole;
+        Four parts[LANES / 4];
+    } tops = {-INFINITY - (Floats){0}};
+    int i = 0;
+    for (; i + LANES <= count; i += LANES) tops.whole = LARGER(*(const Floats *)(x + i), tops.whole, Ints);
+    Four four = tops.parts[0];
+    UNROLLED for (int part = 1; part < LANES / 4; part++) four = LARGER(four, tops.parts[part], FourInts);
+    float top = four[0];
+    UNROLLED for (int lane = 1; lane < 4; lane++) top = four[lane] > top ? four[lane] : top;
+    for (; i < count; i++) top = x[i] > top ? x[i] : top;
+    return top;
+}
+
+// Memory that begins a cache line, so that no vector straddles two.
+static inline void *allocate(size_t bytes) { return aligned_alloc(64, (bytes / 64 + 1) * 64); }

@@ -37,7 +37,7 @@ static void multiply(View a, View b, View c, int rows, int depth, int columns) {
     for (int r = 0; rows < 4 && r < rows; r++)
         multiply_rows(from(a, r, 0), b, from(c, r, 0), 1, depth, columns);
     for (int r = 0; rows >= 4 && r < rows; r += 4) {
-        int first = least(r, rows - 4);
+        int first = min_int(r, rows - 4);
         multiply_rows(from(a, first, 0), b, from(c, first, 0), 4, depth, columns);
     }
 }
@@ -47,7 +47,7 @@ static void multiply_by_queries(const Work *w, View a, View b, View c, int size)
     for (int t = 0; w->queries < 4 && t < w->queries; t++)
         for (int i = 0; i < size; i++) *from(w->columns, i, t).data = *from(b, t, i).data;
     for (int t = 0; w->queries >= 4 && t < w->queries; t += 4) {
-        int first = least(t, w->queries - 4);
+        int first = min_int(t, w->queries - 4);
         for (int i = 0; i < size; i += 4) transpose_four(from(b, first, i), from(w->columns, i, first));
     }
     multiply(a, w->columns, c, w->keys, size, w->width);
@@ -89,7 +89,7 @@ static void softmax(const Attention *a, const Work *w) {
         for (int j = 0; j < w->keys; j++) vectors(x, j)[i] = (vectors(x, j)[i] - top) * scale;
     }
     for (size_t i = 0, count = (size_t)w->keys * w->width; i < count; i++)
-        x.data[i] = x.data[i] < -60 ? 0 : exponential(x.data[i]);
+        x.data[i] = x.data[i] < -60 ? 0 : fast_exp(x.data[i]);
     for (int i = 0; i < w->width / LANES; i++) {
         Floats sum = {0};
         for (int j = 0; j < w->keys; j++) sum += vectors(x, j)[i];

@@ -33,7 +33,7 @@ void softmax_rows(float *logits, int rows, int count, int threads) {
 #pragma omp simd reduction(max : top) simdlen(4 * LANES)
         for (int i = 0; i < count; i++) top = x[i] > top ? x[i] : top;
 #pragma omp simd reduction(+ : sum)
-        for (int i = 0; i < count; i++) sum += x[i] = exponential(x[i] - top);
+        for (int i = 0; i < count; i++) sum += x[i] = fast_exp(x[i] - top);
         float share = 1 / sum;
         for (int i = 0; i < count; i++) x[i] *= share;
     }

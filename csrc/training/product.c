@@ -64,13 +64,13 @@ static void pack_strip(View a, int rows, int depth, float *tiles) {
     }
     for (int r = 0; r < rows; r += TILE_ROWS)
         for (int k = 0; k < depth; k++)
-            for (int i = 0; i < TILE_ROWS; i++) *tiles++ = *from(a, least(r + i, rows - 1), k).data;
+            for (int i = 0; i < TILE_ROWS; i++) *tiles++ = *from(a, min_int(r + i, rows - 1), k).data;
 }
 
 // A tile's sums that reach beyond the last row or the last column.
 static __attribute__((noinline)) void finish_edge(const Product *p, int first, Tile tile) {
     for (int r = 0; r < p->rows; r++) {
-        for (int j = first; j < least(first + PANEL, p->columns); j++) {
+        for (int j = first; j < min_int(first + PANEL, p->columns); j++) {
             ptrdiff_t at = r * p->c.down + j;
             float bias = p->bias ? p->bias[j] : 0;
             float sum = ((float *)tile[r])[j - first] + (p->accumulate ? p->c.data[at] : bias);
@@ -122,7 +122,7 @@ INLINE void pass_block(const Product *p, View tile, const float *b) {
 
 static __attribute__((noinline)) void pass_rows(const Product *p, float *tile, const float *panels) {
     for (int r = 0; r < TILE_ROWS; r++)
-        memcpy(tile + r * DEEPEST, from(p->a, least(r, p->rows - 1), 0).data, p->depth * sizeof(float));
+        memcpy(tile + r * DEEPEST, from(p->a, min_int(r, p->rows - 1), 0).data, p->depth * sizeof(float));
     pass_block(p, (View){tile, DEEPEST, 1}, panels);
 }
 
@@ -132,7 +132,7 @@ static __attribute__((noinline)) void pass_columns(const Product *p, float *tile
 
 // The product that makes at most `rows` by `columns` of c, from this place on.
 INLINE Product part(Product p, int row, int rows, int column, int columns) {
-    p.rows = least(rows, p.rows - row), p.columns = least(columns, p.columns - column);
+    p.rows = min_int(rows, p.rows - row), p.columns = min_int(columns, p.columns - column);
     p.a = from(p.a, row, 0), p.b = from(p.b, 0, column), p.c = from(p.c, row, column);
     if (p.bias) p.bias += column;
     if (p.gate) p.gate += row * p.c.down + column;
@@ -201,7 +201,7 @@ bool product(const Product *p, int team) {
     if (!rooms) return false;
     for (int k = 0, depth = even_size(p->depth, DEEPEST, 4); k < p->depth; k += depth) {
         Product layer = *p;
-        layer.a = from(p->a, 0, k), layer.b = from(p->b, k, 0), layer.depth = least(depth, p->depth - k);
+        layer.a = from(p->a, 0, k), layer.b = from(p->b, k, 0), layer.depth = min_int(depth, p->depth - k);
         layer.accumulate |= k > 0;
         if (k + depth < p->depth) layer.rectify = false, layer.gate = NULL;
         run_layer(&layer, rooms, threads, team);

@@ -60,7 +60,7 @@ def _nmtkit(
 
 def main() -> None:
     # Importing torch makes many objects that never die. Collecting among them only slows starting and
-    # ending. `tune_process` brings the collector back once the imports are done.
+    # ending. `resume_garbage_collection` ends this pause once the imports are done.
     gc.set_threshold(500_000)
     atexit.register(gc.freeze)
     log_to_stderr()
@@ -70,6 +70,8 @@ def main() -> None:
                 app(prog_name="nmtkit")
         except OSError as error:
             raise from_os_error(error) from None
+        except MemoryError:
+            raise NmtkitError("There is too little memory for this command.") from None
     except NmtkitError as error:
         (logger.info if isinstance(error, Stopped) else logger.error)(str(error))
         sys.exit(error.exit_status)

@@ -15,8 +15,8 @@ def average_checkpoints(
 ) -> None:
     """Average the weights of checkpoints into one model."""
     from nmtkit.store import formats
+    from nmtkit.store.average import average, choose_checkpoints
     from nmtkit.system.log import logger
-    from nmtkit.training.average import average, choose_checkpoints
 
     formats.MODEL.check_replaceable(out)
     chosen = choose_checkpoints(paths, last)

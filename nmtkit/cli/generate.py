@@ -1,4 +1,3 @@
-import secrets
 from collections.abc import Iterable
 from typing import Annotated
 
@@ -13,10 +12,9 @@ from nmtkit.cli.common import (
     Threads,
     TopK,
     TopP,
-    as_flag,
     print_lines,
 )
-from nmtkit.system.log import logger
+from nmtkit.errors import InputError
 
 _TEXTS_AT_ONCE = 256
 
@@ -36,29 +34,28 @@ def generate(
     encoding: Encoding = None,
 ) -> None:
     """Continue each line of standard input with a language model, or write new texts."""
+    from nmtkit.inference.ensemble import Ensemble
+    from nmtkit.inference.generator import generate_lines
+    from nmtkit.inference.runtime import Runtime
+    from nmtkit.readers.lines import STDIN, numbered, read_blocks
+    from nmtkit.search.options import DecodeOptions
     from nmtkit.store.locate import find_model
 
     folder = find_model(model)
-
-    from nmtkit.inference.ensemble import load_bundle
-    from nmtkit.inference.generator import generate_lines
-    from nmtkit.models.search.sample import SampleSettings
-    from nmtkit.nn.device import choose_device, tune_process
-    from nmtkit.readers.lines import STDIN, numbered, read_blocks
-
-    settings = SampleSettings.parse({}, str).override(
-        as_flag, temperature=temperature, top_k=top_k, top_p=top_p
+    ensemble = Ensemble.load([folder], Runtime(device, threads=threads, owns_process=True))
+    if ensemble.task.has_source:
+        source, target, _ = ensemble.direction
+        raise InputError(
+            f"{folder} is not a language model: it reads {source} and writes {target}. "
+            "Use `nmtkit translate`."
+        )
+    options = DecodeOptions.of(
+        ensemble.first.search, sample=True, temperature=temperature, top_k=top_k, top_p=top_p, seed=seed
     )
-    tune_process(threads)
-    bundle = load_bundle(folder, choose_device(device), "fp32", with_source=False)
-    if seed is None:
-        seed = secrets.randbelow(10**6)
-        if settings.temperature:
-            logger.info(f"Using --seed {seed}")
     blocks: Iterable[list[str]] = (
         read_blocks(STDIN, encoding)
         if count is None
         else ([""] * min(_TEXTS_AT_ONCE, count - start) for start in range(0, count, _TEXTS_AT_ONCE))
     )
     for prompts in numbered(blocks):
-        print_lines(generate_lines(bundle, prompts, settings, seed, max_tokens))
+        print_lines(generate_lines(ensemble, prompts, options, max_tokens))

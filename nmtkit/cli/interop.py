@@ -27,14 +27,16 @@ def marian(
     languages = parse_languages(langs) if langs else None
 
     from nmtkit.convert.marian import import_marian
+    from nmtkit.store.weights import count_parameters
     from nmtkit.vocab.marian import Marian
 
-    bundle = import_marian(name, languages)
-    bundle.save(out)
+    model = import_marian(name, languages)
+    model.save(out)
+    source, target, _ = model.direction
     logger.info(
-        f"Imported {bundle.model.size:,} parameters, from {bundle.source} to {bundle.target}, into {out}"
+        f"Imported {count_parameters(model.weights):,} parameters, from {source} to {target}, into {out}"
     )
-    if isinstance(subwords := bundle.source_subwords, Marian) and subwords.tags:
+    if isinstance(subwords := model.source_subwords, Marian) and subwords.tags:
         logger.info(f"A tag at the start of each line names its target language: {subwords.describe_tags()}")
 
 
@@ -44,13 +46,13 @@ def ctranslate2(
     quantize: Annotated[str | None, Option(metavar="int8", help="Store the weights in 8 bits.")] = None,
 ) -> None:
     """Write a model with its tokenizer for CTranslate2, and check it against ours."""
+    from nmtkit.convert.ctranslate2 import export_ctranslate2
+    from nmtkit.inference.ensemble import Ensemble
+    from nmtkit.inference.runtime import Runtime
     from nmtkit.store.locate import find_model
 
     check_choice("--quantize", quantize or "int8", ["int8"])
     folder = find_model(model)
-
-    from nmtkit.convert.ctranslate2 import export_ctranslate2
-    from nmtkit.models.folder import Bundle
-
-    export_ctranslate2(Bundle.load(folder), out, quantize)
+    ensemble = Ensemble.load([folder], Runtime(device="cpu"))
+    export_ctranslate2(ensemble.first, ensemble.decode, out, quantize)
     logger.info(f"Exported {folder} to {out}")

@@ -78,15 +78,17 @@ def attention(
     if grid and (graph or links):
         raise InputError("Choose one of --grid and --graph.")
 
-    from nmtkit.inference.ensemble import load_bundle
+    from nmtkit.models.weights import build_module
     from nmtkit.nn.device import choose_device
     from nmtkit.reports.plots.attention import plot_attention
     from nmtkit.reports.plots.figures import write_output
     from nmtkit.reports.plots.weights import attention_of
     from nmtkit.store.locate import find_model
+    from nmtkit.store.model import LoadedModel
 
-    bundle = load_bundle(find_model(model), choose_device(device), "fp32")
-    chosen = attention_of(bundle, sentence, target, kind, whole_words=not pieces).select(layer, head)
+    loaded = LoadedModel.load(find_model(model))
+    module = build_module(loaded).to(choose_device(device))
+    chosen = attention_of(loaded, module, sentence, target, kind, whole_words=not pieces).select(layer, head)
     pictures = [path for path in out if path.suffix.lower() in _PICTURES]
     for path in out:
         if path not in pictures:

@@ -137,32 +137,29 @@ def score_under_model(
     threads: int | None,
     report: Report,
 ) -> None:
-    from nmtkit.store.locate import find_model
-
-    folders = list(map(find_model, models))
-
     from nmtkit.data.pairs import read_sides
-    from nmtkit.inference.ensemble import load_members
+    from nmtkit.inference.ensemble import Ensemble
     from nmtkit.inference.likelihood import Likelihood, likelihoods, perplexity
-    from nmtkit.nn.device import choose_device, tune_process
+    from nmtkit.inference.runtime import Runtime
     from nmtkit.readers.tables import read_texts
     from nmtkit.scoring.metrics import Score
+    from nmtkit.store.locate import find_model
 
-    tune_process(threads)
-    bundles = load_members(folders, choose_device(device))
-    first = bundles[0]
-    if first.task.has_source != bool(source):
+    ensemble = Ensemble.load(
+        list(map(find_model, models)), Runtime(device, threads=threads, owns_process=True)
+    )
+    if ensemble.task.has_source != bool(source):
         raise InputError(
             f"{models[0]} is a language model, so --source has no use."
             if source
-            else f"{models[0]} is not a language model: it reads {first.source}. Give that as --source."
+            else f"{models[0]} is not a language model. Give the text that it reads as --source."
         )
     pairs = (
         read_sides((source, paths[0]), (display_name(source), display_name(paths[0])), encoding)
         if source
         else (("", text) for path in paths for text in read_texts(path, column, encoding))
     )
-    found = likelihoods(bundles, pairs)
+    found = likelihoods(ensemble, pairs)
     if report.per_line:
         report.lines({"log_prob": 0.0 - one.nll, "tokens": one.tokens} for one in found)
         return
@@ -171,7 +168,7 @@ def score_under_model(
         total = Likelihood(total.nll + one.nll, total.tokens + one.tokens, total.unknown + one.unknown)
     if not total.tokens:
         raise _empty(paths[0])
-    value, subwords = perplexity(total.nll, total.tokens), first.target_subwords
+    value, subwords = perplexity(total.nll, total.tokens), ensemble.target_subwords
     signature = f"vocabulary:{subwords.kind}-{len(subwords)}-{subwords.hash[:8]}"
     summary = f"perplexity = {value:.2f} ({total.tokens:,} tokens, {total.unknown:,} unknown)"
     report.whole({"perplexity": [Score(value, signature, summary, total._asdict())]})

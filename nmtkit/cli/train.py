@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from nmtkit.cli.common import Device, Threads, print_lines
-from nmtkit.errors import InputError
+from nmtkit.cli.common import Device, Threads, as_flag, print_lines
+from nmtkit.errors import InputError, naming_options
 
 
 def _print_keys(wanted: bool) -> None:
@@ -15,6 +15,17 @@ def _print_keys(wanted: bool) -> None:
 
         print_lines(reference())
         raise Exit
+
+
+def _as_key_or_flag(keyword: str) -> str:
+    """What `prepare` takes as a flag, `train` takes as a key of the recipe's `data` section."""
+    from nmtkit.data.options import PrepareOptions
+
+    if keyword == "langs":
+        return "data.source and data.target"
+    if keyword == "mirror":
+        return "NMTKIT_MIRROR"
+    return f"data.{keyword}" if keyword in PrepareOptions.model_fields else as_flag(keyword)
 
 
 def train(
@@ -68,4 +79,5 @@ def train(
 
     tune_process(threads)
     world = World(placement, choose_device(device, placement.local_rank))
-    trainer.train(settings, out or RUNS / path.stem, world, stop)
+    with naming_options(_as_key_or_flag):
+        trainer.train(settings, out or RUNS / path.stem, world, stop)

@@ -19,7 +19,7 @@ from nmtkit.cli.common import (
 )
 
 if TYPE_CHECKING:
-    from nmtkit.inference.pipeline import Translation
+    from nmtkit.inference.translation import Translation
 
 
 def translate(
@@ -72,35 +72,33 @@ def translate(
     encoding: Encoding = None,
 ) -> None:
     """Translate standard input to standard output, a line for a line."""
+    from nmtkit.inference.runtime import Runtime
+    from nmtkit.inference.stream import translate_stream
+    from nmtkit.readers.lines import STDIN, numbered, read_blocks
     from nmtkit.store.locate import find_model
 
     check_choice("--format", output_format, ("text", "jsonl"))
     folders = [find_model(path) for path in model] if model else [find_model(None)]
-
-    from nmtkit.inference.stream import Job, translate_stream
-    from nmtkit.nn.device import count_workers
-    from nmtkit.readers.lines import STDIN, numbered, read_blocks
-
-    searching = {
+    runtime = Runtime(device, precision, threads, owns_process=True)
+    runtime.check_workers(workers)
+    # These become a DecodeOptions, which travels with each Request down to the search.
+    options = {
         "beam": beam,
         "beam_margin": beam_margin,
         "length_penalty": length_penalty,
         "n_best": n_best,
-        "batch_tokens": batch_tokens,
-    }
-    sampling = {
         "sample": sample,
         "mbr": mbr,
         "temperature": temperature,
         "top_k": top_k,
         "top_p": top_p,
         "seed": seed,
+        "alignments": alignments,
+        "batch_tokens": batch_tokens,
     }
-    job = Job(folders, device, precision, threads, searching | sampling | {"alignments": alignments})
     write = _as_json if output_format == "jsonl" else _as_text
-    for block in numbered(
-        translate_stream(job, read_blocks(STDIN, encoding), count_workers(workers, device))
-    ):
+    blocks = translate_stream(folders, runtime, options, read_blocks(STDIN, encoding), workers)
+    for block in numbered(blocks):
         print_lines(line for number, found in block for line in write(number, found, n_best is not None))
 
 

@@ -1,28 +1,30 @@
 """Writing a Transformer in CTranslate2's format, and checking that it computes the same."""
 
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from torch import nn
 
+from nmtkit.convert.sinusoids import sinusoids
 from nmtkit.errors import InputError, NmtkitError
-from nmtkit.inference.likelihood import token_nlls
-from nmtkit.models.base import pack_sources
-from nmtkit.models.folder import Bundle
-from nmtkit.models.search.beam import beam_search
-from nmtkit.models.transformer import Transformer
-from nmtkit.nn.positions import sinusoids
+from nmtkit.search.options import DecodeOptions
+from nmtkit.search.request import Hypothesis, Request
+from nmtkit.search.rules import Rules
 from nmtkit.store import formats
-from nmtkit.store.documents import ExportDocument
+from nmtkit.store.model import LoadedModel
+from nmtkit.store.specs import TransformerSpec
+from nmtkit.store.weights import Array
 from nmtkit.system.files import checksums, staged_folder
 from nmtkit.system.log import logger
-from nmtkit.vocab import BOS, EOS, UNK
+from nmtkit.tasks import TASKS
 
 _CHECKED_LENGTHS = (1, 4, 11, 24, 40)
 _TOLERANCES = {"fp32": 1e-3, "int8": 2.0}  # a wrong layout is off by far more, and rounding by far less
 _FEWEST_POSITIONS = 1024
+
+Decode = Callable[[Sequence[Request]], list[list[Hypothesis]]]
+"""Runs requests on our own copy of the model."""
 
 
 def _library() -> Any:
@@ -34,144 +36,166 @@ def _library() -> Any:
     return ctranslate2
 
 
-def _exportable(bundle: Bundle) -> Transformer:
-    model = bundle.model
-    if not isinstance(model, Transformer):
-        raise InputError(
-            f"Only an encoder-decoder Transformer can be exported, and this is {bundle.spec.arch}."
-        )
-    config = model.config
-    d_model, heads, d_k, d_v = config.attention_sizes
+def _exportable_spec(model: LoadedModel) -> TransformerSpec:
+    spec = model.spec
+    if not isinstance(spec, TransformerSpec):
+        raise InputError(f"Only an encoder-decoder Transformer can be exported, and this is {model.arch}.")
+    d_model, heads, d_k, d_v = spec.attention_sizes
     obstacles = {
-        "the constraint that makes a parser's output a tree": bundle.task.constrains,
-        f"model.attention_window={config.attention_window}": config.attention_window,
-        "model.positions=alibi, in an encoder": config.positions == "alibi",
+        "the rule that makes a parser's output a tree": TASKS[model.task].writes_trees,
+        f"model.attention_window={spec.attention_window}": spec.attention_window,
+        "model.positions=alibi, in an encoder": spec.positions == "alibi",
         "model.d_k and model.d_v other than d_model / heads": not heads * d_k == heads * d_v == d_model,
     }
     if found := [name for name, present in obstacles.items() if present]:
         raise InputError(f"CTranslate2 cannot express {', or '.join(found)}.")
-    return model
+    return spec
 
 
-def _array(tensor: torch.Tensor) -> Any:
-    return tensor.detach().numpy().copy()  # it quantizes in place
+class _Filler:
+    """Copies our named weights into CTranslate2's description of a model."""
+
+    def __init__(self, model: LoadedModel, spec: TransformerSpec) -> None:
+        self._model = model
+        self._spec = spec
+
+    def array(self, name: str) -> Array:
+        return np.array(self._model.weights[name])  # a copy, because CTranslate2 quantizes in place
+
+    def norm(self, theirs: Any, name: str) -> None:
+        theirs.gamma = self.array(f"{name}.weight")
+        theirs.beta = self.array(f"{name}.bias")
+
+    def linears(self, theirs: Sequence[Any], module: str, *names: str) -> None:
+        for linear, name in zip(theirs, names, strict=True):
+            linear.weight = self.array(f"{module}.{name}.weight")
+            linear.bias = self.array(f"{module}.{name}.bias")
+
+    def layer(self, theirs: Any, name: str) -> None:
+        attention, ffn = theirs.self_attention, theirs.ffn
+        self.norm(attention.layer_norm, f"{name}.around_self.norm")
+        self.linears(attention.linear, f"{name}.self_attention", "qkv", "out")
+        self.norm(ffn.layer_norm, f"{name}.around_feed.norm")
+        self.linears((ffn.linear_0, ffn.linear_1), f"{name}.feed_forward", "inner", "outer")
+        if self._spec.positions == "relative":
+            attention.relative_position_keys = self.array(f"{name}.self_attention.relation.to_keys.weight")
+            attention.relative_position_values = self.array(
+                f"{name}.self_attention.relation.to_values.weight"
+            )
+        if name.startswith("decoder"):
+            self.norm(theirs.attention.layer_norm, f"{name}.around_cross.norm")
+            self.linears(theirs.attention.linear, f"{name}.cross_attention", "q", "kv", "out")
+
+    def stack(self, theirs: Any, name: str, side: str) -> None:
+        model, spec = self._model, self._spec
+        theirs.scale_embeddings = spec.scale_embeddings
+        if spec.positions == "learned":
+            theirs.position_encodings.encodings = self.array(f"{side}_positions.weight")
+        elif spec.positions == "sinusoidal":  # its own sinusoids are not the paper's
+            length = max(_FEWEST_POSITIONS, model.search.max_output_length(model.max_length) + 1)
+            theirs.position_encodings.encodings = sinusoids(length, spec.d_model)
+        elif hasattr(theirs, "position_encodings"):
+            del theirs.position_encodings
+        if spec.norm == "pre":
+            self.norm(theirs.layer_norm, f"{name}_norm")
+        for number, layer in enumerate(theirs.layer):
+            self.layer(layer, f"{name}.{number}")
 
 
-def _set_norm(spec: Any, norm: Any) -> None:
-    spec.gamma, spec.beta = _array(norm.weight), _array(norm.bias)
-
-
-def _set_sub_layer(spec: Any, residual: Any, *pairs: tuple[Any, nn.Linear]) -> None:
-    _set_norm(spec.layer_norm, residual.norm)
-    for linear, ours in pairs:
-        linear.weight, linear.bias = _array(ours.weight), _array(ours.bias)
-
-
-def _set_layer(spec: Any, layer: Any) -> None:
-    own, feed = layer.self_attention, layer.feed_forward
-    linears = zip(spec.self_attention.linear, (own.qkv, own.out), strict=True)
-    _set_sub_layer(spec.self_attention, layer.around_self, *linears)
-    _set_sub_layer(
-        spec.ffn, layer.around_feed, (spec.ffn.linear_0, feed.inner), (spec.ffn.linear_1, feed.outer)
-    )
-    if hasattr(own.relation, "to_keys"):
-        spec.self_attention.relative_position_keys = _array(own.relation.to_keys.weight)
-        spec.self_attention.relative_position_values = _array(own.relation.to_values.weight)
-    if cross := getattr(layer, "cross_attention", None):
-        linears = zip(spec.attention.linear, (cross.q, cross.kv, cross.out), strict=True)
-        _set_sub_layer(spec.attention, layer.around_cross, *linears)
-
-
-def _specification(bundle: Bundle, model: Transformer) -> Any:
-    specs, config = _library().specs, model.config
+def _their_model(model: LoadedModel, spec: TransformerSpec) -> Any:
+    specs = _library().specs
     options = {
-        "num_heads": config.heads,
-        "pre_norm": config.norm == "pre",
-        "activation": specs.Activation[config.activation.upper()],
-        "relative_position": config.positions == "relative",
-        "rotary_dim": 0 if config.positions == "rotary" else None,  # 0 is the whole head
+        "num_heads": spec.heads,
+        "pre_norm": spec.norm == "pre",
+        "activation": specs.Activation[spec.activation.upper()],
+        "relative_position": spec.positions == "relative",
+        "rotary_dim": 0 if spec.positions == "rotary" else None,  # 0 is the whole head
     }
-    encoder = specs.TransformerEncoderSpec(config.encoder_layers, **options)
-    decoder = specs.TransformerDecoderSpec(config.decoder_layers, **options)
-    encoder.embeddings[0].weight = _array((model.source_embedding or model.embedding).weight)
-    decoder.embeddings.weight, decoder.projection.weight = (_array(model.embedding.weight) for _ in range(2))
-    if model.output_bias is not None:
-        decoder.projection.bias = _array(model.output_bias)
-    length = max(_FEWEST_POSITIONS, bundle.max_length + bundle.search.max_extra_tokens + 1)
-    for stack, layers, learned, norm in (
-        (encoder, model.encoder, model.source_positions, model.encoder_norm),
-        (decoder, model.decoder, model.target_positions, model.decoder_norm),
-    ):
-        stack.scale_embeddings = config.scale_embeddings
-        if learned or config.positions == "sinusoidal":  # its own sinusoids are not the paper's
-            table = learned.weight if learned else sinusoids(length, config.d_model, bundle.device)[:length]
-            stack.position_encodings.encodings = _array(table)
-        elif hasattr(stack, "position_encodings"):
-            del stack.position_encodings
-        if config.norm == "pre":
-            _set_norm(stack.layer_norm, norm)
-        for spec, layer in zip(stack.layer, layers, strict=True):
-            _set_layer(spec, layer)
+    encoder = specs.TransformerEncoderSpec(spec.encoder_layers, **options)
+    decoder = specs.TransformerDecoderSpec(spec.decoder_layers, **options)
+    fill = _Filler(model, spec)
+    fill.stack(encoder, "encoder", "source")
+    fill.stack(decoder, "decoder", "target")
+    encoder.embeddings[0].weight = fill.array(
+        "source_embedding.weight" if model.sizes.source else "embedding.weight"
+    )
+    decoder.embeddings.weight = fill.array("embedding.weight")
+    decoder.projection.weight = fill.array("embedding.weight")
+    if spec.output_bias:
+        decoder.projection.bias = fill.array("bias")
 
-    whole, pieces = specs.TransformerSpec(encoder, decoder), bundle.target_subwords.pieces
-    whole.register_source_vocabulary(bundle.source_subwords.pieces)
-    whole.register_target_vocabulary(pieces)
-    whole.config.add_source_eos, whole.config.layer_norm_epsilon = True, 1e-5
-    whole.config.unk_token, whole.config.eos_token = pieces[UNK], pieces[EOS]
-    whole.config.bos_token = whole.config.decoder_start_token = pieces[BOS]
+    whole = specs.TransformerSpec(encoder, decoder)
+    target, template = model.target_subwords, model.direction.template
+    whole.register_source_vocabulary(model.source_subwords.pieces)
+    whole.register_target_vocabulary(target.pieces)
+    whole.config.add_source_eos = True
+    whole.config.layer_norm_epsilon = 1e-5
+    whole.config.unk_token = target.pieces[target.unknown]
+    whole.config.eos_token = target.pieces[template.end]
+    whole.config.bos_token = whole.config.decoder_start_token = target.pieces[template.target_prefix[0]]
     return whole
 
 
-def _write(bundle: Bundle, model: Transformer, folder: Path, quantize: str | None) -> None:
-    whole = _specification(bundle, model)
+def _write(model: LoadedModel, spec: TransformerSpec, folder: Path, quantize: str | None) -> None:
+    whole = _their_model(model, spec)
     whole.validate()
     whole.optimize(quantization=quantize)
     whole.save(str(folder))
 
 
-@torch.inference_mode()
-def _differences(bundle: Bundle, folder: Path) -> Any:
-    """Those of the log-probabilities of each token of our translations, for sentences of random pieces."""
-    source, target, rng = bundle.source_subwords, bundle.target_subwords, np.random.default_rng(0)
-    lengths = [min(length, bundle.max_length) for length in _CHECKED_LENGTHS]
-    sources = [rng.integers(EOS + 1, len(source), length).tolist() for length in lengths]
-    stepper = bundle.model.start(pack_sources(sources))
-    greedy = bundle.search.override(str, beam=1)
-    outputs = [best.tokens for (best,) in beam_search(stepper, lengths, greedy, bundle.device, target.bans)]
-    ours = -torch.cat(token_nlls([bundle], list(zip(sources, outputs, strict=True)))).numpy()
-    scored = (
-        _library()
-        .Translator(str(folder))
-        .score_batch(
-            [[source.pieces[index] for index in ids] for ids in sources],
-            [[target.pieces[index] for index in ids] for ids in outputs],
-        )
-    )
-    return abs(np.concatenate([result.log_probs for result in scored]) - ours)
+def _our_results(model: LoadedModel, decode: Decode) -> list[tuple[list[int], Hypothesis]]:
+    """Sentences of random pieces, each with our greedy translation and its tokens' log-probabilities."""
+    source, target, template = model.source_subwords, model.target_subwords, model.direction.template
+    ordinary = np.setdiff1d(np.arange(len(source)), [*source.banned, *template.encoder_input([])])
+    rng = np.random.default_rng(0)
+    sources = [rng.choice(ordinary, min(length, model.max_length)).tolist() for length in _CHECKED_LENGTHS]
+    greedy = DecodeOptions(beam=1)
+    requests = [
+        Request(ids, template, Rules(len(ids), target.banned, target.blank), greedy) for ids in sources
+    ]
+    forced = [
+        request._replace(rules=Rules(len(best.tokens), forced=best.tokens))
+        for request, (best,) in zip(requests, decode(requests), strict=True)
+    ]
+    return [(ids, scored) for ids, (scored,) in zip(sources, decode(forced), strict=True)]
 
 
-def export_ctranslate2(bundle: Bundle, out: Path, quantize: str | None) -> None:
-    model = _exportable(bundle)
-    _library()
+def _differences(model: LoadedModel, ours: list[tuple[list[int], Hypothesis]], folder: Path) -> Array:
+    """For each token of our translations, how far CTranslate2's log-probability is from ours."""
+    sources = [[model.source_subwords.pieces[index] for index in ids] for ids, _ in ours]
+    targets = [[model.target_subwords.pieces[index] for index in output.tokens] for _, output in ours]
+    theirs = _library().Translator(str(folder)).score_batch(sources, targets)
+    our_log_probs = np.concatenate([output.token_log_probs or [] for _, output in ours])
+    differences: Array = abs(np.concatenate([result.log_probs for result in theirs]) - our_log_probs)
+    return differences
+
+
+def export_ctranslate2(model: LoadedModel, decode: Decode, out: Path, quantize: str | None) -> None:
+    spec = _exportable_spec(model)
+    version = _library().__version__
     formats.EXPORT.check_replaceable(out)
+    ours = _our_results(model, decode)
     with staged_folder(out) as folder:
         # fp32 is always checked, because rounding to int8 could hide a mistake.
-        for precision in dict.fromkeys((None, quantize)):
-            _write(bundle, model, folder, precision)
-            differences = _differences(bundle, folder)
-            name, difference = (precision, differences.mean()) if precision else ("fp32", differences.max())
-            measure = "on average" if precision else "at most"
+        for precision in dict.fromkeys(("fp32", quantize or "fp32")):
+            exact = precision == "fp32"
+            _write(model, spec, folder, None if exact else precision)
+            differences = _differences(model, ours, folder)
+            difference = differences.max() if exact else differences.mean()
+            measure = "at most" if exact else "on average"
             finding = f"log-probabilities differ from ours by {difference:.2g} {measure}"
-            if not difference <= _TOLERANCES[name]:
+            if not difference <= _TOLERANCES[precision]:
                 raise NmtkitError(
-                    f"In CTranslate2 {_library().__version__}, in {name}, {finding}. Nothing was written."
+                    f"In CTranslate2 {version}, in {precision}, {finding}. Nothing was written."
                 )
-            logger.info(f"On {len(_CHECKED_LENGTHS)} sentences in {name}, {finding}")
-        bundle.vocabulary.save(folder)
-        described: ExportDocument = {
-            "source": bundle.source,
-            "target": bundle.target,
-            "subwords": bundle.vocabulary.describe(),
-            "checksums": checksums(folder),
-        }
-        formats.EXPORT.write(folder, described)
+            logger.info(f"On {len(_CHECKED_LENGTHS)} sentences in {precision}, {finding}")
+        model.vocabulary.save(folder)
+        formats.EXPORT.write(
+            folder,
+            {
+                "source": model.direction.source,
+                "target": model.direction.target,
+                "subwords": model.vocabulary.describe(),
+                "checksums": checksums(folder),
+            },
+        )

@@ -10,18 +10,20 @@ import re
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
-import torch
+import numpy as np
 from pydantic import ConfigDict, Field
-from torch import Tensor
 
 from nmtkit.convert.marian_files import Checkpoint
+from nmtkit.convert.sinusoids import sinusoids
 from nmtkit.errors import InputError
-from nmtkit.models.folder import Bundle
-from nmtkit.models.registry import ModelSpec
-from nmtkit.nn.positions import sinusoids
-from nmtkit.search.settings import SearchSettings
 from nmtkit.settings import Settings
-from nmtkit.vocab import BOS, Vocabulary
+from nmtkit.store.directions import Direction
+from nmtkit.store.model import LoadedModel
+from nmtkit.store.search_settings import USUAL_LENGTH_RATIO, SearchSettings
+from nmtkit.store.specs import DEFAULT_ARCHITECTURE, TransformerSpec
+from nmtkit.store.weights import Array
+from nmtkit.vocab import Vocabulary
+from nmtkit.vocab.base import BOS
 from nmtkit.vocab.marian import MODEL_FILE, UNUSED, Marian
 from nmtkit.vocab.pretokenized import VOCABULARY_FILE
 
@@ -84,10 +86,8 @@ def _side(checkpoint: Checkpoint, name: str, vocabulary: str, size: int, start: 
     return _Side(subwords, rows)
 
 
-def _layer(
-    weights: dict[str, Tensor], stack: str, number: int, order: Tensor
-) -> Iterator[tuple[str, Tensor]]:
-    def both(name: str) -> tuple[Tensor, Tensor]:
+def _layer(weights: dict[str, Array], stack: str, number: int, order: Array) -> Iterator[tuple[str, Array]]:
+    def both(name: str) -> tuple[Array, Array]:
         return weights[f"{stack}.layers.{number}.{name}.weight"], weights[
             f"{stack}.layers.{number}.{name}.bias"
         ]
@@ -108,39 +108,37 @@ def _layer(
         writing["cross_attention.out"] = "encoder_attn.out_proj"
         writing["around_cross.norm"] = "encoder_attn_layer_norm"
     for ours, theirs in reading.items():
-        weight, bias = map(torch.cat, zip(*map(both, theirs), strict=True))
+        weight, bias = map(np.concatenate, zip(*map(both, theirs), strict=True))
         yield from ((f"{ours}.weight", weight[:, order]), (f"{ours}.bias", bias))
     for ours, name in writing.items():
         weight, bias = both(name)
         yield from ((f"{ours}.weight", weight[order]), (f"{ours}.bias", bias[order]))
 
 
-def _embeddings(weights: dict[str, Tensor], config: _Config) -> tuple[Tensor, Tensor]:
+def _embeddings(weights: dict[str, Array], config: _Config) -> tuple[Array, Array]:
     """The source's and the target's. A file may keep a tied matrix under any of its names."""
     names = ["decoder.embed_tokens.weight", "lm_head.weight"]
     shared = config.share_encoder_decoder_embeddings
     names += ["shared.weight", "encoder.embed_tokens.weight"] * shared
     target, *copies = [weights[name] for name in names if name in weights] or [weights[names[0]]]
-    if not all(torch.equal(target, copy) for copy in copies):
+    if not all(np.array_equal(target, copy) for copy in copies):
         raise InputError("This model's output matrix is not tied to its embeddings, as our Transformer's is.")
     return target if shared else weights["encoder.embed_tokens.weight"], target
 
 
-def _positions(weights: dict[str, Tensor], order: Tensor) -> dict[str, Tensor]:
+def _positions(weights: dict[str, Array], order: Array) -> dict[str, Array]:
     """Old files store the tables. They are kept if they are not the sinusoids, as after rounding to fp16."""
     names = {"source": "encoder.embed_positions.weight", "target": "decoder.embed_positions.weight"}
     tables = {
         f"{side}_positions.weight": weights[name][:, order] for side, name in names.items() if name in weights
     }
     for table in tables.values():
-        if not torch.allclose(
-            table, sinusoids(len(table), len(order), table.device)[: len(table)], rtol=0, atol=1e-6
-        ):
+        if not np.allclose(table, sinusoids(len(table), len(order)), rtol=0, atol=1e-6):
             return tables
     return {}
 
 
-def _spec(config: _Config, *, learned: bool) -> ModelSpec:
+def _spec(config: _Config, *, learned: bool) -> TransformerSpec:
     for size in ("attention_heads", "ffn_dim"):
         if getattr(config, f"encoder_{size}") != getattr(config, f"decoder_{size}"):
             raise InputError(f"This model's encoder_{size} and decoder_{size} differ. Ours share one.")
@@ -153,7 +151,7 @@ def _spec(config: _Config, *, learned: bool) -> ModelSpec:
         "output_bias": True,
     }
     tables = {"positions": "learned", "max_positions": config.max_position_embeddings}
-    return ModelSpec.parse(settings | (tables if learned else {}))
+    return TransformerSpec.parse(settings | (tables if learned else {}), str)
 
 
 def _languages(name: str, tokenizer: dict[str, Any]) -> tuple[str, str]:
@@ -170,18 +168,18 @@ def _languages(name: str, tokenizer: dict[str, Any]) -> tuple[str, str]:
     return "src", "tgt"
 
 
-def import_marian(name: str, languages: tuple[str, str] | None) -> Bundle:
+def import_marian(name: str, languages: tuple[str, str] | None) -> LoadedModel:
     checkpoint = Checkpoint(name)
     config = _Config.parse(checkpoint.document("config.json"), lambda key: f"{name}: config.json: {key}")
     try:
         return _convert(checkpoint, config, languages)
     except KeyError as error:
         raise InputError(f"{name} lacks the weights {error}, which its config.json calls for.") from None
-    except (RuntimeError, IndexError) as error:
+    except (RuntimeError, IndexError, ValueError) as error:
         raise InputError(f"{name}: the weights do not fit config.json: {error!s:.300}") from None
 
 
-def _convert(checkpoint: Checkpoint, config: _Config, languages: tuple[str, str] | None) -> Bundle:
+def _convert(checkpoint: Checkpoint, config: _Config, languages: tuple[str, str] | None) -> LoadedModel:
     tokenizer = checkpoint.document("tokenizer_config.json", optional=True)
     generation = checkpoint.document("generation_config.json", optional=True)
     weights, shared = checkpoint.weights(), config.share_encoder_decoder_embeddings
@@ -195,14 +193,16 @@ def _convert(checkpoint: Checkpoint, config: _Config, languages: tuple[str, str]
         raise InputError(f"{checkpoint.name}: eos_token_id {config.eos_token_id} is not the id of </s>.")
     shared = shared and source.rows == target.rows
 
-    places = torch.arange(target_matrix.shape[1])
+    places = np.arange(target_matrix.shape[1])
     order = places // 2 + places % 2 * ((len(places) + 1) // 2)
     state = _positions(weights, order)
     spec = _spec(config, learned=bool(state))
     state["embedding.weight"] = target_matrix[target.rows][:, order]
     if not shared:
         state["source_embedding.weight"] = source_matrix[source.rows][:, order]
-    state["bias"] = weights.get("final_logits_bias", torch.zeros(len(target_matrix))).flatten()[target.rows]
+    state["bias"] = weights.get("final_logits_bias", np.zeros(len(target_matrix), np.float32)).flatten()[
+        target.rows
+    ]
     if len(target.rows) > len(target_matrix):
         state["bias"][BOS] = _NEVER
     for stack, depth in (("encoder", config.encoder_layers), ("decoder", config.decoder_layers)):
@@ -215,9 +215,23 @@ def _convert(checkpoint: Checkpoint, config: _Config, languages: tuple[str, str]
 
     languages = languages or _languages(checkpoint.name, tokenizer)
     vocabulary = Vocabulary(dict(zip(languages, (source.subwords, target.subwords), strict=True)), shared)
-    model = spec.restore(vocabulary.sizes(*languages), state)
     # Marian divides by the length, to which an alpha of 1 comes nearest.
     beam = generation.get("num_beams") or config.num_beams
-    search = SearchSettings.parse({"beam": beam or 4, "length_penalty": 1}, lambda key: "num_beams")
+    search = SearchSettings.parse(
+        {"beam": beam or 4, "length_penalty": 1, "max_length_ratio": USUAL_LENGTH_RATIO},
+        lambda key: "num_beams",
+    )
     longest = config.max_position_embeddings - 1
-    return Bundle(model, spec, vocabulary, *languages, longest, longest, search)
+    directions = (Direction(*languages, target.subwords.template),)
+    model = LoadedModel(
+        {"arch": DEFAULT_ARCHITECTURE, **spec.model_dump()},
+        state,
+        vocabulary,
+        directions,
+        longest,
+        longest,
+        search,
+    )
+    if not model.fits_its_spec():
+        raise RuntimeError("their shapes differ")
+    return model

@@ -2,17 +2,14 @@
 
 import json
 import os
-import pickle
 import re
 from pathlib import Path
 from typing import Any
 
-import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
-from torch import Tensor
+import numpy as np
 
 from nmtkit.errors import InputError
+from nmtkit.store.weights import Array, MappedWeights, Weights
 from nmtkit.system.log import logger
 
 _WEIGHTS = ("model.safetensors", "pytorch_model.bin")
@@ -62,17 +59,14 @@ class Checkpoint:
             raise InputError(f"{path} is damaged: it should hold an object.")
         return content
 
-    def weights(self) -> dict[str, Tensor]:
+    def weights(self) -> dict[str, Array]:
         path = self.path(*_WEIGHTS)
         logger.info(f"Reading {path}")
-        try:
-            weights = (
-                load_file(path) if path.name == _WEIGHTS[0] else torch.load(path, "cpu", weights_only=True)
-            )
-            return {name.removeprefix("model."): tensor.float() for name, tensor in weights.items()}
-        except pickle.UnpicklingError:
-            raise InputError(
-                f"{path} is damaged or holds more than tensors. Reading it could run code, so it is refused."
-            ) from None
-        except (SafetensorError, RuntimeError, EOFError, AttributeError, ValueError, LookupError) as error:
-            raise InputError(f"{path} is damaged or cut short: {error!s:.200}") from None
+        weights: Weights
+        if path.name == _WEIGHTS[0]:
+            weights = MappedWeights(path)
+        else:
+            from nmtkit.models.pickled import read_pickled_weights
+
+            weights = read_pickled_weights(path)
+        return {name.removeprefix("model."): array.astype(np.float32) for name, array in weights.items()}

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from nmtkit.data.options import PrepareOptions
 from nmtkit.data.shards import Ids, Pairs
 from nmtkit.data.spool import Block, Verdict
-from nmtkit.system.processes import core_count, map_ahead, process_pool
+from nmtkit.system.hardware import core_count
+from nmtkit.system.processes import map_ahead, process_pool
 from nmtkit.vocab import Subwords
 
 _BLOCKS_WORTH_A_PROCESS = 4

@@ -1,5 +1,5 @@
-"""Compiled code for a CPU: the Transformer's stepper and beam search, and the kernels of training.
+"""The C engine, which runs a Transformer on a CPU without torch. Its source is in csrc/decoder.
 
 A step of a small model is a hundred tiny operations, and torch takes longer to dispatch one than to do it.
-The torch code in `nn`, `models` and `search` stays the reference, and runs wherever this cannot.
+The torch models stay the reference, and run wherever the engine cannot.
 """

@@ -1,55 +1,41 @@
-"""Word alignments from cross-attention. Words are what spaces part."""
+"""Word alignments from cross-attention. Words are split at spaces."""
 
 from collections.abc import Sequence
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
 
-from nmtkit.errors import InputError
-from nmtkit.models.base import Batch
-from nmtkit.models.folder import Bundle
-from nmtkit.nn import recording
-from nmtkit.system.unicode import normalize_given
+from nmtkit.inference.ensemble import Ensemble
+from nmtkit.search.request import Hypothesis
 from nmtkit.vocab import Subwords
+
+ALIGNMENT_LAYERS = slice(-2, None)  # earlier layers often attend to the word before
 
 
 def _words_of_output(subwords: Subwords, ids: Sequence[int]) -> list[int]:
-    """The word that each token is in. One that adds no text belongs to what follows it."""
+    """The index of the word that each token is in. A token that adds no text belongs to the next word."""
     texts = [subwords.decode(ids[:count]) for count in range(len(ids) + 1)]
     words = [texts[-1].count(" ")]
     for count in range(len(ids), 0, -1):
-        words.append(
-            words[-1] if texts[count] == texts[count - 1] else min(words[-1], texts[count].count(" "))
-        )
+        adds_text = texts[count] != texts[count - 1]
+        words.append(min(words[-1], texts[count].count(" ")) if adds_text else words[-1])
     return words[:0:-1]
 
 
-def _attention(bundle: Bundle, source: list[int], output: list[int]) -> NDArray[np.float32]:
-    """[output, source], without the end tokens."""
-    batch = Batch.of([source], [output]).apply(lambda tensor: tensor.to(bundle.device))
-    with recording.record() as recorded:
-        bundle.model(batch.source, batch.target)
-    if "cross" not in recorded:
-        raise InputError("This model has no cross-attention, so it gives no alignments.")
-    # The mean of all heads of the last two layers. Earlier ones often attend to the word before.
-    return torch.cat(recorded["cross"][-2:])[:, 0, :-1, :-1].float().mean(0).cpu().numpy()
-
-
 def align(
-    bundle: Bundle, line: str, sources: Sequence[list[int]], outputs: Sequence[list[int]]
+    ensemble: Ensemble, line: str, sources: Sequence[list[int]], outputs: Sequence[Hypothesis]
 ) -> list[tuple[int, int]]:
-    """For each target word, the source word that its tokens attend to most. A line may be in parts."""
-    source_words = bundle.source_subwords.word_numbers(normalize_given(line), sources)
+    """Links from each target word to the source word that it attends to most. The line may be in parts."""
+    words_by_part = ensemble.source_subwords.word_numbers(line, sources)
+    skipped = len(ensemble.template.source_prefix)
     links: list[tuple[int, int]] = []
-    for source, words, output in zip(sources, source_words, outputs, strict=True):
-        if not (text := bundle.target_subwords.decode(output)):
+    for source_words, output in zip(words_by_part, outputs, strict=True):
+        text = ensemble.target_subwords.decode(output.tokens)
+        if not text or output.attention is None:
             continue
-        weights = np.zeros((text.count(" ") + 1, words[-1] + 1 - words[0]))
-        places = (
-            np.array(_words_of_output(bundle.target_subwords, output))[:, None],
-            np.array(words) - words[0],
-        )
-        np.add.at(weights, places, _attention(bundle, source, output))
-        links += [(words[0] + int(best), word) for word, best in enumerate(weights.argmax(1), len(links))]
+        first = source_words[0]
+        weights = np.zeros((text.count(" ") + 1, source_words[-1] + 1 - first))
+        rows = np.array(_words_of_output(ensemble.target_subwords, output.tokens))[:, None]
+        columns = np.array(source_words) - first
+        np.add.at(weights, (rows, columns), output.attention[:-1, skipped : skipped + len(source_words)])
+        links += [(first + int(best), word) for word, best in enumerate(weights.argmax(1), len(links))]
     return sorted(links)

@@ -1,76 +1,85 @@
-"""Opening models for use. One model is an ensemble of one."""
+"""Models that are ready to decode. A single model is an ensemble of one."""
 
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
-import torch
-
-from nmtkit.errors import InputError
-from nmtkit.models.base import pack_sources
-from nmtkit.models.folder import Bundle
-from nmtkit.models.search.ensemble import EnsembleStepper
-from nmtkit.models.search.stepper import Stepper
-from nmtkit.nn.device import choose_dtype
-from nmtkit.system.log import logger
-
-
-def load_bundle(
-    folder: Path, device: torch.device, precision: str = "fp32", *, with_source: bool | None = None
-) -> Bundle:
-    """`with_source` refuses a language model if true, and any other if false."""
-    dtype = choose_dtype(precision, device)
-    bundle = Bundle.load(folder)
-    if with_source and not bundle.task.has_source:
-        raise InputError(f"{folder} is a language model, so it cannot translate. Use `nmtkit generate`.")
-    if with_source is False and bundle.task.has_source:
-        raise InputError(
-            f"{folder} is not a language model: it reads {bundle.source} and writes {bundle.target}. "
-            "Use `nmtkit translate`."
-        )
-    bundle.model.to(device, dtype)
-    return bundle
-
-
-def load_members(
-    folders: Sequence[Path], device: torch.device, precision: str = "fp32", *, with_source: bool | None = None
-) -> list[Bundle]:
-    bundles = [load_bundle(folder, device, precision, with_source=with_source) for folder in folders]
-    for folder, bundle in zip(folders[1:], bundles[1:], strict=True):
-        if difference := bundle.difference_in_text(bundles[0]):
-            raise InputError(
-                f"{folders[0]} and {folder} cannot make an ensemble: their {difference} differ. "
-                "Train its members on one prepared folder, or prepare with --vocab-from."
-            )
-    return bundles
+from nmtkit.errors import InputError, NmtkitError, is_out_of_memory, option
+from nmtkit.inference.runtime import Runtime
+from nmtkit.inference.scheduler import Scheduler
+from nmtkit.search.backend import Backend
+from nmtkit.search.request import Hypothesis, Request
+from nmtkit.search.rules import Rules
+from nmtkit.store.model import LoadedModel
+from nmtkit.system.hardware import thread_count
+from nmtkit.tasks import find_task
 
 
 class Ensemble:
-    """The first model stands for all in what they share, and its search settings are the defaults."""
+    """The models share a vocabulary and directions. The first one's search settings are the defaults."""
 
-    def __init__(self, bundles: Sequence[Bundle], *, int8: bool = False) -> None:
-        self.bundles, self.first = bundles, bundles[0]
-        self.engines = [bundle.model.engine(int8=int8) for bundle in bundles]
-        self.max_length = min(bundle.max_length for bundle in bundles)
-        self.longest_source = min(self.max_length, max(bundle.longest_source for bundle in bundles))
+    def __init__(self, models: Sequence[LoadedModel], backend: Backend, threads: int | None = None) -> None:
+        self.first = models[0]
+        self.task = find_task(self.first.task, str(self.first.folder))
+        self.direction = self.first.direction
+        self.template = self.direction.template
+        self.source_subwords = self.first.source_subwords
+        self.target_subwords = self.first.target_subwords
+        self._backend = backend
+        self._scheduler = Scheduler(backend)
+        self._threads = threads
+        special_tokens = max(len(self.template.encoder_input([])), len(self.template.target_prefix))
+        self.max_length = self._limit(min(model.max_length for model in models), special_tokens)
+        """The most tokens that a source or a given target may have."""
+        self.longest_source = min(self.max_length, max(model.longest_source for model in models))
         self.warned_of_tags = False
-        if int8 and not all(self.engines):
-            logger.warning(
-                "int8 is for a Transformer on a CPU, with the compiled decoder. Falling back to fp32."
-            )
 
     @classmethod
-    def load(cls, folders: Sequence[Path], device: torch.device, precision: str) -> Self:
-        return cls(load_members(folders, device, precision, with_source=True), int8=precision == "int8")
+    def load(cls, folders: Sequence[Path], runtime: Runtime) -> Self:
+        models = [LoadedModel.load(folder) for folder in folders]
+        for model in models[1:]:
+            if difference := model.difference_in_text(models[0]):
+                raise InputError(
+                    f"{folders[0]} and {model.folder} cannot make an ensemble: their {difference} differ. "
+                    "Train its members on one prepared folder, or on data prepared with one vocabulary."
+                )
+        return cls(models, runtime.backend(models), runtime.threads)
 
-    def limit(self, length: int) -> int:
-        return min(bundle.model.limit(length) for bundle in self.bundles)
+    @classmethod
+    def load_to_translate(cls, folders: Sequence[Path], runtime: Runtime) -> Self:
+        ensemble = cls.load(folders, runtime)
+        if not ensemble.task.has_source:
+            raise InputError(
+                f"{folders[0]} is a language model, so it cannot translate. Use `nmtkit generate`."
+            )
+        return ensemble
 
-    def start(self, sources: Sequence[Sequence[int]]) -> Stepper:
-        members = [
-            engine.start(sources, torch.get_num_threads())
-            if engine
-            else bundle.model.start(pack_sources(sources).apply(lambda tensor: tensor.to(self.first.device)))
-            for bundle, engine in zip(self.bundles, self.engines, strict=True)
-        ]
-        return EnsembleStepper(members) if members[1:] else members[0]
+    def _limit(self, length: int, special_tokens: int) -> int:
+        """`length`, or the most tokens that the models' positions allow beside the template's."""
+        limit = self._backend.limit(length + special_tokens - 1) - (special_tokens - 1)
+        if limit < min(length, 1):
+            raise InputError(f"{self.first.folder} has too few positions for its template.")
+        return limit
+
+    def rules(self, max_length: int) -> Rules:
+        """The rules that hold for every output."""
+        max_length = self._limit(max_length, len(self.template.target_prefix))
+        return Rules(max_length, self.target_subwords.banned, self.target_subwords.blank)
+
+    def decode(self, requests: Sequence[Request]) -> list[list[Hypothesis]]:
+        """Each request's hypotheses, the best first. Several threads may call this at once."""
+        try:
+            results = self._scheduler.run(requests, self._threads or thread_count())
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
+            remedy = f"Lower {option('beam')} or {option('batch_tokens')}."
+            raise NmtkitError(f"There is too little memory to translate. {remedy}") from None
+        if not all(results):
+            cause = (
+                "Half precision can overflow: try fp32."
+                if self._backend.half_precision
+                else "Its training has diverged."
+            )
+            raise NmtkitError(f"The model's scores are NaN or infinite. {cause}")
+        return results

@@ -1,80 +1,77 @@
-"""How likely models find given text. Validation and `score --model` both measure it here."""
+"""How likely a model finds given text."""
 
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-import torch
-from torch import Tensor
-
-from nmtkit.inference.batching import batches_by_length
-from nmtkit.models.base import Batch
-from nmtkit.models.folder import Bundle
-from nmtkit.models.search.ensemble import log_mean_exp
+from nmtkit.inference.ensemble import Ensemble
+from nmtkit.search.options import DecodeOptions
+from nmtkit.search.request import Request
+from nmtkit.search.rules import Rules
 from nmtkit.system.log import logger
-from nmtkit.vocab import UNK
 
-_BATCH_TOKENS = 2048
 _LINES_AT_ONCE = 2000
 
-Ids = tuple[list[int], list[int]]
+Pair = tuple[list[int], list[int]]
 
 
 def perplexity(nll: float, tokens: float) -> float:
     return math.exp(min(nll / tokens, 100))
 
 
-@torch.inference_mode()
-def token_nlls(bundles: Sequence[Bundle], pairs: Sequence[Ids]) -> list[Tensor]:
-    """For each pair, the negative log-likelihood of each target token and then of the end."""
-    results: dict[int, Tensor] = {}
-    for chosen in batches_by_length([max(map(len, pair)) for pair in pairs], _BATCH_TOKENS):
-        sources, targets = zip(*(pairs[index] for index in chosen), strict=True)
-        batch = Batch.of(sources, targets).apply(lambda tensor: tensor.to(bundles[0].device))
-        nlls = -log_mean_exp([-bundle.model.loss(batch)[1].cpu().double() for bundle in bundles])
-        results |= zip(chosen, nlls.split_with_sizes([len(target) + 1 for target in targets]), strict=True)
-    return [results[index] for index in range(len(pairs))]
+def token_log_probs(ensemble: Ensemble, pairs: Sequence[Pair]) -> list[list[float]]:
+    """For each source and target, the log-probability of each target token and then of the end token."""
+    options = DecodeOptions(beam=1)
+    requests = [
+        Request(source, ensemble.template, Rules(max_length=len(target), forced=target), options)
+        for source, target in pairs
+    ]
+    return [scored.token_log_probs or [] for (scored,) in ensemble.decode(requests)]
 
 
 class Likelihood(NamedTuple):
     nll: float
+    """The negative log-likelihood."""
     tokens: int
-    """With the end."""
+    """The target's tokens, with the end token."""
     unknown: int
 
 
-def _cut(number: int, source: list[int], target: list[int], limit: int) -> list[Ids]:
-    """Both sides in as many parts as the longer needs."""
+def _split(number: int, source: list[int], target: list[int], limit: int) -> list[Pair]:
+    """Both sides in as many parts as the longer one needs. A blank pair has none."""
     longer = max(len(source), len(target))
     if longer <= limit:
-        return [(source, target)]
+        return [(source, target)] if longer else []
     logger.warning(
         f"line {number} has {longer:,} tokens, and the model takes {limit}. It is scored in parts."
     )
-    edges = [
-        [min(start, longer) * len(ids) // longer for start in range(0, longer + limit, limit)]
-        for ids in (source, target)
-    ]
-    return [
-        (source[slice(*left)], target[slice(*right)])
-        for left, right in zip(*map(itertools.pairwise, edges), strict=True)
-    ]
+
+    def parts_of(ids: list[int]) -> list[list[int]]:
+        edges = [min(start, longer) * len(ids) // longer for start in range(0, longer + limit, limit)]
+        return [ids[start:end] for start, end in itertools.pairwise(edges)]
+
+    return list(zip(parts_of(source), parts_of(target), strict=True))
 
 
-def likelihoods(bundles: Sequence[Bundle], pairs: Iterable[tuple[str, str]]) -> Iterator[Likelihood]:
-    """That of each normalized target given its source. A pair that is blank on both sides has no tokens."""
-    first, limit, numbered = bundles[0], min(bundle.max_length for bundle in bundles), enumerate(pairs, 1)
+def likelihoods(ensemble: Ensemble, pairs: Iterable[tuple[str, str]]) -> Iterator[Likelihood]:
+    """The likelihood of each normalized target, given its source."""
+    numbered = enumerate(pairs, 1)
     while block := list(itertools.islice(numbered, _LINES_AT_ONCE)):
-        sources = first.source_subwords.encode([first.task.read_input(source) for _, (source, _) in block])
-        targets = first.target_subwords.encode([target for _, (_, target) in block])
-        by_pair = [
-            _cut(number, source, target, limit) if source or target else []
+        sources = ensemble.source_subwords.encode(
+            [ensemble.task.read_input(source) for _, (source, _) in block]
+        )
+        targets = ensemble.target_subwords.encode([target for _, (_, target) in block])
+        parts_by_pair = [
+            _split(number, source, target, ensemble.max_length)
             for (number, _), source, target in zip(block, sources, targets, strict=True)
         ]
-        scored = iter(token_nlls(bundles, [part for parts in by_pair for part in parts]))
-        for parts, target in zip(by_pair, targets, strict=True):
-            nlls = [next(scored) for _ in parts]
-            # Only the last part really ends.
-            nll = sum(float(part[:-1].sum()) for part in nlls) + (float(nlls[-1][-1]) if nlls else 0)
-            yield Likelihood(nll, len(target) + bool(parts), target.count(UNK))
+        scored = iter(token_log_probs(ensemble, [part for parts in parts_by_pair for part in parts]))
+        for parts, target in zip(parts_by_pair, targets, strict=True):
+            if not parts:
+                yield Likelihood(0.0, 0, 0)
+                continue
+            log_probs = [next(scored) for _ in parts]
+            # Only the last part's end token is real.
+            log_prob = sum(sum(part[:-1]) for part in log_probs) + log_probs[-1][-1]
+            yield Likelihood(-log_prob, len(target) + 1, target.count(ensemble.target_subwords.unknown))

@@ -1,69 +1,87 @@
-"""Translating a stream, in this process or spread over one process a device."""
+"""Translating a stream, in this process or spread over one process for each device."""
 
 import contextlib
+import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import BrokenExecutor
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from nmtkit.errors import NmtkitError, option
-from nmtkit.inference.choices import Choices
+from nmtkit.errors import NmtkitError
 from nmtkit.inference.ensemble import Ensemble
-from nmtkit.inference.pipeline import Translation, translate_lines
-from nmtkit.nn.device import choose_device, tune_process
+from nmtkit.inference.pipeline import translate_lines
+from nmtkit.inference.runtime import Runtime
+from nmtkit.inference.translation import Translation
 from nmtkit.readers.lines import numbered
-from nmtkit.search.settings import SearchSettings
+from nmtkit.search.options import DecodeOptions
+from nmtkit.store.search_settings import SearchSettings
+from nmtkit.system.hardware import core_count
 from nmtkit.system.log import log_to_stderr
-from nmtkit.system.processes import core_count, process_pool
 
-
-@dataclass(frozen=True)
-class Job:
-    models: Sequence[Path]
-    device: str | None
-    precision: str
-    threads: int | None
-    options: Mapping[str, Any]
-    """For `Choices`."""
-
-
-_ensemble: Ensemble  # this process's
-
-
-def _load(job: Job, worker: int, workers: int) -> SearchSettings:
-    global _ensemble
-    tune_process(job.threads or (max(1, core_count() // workers) if workers > 1 else None))
-    _ensemble = Ensemble.load(job.models, choose_device(job.device, worker), job.precision)
-    return _ensemble.first.search
-
-
-def _translate(lines: list[tuple[int, str]], choices: Choices) -> list[list[Translation]]:
-    return translate_lines(_ensemble, lines, choices)
+Block = list[list[Translation]]
+"""The translations of each of several lines."""
 
 
 def translate_stream(
-    job: Job, blocks: Iterable[list[str]], workers: int
-) -> Iterator[list[list[Translation]]]:
-    """A block of translations for each block of lines, each given before the next is read."""
-    if workers == 1:
-        choices = Choices.of(_load(job, 0, 1), job.options, option)
-        yield from (_translate(lines, choices) for lines in numbered(blocks))
+    models: Sequence[Path],
+    runtime: Runtime,
+    chosen: Mapping[str, Any],
+    blocks: Iterable[list[str]],
+    workers: int,
+) -> Iterator[Block]:
+    """Translate blocks of lines with the `chosen` options. Each is answered before the next is read."""
+    if workers > 1:
+        yield from _translate_in_workers(models, runtime, chosen, blocks, workers)
         return
+    ensemble = Ensemble.load_to_translate(models, runtime)
+    options = DecodeOptions.of(ensemble.first.search, **chosen)
+    for lines in numbered(blocks):
+        yield translate_lines(ensemble, lines, options)
+
+
+_workers_ensemble: Ensemble  # each worker process has its own
+
+
+def _load_in_worker(models: Sequence[Path], runtime: Runtime) -> SearchSettings:
+    global _workers_ensemble
+    _workers_ensemble = Ensemble.load_to_translate(models, runtime)
+    return _workers_ensemble.first.search
+
+
+def _translate_in_worker(lines: list[tuple[int, str]], options: DecodeOptions) -> Block:
+    return translate_lines(_workers_ensemble, lines, options)
+
+
+def _translate_in_workers(
+    models: Sequence[Path],
+    runtime: Runtime,
+    chosen: Mapping[str, Any],
+    blocks: Iterable[list[str]],
+    workers: int,
+) -> Iterator[Block]:
+    from concurrent.futures import BrokenExecutor
+
+    from nmtkit.system.processes import process_pool
+
+    threads = runtime.threads or max(1, core_count() // workers)
     with contextlib.ExitStack() as stack:
         pools = [stack.enter_context(process_pool(1, log_to_stderr)) for _ in range(workers)]
         try:
-            loading = [pool.submit(_load, job, worker, workers) for worker, pool in enumerate(pools)]
-            searches = [one.result() for one in loading]
-            choices = Choices.of(searches[0], job.options, option)
+            loading = [
+                pool.submit(
+                    _load_in_worker, models, dataclasses.replace(runtime, worker=worker, threads=threads)
+                )
+                for worker, pool in enumerate(pools)
+            ]
+            defaults, *_ = [future.result() for future in loading]
+            options = DecodeOptions.of(defaults, **chosen)
             for lines in numbered(blocks):
                 shares = [
-                    pool.submit(_translate, lines[worker::workers], choices)
+                    pool.submit(_translate_in_worker, lines[worker::workers], options)
                     for worker, pool in enumerate(pools)
                 ]
-                outputs: list[list[Translation]] = [[] for _ in lines]
+                block: Block = [[] for _ in lines]
                 for worker, share in enumerate(shares):
-                    outputs[worker::workers] = share.result()
-                yield outputs
+                    block[worker::workers] = share.result()
+                yield block
         except BrokenExecutor:
             raise NmtkitError("A translation worker was killed. It may have run out of memory.") from None

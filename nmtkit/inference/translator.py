@@ -6,28 +6,39 @@ from pathlib import Path
 from typing import Self
 
 from nmtkit.errors import InputError
-from nmtkit.inference.choices import Choices
 from nmtkit.inference.ensemble import Ensemble
 from nmtkit.inference.likelihood import likelihoods
-from nmtkit.inference.pipeline import Translation, translate_lines
-from nmtkit.nn.device import choose_device
+from nmtkit.inference.pipeline import translate_lines
+from nmtkit.inference.runtime import Runtime
+from nmtkit.inference.translation import Translation
+from nmtkit.search.options import DecodeOptions
 from nmtkit.store.locate import find_model
 from nmtkit.system.unicode import normalize_given
 
 ModelPath = str | os.PathLike[str]
 
 
-def _listed(lines: Iterable[str]) -> list[str]:
+def _as_list(lines: Iterable[str]) -> list[str]:
     if isinstance(lines, str):
         raise TypeError("This takes a list of sentences. For one, write translate([sentence])[0].")
-    return list(lines)
+    listed = list(lines)
+    for number, line in enumerate(listed, 1):
+        if not isinstance(line, str):
+            raise TypeError(f"Each sentence has to be a str, but number {number} is {line!r:.40}.")
+    return listed
 
 
 class Translator:
-    """A trained model, or an ensemble. Make one with `Translator.load`. Threads may share it."""
+    """A model or an ensemble, made with `Translator.load`. Threads may share it, and it can be pickled."""
 
-    def __init__(self, ensemble: Ensemble) -> None:
-        self._ensemble = ensemble
+    def __init__(self, folders: Sequence[Path], runtime: Runtime) -> None:
+        self._ensemble = Ensemble.load_to_translate(folders, runtime)
+        self._folders = [folder.absolute() for folder in folders]
+        self._runtime = runtime
+
+    def __reduce__(self) -> tuple[type[Self], tuple[list[Path], Runtime]]:
+        """It is pickled as its folders, and unpickling loads them again."""
+        return type(self), (self._folders, self._runtime)
 
     @classmethod
     def load(
@@ -41,7 +52,7 @@ class Translator:
         paths = [path] if isinstance(path, str | os.PathLike) else list(path)
         if not paths:
             raise InputError("An ensemble needs at least one model.")
-        return cls(Ensemble.load([find_model(Path(one)) for one in paths], choose_device(device), precision))
+        return cls([find_model(Path(one)) for one in paths], Runtime(device, precision))
 
     def translate(
         self,
@@ -59,14 +70,20 @@ class Translator:
         seed: int | None = None,
     ) -> list[str]:
         """A translation for each line, in order. The arguments are the options of `nmtkit translate`."""
-        searching = {"beam": beam, "beam_margin": beam_margin, "length_penalty": length_penalty}
-        sampling = {"temperature": temperature, "top_k": top_k, "top_p": top_p, "seed": seed}
-        return [
-            best.text
-            for (best,) in self._translate(
-                lines, batch_tokens=batch_tokens, sample=sample, mbr=mbr, **searching, **sampling
-            )
-        ]
+        found = self.hypotheses(
+            lines,
+            beam=beam,
+            beam_margin=beam_margin,
+            length_penalty=length_penalty,
+            batch_tokens=batch_tokens,
+            sample=sample,
+            mbr=mbr,
+            temperature=temperature,
+            top_k=top_k,
+            top_p=top_p,
+            seed=seed,
+        )
+        return [best.text for (best,) in found]
 
     def hypotheses(
         self,
@@ -86,27 +103,27 @@ class Translator:
         seed: int | None = None,
     ) -> list[list[Translation]]:
         """For each line its `n_best` translations, with their scores. Samples come as they were drawn."""
-        searching = {"beam": beam, "beam_margin": beam_margin, "length_penalty": length_penalty}
-        sampling = {"temperature": temperature, "top_k": top_k, "top_p": top_p, "seed": seed}
-        return self._translate(
-            lines,
+        options = DecodeOptions.of(
+            self._ensemble.first.search,
             n_best=n_best,
             alignments=alignments,
+            beam=beam,
+            beam_margin=beam_margin,
+            length_penalty=length_penalty,
             batch_tokens=batch_tokens,
             sample=sample,
             mbr=mbr,
-            **searching,
-            **sampling,
+            temperature=temperature,
+            top_k=top_k,
+            top_p=top_p,
+            seed=seed,
         )
+        return translate_lines(self._ensemble, list(enumerate(_as_list(lines), 1)), options)
 
     def score(self, sources: Iterable[str], targets: Iterable[str]) -> list[float]:
         """The natural logarithm of each target's probability, given its source."""
-        left, right = _listed(sources), _listed(targets)
-        if len(left) != len(right):
-            raise InputError(f"There are {len(left):,} sources and {len(right):,} targets.")
-        pairs = zip(map(normalize_given, left), map(normalize_given, right), strict=True)
-        return [0.0 - one.nll for one in likelihoods(self._ensemble.bundles, pairs)]
-
-    def _translate(self, lines: Iterable[str], **options: object) -> list[list[Translation]]:
-        choices = Choices.of(self._ensemble.first.search, options)
-        return translate_lines(self._ensemble, list(enumerate(_listed(lines), 1)), choices)
+        sources, targets = _as_list(sources), _as_list(targets)
+        if len(sources) != len(targets):
+            raise InputError(f"There are {len(sources):,} sources and {len(targets):,} targets.")
+        pairs = zip(map(normalize_given, sources), map(normalize_given, targets), strict=True)
+        return [0.0 - one.nll for one in likelihoods(self._ensemble, pairs)]

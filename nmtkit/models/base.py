@@ -8,27 +8,35 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from nmtkit.engine.engine import Engine
 from nmtkit.models.search.stepper import Stepper
 from nmtkit.nn.ops.loss import cross_entropy
 from nmtkit.nn.packed import Packed, flatten
-from nmtkit.vocab import BOS, EOS
+from nmtkit.vocab import PLAIN_TEMPLATE, Sizes, Template
+
+__all__ = ["Batch", "Model", "Packed", "Sizes", "Stepper", "pack_sources"]
 
 
-def pack_sources(sentences: Sequence[Sequence[int]]) -> Packed:
-    return Packed.of([[*ids, EOS] for ids in sentences])
+def pack_sources(sentences: Sequence[Sequence[int]], template: Template = PLAIN_TEMPLATE) -> Packed:
+    return Packed.of([template.encoder_input(ids) for ids in sentences])
 
 
 class Batch(NamedTuple):
     source: Packed
     target: Packed
-    """What the decoder reads: the labels, one place later."""
+    """What the decoder reads."""
     labels: Tensor
+    """The token that follows each of those."""
 
     @classmethod
-    def of(cls, sources: Sequence[Sequence[int]], targets: Sequence[Sequence[int]]) -> Self:
-        inputs = Packed.of([[BOS, *ids] for ids in targets])
-        return cls(pack_sources(sources), inputs, flatten([[*ids, EOS] for ids in targets]))
+    def of(
+        cls,
+        sources: Sequence[Sequence[int]],
+        targets: Sequence[Sequence[int]],
+        template: Template = PLAIN_TEMPLATE,
+    ) -> Self:
+        inputs = [[*template.target_prefix, *ids] for ids in targets]
+        labels = flatten([[*ids[1:], template.end] for ids in inputs])
+        return cls(pack_sources(sources, template), Packed.of(inputs), labels)
 
     def apply(self, move: Callable[[Tensor], Tensor]) -> "Batch":
         return Batch(self.source.apply(move), self.target.apply(move), move(self.labels))
@@ -49,14 +57,14 @@ class Model(nn.Module, ABC):
         "encoder": ("encoder", "encoder_norm"),
         "decoder": ("decoder", "decoder_norm"),
     }
-    """What a recipe can freeze by one name, with the modules that it means."""
+    """The names that `train.freeze` accepts, each with the modules that it stands for."""
 
     @property
     def size(self) -> int:
         return sum(weight.numel() for weight in self.parameters())
 
     def limit(self, length: int) -> int:
-        """`length`, or the most tokens that a sentence can have, without BOS or EOS, if that is fewer."""
+        """`length`, capped at the most tokens that the model's positions allow beside one special token."""
         return length
 
     @abstractmethod
@@ -91,7 +99,3 @@ class Model(nn.Module, ABC):
     @abstractmethod
     def start(self, source: Packed) -> Stepper:
         """Read the sources, and return the state from which to search."""
-
-    def engine(self, *, int8: bool) -> Engine | None:
-        """The model in compiled code, if there is any for it here."""
-        return None

@@ -4,30 +4,17 @@ The context never feeds back into the decoder's state, so in training each GRU r
 """
 
 from collections.abc import Mapping, Sequence
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 
 from nmtkit.models.base import Model
 from nmtkit.nn.attention import Memory
 from nmtkit.nn.ops.dropout import dropout
 from nmtkit.nn.packed import Grid, Layout, Packed
-from nmtkit.settings import Settings
+from nmtkit.store.specs import GruSpec
 from nmtkit.vocab import Sizes
-
-
-class GruConfig(Settings):
-    d_model: int = Field(256, gt=0, description="The size of embeddings, and of queries and keys.")
-    d_hidden: int = Field(
-        512, gt=0, multiple_of=2, description="The decoder's units. Each direction of the encoder has half."
-    )
-    attention: Literal["none", "mean", "dot"] = Field(
-        "dot",
-        description="The context: none, the mean of the encoder's states, or scaled dot-product attention.",
-    )
-    dropout: float = Field(0.5, ge=0, lt=1, description="On embeddings, and on the state and its context.")
 
 
 def _pad(x: Tensor, layout: Grid) -> Tensor:
@@ -50,18 +37,18 @@ class Gru(Model):
         "decoder": ("decoder", "query", "key", "readout"),
     }
 
-    def __init__(self, config: GruConfig, sizes: Sizes) -> None:
+    def __init__(self, spec: GruSpec, sizes: Sizes) -> None:
         super().__init__()
-        self.config = config
-        d_model, d_hidden = config.d_model, config.d_hidden
+        self.spec = spec
+        d_model, d_hidden = spec.d_model, spec.d_hidden
         self.embedding = nn.Embedding(sizes.target, d_model)  # for target, output and a joint source
         self.source_embedding = nn.Embedding(sizes.source, d_model) if sizes.source else None
         self.rightwards, self.leftwards = (nn.GRU(d_model, d_hidden // 2, batch_first=True) for _ in range(2))
         self.bridge = nn.Linear(d_hidden, d_hidden)
         self.decoder = nn.GRU(d_model, d_hidden, batch_first=True)
-        if config.attention == "dot":
+        if spec.attention == "dot":
             self.query, self.key = (nn.Linear(d_hidden, d_model, bias=False) for _ in range(2))
-        self.readout = nn.Linear(d_hidden * (1 if config.attention == "none" else 2), d_model)
+        self.readout = nn.Linear(d_hidden * (1 if spec.attention == "none" else 2), d_model)
         for embedding in filter(None, (self.embedding, self.source_embedding)):
             nn.init.normal_(embedding.weight, std=d_model**-0.5)
 
@@ -73,10 +60,10 @@ class Gru(Model):
         return self.source_embedding.weight if self.source_embedding else None, self.embedding.weight
 
     def _drop(self, x: Tensor) -> Tensor:
-        return dropout(x, self.config.dropout if self.training else 0)
+        return dropout(x, self.spec.dropout if self.training else 0)
 
     def embed(self, embedding: nn.Embedding, tokens: Tensor) -> Tensor:
-        return self._drop(embedding(tokens) * self.config.d_model**0.5)
+        return self._drop(embedding(tokens) * self.spec.d_model**0.5)
 
     def encode(self, source: Packed) -> tuple[Tensor, Memory | None]:
         """The decoder's first state, [sentences, d_hidden], and what it attends to."""
@@ -87,14 +74,14 @@ class Gru(Model):
         rightwards = _run(self.rightwards, x, layout)
         leftwards = _run(self.leftwards, x.index_select(0, mirror), layout)
         first = self.bridge(torch.cat([rightwards, leftwards], dim=1).index_select(0, lasts)).tanh()
-        if self.config.attention == "none":
+        if self.spec.attention == "none":
             return first, None
         states = torch.cat([rightwards, leftwards.index_select(0, mirror)], dim=1)
         return first, Memory(_pad(self._address("key", states), layout), _pad(states, layout), layout.mask)
 
     def _address(self, role: str, states: Tensor) -> Tensor:
         """Queries or keys. For `mean` they are zero, which weights all real tokens alike."""
-        dot = self.config.attention == "dot"
+        dot = self.spec.attention == "dot"
         return self.get_submodule(role)(states) if dot else states.new_zeros(len(states), 1)
 
     def predict(self, states: Tensor, layout: Grid, memory: Memory | None) -> Tensor:

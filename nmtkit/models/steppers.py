@@ -1,8 +1,7 @@
 """The Transformer's state in a search."""
 
 import functools
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -11,19 +10,20 @@ from nmtkit.nn.attention import Memory
 from nmtkit.nn.cache import Ancestry, KeyValueCache
 from nmtkit.nn.cuda_graphs import SteadyAncestry, SteadyCache, Step
 
-if TYPE_CHECKING:
-    from nmtkit.models.transformer import Transformer
+DecodeStep = Callable[[Tensor, Ancestry, Sequence[KeyValueCache], Sequence[Memory]], Tensor]
 
 
 class TransformerStepper:
     def __init__(
         self,
-        model: "Transformer",
+        decode_step: DecodeStep,
         memories: list[Memory],
         ancestry: Ancestry,
         cache: type[KeyValueCache] = KeyValueCache,
     ) -> None:
-        self._model, self._memories, self._ancestry = model, memories, ancestry
+        self._decode_step = decode_step
+        self._memories = memories
+        self._ancestry = ancestry
         self._caches = [cache(ancestry) for _ in memories]
 
     def step(self, tokens: Tensor) -> Tensor:
@@ -32,11 +32,7 @@ class TransformerStepper:
 
     def decode(self, tokens: Tensor) -> Tensor:
         """The model's part of a step, for which the ancestry has advanced."""
-        model, ancestry = self._model, self._ancestry
-        x = model.embed_target(tokens.flatten(), ancestry.position, ancestry.length)
-        for layer, cache, memory in zip(model.decoder, self._caches, self._memories, strict=True):
-            x = layer(x, ancestry.grid, cache, memory)
-        return model.log_probs(model.decoder_norm(x)).view(*tokens.shape, -1)
+        return self._decode_step(tokens, self._ancestry, self._caches, self._memories)
 
     def reorder(self, parents: Tensor) -> None:
         self._ancestry.reorder(parents)
@@ -54,10 +50,16 @@ class ReplayingStepper:
     Sentences that have ended stay in the batch, unread, until three quarters of it have.
     """
 
-    def __init__(self, model: "Transformer", memories: list[Memory], record: Callable[[Step], Step]) -> None:
+    def __init__(
+        self,
+        decode_step: DecodeStep,
+        memories: list[Memory],
+        window: int | None,
+        record: Callable[[Step], Step],
+    ) -> None:
         self._size, device = memories[0].keys.shape[1], memories[0].keys.device
-        self._ancestry = SteadyAncestry(self._size, model.config.attention_window, device)
-        self._stepper = TransformerStepper(model, memories, self._ancestry, SteadyCache)
+        self._ancestry = SteadyAncestry(self._size, window, device)
+        self._stepper = TransformerStepper(decode_step, memories, self._ancestry, SteadyCache)
         self._live = torch.arange(self._size, device=device)
         self._record, self._shapes, self._tokens = record, 0, self._live[:0]
         self._replay: Step | None = None

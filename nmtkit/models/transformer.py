@@ -1,14 +1,11 @@
 """The Transformer of "Attention Is All You Need" (Vaswani et al., 2017)."""
 
 import functools
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 
-from nmtkit.engine.build import load_library
-from nmtkit.engine.engine import Engine
 from nmtkit.models import layers
 from nmtkit.models.base import Model
 from nmtkit.models.search.stepper import Stepper
@@ -16,32 +13,19 @@ from nmtkit.models.steppers import ReplayingStepper, TransformerStepper
 from nmtkit.nn.attention import CrossAttention, Memory, PackedMemory
 from nmtkit.nn.blocks import FeedForward
 from nmtkit.nn.cache import Ancestry, KeyValueCache
-from nmtkit.nn.cuda_graphs import record_graph, wants_graphs
+from nmtkit.nn.cuda_graphs import Step, record_graph, wants_graphs
 from nmtkit.nn.packed import Grid, Layout, Packed
+from nmtkit.store.specs import TransformerSpec
 from nmtkit.vocab import Sizes
 
 
-class TransformerConfig(layers.LayerConfig):
-    encoder_layers: int = Field(6, gt=0, description="Layers in the encoder.")
-    scale_embeddings: bool = Field(True, description="Multiply embeddings by sqrt(d_model).")
-    output_bias: bool = Field(False, description="Add a learned bias to the logits, as Marian does.")
-
-
-PRESETS: dict[str, dict[str, Any]] = {
-    "transformer-base": {},
-    "transformer-big": {"d_model": 1024, "d_ff": 4096, "heads": 16, "dropout": 0.3},
-    "transformer-small": {"encoder_layers": 3, "decoder_layers": 3, "d_model": 256, "d_ff": 1024, "heads": 4},
-    "transformer-tiny": {"encoder_layers": 4, "decoder_layers": 4, "d_model": 128, "d_ff": 256, "heads": 4},
-}
-
-
 class DecoderLayer(nn.Module):
-    def __init__(self, config: TransformerConfig) -> None:
+    def __init__(self, spec: TransformerSpec) -> None:
         super().__init__()
-        self.self_attention = layers.self_attention(config, causal=True)
-        self.cross_attention = CrossAttention(*config.attention_sizes)
-        self.feed_forward = FeedForward(config.d_model, config.d_ff, config.activation)
-        self.around_self, self.around_cross, self.around_feed = (layers.residual(config) for _ in range(3))
+        self.self_attention = layers.self_attention(spec, causal=True)
+        self.cross_attention = CrossAttention(*spec.attention_sizes)
+        self.feed_forward = FeedForward(spec.d_model, spec.d_ff, spec.activation)
+        self.around_self, self.around_cross, self.around_feed = (layers.residual(spec) for _ in range(3))
 
     def forward(
         self, x: Tensor, layout: Grid, context: Layout | KeyValueCache, memory: Memory | PackedMemory
@@ -52,19 +36,19 @@ class DecoderLayer(nn.Module):
 
 
 class Transformer(Model):
-    def __init__(self, config: TransformerConfig, sizes: Sizes) -> None:
+    def __init__(self, spec: TransformerSpec, sizes: Sizes) -> None:
         super().__init__()
-        self.config = config
-        self.embedding = nn.Embedding(sizes.target, config.d_model)  # for target, output and a joint source
-        self.source_embedding = nn.Embedding(sizes.source, config.d_model) if sizes.source else None
-        self.source_positions, self.target_positions = (layers.learned_positions(config) for _ in range(2))
-        self.place = layers.Placing(config, config.d_model**0.5 if config.scale_embeddings else 1)
+        self.spec = spec
+        self.embedding = nn.Embedding(sizes.target, spec.d_model)  # for target, output and a joint source
+        self.source_embedding = nn.Embedding(sizes.source, spec.d_model) if sizes.source else None
+        self.source_positions, self.target_positions = (layers.learned_positions(spec) for _ in range(2))
+        self.place = layers.Placing(spec, spec.embedding_scale)
         self.encoder = nn.ModuleList(
-            layers.SelfAttentionLayer(config, causal=False) for _ in range(config.encoder_layers)
+            layers.SelfAttentionLayer(spec, causal=False) for _ in range(spec.encoder_layers)
         )
-        self.decoder = nn.ModuleList(DecoderLayer(config) for _ in range(config.decoder_layers))
-        self.encoder_norm, self.decoder_norm = (layers.final_norm(config) for _ in range(2))
-        self.bias = nn.Parameter(torch.zeros(sizes.target)) if config.output_bias else None
+        self.decoder = nn.ModuleList(DecoderLayer(spec) for _ in range(spec.decoder_layers))
+        self.encoder_norm, self.decoder_norm = (layers.final_norm(spec) for _ in range(2))
+        self.bias = nn.Parameter(torch.zeros(sizes.target)) if spec.output_bias else None
         layers.initialize(self)
 
     @property
@@ -79,7 +63,7 @@ class Transformer(Model):
         return self.source_embedding.weight if self.source_embedding else None, self.embedding.weight
 
     def limit(self, length: int) -> int:
-        return self.config.limit(length)
+        return self.spec.limit(length)
 
     def embed_source(self, source: Packed) -> Tensor:
         vectors = (self.source_embedding or self.embedding)(source.tokens)
@@ -114,9 +98,19 @@ class Transformer(Model):
 
     def start(self, source: Packed) -> Stepper:
         if wants_graphs(device := source.tokens.device):
-            return ReplayingStepper(self, self.remember(source), functools.partial(record_graph, device))
-        return TransformerStepper(self, self.remember(source), Ancestry(self.config.attention_window))
+            return self.start_replaying(source, functools.partial(record_graph, device))
+        return TransformerStepper(
+            self.decode_step, self.remember(source), Ancestry(self.spec.attention_window)
+        )
 
-    def engine(self, *, int8: bool) -> Engine | None:
-        suits = self.output_weight.is_cpu and self.output_weight.dtype == torch.float32
-        return Engine(library, self, int8=int8) if suits and (library := load_library("decoder")) else None
+    def start_replaying(self, source: Packed, record: Callable[[Step], Step]) -> Stepper:
+        return ReplayingStepper(self.decode_step, self.remember(source), self.spec.attention_window, record)
+
+    def decode_step(
+        self, tokens: Tensor, ancestry: Ancestry, caches: Sequence[KeyValueCache], memories: Sequence[Memory]
+    ) -> Tensor:
+        """From each beam's last token, [sentences, beams], to the log-probabilities of its next one."""
+        x = self.embed_target(tokens.flatten(), ancestry.position, ancestry.length)
+        for layer, cache, memory in zip(self.decoder, caches, memories, strict=True):
+            x = layer(x, ancestry.grid, cache, memory)
+        return self.log_probs(self.decoder_norm(x)).view(*tokens.shape, -1)

@@ -1,17 +1,11 @@
 """Choosing a device and a precision, and setting up the process for them."""
 
-import ctypes
-import gc
-import platform
-
 import torch
 
 from nmtkit.errors import InputError, suggest
+from nmtkit.system.hardware import keep_freed_memory, resume_garbage_collection
 
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
-
-_GC_THRESHOLD = 2000  # Python 3.13's own
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 def choose_device(name: str | None, worker: int = 0) -> torch.device:
@@ -52,7 +46,7 @@ def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
             if capability >= (7, 0)
             else torch.float32
         )
-    if precision == "int8":  # the compiled decoder makes it from these weights
+    if precision == "int8":  # only the engine has it, so torch falls back
         return torch.float32
     if precision not in PRECISIONS:
         raise InputError(
@@ -63,8 +57,7 @@ def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
 
 def tune_process(threads: int | None) -> None:
     """Process-wide settings, so for the command line to apply and never the library."""
-    gc.freeze()  # what the imports made
-    gc.set_threshold(_GC_THRESHOLD)
+    resume_garbage_collection()
     # Small probabilities and moments become denormal, and arithmetic on those is many times slower.
     # Threads inherit this when they start, so it comes before any work.
     torch.set_flush_denormal(True)
@@ -72,8 +65,4 @@ def tune_process(threads: int | None) -> None:
         torch.set_num_threads(threads)
     # cuDNN builds a plan for each new shape, and nearly every batch has a shape of its own.
     torch.backends.cuda.enable_cudnn_sdp(False)
-    if platform.libc_ver()[0] == "glibc":
-        # Keep freed blocks, so that each step does not fault the same pages in again.
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_MAX, 0)
-        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+    keep_freed_memory()

@@ -6,7 +6,7 @@ from typing import Any
 
 from nmtkit.data.corpora import CORPORA
 from nmtkit.errors import InputError
-from nmtkit.models.registry import ModelSpec
+from nmtkit.models.registry import ModelConfig
 from nmtkit.store import formats
 from nmtkit.store.documents import ModelDocument
 from nmtkit.store.locate import find_model
@@ -36,13 +36,13 @@ def inherit(
 
 
 def _model(stored: Section, given: Section, path: Path, place: Callable[[str], str]) -> Section:
-    theirs = ModelSpec.parse(stored)
+    theirs = ModelConfig.parse(stored)
     if (
-        ModelSpec.parse({"arch": given.get("arch", theirs.arch)}).architecture.build
+        ModelConfig.parse({"arch": given.get("arch", theirs.arch)}).architecture.build
         is not theirs.architecture.build
     ):
         raise InputError(f"{place('arch')}: {path} is a {theirs.arch}. Unset it.")
-    ours = ModelSpec.parse(theirs.dump() | given | {"arch": theirs.arch}, place).dump()
+    ours = ModelConfig.parse(theirs.dump() | given | {"arch": theirs.arch}, place).dump()
     for key, value in theirs.dump().items():
         if key != "dropout" and ours[key] != value:
             raise InputError(f"{place(key)}: {path} has {value}, and only its dropout can change. Unset it.")
@@ -51,7 +51,8 @@ def _model(stored: Section, given: Section, path: Path, place: Callable[[str], s
 
 def _data(config: ModelDocument, given: Section, folder: Path) -> Section:
     task = config["task"]
-    direction = {"source": config["source"], "target": config["target"]}
+    first = config["directions"][0]
+    direction = {"source": first["source"], "target": first["target"]}
     languages: Iterable[str]
     if "path" in given:
         prepared = Path(str(given["path"]))

@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from nmtkit.models.registry import ARCHITECTURES
 from nmtkit.recipe.schema import DataSettings, TrainSettings
-from nmtkit.search.settings import SearchSettings
 from nmtkit.settings import Settings
+from nmtkit.store.search_settings import SearchSettings
+from nmtkit.store.specs import PRESETS
 
 _TYPES = {
     "integer": "integer",
@@ -38,8 +38,8 @@ def reference() -> Iterator[str]:
     yield from ("# Recipe keys", "", "This page is the output of `nmtkit train --keys`.", "", "## data")
     yield from _table(DataSettings)
     yield from ("", "## model", "", "`arch` names the architecture, by default `transformer-base`.")
-    for config in dict.fromkeys(entry.config for entry in ARCHITECTURES.values()):
-        presets = {name: entry.preset for name, entry in ARCHITECTURES.items() if entry.config is config}
+    for config in dict.fromkeys(preset.spec for preset in PRESETS.values()):
+        presets = {name: preset.values for name, preset in PRESETS.items() if preset.spec is config}
         yield from ("", f"### {', '.join(presets)}")
         yield from _table(config)
         if keys := [key for key in config.model_fields if any(key in preset for preset in presets.values())]:

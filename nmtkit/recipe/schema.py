@@ -10,13 +10,13 @@ from pydantic import BeforeValidator, Field, model_validator
 from nmtkit.data.corpora import CORPORA
 from nmtkit.data.options import Language, PrepareOptions
 from nmtkit.errors import InputError, suggest
-from nmtkit.models.registry import ModelSpec
+from nmtkit.models.registry import ModelConfig
 from nmtkit.readers.yaml_file import parse_yaml, read_yaml
 from nmtkit.recipe.inheritance import inherit
 from nmtkit.recipe.shipped import shipped_recipes
-from nmtkit.search.settings import SearchSettings
 from nmtkit.settings import Settings
 from nmtkit.store import formats
+from nmtkit.store.search_settings import SearchSettings
 from nmtkit.tasks import TASKS, Task, find_task
 
 _ONE_OR_MORE = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
@@ -180,7 +180,7 @@ class TrainSettings(Settings):
 @dataclass(frozen=True)
 class Recipe:
     data: DataSettings
-    model: ModelSpec
+    model: ModelConfig
     train: TrainSettings
     search: SearchSettings
 
@@ -253,7 +253,7 @@ def load_recipe(path: Path, overrides: Sequence[str] = (), *, resolved: bool = F
     usual = corpus.options if corpus else {} if "path" in data else task.defaults.get("data", {})
     return Recipe(
         DataSettings.parse({**usual, **data}, place_in("data")),
-        ModelSpec.parse({**task.defaults.get("model", {}), **model}, place_in("model")),
+        ModelConfig.parse({**task.defaults.get("model", {}), **model}, place_in("model")),
         TrainSettings.parse({**task.defaults.get("train", {}), **train}, place_in("train")),
         SearchSettings.parse({**task.defaults.get("search", {}), **search}, place_in("search")),
     )

@@ -13,14 +13,16 @@ from nmtkit.data.options import PrepareOptions
 from nmtkit.data.pairs import Pair, read_held_out
 from nmtkit.data.prepared import PreparedData
 from nmtkit.errors import InputError
-from nmtkit.inference.ensemble import load_bundle
-from nmtkit.models.folder import weights_checksum
+from nmtkit.models.weights import build_module
 from nmtkit.recipe.schema import Recipe, load_recipe
 from nmtkit.store import formats
+from nmtkit.store.directions import Direction
 from nmtkit.store.documents import ModelDocument
+from nmtkit.store.model import LoadedModel, weights_checksum
 from nmtkit.store.runs import Result, distinct_runs
 from nmtkit.system.files import fingerprint
 from nmtkit.system.log import logger
+from nmtkit.tasks import TASKS
 from nmtkit.training.placement import Placement
 from nmtkit.training.run import RECIPE_FILE
 from nmtkit.training.validation import Validator
@@ -57,10 +59,14 @@ class _Run:
     model: ModelDocument
 
     @property
+    def direction(self) -> Direction:
+        return Direction.parse(self.model["directions"][0])
+
+    @property
     def settings(self) -> dict[str, Any]:
         """All that makes it an experiment of its own. Data is known by its content, wherever it lay."""
         settings = {key: value for key, value in self.recipe.flat().items() if key != "train.seed"}
-        languages = {"data.source": self.model["source"], "data.target": self.model["target"]}
+        languages = {"data.source": self.direction.source, "data.target": self.direction.target}
         return settings | languages | {"data.weights": self.recipe.data.weights}
 
     @property
@@ -109,10 +115,10 @@ def _warn_of_unlike_scores(runs: list[_Run], on: str) -> None:
         return len({fingerprint(quality(run)) for run in runs}) > 1
 
     def scoring(run: _Run) -> object:
-        target = run.model["target"]
+        target = run.direction.target
         subwords = by_language(run.model["subwords"])
         lowercase = (subwords.get("") or subwords[target])["lowercase"]
-        return run.model["source"], target, lowercase, run.recipe.train.bleu_tokenize
+        return run.direction.source, target, lowercase, run.recipe.train.bleu_tokenize
 
     if differ(lambda run: run.model["subwords"]):
         logger.warning("These runs have different vocabularies, so their perplexities cannot be compared.")
@@ -151,15 +157,15 @@ def _scores(
     # A model that was replaced by hand, such as with an average, is scored anew.
     if on == "valid" and weights_checksum(run.folder / "model") == run.result.weights_checksum:
         return run.result.scores
-    bundle = load_bundle(run.folder / "model", device, "fp32")
-    languages = bundle.source, bundle.target
+    model = LoadedModel.load(run.folder / "model")
+    languages = model.direction.source, model.direction.target
     prepared = on in ("valid", "test")
     if not prepared and languages not in texts:
-        texts[languages] = read_held_out(bundle.task.find_text(on, languages, _reading(run)), languages)
+        texts[languages] = read_held_out(TASKS[model.task].find_text(on, languages, _reading(run)), languages)
     pairs = _prepared_set(run, on) if prepared else texts[languages]
     logger.info(f"Scoring {run.folder}")
-    validator = Validator(pairs, bundle, bundle.search, run.recipe.train.bleu_tokenize)
-    scored = validator(bundle, World(Placement(), device), lambda: False)
+    validator = Validator(pairs, model, model.search, run.recipe.train.bleu_tokenize)
+    scored = validator(model, build_module(model).to(device), World(Placement(), device), lambda: False)
     assert scored is not None
     return scored.scores
 
@@ -173,7 +179,7 @@ def _reading(run: _Run) -> PrepareOptions:
 
 def _prepared_set(run: _Run, split: str) -> list[Pair]:
     folder, remedy = run.result.data, "Name the text with --on PATH."
-    data = PreparedData(folder, run.model["source"]) if formats.DATA.holds(folder) else None
+    data = PreparedData(folder, run.direction.source) if formats.DATA.holds(folder) else None
     if data is None or data.hash != run.result.data_hash:
         raise InputError(f"The data of {run.folder} is no longer in {folder}. {remedy}")
     if split not in data.manifest["lengths"]:

@@ -1,12 +1,9 @@
 """What `info` says: of nmtkit itself, and of a model, a run or prepared data. Each is a table of facts."""
 
-import math
 from collections.abc import Callable
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
-
-from safetensors import SafetensorError, safe_open
 
 from nmtkit.data.corpora import CORPORA, Corpus
 from nmtkit.errors import InputError
@@ -14,7 +11,9 @@ from nmtkit.recipe.shipped import shipped_recipes
 from nmtkit.store import formats
 from nmtkit.store.locate import checkpoints
 from nmtkit.store.runs import Result, read_metrics
-from nmtkit.system.files import DamagedError, member
+from nmtkit.store.specs import ENTRY_POINT_GROUP, PRESETS
+from nmtkit.store.weights import MappedWeights, count_parameters
+from nmtkit.system.files import member
 from nmtkit.system.log import duration
 from nmtkit.vocab import VocabularyDescription, by_language
 
@@ -22,11 +21,9 @@ Facts = dict[str, Any]
 
 
 def catalogue() -> Facts:
-    from nmtkit.models.registry import ARCHITECTURES, ENTRY_POINT_GROUP
-
     architectures = {}
-    for name, entry in ARCHITECTURES.items():
-        config = entry.config(**entry.preset).model_dump()
+    for name, preset in PRESETS.items():
+        config = preset.spec(**preset.values).model_dump()
         shown = ("encoder_layers", "decoder_layers", "d_model", "d_ff", "heads", "d_hidden", "attention")
         architectures[name] = ", ".join(f"{key} {config[key]}" for key in shown if key in config)
     architectures |= {point.name: f"from {point.module}" for point in entry_points(group=ENTRY_POINT_GROUP)}
@@ -82,17 +79,12 @@ def _vocabulary(described: VocabularyDescription) -> Facts:
 
 def _model(folder: Path) -> Facts:
     config = formats.MODEL.read(folder)
-    weights = member(folder, formats.WEIGHTS_FILE)
-    try:
-        with safe_open(weights, "np") as file:
-            parameters = sum(math.prod(file.get_slice(name).get_shape()) for name in file.keys())  # noqa: SIM118
-    except SafetensorError as error:
-        raise DamagedError(f"{weights} is damaged: {error}") from None
+    direction = config["directions"][0]
     return {
         "task": config["task"],
-        **({"source": config["source"]} if config["source"] else {}),
-        "target": config["target"],
-        "parameters": parameters,
+        **({"source": direction["source"]} if direction["source"] else {}),
+        "target": direction["target"],
+        "parameters": count_parameters(MappedWeights(member(folder, formats.WEIGHTS_FILE))),
         "max_length": config["max_length"],
         "model": config["model"],
         "vocabulary": _vocabulary(config["subwords"]),

@@ -1,1 +1,1 @@
-"""Finding the best output, for any model that can take a step."""
+"""What a search is asked and what it returns. The C engine and the torch models both work from these."""

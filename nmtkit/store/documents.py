@@ -51,11 +51,21 @@ class DataDocument(TypedDict):
     checksums: Checksums
 
 
+class DirectionEntry(TypedDict):
+    """Two languages, and the ids of their template."""
+
+    source: str
+    target: str
+    source_prefix: list[Count]
+    source_suffix: Annotated[list[Count], Field(min_length=1)]
+    target_prefix: Annotated[list[Count], Field(min_length=1)]
+    end: Count
+
+
 class ModelDocument(TypedDict):
     task: str
     model: Section
-    source: str
-    target: str
+    directions: Annotated[list[DirectionEntry], Field(min_length=1)]
     max_length: Annotated[int, Field(gt=0, le=2**15)]
     longest_source: Count
     search: Section

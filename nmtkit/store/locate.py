@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from nmtkit.errors import InputError
+from nmtkit.errors import InputError, option
 from nmtkit.store import formats
 from nmtkit.system.log import logger
 
@@ -30,12 +30,14 @@ def find_model(path: Path | None) -> Path:
         models = [model for run in RUNS.glob("*") if (model := _model_of_run(run))]
         if not models:
             raise InputError(
-                f"There is no trained run under ./{RUNS}. Name a model with --model or NMTKIT_MODEL, "
-                "or make one with `nmtkit train`."
+                f"There is no trained run under ./{RUNS}. Name a model with {option('model')} or "
+                "NMTKIT_MODEL, or make one with `nmtkit train`."
             )
         newest = max(models, key=lambda model: model.stat().st_mtime_ns)
         logger.info(f"Using {newest}")
         return newest
+    if formats.EXPORT.holds(path):
+        raise InputError(f"{path} is an export for CTranslate2. Name the model that it was exported from.")
     if (path / formats.MODEL.document).is_file():
         return path
     if model := _model_of_run(path):

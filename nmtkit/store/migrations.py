@@ -8,9 +8,17 @@ from typing import Any
 
 Migration = Callable[[dict[str, Any]], dict[str, Any]]
 
+
+def _add_directions(model: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 had one pair of languages. Its decoder started with id 1, and both sides ended with id 2."""
+    languages = {"source": model.pop("source"), "target": model.pop("target")}
+    template = {"source_prefix": [], "source_suffix": [2], "target_prefix": [1], "end": 2}
+    return {"task": "translate", **model, "directions": [languages | template]}
+
+
 MIGRATIONS: dict[str, list[Migration]] = {
     "data": [],
-    "model": [],
+    "model": [_add_directions],
     "checkpoint": [],
     "run": [],
     "export": [],

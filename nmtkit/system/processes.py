@@ -13,11 +13,6 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def core_count() -> int:
-    """The cores that this process may use, which under a scheduler is fewer than the machine has."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def exit_after(wait: Callable[[], object]) -> None:
     """End this process as soon as `wait` returns, whatever its main thread is doing."""
 

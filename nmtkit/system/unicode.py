@@ -17,6 +17,11 @@ def normalize_given(line: str) -> str:
     return normalize(line.encode(errors="replace").decode())
 
 
+def is_blank(line: str) -> bool:
+    """Whether a line shows nothing: it has only white space and invisible marks, such as U+200B."""
+    return all(character.isspace() or unicodedata.category(character) == "Cf" for character in line)
+
+
 def _cut_marks(line: str) -> list[str]:
     """Sorting a run of combining marks takes the square of its length, so an absurd one is taken in parts."""
     import regex

@@ -11,7 +11,7 @@ __all__ = ["TASKS", "Part", "Task", "find_task"]
 TASKS: dict[str, Task] = {task.name: task for task in (Translation(), LanguageModelling(), Parsing())}
 
 
-def find_task(name: str, place: str) -> Task:
+def find_task(name: str, location: str) -> Task:
     if name not in TASKS:
-        raise InputError(f"{place}: there is no task {name!r}. {suggest(name, TASKS)}")
+        raise InputError(f"{location}: there is no task {name!r}. {suggest(name, TASKS)}")
     return TASKS[name]

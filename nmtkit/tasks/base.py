@@ -1,18 +1,14 @@
-"""What preparing, training and searching ask of a task. Importing one does not import torch."""
+"""What preparing, training and searching ask of a task."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from nmtkit.data.options import PrepareOptions
 from nmtkit.data.pairs import ParallelText, Texts
+from nmtkit.search.rules import TreeRule
 from nmtkit.vocab import Subwords
 from nmtkit.vocab.splitting import split_line
-
-if TYPE_CHECKING:
-    import torch
-
-    from nmtkit.models.search.stepper import Stepper
 
 Scoring = Callable[[Sequence[str]], float]
 
@@ -22,7 +18,7 @@ class Part(NamedTuple):
 
     ids: list[int]
     words: Sequence[str] = ()
-    """Those that the output has to account for, if any."""
+    """For a parser: the words that the tree has to cover."""
 
     @property
     def shortest_output(self) -> int:
@@ -35,12 +31,11 @@ class Task(ABC):
     """The names of source and target, or None if they are the user's languages. An empty one has no text."""
     target_kind: ClassVar[type[Subwords] | None] = None
     """The target's vocabulary, if that is not for the user to choose."""
-    constrains: ClassVar[bool] = False
-    """Whether `constrain` does anything."""
+    writes_trees: ClassVar[bool] = False
     metric: ClassVar[str | None] = None
     """What validation reports beside perplexity."""
     defaults: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
-    """By section of a recipe, the settings whose usual defaults do not suit."""
+    """The task's own defaults for a recipe, by section."""
 
     @property
     def has_source(self) -> bool:
@@ -48,7 +43,7 @@ class Task(ABC):
 
     @abstractmethod
     def find_text(self, path: str, sides: tuple[str, str], options: PrepareOptions) -> ParallelText:
-        """What a user means by PATH."""
+        """The text that a user means by a path."""
 
     def find_texts(
         self,
@@ -71,19 +66,12 @@ class Task(ABC):
         return line
 
     def parts(self, line: str, ids: list[int], subwords: Subwords, longest: int, limit: int) -> list[Part]:
-        """Cut a line with too many `ids`. No training source had over `longest`; none may pass `limit`."""
+        """The line as one part or, if it has more than `longest` ids, as parts of at most `limit` ids."""
         return list(map(Part, split_line(line, subwords, limit) if len(ids) > longest else [ids]))
 
-    def constrain(
-        self,
-        stepper: "Stepper",
-        parts: Sequence[Part],
-        caps: Sequence[int],
-        target: Subwords,
-        device: "torch.device",
-    ) -> "Stepper":
-        """Rule out outputs that `finish` could not use."""
-        return stepper
+    def tree_rule(self, part: Part, target: Subwords) -> TreeRule | None:
+        """The rule that keeps the search to outputs that `finish` can use, if the task needs one."""
+        return None
 
     def finish(self, parts: Sequence[Part], outputs: Sequence[list[int]], target: Subwords) -> str:
         """One line, from the outputs for a line's parts."""
@@ -92,5 +80,5 @@ class Task(ABC):
     def scoring(
         self, references: Sequence[str], language: str, target: Subwords, tokenize: str | None
     ) -> Scoring | None:
-        """How finished outputs get their `metric`."""
+        """The function that gives finished outputs their `metric`."""
         return None

@@ -1,22 +1,30 @@
 """Constituency parsing as translation, from words to a linearised tree (Vinyals et al., 2015)."""
 
+import functools
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from nmtkit.data.options import PrepareOptions
 from nmtkit.data.pairs import Pair, ParallelText
 from nmtkit.readers import trees
-from nmtkit.scoring.brackets import pair_trees, score_brackets
+from nmtkit.search.rules import SymbolKind, TreeRule
 from nmtkit.tasks.base import Part, Scoring, Task
 from nmtkit.vocab import Subwords
 from nmtkit.vocab.brackets import Brackets
 
-if TYPE_CHECKING:
-    import torch
 
-    from nmtkit.models.search.stepper import Stepper
+@functools.lru_cache(maxsize=4)
+def _symbol_tables(target: Subwords) -> tuple[list[SymbolKind], list[int]]:
+    """Each token's kind, and for each opening bracket the token that closes it."""
+    ids = {symbol: index for index, symbol in enumerate(target.pieces)}
+    brackets = {"(": SymbolKind.OPENING, ")": SymbolKind.CLOSING}
+    kinds = [brackets.get(symbol[0], SymbolKind.TAG) for symbol in target.pieces]
+    for special in (*target.banned, target.template.end):
+        kinds[special] = SymbolKind.SPECIAL
+    closers = [ids.get(f"){symbol[1:]}", target.template.end) for symbol in target.pieces]
+    return kinds, closers
 
 
 def _read_pairs(path: Path, encoding: str | None) -> Iterator[Pair]:
@@ -28,7 +36,7 @@ class Parsing(Task):
     name = "parse"
     sides = "words", "trees"
     target_kind = Brackets
-    constrains = True
+    writes_trees = True
     metric = "f1"
     defaults: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "data": {"max_length": 500, "max_ratio": None},
@@ -54,17 +62,8 @@ class Parsing(Task):
             parts.append(Part(before.ids + pieces[:room], [*before.words, word]))
         return parts
 
-    def constrain(
-        self,
-        stepper: "Stepper",
-        parts: Sequence[Part],
-        caps: Sequence[int],
-        target: Subwords,
-        device: "torch.device",
-    ) -> "Stepper":
-        from nmtkit.models.search.trees import TreeStepper
-
-        return TreeStepper(stepper, target.pieces, [len(part.words) for part in parts], caps, device)
+    def tree_rule(self, part: Part, target: Subwords) -> TreeRule:
+        return TreeRule(len(part.words), trees.MAX_DEPTH, *_symbol_tables(target))
 
     def finish(self, parts: Sequence[Part], outputs: Sequence[list[int]], target: Subwords) -> str:
         first, *others = (
@@ -77,6 +76,8 @@ class Parsing(Task):
     def scoring(
         self, references: Sequence[str], language: str, target: Subwords, tokenize: str | None
     ) -> Scoring:
+        from nmtkit.scoring.brackets import pair_trees, score_brackets  # sacreBLEU is slow to import
+
         names = "the references", "the parser's output"
         golds = list(trees.parse_trees(references, names[0]))
 

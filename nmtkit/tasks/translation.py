@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from nmtkit.data.options import PrepareOptions
 from nmtkit.data.pairs import ParallelText, find_text
-from nmtkit.scoring.metrics import Scorer
 from nmtkit.tasks.base import Scoring, Task
 from nmtkit.vocab import Subwords
 
@@ -19,6 +18,8 @@ class Translation(Task):
     def scoring(
         self, references: Sequence[str], language: str, target: Subwords, tokenize: str | None
     ) -> Scoring:
+        from nmtkit.scoring.metrics import Scorer  # sacreBLEU is slow to import
+
         scorer = Scorer(
             "bleu", [references], language=language, lowercase=target.lowercase, tokenize=tokenize
         )

@@ -14,6 +14,7 @@ from nmtkit.models.base import Batch
 from nmtkit.recipe.schema import Recipe
 from nmtkit.system.processes import map_ahead
 from nmtkit.training.world import World
+from nmtkit.vocab import Template
 
 _UPDATES_AHEAD = 2
 
@@ -41,17 +42,18 @@ class TrainingBatches:
             corpora=list(zip(sizes, recipe.data.weights or [1] * len(sizes), strict=True)),
         )
 
-    def shares(self, start: Position, micro_tokens: int) -> Generator[Share, None, None]:
+    def shares(self, start: Position, micro_tokens: int, template: Template) -> Generator[Share, None, None]:
         with ThreadPoolExecutor(1) as thread:
-            build = functools.partial(self._share, micro_tokens)
+            build = functools.partial(self._share, micro_tokens, template)
             yield from map_ahead(thread, build, self.plan.updates(start), _UPDATES_AHEAD)
 
-    def _share(self, micro_tokens: int, update: Update) -> Share:
+    def _share(self, micro_tokens: int, template: Template, update: Update) -> Share:
         lengths = self._shards.lengths
         pairs = update.pairs[self._world.rank :: self._world.size]
         batches = []
         for part in micro_batches((lengths[pairs].max(axis=1) + 1).tolist(), micro_tokens):
-            batch = Batch.of(*(self._shards.sentences(pairs[part], side) for side in self._sides))
+            sources, targets = (self._shards.sentences(pairs[part], side) for side in self._sides)
+            batch = Batch.of(sources, targets, template)
             if self._world.device.type == "cuda":
                 with torch.cuda.device(self._world.device):  # the current card is a setting of each thread
                     batch = batch.apply(Tensor.pin_memory)

@@ -8,11 +8,13 @@ from safetensors import safe_open
 from torch import Tensor
 
 from nmtkit.errors import InputError, NmtkitError
-from nmtkit.models.folder import Bundle, save_tensors
+from nmtkit.models.weights import to_array
 from nmtkit.recipe.schema import TrainSettings
 from nmtkit.store import formats
 from nmtkit.store.formats import WEIGHTS_FILE
 from nmtkit.store.locate import checkpoints
+from nmtkit.store.model import LoadedModel
+from nmtkit.store.weights import write_weights
 from nmtkit.system.files import DamagedError, checksum, fingerprint, remove_folder, staged_folder, verify
 from nmtkit.system.log import logger
 from nmtkit.training.state import State
@@ -35,7 +37,11 @@ def _write_state(folder: Path, state: State, checksums: dict[str, str]) -> None:
     )
 
 
-def save_checkpoint(run: Path, bundle: Bundle, optimizer: dict[str, Tensor], state: State) -> None:
+def save_tensors(tensors: dict[str, Tensor], path: Path) -> None:
+    write_weights({name: to_array(tensor) for name, tensor in tensors.items()}, path)
+
+
+def save_checkpoint(run: Path, model: LoadedModel, optimizer: dict[str, Tensor], state: State) -> None:
     """Where this step's weights are saved already, only the state is brought up to date."""
     folder = checkpoint_folder(run, state.step)
     try:
@@ -43,7 +49,7 @@ def save_checkpoint(run: Path, bundle: Bundle, optimizer: dict[str, Tensor], sta
             _write_state(folder, state, formats.CHECKPOINT.read(folder)["checksums"])
             return
         with staged_folder(folder) as staged:
-            bundle.write(staged)
+            model.write(staged)
             save_tensors(optimizer, staged / _OPTIMIZER_FILE)
             _write_state(
                 staged,

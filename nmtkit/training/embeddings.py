@@ -7,33 +7,34 @@ import torch
 from torch import Tensor
 
 from nmtkit.errors import InputError
-from nmtkit.models.folder import Bundle
+from nmtkit.models.base import Model
 from nmtkit.readers.lines import read_lines
 from nmtkit.readers.vectors import Vector, read_vectors
 from nmtkit.recipe.schema import TrainSettings
+from nmtkit.store.model import LoadedModel
 from nmtkit.system.log import logger
 
 
-def start_embeddings(bundle: Bundle, settings: TrainSettings, *, resuming: bool) -> None:
+def start_embeddings(model: LoadedModel, module: Model, settings: TrainSettings, *, resuming: bool) -> None:
     """A resumed run has the vectors in its checkpoint, and only has to freeze them again."""
     if not (settings.embeddings or settings.source_embeddings):
         return
-    source, target = bundle.model.embeddings()
+    source, target = module.embeddings()
     if settings.source_embeddings and source is None:
         raise InputError(
             "train.source_embeddings: this model has no embeddings for the source alone. "
             "Use train.embeddings, or prepare with --separate-vocabularies."
         )
     sides = [
-        (source, bundle.source, settings.source_embeddings or settings.embeddings),
-        (target, bundle.target, settings.embeddings),
+        (source, model.direction.source, settings.source_embeddings or settings.embeddings),
+        (target, model.direction.target, settings.embeddings),
     ]
     for path in dict.fromkeys(path for _, _, path in sides if path):
         # One pass serves both sides, because the file may be large, or a pipe.
         served = [
             (matrix, side, spellings)
             for matrix, side, wanted in sides
-            if matrix is not None and wanted == path and (spellings := bundle.vocabulary[side].spellings())
+            if matrix is not None and wanted == path and (spellings := model.vocabulary[side].spellings())
         ]
         if served and not resuming:
             if ".bin" in Path(path).suffixes:
@@ -42,7 +43,7 @@ def start_embeddings(bundle: Bundle, settings: TrainSettings, *, resuming: bool)
             vectors = read_vectors(read_lines(Path(path)), path, words, target.shape[1])
             for matrix, side, spellings in served:
                 rows = {row: vectors[word] for row, word in spellings.items() if word in vectors}
-                which = "the vocabulary" if bundle.vocabulary.is_joint else f"the vocabulary of {side}"
+                which = "the vocabulary" if model.vocabulary.is_joint else f"the vocabulary of {side}"
                 if not rows:
                     raise InputError(f"{path} has a vector for no entry of {which}.")
                 factor = _fill(matrix, rows, rescale=settings.rescale_embeddings)

@@ -9,8 +9,9 @@ import time
 from collections.abc import Sequence
 
 from nmtkit.errors import InputError, Stopped
+from nmtkit.system.hardware import core_count
 from nmtkit.system.log import logger
-from nmtkit.system.processes import core_count, exit_after
+from nmtkit.system.processes import exit_after
 from nmtkit.training.placement import RENDEZVOUS_VARIABLE
 from nmtkit.training.signals import STOP_SIGNALS, StopRequest
 

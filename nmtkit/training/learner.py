@@ -13,7 +13,6 @@ from nmtkit.nn.blocks import PositionWise
 from nmtkit.training.optimizer import Optimizer
 from nmtkit.training.schedule import Schedule
 from nmtkit.training.world import World
-from nmtkit.vocab import UNK
 
 
 class _Objective(nn.Module):
@@ -70,7 +69,7 @@ class Learner:
         # DDP takes the mean over workers. One with nothing to do has to join in all the same.
         weight = self.optimizer.loss_scale * (self._world.size / tokens if batches else 0)
         sums = torch.zeros(2, device=self._world.device)
-        for number, batch in enumerate(batches or [Batch.of([[UNK]], [[UNK]])], 1):
+        for number, batch in enumerate(batches or [Batch.of([[0]], [[0]])], 1):
             with self._without_exchange() if number < len(batches) else contextlib.nullcontext():
                 loss, nll = self.forward(batch)
                 (loss * weight).backward()

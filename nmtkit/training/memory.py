@@ -10,7 +10,6 @@ from nmtkit.models.base import Batch
 from nmtkit.recipe.schema import TrainSettings
 from nmtkit.training.learner import Learner
 from nmtkit.training.world import World
-from nmtkit.vocab import UNK
 
 # A CPU gains little from larger batches, and gives no clean error when memory runs out. A fixed amount,
 # unlike a share of what is free, also splits updates the same way on resuming.
@@ -22,7 +21,7 @@ _PADDING_ALLOWANCE = 1.5
 
 def _worst_batch(tokens: int, width: int) -> Batch:
     """Full on both sides, as ordinary batches are, and as wide as the longest sentence of either."""
-    sentences = [[UNK] * (width - 1)] * max(1, tokens // width)
+    sentences = [[0] * (width - 1)] * max(1, tokens // width)
     return Batch.of(sentences, sentences)
 
 

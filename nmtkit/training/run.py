@@ -13,6 +13,7 @@ from nmtkit.data.prepared import PreparedData
 from nmtkit.errors import InputError
 from nmtkit.recipe.schema import DataSettings, Recipe, load_recipe
 from nmtkit.store import formats
+from nmtkit.store.directions import Direction
 from nmtkit.store.runs import Result
 from nmtkit.system.files import locked, write_atomically
 from nmtkit.system.log import logger
@@ -127,10 +128,11 @@ def _check_weights(settings: DataSettings, data: PreparedData) -> None:
 
 def _check_same_data(run: Path, state: State, data: PreparedData) -> None:
     config = formats.MODEL.read(checkpoint_folder(run, state.step))
+    source, target, _ = Direction.parse(config["directions"][0])
     if config["subwords"] != data.vocabulary.describe():
         change = f"another vocabulary, that of {data.folder}"
-    elif (config["source"], config["target"]) != (data.source, data.target):
-        change = f"data.source and data.target changed from {config['source']} and {config['target']}"
+    elif (source, target) != (data.source, data.target):
+        change = f"data.source and data.target changed from {source} and {target}"
     elif state.data_hash != data.hash:
         change = f"other data: {data.folder} is not what it was trained on"
     else:

@@ -13,14 +13,16 @@ from torch import Tensor
 from nmtkit.data.plan import Position
 from nmtkit.data.prepared import PreparedData
 from nmtkit.errors import NmtkitError, Stopped
-from nmtkit.models.folder import Bundle, weights_checksum
+from nmtkit.models.base import Model
+from nmtkit.models.weights import build_module
 from nmtkit.nn.device import choose_dtype
 from nmtkit.recipe.schema import Recipe
+from nmtkit.store.average import average
+from nmtkit.store.model import LoadedModel, weights_checksum
 from nmtkit.store.runs import Result
 from nmtkit.system.files import DamagedError
 from nmtkit.system.log import duration, logger
 from nmtkit.training import checkpoints
-from nmtkit.training.average import average
 from nmtkit.training.batches import Share, TrainingBatches
 from nmtkit.training.learner import Learner
 from nmtkit.training.memory import find_micro_tokens
@@ -28,7 +30,7 @@ from nmtkit.training.report import LeaderReport, Report
 from nmtkit.training.run import adopt_recipe, open_run
 from nmtkit.training.schedule import Schedule
 from nmtkit.training.signals import StopRequest
-from nmtkit.training.start import first_bundle
+from nmtkit.training.start import first_model
 from nmtkit.training.state import State
 from nmtkit.training.validation import Validator
 from nmtkit.training.world import World
@@ -66,19 +68,19 @@ class Trainer:
 
         resumed = checkpoints.checkpoint_folder(run, state.step) if state.step else None
         try:
-            self.bundle = first_bundle(recipe, data, self.batches.longest, resumed)
+            self.model, self.module = first_model(recipe, data, self.batches.longest, resumed)
             search = recipe.search.override(str, beam=self.settings.valid_beam)
             self.validator = Validator(
-                data.held_out("valid"), self.bundle, search, self.settings.bleu_tokenize
+                data.held_out("valid"), self.model, search, self.settings.bleu_tokenize
             )
         except NmtkitError as error:
             world.fail_together(error)
-        model = self.bundle.model.to(world.device)
-        self.schedule = Schedule(self.settings, model.output_weight.shape[1], self.total_steps)
+        module = self.module.to(world.device)
+        self.schedule = Schedule(self.settings, module.output_weight.shape[1], self.total_steps)
         self.dtype = choose_dtype(self.settings.precision, world.device)
-        self.learner = Learner(model, self.schedule, self.dtype, world)
+        self.learner = Learner(module, self.schedule, self.dtype, world)
         if resumed:
-            checkpoints.restore(resumed, model.state_dict(), self.learner.optimizer.state)
+            checkpoints.restore(resumed, module.state_dict(), self.learner.optimizer.state)
 
         self.report = Report()
         self._unread: list[tuple[Tensor, int]] = []  # results that are still on the device, with their tokens
@@ -96,7 +98,9 @@ class Trainer:
             micro_tokens = find_micro_tokens(self.learner, self.settings, self.batches.longest, self.world)
             self.learner.join_workers()
             self._announce(micro_tokens)
-            shares = self.batches.shares(Position(state.epoch, state.update), micro_tokens)
+            shares = self.batches.shares(
+                Position(state.epoch, state.update), micro_tokens, self.model.direction.template
+            )
             cleanup.enter_context(contextlib.closing(shares))
         if self.world.is_leader:
             self.report = LeaderReport(self.run, state, self.total_steps, cleanup)
@@ -105,7 +109,7 @@ class Trainer:
         if state.step:
             self._save_and_validate()  # whatever an interruption left undone at this step
         elif self.settings.init_from:
-            state.at_start = self._validate(self.bundle)
+            state.at_start = self._validate(self.model, self.module)
         while not self.finished:
             if self.world.any(self.stop.received):
                 self._stop()
@@ -114,10 +118,11 @@ class Trainer:
         self._finish()
 
     def _announce(self, micro_tokens: int) -> None:
-        bundle, world = self.bundle, self.world
-        direction = f"from {bundle.source} to {bundle.target}" if bundle.source else f"on {bundle.target}"
+        world = self.world
+        source, target, _ = self.model.direction
+        direction = f"from {source} to {target}" if source else f"on {target}"
         logger.info(
-            f"Training {bundle.spec.arch} ({bundle.model.size:,} parameters) "
+            f"Training {self.model.arch} ({self.module.size:,} parameters) "
             f"{direction} in {self.run}\n"
             f"{world.size} worker{'s' * (world.size > 1)} on {world.device.type}, "
             f"{str(self.dtype).removeprefix('torch.')}, up to {micro_tokens:,} tokens at once"
@@ -188,14 +193,14 @@ class Trainer:
         self._save()  # first, so that nothing in a validation can cost the steps before it
         if not unvalidated:
             return
-        state.validations.append({"step": state.step, **self._validate(self.bundle)})
+        state.validations.append({"step": state.step, **self._validate(self.model, self.module)})
         self._save()
         if state.best_step(settings) == state.step:
-            self.world.on_leader(lambda: self.bundle.save(self.run / "model"))
+            self.world.on_leader(lambda: self.model.save(self.run / "model"))
         self._tick()
 
-    def _validate(self, bundle: Bundle, averaged: int = 0) -> dict[str, float]:
-        result = self.validator(bundle, self.world, lambda: self.stop.received) or self._stop()
+    def _validate(self, model: LoadedModel, module: Model, averaged: int = 0) -> dict[str, float]:
+        result = self.validator(model, module, self.world, lambda: self.stop.received) or self._stop()
         if not averaged:
             self._tick()
         self.report.validation(self.state, result, averaged)
@@ -212,7 +217,7 @@ class Trainer:
 
         def write() -> None:
             self.report.sync(state)
-            checkpoints.save_checkpoint(self.run, self.bundle, self.learner.optimizer.state, state)
+            checkpoints.save_checkpoint(self.run, self.model, self.learner.optimizer.state, state)
             checkpoints.prune(self.run, state, self.settings)
 
         self.world.on_leader(write)
@@ -236,7 +241,7 @@ class Trainer:
         known = [row for row in state.validations if [row["step"]] == steps]
         scores = dict(known[0]) if known else self._validate_final_model(len(steps))
         scores.pop("step", None)
-        figures = self.bundle.model.size, state.seconds, scores
+        figures = self.module.size, state.seconds, scores
         self.world.on_leader(
             lambda: Result(*figures, self.data.folder, self.data.hash, weights_checksum(folder)).write(
                 self.run
@@ -250,9 +255,8 @@ class Trainer:
         logger.info(f"Trained for {duration(state.seconds)}. The model, from {origin}, is {folder}")
 
     def _validate_final_model(self, averaged: int) -> dict[str, float]:
-        bundle = Bundle.load(self.run / "model")
-        bundle.model.to(self.world.device)
-        return self._validate(bundle, averaged)
+        model = LoadedModel.load(self.run / "model")
+        return self._validate(model, build_module(model).to(self.world.device), averaged)
 
     def _write_final_model(self) -> list[int]:
         state, whole = self.state, {}
@@ -263,9 +267,9 @@ class Trainer:
             except DamagedError as error:
                 logger.warning(f"The final model does without step {step}. {error}")
         model = (
-            dataclasses.replace(average(list(whole.values())), search=self.bundle.search)
+            dataclasses.replace(average(list(whole.values())), search=self.model.search)
             if whole
-            else self.bundle
+            else self.model
         )
         model.save(self.run / "model")
         return list(whole) or [state.step]

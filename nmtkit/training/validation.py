@@ -4,13 +4,18 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from nmtkit.data.pairs import Pair
-from nmtkit.inference.choices import Choices
 from nmtkit.inference.ensemble import Ensemble
-from nmtkit.inference.likelihood import perplexity, token_nlls
+from nmtkit.inference.likelihood import perplexity
 from nmtkit.inference.pipeline import translate_lines
-from nmtkit.models.folder import Bundle
-from nmtkit.search.settings import SearchSettings
+from nmtkit.inference.runtime import engine_backend
+from nmtkit.models.backend import TorchBackend
+from nmtkit.models.base import Model
+from nmtkit.models.forced import token_log_probs
+from nmtkit.search.options import DecodeOptions
+from nmtkit.store.model import LoadedModel
+from nmtkit.store.search_settings import SearchSettings
 from nmtkit.system.log import logger
+from nmtkit.tasks import TASKS
 from nmtkit.training.world import World
 
 _SAMPLES = 5
@@ -26,17 +31,20 @@ class Validation(NamedTuple):
 
 class Validator:
     def __init__(
-        self, pairs: list[Pair], bundle: Bundle, search: SearchSettings, tokenize: str | None
+        self, pairs: list[Pair], model: LoadedModel, search: SearchSettings, tokenize: str | None
     ) -> None:
-        """It serves any model with the vocabulary of `bundle`. One that is lowercased is scored so."""
+        """It serves any model with the vocabulary of `model`. A lowercased one is scored without case."""
         self._sources, self._references = zip(*pairs, strict=True)
-        self._choices = Choices.of(search, {})
-        self._scoring = bundle.task.scoring(self._references, bundle.target, bundle.target_subwords, tokenize)
-        limit = bundle.max_length
+        self._options = DecodeOptions.of(search)
+        self._task = TASKS[model.task]
+        self._scoring = self._task.scoring(
+            self._references, model.direction.target, model.target_subwords, tokenize
+        )
+        limit = model.max_length
         self._ids = []
         encoded = (
-            bundle.source_subwords.encode(self._sources),
-            bundle.target_subwords.encode(self._references),
+            model.source_subwords.encode(self._sources),
+            model.target_subwords.encode(self._references),
         )
         for number, (source, target) in enumerate(zip(*encoded, strict=True), 1):
             if max(len(source), len(target)) > limit:
@@ -46,21 +54,23 @@ class Validator:
             self._ids.append((source[:limit], target[:limit]))
         self._order = sorted(range(len(self._ids)), key=lambda index: list(map(len, self._ids[index])))
 
-    def __call__(self, bundle: Bundle, world: World, interrupted: Callable[[], bool]) -> Validation | None:
+    def __call__(
+        self, model: LoadedModel, module: Model, world: World, interrupted: Callable[[], bool]
+    ) -> Validation | None:
         """The same result on every worker, or None if any was interrupted."""
-        bundle.model.eval()
-        ensemble = Ensemble([bundle])
+        module.eval()
+        engine = engine_backend([model]) if world.device.type == "cpu" else None
+        ensemble = Ensemble([model], engine or TorchBackend([module]))
         mine = self._order[world.rank :: world.size]
         nll, done = 0.0, 0
         outputs: dict[int, str] = {}
         while done < len(mine) and not interrupted():
             indices = mine[done : done + _LINES_BETWEEN_CHECKS]
-            nll += sum(
-                float(nlls.sum()) for nlls in token_nlls([bundle], [self._ids[index] for index in indices])
-            )
+            pairs = [self._ids[index] for index in indices]
+            nll -= sum(float(one.sum()) for one in token_log_probs([module], pairs, ensemble.template))
             if self._scoring:
                 lines = [(index + 1, self._sources[index]) for index in indices]
-                found = translate_lines(ensemble, lines, self._choices)
+                found = translate_lines(ensemble, lines, self._options, warn=logger.debug)
                 outputs |= {index: best.text for index, (best,) in zip(indices, found, strict=True)}
             done += len(indices)
 
@@ -69,8 +79,8 @@ class Validator:
             return None
         hypotheses = [line for _, line in sorted(item for share in shares for item in share.items())]
         scores = {"perplexity": perplexity(sum(nlls), sum(len(target) + 1 for _, target in self._ids))}
-        if self._scoring and bundle.task.metric:
-            scores[bundle.task.metric] = self._scoring(hypotheses)
+        if self._scoring and self._task.metric:
+            scores[self._task.metric] = self._scoring(hypotheses)
         return Validation(
             scores, list(zip(self._sources, self._references, hypotheses[:_SAMPLES], strict=False))
         )

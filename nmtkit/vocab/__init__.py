@@ -1,15 +1,12 @@
 """Subword models. Each turns normalized text into ids, and those ids into the same text."""
 
-from nmtkit.vocab.base import BOS, EOS, UNK, Bans, Subwords
+from nmtkit.vocab.base import PLAIN_TEMPLATE, Subwords
 from nmtkit.vocab.template import Template
 from nmtkit.vocab.vocabulary import KINDS, Sizes, Vocabulary, VocabularyDescription, by_language
 
 __all__ = [
-    "BOS",
-    "EOS",
     "KINDS",
-    "UNK",
-    "Bans",
+    "PLAIN_TEMPLATE",
     "Sizes",
     "Subwords",
     "Template",

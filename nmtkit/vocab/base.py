@@ -7,7 +7,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import ClassVar, NamedTuple, Self, final
+from typing import ClassVar, Self, final
 
 from typing_extensions import TypedDict
 
@@ -23,14 +23,6 @@ PLAIN_TEMPLATE = Template(source_prefix=(), source_suffix=(EOS,), target_prefix=
 
 # The share of the text whose characters get pieces of their own. Rarer ones are spelt in bytes.
 CHARACTER_COVERAGE = 0.9999
-
-
-class Bans(NamedTuple):
-    """What a search may not write."""
-
-    barred: Sequence[int] = (UNK, BOS)
-    blank: Sequence[int] = ()
-    """These show no text, so they alone cannot make an output."""
 
 
 @final
@@ -130,9 +122,15 @@ class Subwords(ABC):
         return type(self), (self.files, self.lowercase)
 
     @functools.cached_property
-    def bans(self) -> Bans:
+    def banned(self) -> tuple[int, ...]:
+        """The ids that a search may never write."""
+        return UNK, BOS
+
+    @functools.cached_property
+    def blank(self) -> tuple[int, ...]:
+        """The ids that show no text, so that they alone cannot be an output."""
         candidates = (index for index, piece in enumerate(self.pieces) if len(piece) == 1 or piece[0] == "<")
-        return Bans(blank=[index for index in candidates if index > EOS and not self.decode([index])])
+        return tuple(index for index in candidates if index > EOS and not self.decode([index]))
 
     def describe(self) -> SubwordsDescription:
         return {"kind": self.kind, "size": len(self), "lowercase": self.lowercase, "hash": self.hash}

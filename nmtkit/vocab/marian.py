@@ -11,7 +11,7 @@ from typing import Self
 from sentencepiece import SentencePieceProcessor
 
 from nmtkit.system.unicode import normalize
-from nmtkit.vocab.base import BOS, EOS, UNK, Bans, Subwords
+from nmtkit.vocab.base import BOS, EOS, UNK, Subwords
 from nmtkit.vocab.pretokenized import VOCABULARY_FILE
 
 MODEL_FILE = "sentencepiece.model"
@@ -72,7 +72,11 @@ class Marian(Subwords):
         return normalize(self._model.decode_pieces(pieces).replace("▁", " ")) if pieces else ""
 
     @functools.cached_property
-    def bans(self) -> Bans:
-        """The model may write an unknown piece where it has read one. That shows nothing."""
+    def banned(self) -> tuple[int, ...]:
         unused = [index for index, piece in enumerate(self.pieces) if index > EOS and piece not in self._ids]
-        return Bans([BOS, *unused], [UNK, *super().bans.blank])
+        return BOS, *unused
+
+    @functools.cached_property
+    def blank(self) -> tuple[int, ...]:
+        """The model may write an unknown piece where it has read one. That shows nothing."""
+        return UNK, *super().blank

@@ -1,98 +1,91 @@
-"""Batched beam search with the paper's length penalty."""
+"""Batched beam search with the paper's length penalty. csrc/decoder/beam.c does the same."""
 
 import math
 from collections.abc import Sequence
-from typing import TypeVar
 
 import torch
-from torch import Tensor
 
-from nmtkit.models.search.stepper import Hypothesis, Stepper, not_finite
+from nmtkit.models.search.rules import RuleMask
+from nmtkit.models.search.stepper import Stepper, feed_prefix
 from nmtkit.models.search.top import top_candidates
-from nmtkit.search.settings import SearchSettings
-from nmtkit.vocab import BOS, EOS, Bans
-
-Length = TypeVar("Length", int, Tensor)
-
-
-def length_penalty(length: Length, alpha: float) -> float | Tensor:
-    """The divisor for an output of `length` tokens, its EOS included."""
-    penalty: float | Tensor = ((5 + length) / 6) ** alpha
-    return penalty
-
-
-def hypothesis(tokens: list[int], log_prob: float, alpha: float) -> Hypothesis:
-    return Hypothesis(tokens, log_prob / float(length_penalty(len(tokens) + 1, alpha)), log_prob)
+from nmtkit.search.request import FinishReason, Hypothesis, Request, length_penalty
 
 
 def beam_search(
-    stepper: Stepper,
-    longest: Sequence[int],
-    settings: SearchSettings,
-    device: torch.device,
-    bans: Bans,
-    n_best: int = 1,
+    stepper: Stepper, requests: Sequence[Request], device: torch.device
 ) -> list[list[Hypothesis]]:
-    """The `n_best` outputs for each sentence, the best first, of at most its `longest` tokens."""
-    beam, alpha, margin = settings.beam, settings.length_penalty, settings.margin_for(n_best)
-    results: list[list[Hypothesis]] = [[] for _ in longest]
-    barred, blanks = (torch.tensor(ids, dtype=torch.long, device=device) for ids in bans)
+    """The `n_best` hypotheses for each request, the best first. The requests have the same options."""
+    options, template = requests[0].options, requests[0].template
+    beam_margin, alpha = options.effective_beam_margin, options.length_penalty
+    max_lengths = [request.rules.max_length for request in requests]
+    rules = RuleMask(requests, device)
+    results: list[list[Hypothesis]] = [[] for _ in requests]
 
     # Each of these has a row for each sentence that is still in the batch.
-    numbers = torch.arange(len(longest), device=device)
-    caps = torch.tensor(longest, device=device)
-    best = torch.full((len(numbers), n_best), -math.inf, device=device)  # the scores of the results
-    leading = best[:, :1]  # with a margin, the log-probability of the best result
-    scores = torch.zeros(len(numbers), 1, device=device)
-    history = torch.full((len(numbers), 1, 1), BOS, device=device)  # [sentences, beams, 1 + length]
+    indices = torch.arange(len(requests), device=device)
+    largest_penalties = torch.tensor([length_penalty(length, alpha) for length in max_lengths], device=device)
+    best_scores = torch.full((len(requests), options.n_best), -math.inf, device=device)  # of the results
+    best_log_prob = best_scores[:, :1]  # of the best result. Only the margin needs it
+    log_probs = torch.zeros(len(requests), 1, device=device)  # of the live beams
+    history = feed_prefix(stepper, template, len(requests), device)[
+        :, :, None
+    ]  # [sentences, beams, 1 + length]
 
-    for length in range(max(longest) + 1):
-        log_probs = stepper.step(history[:, :, -1])
-        _forbid(log_probs, history, caps, barred, blanks)
-        ends = scores + log_probs[:, :, EOS]
-        log_probs[:, :, EOS] = -math.inf
-        scores, parents, tokens = top_candidates(log_probs, scores, beam)
+    for length in range(max(max_lengths) + 1):
+        next_log_probs = stepper.step(history[:, :, -1])
+        at_limit = rules.max_lengths == length
+        cut = torch.zeros_like(log_probs, dtype=torch.bool)
+        if length in max_lengths:
+            cut = at_limit[:, None] & (next_log_probs[:, :, template.end] < next_log_probs.amax(2))
+        rules.apply(next_log_probs, length, history[:, :, -1])
+        endings = log_probs + next_log_probs[:, :, template.end]
+        next_log_probs[:, :, template.end] = -math.inf
+        log_probs, parents, tokens = top_candidates(next_log_probs, log_probs, options.beam)
 
-        # An ending counts if it would have earned a place in the beam. At the cap, every beam has to end.
-        at_cap = caps == length
-        counts = (ends >= scores[:, -1:]) | at_cap[:, None]
-        finals = torch.where(counts, ends / length_penalty(length + 1, alpha), -math.inf)
-        rows, beams = (finals > best[:, -1:]).nonzero().T
+        # An ending counts only if it is likely enough to have been in the beam.
+        counts = endings >= log_probs[:, -1:]
+        scores = torch.where(counts, endings / length_penalty(length, alpha), -math.inf)
+        rows, beams = (scores > best_scores[:, -1:]).nonzero().T
         if len(rows):
-            best, places = torch.cat([best, finals], dim=1).topk(n_best)
-            if margin < math.inf:
-                leading = torch.cat([leading, ends.masked_fill(~counts, -math.inf)], dim=1).gather(1, places)
-            ended = numbers[rows].tolist(), history[rows, beams, 1:].tolist(), ends[rows, beams].tolist()
-            for number, output, log_prob in zip(*ended, strict=True):
-                results[number].append(hypothesis(output, log_prob, alpha))
+            best_scores, chosen = torch.cat([best_scores, scores], dim=1).topk(options.n_best)
+            if beam_margin < math.inf:
+                counted = endings.masked_fill(~counts, -math.inf)
+                best_log_prob = torch.cat([best_log_prob, counted], dim=1).gather(1, chosen)
+            ended = indices[rows], history[rows, beams, 1:], endings[rows, beams], cut[rows, beams]
+            for index, output, log_prob, was_cut in zip(*(column.tolist() for column in ended), strict=True):
+                reason: FinishReason = "length" if was_cut else "end"
+                results[index].append(
+                    Hypothesis(output, log_prob / length_penalty(length, alpha), log_prob, reason)
+                )
 
-        if margin < math.inf:
-            scores = scores.masked_fill(scores < torch.maximum(scores[:, :1], leading) - margin, -math.inf)
-        # A log-probability only falls, so a live beam can at best keep it up to the cap's penalty.
-        hopeful = ~counts[:, 0] if beam == 1 else scores[:, 0] / length_penalty(caps + 1, alpha) > best[:, -1]
-        live = (hopeful & ~at_cap).nonzero()[:, 0]
+        if beam_margin < math.inf:
+            leader = torch.maximum(log_probs[:, :1], best_log_prob)
+            log_probs = log_probs.masked_fill(log_probs < leader - beam_margin, -math.inf)
+        # A log-probability only falls, so the best that a beam can do is to keep it up to the longest output.
+        hopeful = log_probs[:, 0] / largest_penalties > best_scores[:, -1]
+        if options.beam == 1:
+            hopeful &= ~counts[:, 0]
+        live = (hopeful & ~at_limit).nonzero()[:, 0]
         if not len(live):
             break
-        if len(live) < len(numbers):
+        if len(live) < len(indices):
             stepper.keep(live)
-            numbers, caps, best, leading, scores, parents, tokens, history = (
-                rows[live] for rows in (numbers, caps, best, leading, scores, parents, tokens, history)
+            rules.keep(live)
+            state = (
+                indices,
+                largest_penalties,
+                best_scores,
+                best_log_prob,
+                log_probs,
+                parents,
+                tokens,
+                history,
+            )
+            indices, largest_penalties, best_scores, best_log_prob, log_probs, parents, tokens, history = (
+                tensor[live] for tensor in state
             )
         stepper.reorder(parents)
+        rules.reorder(parents)
         history = torch.cat([history.take_along_dim(parents[:, :, None], dim=1), tokens[:, :, None]], dim=2)
 
-    if not all(results):
-        raise not_finite()
-    return [sorted(found, key=lambda one: -one.score)[:n_best] for found in results]
-
-
-def _forbid(log_probs: Tensor, history: Tensor, caps: Tensor, barred: Tensor, blanks: Tensor) -> None:
-    """Rule out special tokens, and an output that shows nothing."""
-    log_probs.index_fill_(2, barred, -math.inf)
-    if history.shape[2] == 1:
-        log_probs[:, :, EOS] = -math.inf
-        log_probs[:, :, blanks] += torch.where(caps == 1, -math.inf, 0.0)[:, None, None]
-    elif history.shape[2] == 2:
-        shows_nothing = torch.where(torch.isin(history[:, :, 1], blanks), -math.inf, 0.0)
-        log_probs[:, :, EOS] += shows_nothing
-        log_probs[:, :, blanks] += shows_nothing[:, :, None]
+    return [sorted(found, key=lambda one: -one.score)[: options.n_best] for found in results]

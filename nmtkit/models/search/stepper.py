@@ -1,10 +1,11 @@
-"""All that a search knows of a model, and what it finds."""
+"""All that a torch search knows of a model."""
 
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
+import torch
 from torch import Tensor
 
-from nmtkit.errors import NmtkitError
+from nmtkit.vocab import Template
 
 
 class Stepper(Protocol):
@@ -20,17 +21,12 @@ class Stepper(Protocol):
         """Let new beam j of sentence i continue its old beam `parents[i, j]`. Their number may change."""
 
     def keep(self, sentences: Tensor) -> None:
-        """Drop all but the numbered sentences."""
+        """Drop all but the sentences with these indices."""
 
 
-class Hypothesis(NamedTuple):
-    tokens: list[int]
-    """Without EOS."""
-    score: float
-    """The log-probability, divided by the length penalty."""
-    log_prob: float
-    """With EOS."""
-
-
-def not_finite() -> NmtkitError:
-    return NmtkitError("The model's scores are NaN or infinite. If it runs in half precision, try fp32.")
+def feed_prefix(stepper: Stepper, template: Template, sentences: int, device: torch.device) -> Tensor:
+    """Step through the target prefix up to its last token, and return that one as [sentences, 1]."""
+    *earlier, last = template.target_prefix
+    for token in earlier:
+        stepper.step(torch.full((sentences, 1), token, device=device))
+    return torch.full((sentences, 1), last, device=device)

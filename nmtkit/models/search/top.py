@@ -11,8 +11,8 @@ def top_candidates(log_probs: Tensor, scores: Tensor, count: int) -> tuple[Tenso
     sentences, beams, vocabulary = log_probs.shape
     blocks = vocabulary // _BLOCK
     if blocks < 4 * count or log_probs.device.type != "cpu":
-        best, places = (log_probs + scores[:, :, None]).flatten(1).topk(min(count, beams * vocabulary))
-        return best, places // vocabulary, places % vocabulary
+        best, indices = (log_probs + scores[:, :, None]).flatten(1).topk(min(count, beams * vocabulary))
+        return best, indices // vocabulary, indices % vocabulary
 
     # On a CPU, topk is slow and a maximum is fast. The winners lie in the blocks with the highest maxima.
     maxima = log_probs[:, :, : blocks * _BLOCK].unflatten(2, (blocks, _BLOCK)).amax(3)
@@ -22,7 +22,7 @@ def top_candidates(log_probs: Tensor, scores: Tensor, count: int) -> tuple[Tenso
     left_over = (
         torch.arange(beams)[:, None] * vocabulary + torch.arange(blocks * _BLOCK, vocabulary)
     ).flatten()
-    places = torch.cat([in_blocks, left_over.expand(sentences, -1)], dim=1)
-    parents = places // vocabulary
-    best, chosen = (log_probs.flatten(1).gather(1, places) + scores.gather(1, parents)).topk(count)
-    return best, parents.gather(1, chosen), places.gather(1, chosen) % vocabulary
+    indices = torch.cat([in_blocks, left_over.expand(sentences, -1)], dim=1)
+    parents = indices // vocabulary
+    best, chosen = (log_probs.flatten(1).gather(1, indices) + scores.gather(1, parents)).topk(count)
+    return best, parents.gather(1, chosen), indices.gather(1, chosen) % vocabulary

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from nmtkit.engine import structures
 from nmtkit.nn import recording
+from nmtkit.nn.ops import structures
 from nmtkit.nn.ops.kernels import Kernels, training_kernels
 from nmtkit.nn.packed import Layout
 from nmtkit.nn.positions import sinusoids

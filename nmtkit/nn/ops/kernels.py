@@ -8,8 +8,8 @@ from ctypes import byref, c_bool, c_double, c_int, c_int64, c_uint64, c_void_p
 import torch
 from torch import Tensor
 
-from nmtkit.engine import structures as c
 from nmtkit.engine.build import load_library, made_by_amd
+from nmtkit.nn.ops import structures as c
 
 
 def _address(x: Tensor | None) -> int | None:

@@ -2,23 +2,25 @@
 
 import dataclasses
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import regex
-import torch
 from numpy.typing import NDArray
 
-from nmtkit.errors import InputError
-from nmtkit.inference.choices import Choices
+from nmtkit.errors import InputError, option
 from nmtkit.inference.ensemble import Ensemble
 from nmtkit.inference.pipeline import translate_lines
-from nmtkit.models.base import Batch
-from nmtkit.models.folder import Bundle
-from nmtkit.nn import recording
+from nmtkit.models.backend import TorchBackend
+from nmtkit.models.base import Model
+from nmtkit.models.forced import record_attention
+from nmtkit.search.options import DecodeOptions
+from nmtkit.store.model import LoadedModel
 from nmtkit.system.log import logger
 from nmtkit.system.unicode import normalize_given
+from nmtkit.vocab import Subwords
 
 # In scripts that are written without spaces, joining pieces up to a space would give one word a sentence.
 _IN_A_WORD = regex.compile(
@@ -47,7 +49,9 @@ class Attention:
         places = []
         for name, wanted, numbers in (("layer", layer, self.layers), ("head", head, self.heads)):
             if wanted is not None and wanted not in numbers:
-                raise InputError(f"--{name} {wanted}: {self.kind} attention has {name}s 1 to {len(numbers)}.")
+                raise InputError(
+                    f"{option(name)} {wanted}: {self.kind} attention has {name}s 1 to {len(numbers)}."
+                )
             places.append(
                 slice(None) if wanted is None else slice(numbers.index(wanted), numbers.index(wanted) + 1)
             )
@@ -75,39 +79,49 @@ def labels_of(surfaces: list[str], *, whole_words: bool) -> list[Label]:
     return labels
 
 
-@torch.inference_mode()
 def attention_of(
-    bundle: Bundle, sentence: str, target: str | None, kind: str | None, *, whole_words: bool
+    model: LoadedModel,
+    module: Model,
+    sentence: str,
+    target: str | None,
+    kind: str | None,
+    *,
+    whole_words: bool,
 ) -> Attention:
     """Without a `target`, the model's own translation is taken."""
-    kind = kind or ("cross" if bundle.task.has_source else "decoder")
-    source, source_labels = list[int](), list[Label]()
-    if bundle.task.has_source:
-        source, source_labels = _read(bundle, bundle.source, bundle.task.read_input(sentence), whole_words)
+    ensemble = Ensemble([model], TorchBackend([module]))
+    direction, task = ensemble.direction, ensemble.task
+    kind = kind or ("cross" if task.has_source else "decoder")
+    source: list[int] = []
+    source_labels: list[Label] = []
+    if task.has_source:
+        source, source_labels = _read(ensemble, direction.source, task.read_input(sentence), whole_words)
     elif target is None:
         target = sentence
     else:
-        raise InputError("--target has no use with a language model, which reads only the sentence.")
+        raise InputError(f"{option('target')} has no use with a language model, which has one text.")
     if target is None:
-        target = translate_lines(Ensemble([bundle]), [(1, sentence)], Choices.of(bundle.search, {}))[0][
-            0
-        ].text
+        ((translation,),) = translate_lines(ensemble, [(1, sentence)], DecodeOptions.of(model.search))
+        target = translation.text
         logger.info(f"Translation: {target}")
-    output, output_labels = _read(bundle, bundle.target, target, whole_words)
-    batch = Batch.of([source], [output]).apply(lambda tensor: tensor.to(bundle.device))
-    with recording.record() as recorded:
-        bundle.model(batch.source, batch.target)
+    output, output_labels = _read(ensemble, direction.target, target, whole_words)
+    recorded = record_attention(module, (source, output), direction.template)
     if kind not in recorded:
         others = f"only {' and '.join(recorded)} attention" if recorded else "none at all"
         raise InputError(f"This model has no {kind} attention: it has {others}.")
 
     # The decoder's queries are named by the word that they predict, and its keys by the word that they read.
-    read, predicted = [*source_labels, Label("</s>")], [*output_labels, Label("</s>")]
+    template = direction.template
+    source_prefix, source_suffix = (
+        _special(model.source_subwords, ids) for ids in (template.source_prefix, template.source_suffix)
+    )
+    target_prefix = _special(model.target_subwords, template.target_prefix)
+    read = [*source_prefix, *source_labels, *source_suffix]
+    predicted = [*target_prefix[1:], *output_labels, *_special(model.target_subwords, [template.end])]
     queries = read if kind == "encoder" else predicted
-    keys = [Label("<s>"), *output_labels] if kind == "decoder" else read
-    by_token = torch.stack(recorded[kind])[:, :, 0].float().cpu().numpy()
+    keys = [*target_prefix, *output_labels] if kind == "decoder" else read
     # A word gets the sum of what its tokens get, and gives the mean of what they give.
-    weights = _sum_tokens(_sum_tokens(by_token, keys, 3), queries, 2)
+    weights = _sum_tokens(_sum_tokens(recorded[kind], keys, 3), queries, 2)
     weights /= np.array([[label.tokens] for label in queries], np.float32)
     layers, heads = (list(range(1, count + 1)) for count in weights.shape[:2])
     return Attention(
@@ -115,12 +129,17 @@ def attention_of(
     )
 
 
-def _read(bundle: Bundle, language: str, text: str, whole_words: bool) -> tuple[list[int], list[Label]]:
-    subwords, text = bundle.vocabulary[language], normalize_given(text)
+def _special(subwords: Subwords, ids: Sequence[int]) -> list[Label]:
+    return [Label(subwords.pieces[index]) for index in ids]
+
+
+def _read(ensemble: Ensemble, language: str, text: str, whole_words: bool) -> tuple[list[int], list[Label]]:
+    subwords, text = ensemble.first.vocabulary[language], normalize_given(text)
     (ids,) = subwords.encode([text])
-    if not 0 < len(ids) <= bundle.max_length:
+    if not 0 < len(ids) <= ensemble.max_length:
         raise InputError(
-            f"The {language} sentence has {len(ids):,} tokens, and this model takes 1 to {bundle.max_length}."
+            f"The {language} sentence has {len(ids):,} tokens, "
+            f"and this model takes 1 to {ensemble.max_length}."
         )
     return ids, labels_of(subwords.surfaces(text), whole_words=whole_words)
 

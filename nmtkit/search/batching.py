@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 
 def batches_by_length(lengths: Sequence[int], budget: int) -> Iterator[list[int]]:
-    """The sentences' numbers, the longest first, in batches of at most `budget` tokens when padded."""
+    """The sentences' indices, the longest first, in batches of at most `budget` tokens when padded."""
     order = sorted(range(len(lengths)), key=lambda number: -lengths[number])
     start = 0
     while start < len(order):

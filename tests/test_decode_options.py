@@ -4,20 +4,25 @@ import json
 import math
 import re
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
 import sacrebleu
-from helpers import ROOT, nmtkit, write_pairs
+from helpers import ROOT, load_module, nmtkit, write_pairs
 from hypothesis import given
 from hypothesis import strategies as st
 
 import nmtkit as package
 from nmtkit import NmtkitError, Tokenizer, Translator
 from nmtkit.inference import alignment
-from nmtkit.inference.likelihood import token_nlls
-from nmtkit.models.folder import Bundle
+from nmtkit.inference.ensemble import Ensemble
+from nmtkit.inference.runtime import Runtime
+from nmtkit.models.forced import token_log_probs
 from nmtkit.scoring.consensus import expected_chrf
+from nmtkit.search.request import Hypothesis
+from nmtkit.store.model import LoadedModel
+from nmtkit.vocab import PLAIN_TEMPLATE
 
 
 @pytest.fixture(scope="module")
@@ -50,15 +55,18 @@ def test_an_ensemble_gives_the_mean_of_its_members_probabilities(trained, recipe
     rival += "data.min_count=null", "data.vocab_size=null", "data.separate_vocabularies=null"
     small = "model.d_model=8", "model.d_hidden=8", "train.max_steps=2", "train.batch_tokens=99"
     nmtkit("train", "multi30k-de-en-gru", *rival, *small, "--out", "gru").ok()
-    members = [Bundle.load(folder / "model") for folder in (trained, trained.cwd() / "gru")]
-    ((best,),) = Translator.load([trained, "gru"]).hypotheses(sources[:1])
-    ids = (
-        members[0].source_subwords.encode(sources[:1])[0],
-        list(map(members[0].target_subwords.pieces.index, best.tokens)),
+    folders = [trained / "model", Path("gru/model")]
+    model = LoadedModel.load(folders[0])
+    ((best,),) = Translator.load(folders).hypotheses(sources[:1])
+    pair = (
+        model.source_subwords.encode(sources[:1])[0],
+        list(map(model.target_subwords.pieces.index, best.tokens)),
     )
-    first, second = ((-token_nlls([member], [ids])[0]).exp() for member in members)
+    modules = list(map(load_module, folders))
+    first, second = (token_log_probs([module], [pair], PLAIN_TEMPLATE)[0].exp() for module in modules)
     assert best.log_prob == pytest.approx(((first + second) / 2).log().sum().item(), abs=1e-4)
-    assert -token_nlls(members, [ids])[0].sum().item() == pytest.approx(best.log_prob, abs=1e-4)
+    together = token_log_probs(modules, [pair], PLAIN_TEMPLATE)[0].sum().item()
+    assert together == pytest.approx(best.log_prob, abs=1e-4)
 
 
 def test_models_with_other_vocabularies_or_directions_make_no_ensemble(trained, recipe, texts):
@@ -73,19 +81,20 @@ def test_models_with_other_vocabularies_or_directions_make_no_ensemble(trained, 
 
 @pytest.mark.parametrize("options", [(), ("--sample", "--seed", 1, "--top-k", 5)])
 def test_each_listed_score_is_the_forced_score_of_its_tokens(translate, trained, sources, options):
-    bundle = Bundle.load(trained / "model")
+    model = LoadedModel.load(trained / "model")
+    module = load_module(trained / "model")
     objects = list(map(json.loads, translate("--n-best", 4, "--format", "jsonl", *options)))
     assert [one["line"] for one in objects] == list(range(1, 13))
-    for ids, one in zip(bundle.source_subwords.encode(sources), objects, strict=True):
+    for ids, one in zip(model.source_subwords.encode(sources), objects, strict=True):
         assert len(one["n_best"]) == 4 and one["n_best"][0].items() <= one.items()
         for found in one["n_best"]:
-            output = list(map(bundle.target_subwords.pieces.index, found["tokens"]))
-            forced = -token_nlls([bundle], [(ids, output)])[0].sum().item()
+            output = list(map(model.target_subwords.pieces.index, found["tokens"]))
+            forced = token_log_probs([module], [(ids, output)], PLAIN_TEMPLATE)[0].sum().item()
             assert found["log_prob"] == pytest.approx(forced, abs=1e-4)
             assert found["score"] == pytest.approx(forced / ((6 + len(output)) / 6) ** 0.6, abs=1e-4)
 
 
-def test_d5_a_list_begins_with_the_best_and_has_columns_for_every_line(translate, sources):
+def test_a_list_begins_with_the_best_and_has_columns_for_every_line(translate, sources):
     lines = [sources[0], "", " ".join(sources)]
     rows = [row.split("\t") for row in translate("--n-best", 4, lines=lines)]
     assert [row[0] for row in rows] == list("111122223333")
@@ -133,11 +142,12 @@ def test_alignments_link_each_target_word_to_a_source_word(translate, sources):
         assert all(source < len(line.split()) for source, _ in pairs)
 
 
-def test_alignments_follow_the_attention_through_subwords_and_parts(trained, monkeypatch):
-    bundle, line = Bundle.load(trained / "model"), "Ein Zebra☃ rennt. Der Hund!"
-    parts = bundle.source_subwords.encode(["Ein Zebra☃ rennt.", "Der Hund!"])
-    monkeypatch.setattr(alignment, "_attention", lambda bundle, source, output: np.eye(len(source)))
-    assert alignment.align(bundle, line, parts, parts) == [(word, word) for word in range(5)]
+def test_alignments_follow_the_attention_through_subwords_and_parts(trained):
+    ensemble = Ensemble.load([trained / "model"], Runtime())
+    parts = ensemble.source_subwords.encode(["Ein Zebra☃ rennt.", "Der Hund!"])
+    copies = [Hypothesis(ids, 0, 0, attention=np.eye(len(ids) + 1)) for ids in parts]
+    links = alignment.align(ensemble, "Ein Zebra☃ rennt. Der Hund!", parts, copies)
+    assert links == [(word, word) for word in range(5)]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,52 @@
+// A Transformer's settings and weights. The names are those of TransformerSpec in nmtkit/store/specs.py.
+#pragma once
+
+#include "../kernels/matmul.h"
+#include "api.h"
+
+typedef struct {
+    const Matrix *weight;
+    const float *bias;  // or NULL
+} Linear;
+
+typedef struct {
+    const float *gain, *bias;
+} Norm;
+
+// Attention or a feed-forward layer, with the norm of its residual connection.
+typedef struct {
+    Linear in, out;
+    Norm norm;
+} SubLayer;
+
+typedef struct {
+    SubLayer self_attention, cross_attention, feed_forward;
+    Linear cross_kv;                               // from the encoded source to its keys and values
+    const float *relative_keys, *relative_values;  // for RELATIVE positions
+} Layer;
+
+// The encoder or the decoder.
+typedef struct {
+    const float *embedding, *learned_positions;
+    Layer *layers;
+    int layer_count;
+    Norm final_norm;  // only with pre-norm
+} Stack;
+
+typedef enum { SINUSOIDAL, LEARNED, RELATIVE, ROTARY, ALIBI } Positions;
+typedef enum { RELU, SWISH, GELU } Activation;
+
+struct Model {
+    int d_model, heads, d_k, d_v, attention_window, max_distance;
+    Positions positions;
+    Activation activation;
+    bool pre_norm;
+    float embedding_scale;
+    Stack encoder, decoder;
+    Linear output;
+    struct NamedWeight *weights;
+};
+
+// The floats in one token's queries, and in its keys and values together.
+static inline size_t q_size(const Model *model) { return (size_t)model->heads * model->d_k; }
+static inline size_t kv_size(const Model *model) { return (size_t)model->heads * (model->d_k + model->d_v); }

@@ -1,0 +1,47 @@
+// The forward pass of one model: nmtkit/models/transformer.py without dropout.
+#pragma once
+
+#include "model.h"
+#include "request.h"
+
+// Memory that is kept from one step to the next, and grows when it has to.
+typedef struct {
+    void *data;
+    size_t bytes;
+} Buffer;
+
+// Makes room for `bytes`, without keeping the contents. Returns NULL if memory runs out.
+static inline void *reserve(Buffer *buffer, size_t bytes) {
+    if (bytes > buffer->bytes || !buffer->data) {
+        free(buffer->data);
+        buffer->data = allocate(bytes);
+        buffer->bytes = bytes;
+    }
+    return buffer->data;
+}
+
+// A model as one member of the ensemble in a `Slots`, with its working memory.
+typedef struct {
+    const Model *model;
+    bool is_first;
+    size_t cache_offset;  // the floats that a token has for the members before this one
+    Buffer activations, sinusoids;
+    int sinusoid_count;
+} Member;
+
+// One token that passes through the encoder or the decoder.
+typedef struct {
+    Request *request;
+    int token, position;
+    Node *node;  // in the decoder
+    const float *
+        *caches;  // in the decoder: those of the node's ancestors, the oldest first, and then its own
+} Row;
+
+// These two return false if memory runs out.
+
+// Encodes whole sources, given token by token, and fills their requests' `memory`.
+bool encode(Member *member, Pool *pool, const Row *rows, int count);
+
+// Fills each node's cache, and writes [count][vocabulary] logits. A row may follow its own parent.
+bool decode(Member *member, Pool *pool, const Row *rows, int count, float *logits);

@@ -1,0 +1,62 @@
+"""The engine's C functions as Python functions. Their signatures are read from csrc/decoder/api.h."""
+
+import array
+import ctypes
+import functools
+import re
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from nmtkit.engine.build import SOURCES, load_library
+
+Result = TypeVar("Result")
+
+_DECLARATION = re.compile(r"^(\w+ \*?)(\w+)\(([^)]*)\);", re.MULTILINE)
+_PARAMETER = re.compile(r"([\w *]+?[ *])(\w+)(?:,|$)")
+_SCALARS = {
+    "void": None,
+    "bool": ctypes.c_bool,
+    "int": ctypes.c_int,
+    "float": ctypes.c_float,
+    "double": ctypes.c_double,
+}
+_INPUT = 1  # ctypes's flag for a parameter that can be passed by keyword
+
+
+def _ctype(declared: str) -> Any:
+    return ctypes.c_void_p if "*" in declared else _SCALARS[declared.strip()]
+
+
+class Library:
+    """Each function of api.h is an attribute. Pointers are addresses or `bytes`. Calls release the GIL."""
+
+    def __init__(self, compiled: ctypes.CDLL) -> None:
+        header = (SOURCES / "decoder" / "api.h").read_text()
+        for result, function, declared in _DECLARATION.findall(header):
+            parameters = _PARAMETER.findall(declared)
+            prototype = ctypes.CFUNCTYPE(_ctype(result), *(_ctype(kind) for kind, _ in parameters))
+            keywords = tuple((_INPUT, name) for _, name in parameters)
+            setattr(self, function, prototype((function, compiled), keywords))
+
+    def __getattr__(self, function: str) -> Callable[..., Any]:
+        raise AttributeError(f"api.h declares no function {function}")
+
+
+_bind = functools.cache(Library)
+
+
+def find_library() -> Library | None:
+    """The library, built if need be. None if it cannot be built or is switched off."""
+    compiled = load_library("decoder")
+    return _bind(compiled) if compiled else None
+
+
+def c_ints(values: Iterable[int]) -> bytes:
+    return array.array("i", values).tobytes()
+
+
+def allocated(result: Result) -> Result:
+    """The result of a C function that returns NULL or false when memory has run out."""
+    if not result:
+        raise MemoryError
+    return result

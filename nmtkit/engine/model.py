@@ -1,0 +1,60 @@
+"""A Transformer's spec and weights, handed over to the C engine."""
+
+import weakref
+
+import numpy as np
+
+from nmtkit.engine.library import Library, allocated
+from nmtkit.store.specs import TransformerSpec
+from nmtkit.store.weights import Array, Weights
+from nmtkit.vocab import Sizes
+
+_UNLIMITED = 2**30
+
+
+class EngineModel:
+    """Matrices are packed, in fp32 or int8. Embedding tables stay where they are, in their memory map."""
+
+    def __init__(
+        self, library: Library, spec: TransformerSpec, sizes: Sizes, weights: Weights, *, int8: bool
+    ) -> None:
+        self.spec = spec
+        self._library = library
+        self._borrowed: list[Array] = []
+        d_model, heads, d_k, d_v = spec.attention_sizes
+        self.handle = allocated(
+            library.new_model(
+                encoder_layers=spec.encoder_layers,
+                decoder_layers=spec.decoder_layers,
+                d_model=d_model,
+                heads=heads,
+                d_k=d_k,
+                d_v=d_v,
+                positions=spec.positions.encode(),
+                activation=spec.activation.encode(),
+                pre_norm=spec.norm == "pre",
+                attention_window=min(spec.attention_window or _UNLIMITED, _UNLIMITED),
+                max_distance=min(spec.max_distance, _UNLIMITED),
+                embedding_scale=spec.embedding_scale,
+            )
+        )
+        # At exit, another thread may still be decoding.
+        weakref.finalize(self, library.free_model, self.handle).atexit = False
+        self._add_matrix("output.weight", weights["embedding.weight"], int8)
+        for weight in spec.weights(sizes):
+            if weight.is_matrix:
+                self._add_matrix(weight.name, weights[weight.name], int8)
+            else:
+                self._add_array(weight.name, weights[weight.name])
+        library.link_model(self.handle)
+
+    def _add_matrix(self, name: str, matrix: Array, int8: bool) -> None:
+        matrix = np.ascontiguousarray(matrix, np.float32)
+        allocated(
+            self._library.add_matrix(self.handle, name.encode(), matrix.ctypes.data, *matrix.shape, int8)
+        )
+
+    def _add_array(self, name: str, array: Array) -> None:
+        array = np.ascontiguousarray(array, np.float32)
+        self._borrowed.append(array)
+        allocated(self._library.add_array(self.handle, name.encode(), array.ctypes.data))

@@ -1,0 +1,70 @@
+"""Where and how models run: in the C engine if it can run them, and otherwise in torch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from nmtkit.engine.backend import EngineBackend
+from nmtkit.engine.library import find_library
+from nmtkit.engine.model import EngineModel
+from nmtkit.search.backend import Backend
+from nmtkit.store.model import LoadedModel, loading
+from nmtkit.store.specs import TransformerSpec
+from nmtkit.system.hardware import is_surely_cpu, resume_garbage_collection
+from nmtkit.system.log import logger
+
+
+@dataclass(frozen=True)
+class Runtime:
+    device: str | None = None
+    precision: str = "fp32"
+    threads: int | None = None
+    worker: int = 0
+    """Of several processes, this one's number, which picks its GPU."""
+    owns_process: bool = False
+    """Whether settings of the whole process may be changed. A library has to leave them alone."""
+
+    def backend(self, models: Sequence[LoadedModel]) -> Backend:
+        if self.precision in ("fp32", "int8", "auto") and self._is_cpu():
+            engine = engine_backend(models, int8=self.precision == "int8")
+            if engine:
+                if self.owns_process:
+                    resume_garbage_collection()
+                return engine
+        return self._torch_backend(models)
+
+    def check_workers(self, workers: int) -> None:
+        """Refuse more worker processes than there are GPUs for."""
+        if not is_surely_cpu(self.device):
+            from nmtkit.nn.device import count_workers
+
+            count_workers(workers, self.device)
+
+    def _is_cpu(self) -> bool:
+        if is_surely_cpu(self.device):
+            return True
+        from nmtkit.nn.device import choose_device
+
+        return choose_device(self.device, self.worker).type == "cpu"
+
+    def _torch_backend(self, models: Sequence[LoadedModel]) -> Backend:
+        from nmtkit.models.backend import TorchBackend
+        from nmtkit.nn.device import choose_device, tune_process
+
+        if self.owns_process:
+            tune_process(self.threads)
+        if self.precision == "int8":
+            logger.warning("int8 is for Transformers on a CPU, in the C engine. Falling back to fp32.")
+        return TorchBackend.load(models, choose_device(self.device, self.worker), self.precision)
+
+
+def engine_backend(models: Sequence[LoadedModel], *, int8: bool = False) -> EngineBackend | None:
+    """The models in the C engine. None if one is not a Transformer, or if the engine cannot be built."""
+    specs = [model.spec for model in models if isinstance(model.spec, TransformerSpec)]
+    library = find_library() if len(specs) == len(models) else None
+    if library is None:
+        return None
+    members = []
+    for model, spec in zip(models, specs, strict=True):
+        with loading(model.folder):
+            members.append(EngineModel(library, spec, model.sizes, model.weights, int8=int8))
+    return EngineBackend(library, members)

@@ -1,0 +1,164 @@
+"""The scheduler: it fills a backend's slots with the requests of any number of callers.
+
+It has no threads of its own between calls. A caller that waits for results does the work meanwhile: it takes
+an idle batch, tops it up from the queue, advances it a little, and puts it back. That batch may hold other
+callers' requests too. A call with work for several batches starts helpers that do the same.
+"""
+
+import math
+import threading
+from collections import deque
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from nmtkit.search.backend import Backend, Finished, Slots
+from nmtkit.search.request import Hypothesis, Request
+
+
+class _Job:
+    """One call's requests."""
+
+    def __init__(self, requests: Sequence[Request]) -> None:
+        self.requests = requests
+        # The longest go first, so that neighbours are alike and the job ends on short ones.
+        self.waiting = deque(sorted(range(len(requests)), key=lambda index: -_length(requests[index])))
+        self.results: dict[int, list[Hypothesis]] = {}
+        self.error: Exception | None = None
+        self.given_up = False
+
+    @property
+    def is_over(self) -> bool:
+        return self.given_up or len(self.results) == len(self.requests)
+
+
+def _length(request: Request) -> int:
+    return max(len(request.source), len(request.rules.forced))
+
+
+class _Ticket(NamedTuple):
+    job: _Job
+    number: int
+    """The request's index in its job."""
+
+
+class _Batch:
+    def __init__(self, slots: Slots) -> None:
+        self.slots = slots
+        self.shares: dict[_Ticket, float] = {}
+        """The requests in flight, each with its share of the slots."""
+
+
+class Scheduler:
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._changed = threading.Condition()  # it guards all that follows, and the jobs
+        self._queue: deque[_Job] = deque()
+        self._idle: list[_Batch] = []
+        self._busy: dict[int, _Batch] = {}  # by the id of the thread that is advancing each
+
+    def run(self, requests: Sequence[Request], threads: int) -> list[list[Hypothesis]]:
+        """Each request's hypotheses, in order. Any number of threads may call this at once."""
+        job = _Job(requests)
+        batches = math.ceil(sum(map(self._backend.share_of_batch, requests)))
+        workers = min(batches, len(requests), self._backend.max_batches(threads))
+        helpers = [threading.Thread(target=self._work, args=(job, threads)) for _ in range(workers - 1)]
+        try:
+            with self._changed:
+                self._queue.append(job)
+            for helper in helpers:
+                helper.start()
+            self._work(job, threads)
+        finally:
+            with self._changed:
+                job.given_up = True
+                if job in self._queue:
+                    self._queue.remove(job)
+                self._changed.notify_all()
+            for helper in filter(threading.Thread.is_alive, helpers):
+                helper.join()
+        if job.error:
+            raise job.error
+        return [job.results[number] for number in range(len(requests))]
+
+    def _work(self, job: _Job, threads: int) -> None:
+        """Advance batches until the job is over."""
+        while not job.is_over:
+            try:
+                if batch := self._take_batch(job, self._backend.max_batches(threads)):
+                    finished = batch.slots.advance(max(1, threads // len(self._busy)))
+                    self._put_back(batch, finished)
+            except Exception as error:
+                self._discard_batch(job, error)
+            except BaseException:  # such as Ctrl-C, which concerns this caller alone
+                self._discard_batch(job, None)
+                raise
+
+    def _take_batch(self, job: _Job, max_batches: int) -> _Batch | None:
+        """Wait for an idle batch that has work to do. None if the job is over first."""
+        with self._changed:
+            while not job.is_over:
+                if not self._idle and len(self._busy) < max_batches:
+                    self._idle.append(_Batch(self._backend.new_slots()))
+                if self._idle:
+                    batch = next((batch for batch in self._idle if batch.shares), self._idle[0])
+                    self._idle.remove(batch)
+                    self._busy[threading.get_ident()] = batch
+                    self._refill(batch)
+                    if batch.shares:
+                        return batch
+                    self._idle.append(self._busy.pop(threading.get_ident()))
+                if not any(batch.shares for batch in self._idle):
+                    self._changed.wait()
+        return None
+
+    def _refill(self, batch: _Batch) -> None:
+        """Fill free slots from the jobs in turn, so that a short job is not stuck behind a long one."""
+        for ticket in [ticket for ticket in batch.shares if ticket.job.given_up]:
+            batch.slots.remove(ticket)
+            del batch.shares[ticket]
+        room = 1 - sum(batch.shares.values())
+        refused = 0
+        while refused < len(self._queue):
+            job = self._queue[refused]
+            if job.given_up or not job.waiting:
+                del self._queue[refused]
+                continue
+            request = job.requests[job.waiting[0]]
+            share = self._backend.share_of_batch(request)
+            if batch.shares and not batch.slots.accepts(request):
+                refused += 1
+                continue
+            if batch.shares and share > room:
+                return  # it keeps its turn, or smaller requests could pass it for ever
+            # A job that is served goes to the back of the queue. One that was refused keeps its turn.
+            del self._queue[refused]
+            self._queue.append(job)
+            ticket = _Ticket(job, job.waiting[0])
+            batch.shares[ticket] = share
+            job.waiting.popleft()
+            batch.slots.add(ticket, request)
+            room -= share
+
+    def _put_back(self, batch: _Batch, finished: Finished) -> None:
+        with self._changed:
+            for ticket, hypotheses in finished:
+                assert isinstance(ticket, _Ticket)
+                ticket.job.results[ticket.number] = hypotheses
+                del batch.shares[ticket]
+            self._idle.append(self._busy.pop(threading.get_ident()))
+            self._changed.notify_all()
+
+    def _discard_batch(self, own_job: _Job, error: Exception | None) -> None:
+        """Drop this thread's batch. Its jobs fail with the error. Without one, they queue again."""
+        with self._changed:
+            batch = self._busy.pop(threading.get_ident(), None)
+            tickets = list(batch.shares) if batch else []
+            for job, number in tickets or [_Ticket(own_job, 0)]:
+                if error:
+                    job.error = error
+                    job.given_up = True
+                elif job is not own_job:
+                    job.waiting.appendleft(number)
+                    if job not in self._queue:
+                        self._queue.append(job)
+            self._changed.notify_all()

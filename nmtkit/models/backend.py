@@ -1,0 +1,130 @@
+"""Decoding requests with torch: on a GPU, in half precision, or for an architecture that the engine lacks."""
+
+import math
+from collections.abc import Hashable, Sequence
+from typing import Self
+
+import torch
+
+from nmtkit.models.base import Model, pack_sources
+from nmtkit.models.forced import cross_attention, token_log_probs
+from nmtkit.models.search.beam import beam_search
+from nmtkit.models.search.ensemble import EnsembleStepper
+from nmtkit.models.search.sample import sample
+from nmtkit.models.weights import build_module
+from nmtkit.nn.device import choose_dtype
+from nmtkit.search.backend import Finished
+from nmtkit.search.request import Hypothesis, Request, length_penalty
+from nmtkit.store.model import LoadedModel, loading
+
+_BATCH_TOKENS = {"cpu": 2048, "cuda": 8192}
+_USUAL_BEAM = 4
+
+
+class TorchBackend:
+    """One module, or an ensemble of them, in evaluation mode."""
+
+    def __init__(self, modules: Sequence[Model]) -> None:
+        self.modules = modules
+        self.device = modules[0].output_weight.device
+        self.half_precision = modules[0].output_weight.dtype != torch.float32
+
+    @classmethod
+    def load(cls, models: Sequence[LoadedModel], device: torch.device, precision: str) -> Self:
+        dtype = choose_dtype(precision, device)
+        modules = []
+        for model in models:
+            with loading(model.folder):
+                modules.append(build_module(model).to(device, dtype))
+        return cls(modules)
+
+    def limit(self, length: int) -> int:
+        return min(module.limit(length) for module in self.modules)
+
+    def share_of_batch(self, request: Request) -> float:
+        options = request.options
+        tokens = max(len(request.source), len(request.rules.forced)) + 1
+        if options.batch_tokens:
+            return tokens / options.batch_tokens
+        if not request.source:  # a language model, whose memory goes to its output
+            tokens = max(tokens, request.rules.max_length // 8)
+        # A wider beam gets fewer sentences, so that it takes about the same memory.
+        beams = 1 if options.sample_count else options.beam
+        return tokens * max(1, beams / _USUAL_BEAM) / _BATCH_TOKENS[self.device.type]
+
+    def max_batches(self, threads: int) -> int:
+        return 1
+
+    def new_slots(self) -> "TorchSlots":
+        return TorchSlots(self)
+
+    @torch.inference_mode()
+    def decode(self, requests: Sequence[Request]) -> list[list[Hypothesis]]:
+        """The hypotheses for requests that `TorchSlots` accepts together."""
+        first = requests[0]
+        if first.rules.forces_everything:
+            results = self._score(requests)
+        else:
+            sources = pack_sources([request.source for request in requests], first.template)
+            sources = sources.apply(lambda tensor: tensor.to(self.device))
+            steppers = [module.start(sources) for module in self.modules]
+            stepper = EnsembleStepper(steppers) if len(steppers) > 1 else steppers[0]
+            search = sample if first.options.sample_count else beam_search
+            results = search(stepper, requests, self.device)
+        return [
+            [self._with_attention(request, hypothesis) for hypothesis in hypotheses]
+            for request, hypotheses in zip(requests, results, strict=True)
+        ]
+
+    def _score(self, requests: Sequence[Request]) -> list[list[Hypothesis]]:
+        pairs = [(request.source, request.rules.forced) for request in requests]
+        alpha = requests[0].options.length_penalty
+        results = []
+        for (_, target), log_probs in zip(
+            pairs, token_log_probs(self.modules, pairs, requests[0].template), strict=True
+        ):
+            total = float(log_probs.sum())
+            score = total / length_penalty(len(target), alpha)
+            hypothesis = Hypothesis(list(target), score, total, token_log_probs=log_probs.tolist())
+            results.append([hypothesis] if math.isfinite(total) else [])
+        return results
+
+    def _with_attention(self, request: Request, hypothesis: Hypothesis) -> Hypothesis:
+        if request.attention_layers is None:
+            return hypothesis
+        pair = request.source, hypothesis.tokens
+        attention = cross_attention(self.modules[0], pair, request.template, request.attention_layers)
+        return hypothesis._replace(attention=attention)
+
+
+def _shared_by_a_batch(request: Request) -> tuple[object, ...]:
+    # Options are compared by identity. A caller's results then do not vary with the other callers' work.
+    rules = request.rules
+    return id(request.options), request.template, rules.banned, rules.blank, rules.forces_everything
+
+
+class TorchSlots:
+    """A stepper cannot take in new sentences, so the whole batch is decoded to its end at once."""
+
+    def __init__(self, backend: TorchBackend) -> None:
+        self._backend = backend
+        self._requests: dict[Hashable, Request] = {}
+
+    def accepts(self, request: Request) -> bool:
+        first = next(iter(self._requests.values()), request)
+        if _shared_by_a_batch(request) != _shared_by_a_batch(first):
+            return False
+        # Every source is padded to the first, which is the longest.
+        return (len(self._requests) + 1) * self._backend.share_of_batch(first) <= 1
+
+    def add(self, ticket: Hashable, request: Request) -> None:
+        self._requests[ticket] = request
+
+    def remove(self, ticket: Hashable) -> None:
+        del self._requests[ticket]
+
+    def advance(self, threads: int) -> Finished:
+        results = self._backend.decode(list(self._requests.values()))
+        finished = list(zip(self._requests, results, strict=True))
+        self._requests = {}
+        return finished

@@ -1,0 +1,40 @@
+"""Which outputs a search may produce. The rules are plain data, which the C and torch searches both read."""
+
+import enum
+from collections.abc import Sequence
+from typing import NamedTuple
+
+
+class SymbolKind(enum.IntEnum):
+    SPECIAL = 0
+    OPENING = 1
+    TAG = 2
+    CLOSING = 3
+
+
+class TreeRule(NamedTuple):
+    """The output has to be one well-formed tree, with a part-of-speech tag for each of `words` words."""
+
+    words: int
+    max_depth: int
+    kinds: Sequence[SymbolKind]
+    """Each token's kind."""
+    closers: Sequence[int]
+    """For each opening bracket, the token that closes it."""
+
+
+class Rules(NamedTuple):
+    max_length: int
+    """The most tokens in an output, without the end token. At this length the output ends."""
+    banned: Sequence[int] = ()
+    """The tokens that the search never chooses."""
+    blank: Sequence[int] = ()
+    """The tokens that show no text. An output is never empty or one of these, and never starts with two."""
+    forced: Sequence[int] = ()
+    """The tokens that the output starts with, whatever the other rules say. At most `max_length` of them."""
+    tree: TreeRule | None = None
+
+    @property
+    def forces_everything(self) -> bool:
+        """Whether the whole output is given, so that it only has to be scored."""
+        return len(self.forced) == self.max_length

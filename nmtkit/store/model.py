@@ -1,0 +1,159 @@
+"""A model with everything that it needs to run, and its folder on disk. None of it needs torch."""
+
+import contextlib
+import functools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from nmtkit.errors import NmtkitError, is_out_of_memory
+from nmtkit.settings import Settings
+from nmtkit.store import formats
+from nmtkit.store.directions import Direction
+from nmtkit.store.formats import WEIGHTS_FILE
+from nmtkit.store.search_settings import SearchSettings
+from nmtkit.store.specs import DEFAULT_ARCHITECTURE, PRESETS, TransformerSpec
+from nmtkit.store.weights import MappedWeights, Weights, first_non_finite, write_weights
+from nmtkit.system.files import DamagedError, checksums, member, staged_folder, verify
+from nmtkit.vocab import Sizes, Subwords, Vocabulary
+
+
+@dataclass(frozen=True)
+class LoadedModel:
+    architecture: Mapping[str, Any]
+    """A recipe's `model` section: `arch`, and every setting."""
+    weights: Weights
+    vocabulary: Vocabulary
+    directions: tuple[Direction, ...]
+    max_length: int
+    """The limit on a training sentence's tokens. A longer sentence is translated in parts."""
+    longest_source: int
+    """The tokens in the longest training source. A longer line is translated sentence by sentence."""
+    search: SearchSettings
+    task: str = "translate"
+    folder: Path = field(default=Path(), compare=False)
+    """Where it was loaded from, for messages."""
+
+    @property
+    def arch(self) -> str:
+        return str(self.architecture.get("arch", DEFAULT_ARCHITECTURE))
+
+    @functools.cached_property
+    def spec(self) -> Settings | None:
+        """The spec of a built-in architecture, or None for one from another package."""
+        if self.arch not in PRESETS:
+            return None
+        preset = PRESETS[self.arch]
+        values = {key: value for key, value in self.architecture.items() if key != "arch"}
+        return preset.spec.parse({**preset.values, **values}, self.location_of)
+
+    def location_of(self, key: str) -> str:
+        return f"{self.folder / formats.MODEL.document}: model.{key}"
+
+    @property
+    def direction(self) -> Direction:
+        """The first direction, which in a model that nmtkit trained is the only one."""
+        return self.directions[0]
+
+    @property
+    def source_subwords(self) -> Subwords:
+        return self.vocabulary[self.direction.source]
+
+    @property
+    def target_subwords(self) -> Subwords:
+        return self.vocabulary[self.direction.target]
+
+    @property
+    def sizes(self) -> Sizes:
+        return self.vocabulary.sizes(self.direction.source, self.direction.target)
+
+    def difference_in_text(self, other: "LoadedModel") -> str | None:
+        """What stops two models from giving the same ids the same meaning, if anything does."""
+        source, target = self.source_subwords.describe(), self.target_subwords.describe()
+        if (source, target) != (other.source_subwords.describe(), other.target_subwords.describe()):
+            return "vocabularies"
+        if [one.template for one in self.directions] != [one.template for one in other.directions]:
+            return "languages"
+        # With a vocabulary for each side, what the languages are called makes no difference.
+        return "languages" if source == target and self.directions != other.directions else None
+
+    def write(self, folder: Path) -> None:
+        """Fill an empty folder."""
+        weights = dict(self.weights)
+        if name := first_non_finite(weights):
+            raise NmtkitError(f"The weights of {name} hold NaN or infinity, so they were not saved.")
+        write_weights(weights, folder / WEIGHTS_FILE)
+        self.vocabulary.save(folder)
+        formats.MODEL.write(
+            folder,
+            {
+                "task": self.task,
+                "model": dict(self.architecture),
+                "directions": [direction.dump() for direction in self.directions],
+                "max_length": self.max_length,
+                "longest_source": self.longest_source,
+                "search": self.search.model_dump(),
+                "subwords": self.vocabulary.describe(),
+                "checksums": checksums(folder),
+            },
+        )
+
+    def save(self, folder: Path) -> None:
+        with staged_folder(folder) as staged:
+            self.write(staged)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        """Open a model folder, and verify all of it."""
+        document = formats.MODEL.read(folder)
+        path = folder / formats.MODEL.document
+        with loading(folder):
+            model = cls(
+                architecture=document["model"],
+                vocabulary=Vocabulary.load(folder, document["subwords"]),
+                weights=MappedWeights(member(folder, WEIGHTS_FILE)),
+                directions=tuple(map(Direction.parse, document["directions"])),
+                max_length=document["max_length"],
+                longest_source=document["longest_source"],
+                search=SearchSettings.parse(document["search"], lambda key: f"{path}: search.{key}"),
+                task=document["task"],
+                folder=folder,
+            )
+            if name := first_non_finite(model.weights):
+                raise DamagedError(f"{folder / WEIGHTS_FILE}: the weights of {name} hold NaN or infinity.")
+            verify(folder, document["checksums"])
+            if not model.fits_its_spec():
+                raise model.misfit()
+        if not all(
+            one.fits(len(model.source_subwords), len(model.target_subwords)) for one in model.directions
+        ):
+            raise DamagedError(f"{path} is damaged: a template has ids that are not in the vocabulary.")
+        return model
+
+    def fits_its_spec(self) -> bool:
+        """Whether a Transformer has exactly the weights that its spec lists. torch checks other models."""
+        if not isinstance(self.spec, TransformerSpec):
+            return True
+        shapes = {name: array.shape for name, array in self.weights.items()}
+        listed = self.spec.weights(self.sizes)
+        return all(shapes.pop(weight.name, None) == weight.shape for weight in listed) and not shapes
+
+    def misfit(self) -> DamagedError:
+        document = self.folder / formats.MODEL.document
+        return DamagedError(f"{self.folder / WEIGHTS_FILE} does not fit the architecture in {document}.")
+
+
+@contextlib.contextmanager
+def loading(folder: Path) -> Iterator[None]:
+    """Name memory as the cause if it runs out, so that nobody takes the model to be damaged."""
+    try:
+        yield
+    except Exception as error:
+        if is_out_of_memory(error):
+            raise NmtkitError(f"There is too little memory to load {folder}.") from None
+        raise
+
+
+def weights_checksum(folder: Path) -> str:
+    return formats.MODEL.read(folder)["checksums"].get(WEIGHTS_FILE, "")
