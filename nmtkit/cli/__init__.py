@@ -3,6 +3,7 @@
 import atexit
 import gc
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -11,9 +12,10 @@ from nmtkit import __version__
 from nmtkit.cli.average import average_checkpoints
 from nmtkit.cli.common import as_flag
 from nmtkit.cli.compare import compare
+from nmtkit.cli.convert import ctranslate2, marian
+from nmtkit.cli.examples import epilog
 from nmtkit.cli.generate import generate
 from nmtkit.cli.info import info
-from nmtkit.cli.interop import ctranslate2, marian
 from nmtkit.cli.plot import attention, curves
 from nmtkit.cli.prepare import prepare
 from nmtkit.cli.score import score
@@ -23,27 +25,34 @@ from nmtkit.errors import NmtkitError, Stopped, from_os_error, naming_options
 from nmtkit.system.log import log_to_stderr, logger
 
 app = typer.Typer(
-    add_completion=False,
+    epilog=epilog(""),
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (prepare, train, translate, generate, score, average_checkpoints, compare, info):
-    app.command(short_help=command.__doc__)(command)
-for name, purpose, members in (
-    ("plot", "Draw training curves, or attention.", (curves, attention)),
-    ("import", "Take in a model that another tool trained.", (marian,)),
-    ("export", "Write a model for another tool to run.", (ctranslate2,)),
-):
-    group = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help=purpose)
+
+
+def _add_commands(parent: typer.Typer, commands: list[Callable[..., None]], prefix: str = "") -> None:
+    for command in commands:
+        name = command.__name__.replace("_", "-")
+        parent.command(name, short_help=command.__doc__, epilog=epilog(prefix + name))(command)
+
+
+def _add_group(name: str, purpose: str, commands: list[Callable[..., None]]) -> None:
+    group = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help=purpose, epilog=epilog(name))
+    _add_commands(group, commands, prefix=f"{name} ")
     app.add_typer(group, name=name)
-    for member in members:
-        group.command(short_help=member.__doc__)(member)
 
 
-def _print_version(wanted: bool) -> None:
-    if wanted:
+_add_commands(app, [prepare, train, translate, generate, score, average_checkpoints, compare, info])
+_add_group("plot", "Plot training curves or attention weights.", [curves, attention])
+_add_group("import", "Import a model that another toolkit trained.", [marian])
+_add_group("export", "Export a model for another toolkit to run.", [ctranslate2])
+
+
+def _print_version(context: typer.Context, wanted: bool) -> None:
+    if wanted and not context.resilient_parsing:  # shell completion parses the flags too
         print(f"nmtkit {__version__}")
         raise typer.Exit
 
@@ -59,8 +68,8 @@ def _nmtkit(
 
 
 def main() -> None:
-    # Importing torch makes many objects that never die. Collecting among them only slows starting and
-    # ending. `resume_garbage_collection` ends this pause once the imports are done.
+    # Importing torch creates many objects that live until exit, so collecting garbage meanwhile only
+    # slows start-up and exit. `resume_garbage_collection` ends this pause once the imports are done.
     gc.set_threshold(500_000)
     atexit.register(gc.freeze)
     log_to_stderr()
@@ -73,5 +82,8 @@ def main() -> None:
         except MemoryError:
             raise NmtkitError("There is too little memory for this command.") from None
     except NmtkitError as error:
-        (logger.info if isinstance(error, Stopped) else logger.error)(str(error))
+        if isinstance(error, Stopped):
+            logger.info(str(error))
+        else:
+            logger.error(str(error))
         sys.exit(error.exit_status)

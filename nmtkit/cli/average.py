@@ -1,3 +1,5 @@
+"""`nmtkit average-checkpoints`: make one model from the mean of several checkpoints."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -6,11 +8,12 @@ from typer import Argument, Option
 
 def average_checkpoints(
     paths: Annotated[
-        list[Path], Argument(metavar="RUN|CHECKPOINT...", help="A run, or checkpoints and models.")
+        list[Path],
+        Argument(metavar="RUN|CHECKPOINT...", help="A run, or several checkpoints or model folders."),
     ],
     out: Annotated[Path, Option(metavar="DIR", help="The model folder to write.")],
     last: Annotated[
-        int | None, Option(min=1, metavar="N", help="Take only the last N. By default all.")
+        int | None, Option(min=1, metavar="N", help="Average only the last N checkpoints. Default: all.")
     ] = None,
 ) -> None:
     """Average the weights of checkpoints into one model."""

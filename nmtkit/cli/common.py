@@ -1,4 +1,4 @@
-"""Options that several subcommands share, and the one way in which results are printed."""
+"""Options that several subcommands share, and the function that prints all results."""
 
 import os
 import sys
@@ -11,39 +11,50 @@ import typer
 from nmtkit.errors import InputError, NmtkitError, suggest
 
 Device = Annotated[
-    str | None, typer.Option(metavar="D", help="cpu, cuda or cuda:N. By default CUDA, where there is one.")
+    str | None, typer.Option(metavar="D", help="cpu, cuda or cuda:N. Default: a GPU if there is one.")
 ]
 ModelPath = Annotated[
     Path | None,
     typer.Option(
-        metavar="DIR", help="A model folder, checkpoint or run. By default NMTKIT_MODEL, else the newest run."
+        metavar="DIR",
+        help="A model folder, checkpoint or run. Default: NMTKIT_MODEL, or else the newest run.",
     ),
 ]
-Runs = Annotated[list[Path], typer.Argument(metavar="RUN...", help="Folders that `train` wrote.")]
+Runs = Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run folders that `nmtkit train` wrote.")]
 Threads = Annotated[
     int | None,
-    typer.Option(min=1, metavar="N", help="CPU threads for each worker. By default they share all cores."),
+    typer.Option(
+        min=1, metavar="N", help="CPU threads for each worker. Default: the workers share all cores."
+    ),
 ]
 Encoding = Annotated[
     str | None,
-    typer.Option(metavar="NAME", help="The encoding of input with no byte order mark, if not UTF-8."),
+    typer.Option(metavar="NAME", help="The input's encoding, such as cp1252. Default: UTF-8."),
 ]
 Temperature = Annotated[
-    float | None, typer.Option(metavar="T", help="Below 1 is tamer, and 0 always takes the likeliest token.")
+    float | None,
+    typer.Option(
+        metavar="T", help="The sampling temperature. 0 always takes the likeliest token. Default: 1."
+    ),
 ]
-TopK = Annotated[int | None, typer.Option(metavar="K", help="Draw from the K likeliest tokens.")]
+TopK = Annotated[int | None, typer.Option(metavar="K", help="Sample only from the K likeliest tokens.")]
 TopP = Annotated[
     float | None,
-    typer.Option(metavar="P", help="Draw from the fewest tokens that have this much probability."),
+    typer.Option(metavar="P", help="Sample only from the likeliest tokens whose probabilities add up to P."),
 ]
 Seed = Annotated[
     int | None,
-    typer.Option(min=0, metavar="N", help="The same seed gives the same text. By default a new one."),
+    typer.Option(
+        min=0, metavar="N", help="The seed for sampling. The same seed gives the same text. Default: random."
+    ),
 ]
 
 
 def as_flag(keyword: str) -> str:
-    return keyword and "--" + keyword.replace("_", "-")
+    """The flag for a Python keyword: `vocab_size` gives `--vocab-size`."""
+    if not keyword:
+        return ""
+    return "--" + keyword.replace("_", "-")
 
 
 def check_choice(flag: str, value: str, choices: Collection[str]) -> None:
@@ -59,6 +70,6 @@ def print_lines(lines: Iterable[str]) -> None:
     except OSError as error:
         # Python would fail again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if isinstance(error, BrokenPipeError):  # the reader has all it wants
+        if isinstance(error, BrokenPipeError):  # the reader, such as `head`, has closed the pipe
             raise typer.Exit from None
         raise NmtkitError(f"Cannot write to standard output: {error.strerror}.") from None

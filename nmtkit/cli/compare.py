@@ -1,5 +1,11 @@
+"""`nmtkit compare`: print a table of finished runs, as text, Markdown or JSON."""
+
 import json
+import os
 import re
+import shutil
+import sys
+import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -18,16 +24,19 @@ def compare(
     runs: Runs,
     on: Annotated[
         str,
-        Option(metavar="SET", help="valid, test (the prepared test set), or a PATH as `prepare` takes it."),
+        Option(
+            metavar="SET",
+            help="The text to score on: valid, test, or a path in a format that `prepare` reads.",
+        ),
     ] = "valid",
     markdown: Annotated[bool, Option("--markdown", help="Print the table in Markdown.")] = False,
     as_json: Annotated[
-        bool, Option("--json", help="Print a list of groups, with unrounded figures.")
+        bool, Option("--json", help="Print the groups as JSON, with unrounded figures.")
     ] = False,
     device: Device = None,
     threads: Threads = None,
 ) -> None:
-    """Tabulate finished runs, grouping those that differ only in seed."""
+    """Compare finished runs in a table. Runs that differ only in seed share a row."""
     if markdown and as_json:
         raise InputError("Choose one of --markdown and --json.")
 
@@ -44,7 +53,7 @@ def compare(
         header = ["differs", "runs", "parameters", "time"]
         header += [cell for name in names for cell in (score_title(name), "variance")]
         rows = [_cells(group, names) for group in groups]
-        print_lines(_markdown(header, rows) if markdown else _aligned(header, rows))
+        print_lines(_markdown(header, rows) if markdown else _aligned(header, rows, _available_width()))
 
 
 def _as_object(group: "Group") -> dict[str, Any]:
@@ -66,10 +75,33 @@ def _cells(group: "Group", names: list[str]) -> list[str]:
     return cells
 
 
-def _aligned(header: list[str], rows: list[list[str]]) -> Iterator[str]:
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    for label, *figures in (header, *rows):
-        yield "  ".join([label.ljust(widths[0]), *map(str.rjust, figures, widths[1:])])
+def _available_width() -> int:
+    """COLUMNS, or else the terminal's width. Output to a pipe or a file has no limit of its own."""
+    if sys.stdout.isatty() or os.environ.get("COLUMNS", "").isdecimal():
+        return shutil.get_terminal_size().columns
+    return sys.maxsize
+
+
+def _aligned(header: list[str], rows: list[list[str]], width: int) -> Iterator[str]:
+    """The table as plain text, with its first column wrapped to fit in `width` characters."""
+    table = [header, *rows]
+    label_width, *figure_widths = (max(map(len, column)) for column in zip(*table, strict=True))
+    gap = "  "
+    if sum(figure_widths) + len(gap) * len(figure_widths) > width:
+        gap = " "
+    room = width - sum(figure_widths) - len(gap) * len(figure_widths)
+    label_width = max(0, min(label_width, room))
+    for label, *figures in table:
+        if len(label) <= label_width:
+            label_lines = [label]
+        elif all(len(setting) <= label_width for setting in label.split()):
+            label_lines = textwrap.wrap(label, label_width, break_on_hyphens=False) or [""]
+        else:
+            # Breaking each setting in the middle would be unreadable, so they go above the figures.
+            yield from textwrap.wrap(label, width, break_on_hyphens=False)
+            label_lines = [""]
+        yield gap.join([label_lines[0].ljust(label_width), *map(str.rjust, figures, figure_widths)])
+        yield from label_lines[1:]
 
 
 def _markdown(header: list[str], rows: list[list[str]]) -> Iterator[str]:

@@ -1,3 +1,5 @@
+"""`nmtkit generate`: sample text from a language model."""
+
 from collections.abc import Iterable
 from typing import Annotated
 
@@ -22,18 +24,19 @@ _TEXTS_AT_ONCE = 256
 def generate(
     model: ModelPath = None,
     count: Annotated[
-        int | None, Option("--count", "-n", min=0, metavar="N", help="Write N texts, and read no prompts.")
+        int | None,
+        Option("--count", "-n", min=0, metavar="N", help="Generate N texts instead of reading prompts."),
     ] = None,
     temperature: Temperature = None,
     top_k: TopK = None,
     top_p: TopP = None,
     seed: Seed = None,
-    max_tokens: Annotated[int, Option(min=1, metavar="N", help="The most tokens to add to a prompt.")] = 200,
+    max_tokens: Annotated[int, Option(min=1, metavar="N", help="Add at most N tokens to each prompt.")] = 200,
     device: Device = None,
     threads: Threads = None,
     encoding: Encoding = None,
 ) -> None:
-    """Continue each line of standard input with a language model, or write new texts."""
+    """Continue each line of standard input with a language model, or generate new texts."""
     from nmtkit.inference.ensemble import Ensemble
     from nmtkit.inference.generator import generate_lines
     from nmtkit.inference.runtime import Runtime

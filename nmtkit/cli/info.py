@@ -1,3 +1,5 @@
+"""`nmtkit info`: list what nmtkit ships, or describe a stored folder."""
+
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -6,15 +8,20 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from nmtkit.cli.common import print_lines
+from nmtkit.cli.completion import recipe_names
 from nmtkit.system.log import printable
 
 
 def info(
     path: Annotated[
         Path | None,
-        Argument(metavar="[PATH]", help="A model, a run, prepared data, or a shipped recipe to print."),
+        Argument(
+            metavar="[PATH]",
+            help="A model, run or prepared folder to describe, or the name of a shipped recipe to print.",
+            autocompletion=recipe_names,
+        ),
     ] = None,
-    as_json: Annotated[bool, Option("--json", help="Print one object.")] = False,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """List architectures, recipes and corpora, or describe a model, a run or prepared data."""
     from nmtkit.recipe.shipped import shipped_recipes
@@ -28,20 +35,18 @@ def info(
     print_lines([json.dumps(facts)] if as_json else map(printable, _outline(facts)))
 
 
-def _shown(value: Any) -> str:
+def _format_value(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, list):
         return ", ".join(map(str, value)) or "none"
     if isinstance(value, dict):
-        return ", ".join(f"{key} {_shown(one)}" for key, one in value.items())
-    return (
-        f"{value:,}"
-        if isinstance(value, int)
-        else f"{round(value, 2):,}"
-        if isinstance(value, float)
-        else str(value)
-    )
+        return ", ".join(f"{key} {_format_value(one)}" for key, one in value.items())
+    if isinstance(value, int):
+        return f"{value:,}"
+    if isinstance(value, float):
+        return f"{round(value, 2):,}"
+    return str(value)
 
 
 def _outline(facts: dict[str, Any], indent: str = "") -> Iterator[str]:
@@ -51,4 +56,4 @@ def _outline(facts: dict[str, Any], indent: str = "") -> Iterator[str]:
             yield indent + key
             yield from _outline(value, indent + "  ")
         elif value is not None:
-            yield f"{indent}{key:{width}}  {_shown(value)}".replace("\n", " ")
+            yield f"{indent}{key:{width}}  {_format_value(value)}".replace("\n", " ")

@@ -1,3 +1,5 @@
+"""`nmtkit plot`: draw training curves and attention weights."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -6,8 +8,8 @@ from typer import Argument, Option
 from nmtkit.cli.common import Device, ModelPath, Runs, check_choice
 from nmtkit.errors import InputError
 
-_PICTURES = (".png", ".svg", ".pdf")
-_LINKS = 15
+_IMAGE_SUFFIXES = (".png", ".svg", ".pdf")
+_DEFAULT_LINKS = 15
 
 
 def _check_suffixes(paths: list[Path], suffixes: tuple[str, ...]) -> None:
@@ -21,20 +23,21 @@ def _check_suffixes(paths: list[Path], suffixes: tuple[str, ...]) -> None:
 def curves(
     runs: Runs,
     out: Annotated[
-        list[Path] | None, Option(metavar="FILE", help="A .png, .svg or .pdf file (curves.png). Repeatable.")
+        list[Path] | None,
+        Option(metavar="FILE", help="The .png, .svg or .pdf file to write. Repeatable. Default: curves.png."),
     ] = None,
     metric: Annotated[
         list[str] | None,
-        Option(metavar="NAME", help="loss (the default), perplexity, bleu or f1. Repeatable."),
+        Option(metavar="NAME", help="loss, perplexity, bleu or f1. Repeatable. Default: loss."),
     ] = None,
-    against: Annotated[str, Option(metavar="X", help="steps or time.")] = "steps",
+    against: Annotated[str, Option(metavar="X", help="The x axis: steps or time.")] = "steps",
 ) -> None:
-    """Lay the loss, perplexity, BLEU or F1 of runs over one another."""
+    """Plot the loss, perplexity, BLEU or F1 of one or more runs during training."""
     from nmtkit.reports.plots.curves import METRICS, plot_curves
 
     out = out or [Path("curves.png")]
     metrics = list(dict.fromkeys(map(str.lower, metric or ["loss"])))
-    _check_suffixes(out, _PICTURES)
+    _check_suffixes(out, _IMAGE_SUFFIXES)
     check_choice("--against", against, ("steps", "time"))
     for name in metrics:
         check_choice("--metric", name, METRICS)
@@ -42,38 +45,52 @@ def curves(
 
 
 def attention(
-    sentence: Annotated[str, Argument(metavar="SENTENCE", help="Text as the model reads it.")],
+    sentence: Annotated[
+        str, Argument(metavar="SENTENCE", help="The source sentence, or a language model's text.")
+    ],
     model: ModelPath = None,
     out: Annotated[
         list[Path] | None,
-        Option(metavar="FILE", help="A .png, .svg or .pdf file (attention.png), or .json. Repeatable."),
+        Option(
+            metavar="FILE",
+            help="The .png, .svg, .pdf or .json file to write. Repeatable. Default: attention.png.",
+        ),
     ] = None,
     target: Annotated[
-        str | None, Option(metavar="TEXT", help="The translation to attend from. By default the model's own.")
+        str | None, Option(metavar="TEXT", help="Use this translation instead of the model's own.")
     ] = None,
     kind: Annotated[
         str | None,
-        Option(metavar="NAME", help="cross (the default), encoder, or decoder (a language model's)."),
+        Option(
+            metavar="NAME",
+            help="Which attention: cross, encoder or decoder. Default: cross, or decoder for an LM.",
+        ),
     ] = None,
     layer: Annotated[
-        int | None, Option(metavar="N", help="From 1. By default the last, or all in a grid and in JSON.")
+        int | None,
+        Option(
+            metavar="N", help="The layer, counted from 1. Default: the last, or all in a grid and in JSON."
+        ),
     ] = None,
     head: Annotated[
-        int | None, Option(metavar="N", help="From 1. By default their mean, or all in a grid and in JSON.")
+        int | None,
+        Option(
+            metavar="N", help="The head, counted from 1. Default: the mean, or all in a grid and in JSON."
+        ),
     ] = None,
     grid: Annotated[bool, Option("--grid", help="Draw a heat map for each layer and head.")] = False,
-    graph: Annotated[bool, Option("--graph", help="Draw the strongest links.")] = False,
-    links: Annotated[
-        int | None, Option(min=1, metavar="N", help=f"Draw a graph of this many links, not {_LINKS}.")
-    ] = None,
-    pieces: Annotated[
-        bool, Option("--pieces", help="Show subwords, and do not join them into words.")
+    graph: Annotated[
+        bool, Option("--graph", help=f"Draw a graph of the {_DEFAULT_LINKS} strongest links between words.")
     ] = False,
+    links: Annotated[
+        int | None, Option(min=1, metavar="N", help="Draw a graph of the N strongest links.")
+    ] = None,
+    pieces: Annotated[bool, Option("--pieces", help="Show subwords instead of whole words.")] = False,
     device: Device = None,
 ) -> None:
-    """Draw what a model attends to in one sentence."""
+    """Plot a model's attention weights for one sentence."""
     out = out or [Path("attention.png")]
-    _check_suffixes(out, (*_PICTURES, ".json"))
+    _check_suffixes(out, (*_IMAGE_SUFFIXES, ".json"))
     check_choice("--kind", kind or "cross", ("cross", "encoder", "decoder"))
     if grid and (graph or links):
         raise InputError("Choose one of --grid and --graph.")
@@ -89,10 +106,12 @@ def attention(
     loaded = LoadedModel.load(find_model(model))
     module = build_module(loaded).to(choose_device(device))
     chosen = attention_of(loaded, module, sentence, target, kind, whole_words=not pieces).select(layer, head)
-    pictures = [path for path in out if path.suffix.lower() in _PICTURES]
+    pictures = [path for path in out if path.suffix.lower() in _IMAGE_SUFFIXES]
     for path in out:
         if path not in pictures:
             write_output(path, chosen.to_json())
     if pictures:
         shown = chosen if grid else chosen.select(chosen.layers[-1], None)
-        plot_attention(shown, pictures, grid=grid, links=links or (_LINKS if graph else None))
+        if graph and not links:
+            links = _DEFAULT_LINKS
+        plot_attention(shown, pictures, grid=grid, links=links)

@@ -1,19 +1,27 @@
+"""`nmtkit prepare`: turn a named corpus or the user's files into a folder to train on."""
+
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from nmtkit.cli.common import Encoding, as_flag, print_lines
+from nmtkit.cli.completion import corpus_names
 from nmtkit.errors import InputError
 
 
 def prepare(
     corpus: Annotated[
         str | None,
-        Argument(metavar="[CORPUS]", help="A named corpus, such as multi30k-de-en or wmt14-en-de."),
+        Argument(
+            metavar="[CORPUS]",
+            help="A named corpus, such as multi30k-de-en. `nmtkit info` lists them.",
+            autocompletion=corpus_names,
+        ),
     ] = None,
     task: Annotated[
-        str, Option(metavar="NAME", help="translate, lm (a language model's text) or parse (trees).")
+        str,
+        Option(metavar="NAME", help="translate, lm (language modelling) or parse (constituency parsing)."),
     ] = "translate",
     langs: Annotated[
         str | None, Option(metavar="A-B", help="The two languages of your files, such as de-en.")
@@ -22,13 +30,16 @@ def prepare(
         list[str] | None,
         Option(
             metavar="PATH",
-            help="The prefix of two files, or a TSV, CSV, TMX or JSON Lines file, or trees. Repeatable.",
+            help="Training text: the prefix of two files (corpus for corpus.de and corpus.en), "
+            "a TSV, CSV, TMX or JSON Lines file, or a treebank. Repeatable.",
         ),
     ] = None,
-    valid: Annotated[str | None, Option(metavar="PATH", help="Validation text.")] = None,
-    test: Annotated[str | None, Option(metavar="PATH", help="Test text.")] = None,
+    valid: Annotated[
+        str | None, Option(metavar="PATH", help="Validation text, in any format of --train.")
+    ] = None,
+    test: Annotated[str | None, Option(metavar="PATH", help="Test text, in any format of --train.")] = None,
     column: Annotated[
-        str | None, Option(metavar="NAME", help="For lm: the column of a CSV that holds the text.")
+        str | None, Option(metavar="NAME", help="With --task lm: the column of a CSV that holds the text.")
     ] = None,
     columns: Annotated[
         str | None,
@@ -38,49 +49,63 @@ def prepare(
         int | None, Option(metavar="N", help="Take only the first N rows of each training corpus.")
     ] = None,
     hold_out: Annotated[
-        int | None, Option(metavar="N", help="In place of --valid: the last N rows of each training corpus.")
+        int | None,
+        Option(metavar="N", help="Instead of --valid: validate on the last N rows of each training corpus."),
     ] = None,
     out: Annotated[
         Path | None,
-        Option(metavar="DIR", help="The folder to write. For a named corpus, data/CORPUS by default."),
+        Option(metavar="DIR", help="The folder to write. Default for a named corpus: data/CORPUS."),
     ] = None,
     subwords: Annotated[
-        str | None, Option(metavar="KIND", help="bpe (the default), unigram, subword-nmt, wordpiece or word.")
+        str | None, Option(metavar="KIND", help="bpe, unigram, subword-nmt, wordpiece or word. Default: bpe.")
     ] = None,
     vocab_size: Annotated[
-        int | None, Option(metavar="N", help="The most entries in the vocabulary (8000).")
+        int | None, Option(metavar="N", help="The maximum size of the vocabulary. Default: 8000.")
     ] = None,
     separate_vocabularies: Annotated[
         bool | None, Option("--separate-vocabularies", help="Learn a vocabulary for each language.")
     ] = None,
     lowercase: Annotated[bool | None, Option("--lowercase", help="Lowercase all text.")] = None,
     min_count: Annotated[
-        int | None, Option(metavar="N", help="With --subwords word: rarer words are unknown (1).")
+        int | None,
+        Option(
+            metavar="N",
+            help="With --subwords word: words seen fewer than N times are unnamed_corpus. Default: 1.",
+        ),
     ] = None,
     vocab_from: Annotated[
         str | None, Option(metavar="DIR", help="Use the vocabulary of a prepared folder, a model or a run.")
     ] = None,
     max_length: Annotated[
         int | None,
-        Option(metavar="N", help="Drop pairs with more subwords on a side (250; lm 1000, parse 500)."),
+        Option(
+            metavar="N",
+            help="Drop pairs with over N subwords on a side. Default: 250 (lm: 1000, parse: 500).",
+        ),
     ] = None,
     max_ratio: Annotated[
-        float | None, Option(metavar="X", help="Drop pairs whose lengths differ more (4).")
+        float | None,
+        Option(metavar="X", help="Drop pairs with one side over X times as long as the other. Default: 4."),
     ] = None,
     keep_duplicates: Annotated[bool | None, Option("--keep-duplicates", help="Keep repeated pairs.")] = None,
     drop_held_out: Annotated[
-        bool | None, Option("--drop-held-out", help="Drop pairs with a validation or test sentence.")
+        bool | None,
+        Option("--drop-held-out", help="Drop training pairs that contain a validation or test sentence."),
     ] = None,
     encoding: Encoding = None,
     mirror: Annotated[
         Path | None,
-        Option(metavar="DIR", envvar="NMTKIT_MIRROR", help="A folder with the corpus's published files."),
+        Option(
+            metavar="DIR",
+            envvar="NMTKIT_MIRROR",
+            help="Read a named corpus's files from this folder instead of downloading.",
+        ),
     ] = None,
     no_checksum: Annotated[
-        bool, Option("--no-checksum", help="Accept files that have been repacked.")
+        bool, Option("--no-checksum", help="Do not verify the checksums of a named corpus's files.")
     ] = False,
     dry_run: Annotated[
-        bool, Option("--dry-run", help="Show what would be fetched, and the disk needed.")
+        bool, Option("--dry-run", help="Only show what would be downloaded, and the disk space needed.")
     ] = False,
 ) -> None:
     """Clean text, learn subwords, and write shards for training."""
@@ -90,13 +115,15 @@ def prepare(
     from nmtkit.data.prepare import prepare_corpus, prepare_texts
     from nmtkit.tasks import find_task
 
-    known = find_corpus(corpus) if corpus else None
-    chosen = find_task(task, "--task")
-    if chosen.sides and (known or langs):
+    named_corpus = find_corpus(corpus) if corpus else None
+    chosen_task = find_task(task, "--task")
+    if chosen_task.sides and (named_corpus or langs):
         raise InputError(
             f"--task {task} takes neither a named corpus nor --langs. Name your files with --train."
         )
-    options = PrepareOptions(**known.options if known else chosen.defaults.get("data", {})).override(
+    options = PrepareOptions(
+        **named_corpus.options if named_corpus else chosen_task.defaults.get("data", {})
+    ).override(
         as_flag,
         task=task,
         column=column,
@@ -115,19 +142,19 @@ def prepare(
         drop_held_out=drop_held_out,
         encoding=encoding,
     )
-    if known:
+    if named_corpus:
         if langs or train or valid or test or encoding or columns:
             raise InputError(
                 "A named corpus takes none of --langs, --train, --valid, --test, --columns and --encoding."
             )
         if dry_run:
-            print_lines(named.describe_fetch(known.published, mirror))
+            print_lines(named.describe_fetch(named_corpus.published, mirror))
         else:
-            out = out or named.default_folder(known, options)
-            prepare_corpus(known, options, out, mirror, verify=not no_checksum, replace=True)
+            out = out or named.default_folder(named_corpus, options)
+            prepare_corpus(named_corpus, options, out, mirror, verify=not no_checksum, replace=True)
         return
 
-    sides = parse_languages(langs) if langs else chosen.sides
+    sides = parse_languages(langs) if langs else chosen_task.sides
     if not (sides and train and (valid or hold_out) and out):
         needed = {
             "--langs": sides,
@@ -136,9 +163,11 @@ def prepare(
             "--out": out,
         }
         missing = ", ".join(flag for flag, value in needed.items() if not value)
-        start = "Add" if chosen.sides else f"Name a corpus ({', '.join(CORPORA)}), or for your own files add"
+        start = (
+            "Add" if chosen_task.sides else f"Name a corpus ({', '.join(CORPORA)}), or for your own files add"
+        )
         raise InputError(f"{start} {missing}.")
-    texts = chosen.find_texts(sides, train, valid, test, options)
+    texts = chosen_task.find_texts(sides, train, valid, test, options)
     if dry_run:
         print_lines(["Nothing to fetch: the files are all here."])
     else:

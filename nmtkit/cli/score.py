@@ -1,3 +1,5 @@
+"""`nmtkit score`: its options, and which of them go together. score_kinds.py does the scoring."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -13,19 +15,24 @@ def score(
     references: Annotated[
         list[Path],
         Argument(
-            metavar="REFERENCE...", help="One file for each set of references, or a language model's text."
+            metavar="REFERENCE...",
+            help="One file for each set of references. With --model, the text to score.",
         ),
     ],
     hyp: Annotated[
         list[Path] | None,
         Option(
             metavar="FILE",
-            help="The hypotheses. By default standard input. Repeated, each is tested against the first.",
+            help="The system output to score. Default: standard input. "
+            "Repeat it to test whether each system differs significantly from the first.",
         ),
     ] = None,
     metric: Annotated[
         list[str] | None,
-        Option(metavar="NAME", help="bleu (the default), chrf, ter or paper-bleu. Repeatable. Or brackets."),
+        Option(
+            metavar="NAME",
+            help="bleu, chrf, ter, paper-bleu, or brackets for trees. Repeatable. Default: bleu.",
+        ),
     ] = None,
     lang: Annotated[
         str | None,
@@ -38,17 +45,24 @@ def score(
     ] = None,
     params: Annotated[
         Path | None,
-        Option(metavar="FILE", help="For brackets: EVALB's parameters, if not those of COLLINS.prm."),
+        Option(
+            metavar="FILE",
+            help="For brackets: an EVALB parameter file. Default: the settings of COLLINS.prm.",
+        ),
     ] = None,
     reference_tags: Annotated[
         bool,
-        Option("--reference-tags", help="For brackets: let the references' tags say what is punctuation."),
+        Option(
+            "--reference-tags",
+            help="For brackets: use the references' tags to decide which words are punctuation.",
+        ),
     ] = False,
     model: Annotated[
-        list[Path] | None, Option(metavar="DIR", help="Give this model's perplexity on the text. Repeatable.")
+        list[Path] | None,
+        Option(metavar="DIR", help="Print this model's perplexity on the text. Repeat it for an ensemble."),
     ] = None,
     source: Annotated[
-        Path | None, Option(metavar="FILE", help="With a translation --model: what the text translates.")
+        Path | None, Option(metavar="FILE", help="With a translation --model: the source sentences.")
     ] = None,
     column: Annotated[
         str | None, Option(metavar="NAME", help="With --model: the column of a CSV that holds the text.")
@@ -56,18 +70,21 @@ def score(
     per_line: Annotated[
         bool, Option("--per-line", help="Print each line's score or, with --model, its log-probability.")
     ] = False,
-    confidence: Annotated[bool, Option("--confidence", help="Add a 95% interval, by bootstrap.")] = False,
+    confidence: Annotated[
+        bool, Option("--confidence", help="Add a 95% bootstrap confidence interval.")
+    ] = False,
     as_json: Annotated[
-        bool, Option("--json", help="Print one object, keyed by metric, with unrounded scores.")
+        bool, Option("--json", help="Print one JSON object, keyed by metric, with unrounded scores.")
     ] = False,
     encoding: Encoding = None,
     device: Device = None,
     threads: Threads = None,
 ) -> None:
-    """Score translations or trees against references, or text under a model."""
-    names, report = list(dict.fromkeys(map(str.lower, metric or []))), Report(per_line, as_json)
-    first, *rivals = systems = hyp or [STDIN]
-    resampling: dict[str, object] = {"--confidence": confidence, "A second --hyp": rivals}
+    """Score translations or trees against references, or measure a model's perplexity."""
+    names = list(dict.fromkeys(map(str.lower, metric or [])))
+    report = Report(per_line, as_json)
+    systems = hyp or [STDIN]
+    resampling: dict[str, object] = {"--confidence": confidence, "A second --hyp": systems[1:]}
     for_text = {"--lang": lang, "--lowercase": lowercase, "--tokenize": tokenize} | resampling
     for_trees: dict[str, object] = {"--params": params, "--reference-tags": reference_tags}
     for_model: dict[str, object] = {"--source": source, "--column": column, "--device": device}
@@ -80,7 +97,7 @@ def score(
     elif "brackets" in names:
         others = {"Another --metric": names[1:], "A second reference": references[1:]}
         _refuse_unused(for_text | for_model | others, "with --metric brackets")
-        score_brackets(references[0], first, params, reference_tags, encoding, report)
+        score_brackets(references[0], systems[0], params, reference_tags, encoding, report)
     else:
         _refuse_unused(for_trees, "without --metric brackets")
         _refuse_unused(for_model | {"--metric perplexity": "perplexity" in names}, "without --model")
@@ -90,6 +107,7 @@ def score(
 
 
 def _refuse_unused(options: dict[str, object], circumstance: str) -> None:
+    """Raise an error if any of these options was given, because it would have no effect."""
     for name, value in options.items():
         if value:
             raise InputError(f"{name} has no use {circumstance}.")

@@ -1,4 +1,4 @@
-"""The three things that `score` can do, and how it prints each."""
+"""The three kinds of `nmtkit score` (text metrics, bracket F1, perplexity), and how results are printed."""
 
 import itertools
 import json
@@ -18,12 +18,18 @@ _LINES_AT_ONCE = 2000
 
 
 class Report(NamedTuple):
+    """Prints scores in the format that the user chose."""
+
     per_line: bool
     as_json: bool
 
-    def whole(self, scores: Mapping[str, Sequence["Score"]], systems: Sequence[str] = ("",)) -> None:
-        """For each metric, each system's score."""
-        objects, lines, width = {}, [], max(map(len, systems))
+    def print_corpus_scores(
+        self, scores: Mapping[str, Sequence["Score"]], systems: Sequence[str] = ("",)
+    ) -> None:
+        """Print each system's score for each metric."""
+        objects = {}
+        lines = []
+        width = max(map(len, systems))
         for metric, row in scores.items():
             each = [{"score": one.score, "signature": one.signature, **one.details} for one in row]
             objects[metric] = each[0]
@@ -40,8 +46,8 @@ class Report(NamedTuple):
             lines.append(row[0].signature)
         print_lines([json.dumps(objects)] if self.as_json else lines)
 
-    def lines(self, rows: Iterable[Mapping[str, float]]) -> None:
-        """In plain text, counts are left out."""
+    def print_line_scores(self, rows: Iterable[Mapping[str, float]]) -> None:
+        """Print one line for each row of scores. Only JSON includes the token counts."""
         printed = (
             json.dumps({"line": number, **row})
             if self.as_json
@@ -52,7 +58,7 @@ class Report(NamedTuple):
             print_lines(block)
 
 
-def _empty(path: Path) -> InputError:
+def _empty_file_error(path: Path) -> InputError:
     return InputError(f"{display_name(path)} is empty, so there is nothing to score.")
 
 
@@ -72,16 +78,15 @@ def score_text(
     files = [list(map(list, sets)) for sets in read_together(paths, encoding)]
     reference_sets = [lines for sets in files[: len(references)] for lines in sets]
     systems = [sets[0] for sets in files[len(references) :]]
-    for (hyp, hypotheses), (path, (lines, *_)) in itertools.product(
-        zip(hyps, systems, strict=True), zip(references, files, strict=False)
-    ):
-        if len(lines) != len(hypotheses):
-            raise InputError(
-                f"{display_name(hyp)} has {len(hypotheses):,} lines but {display_name(path)} has "
-                f"{len(lines):,}. Each reference needs one hypothesis."
-            )
+    for hyp, hypotheses in zip(hyps, systems, strict=True):
+        for path, sets in zip(references, files, strict=False):
+            if len(sets[0]) != len(hypotheses):
+                raise InputError(
+                    f"{display_name(hyp)} has {len(hypotheses):,} lines but {display_name(path)} has "
+                    f"{len(sets[0]):,}. Each reference needs one hypothesis."
+                )
     if not systems[0]:
-        raise _empty(references[0])
+        raise _empty_file_error(references[0])
     for hypotheses in systems:
         warn_of_subwords(hypotheses)
 
@@ -94,14 +99,14 @@ def score_text(
     scorers = {name: Scorer(name, reference_sets, by_line=report.per_line, **options) for name in metrics}
     if report.per_line:
         columns = [map(float, scorer.lines(systems[0])) for scorer in scorers.values()]
-        report.lines(dict(zip(metrics, row, strict=True)) for row in zip(*columns, strict=True))
+        report.print_line_scores(dict(zip(metrics, row, strict=True)) for row in zip(*columns, strict=True))
     elif confidence or systems[1:]:
-        report.whole(
+        report.print_corpus_scores(
             {name: scorer.bootstrap(systems) for name, scorer in scorers.items()},
             list(map(display_name, hyps)),
         )
     else:
-        report.whole({name: [scorer(systems[0])] for name, scorer in scorers.items()})
+        report.print_corpus_scores({name: [scorer(systems[0])] for name, scorer in scorers.items()})
 
 
 def score_brackets(
@@ -120,11 +125,13 @@ def score_brackets(
     names = display_name(reference), display_name(hyp)
     pairs = brackets.pair_trees(read_trees(reference, encoding), read_trees(hyp, encoding), names)
     if report.per_line:
-        report.lines(
+        report.print_line_scores(
             {"brackets": f1} for f1 in brackets.f1_by_tree(pairs, rules, reference_tags=reference_tags)
         )
     else:
-        report.whole({"brackets": [brackets.score_brackets(pairs, rules, reference_tags=reference_tags)]})
+        report.print_corpus_scores(
+            {"brackets": [brackets.score_brackets(pairs, rules, reference_tags=reference_tags)]}
+        )
 
 
 def score_under_model(
@@ -148,12 +155,10 @@ def score_under_model(
     ensemble = Ensemble.load(
         list(map(find_model, models)), Runtime(device, threads=threads, owns_process=True)
     )
-    if ensemble.task.has_source != bool(source):
-        raise InputError(
-            f"{models[0]} is a language model, so --source has no use."
-            if source
-            else f"{models[0]} is not a language model. Give the text that it reads as --source."
-        )
+    if source and not ensemble.task.has_source:
+        raise InputError(f"{models[0]} is a language model, so --source has no use.")
+    if not source and ensemble.task.has_source:
+        raise InputError(f"{models[0]} is not a language model. Give the text that it reads as --source.")
     pairs = (
         read_sides((source, paths[0]), (display_name(source), display_name(paths[0])), encoding)
         if source
@@ -161,14 +166,15 @@ def score_under_model(
     )
     found = likelihoods(ensemble, pairs)
     if report.per_line:
-        report.lines({"log_prob": 0.0 - one.nll, "tokens": one.tokens} for one in found)
+        report.print_line_scores({"log_prob": 0.0 - one.nll, "tokens": one.tokens} for one in found)
         return
     total = Likelihood(0.0, 0, 0)
     for one in found:
         total = Likelihood(total.nll + one.nll, total.tokens + one.tokens, total.unknown + one.unknown)
     if not total.tokens:
-        raise _empty(paths[0])
-    value, subwords = perplexity(total.nll, total.tokens), ensemble.target_subwords
+        raise _empty_file_error(paths[0])
+    value = perplexity(total.nll, total.tokens)
+    subwords = ensemble.target_subwords
     signature = f"vocabulary:{subwords.kind}-{len(subwords)}-{subwords.hash[:8]}"
     summary = f"perplexity = {value:.2f} ({total.tokens:,} tokens, {total.unknown:,} unknown)"
-    report.whole({"perplexity": [Score(value, signature, summary, total._asdict())]})
+    report.print_corpus_scores({"perplexity": [Score(value, signature, summary, total._asdict())]})

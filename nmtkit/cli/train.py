@@ -1,16 +1,19 @@
+"""`nmtkit train`: load a recipe, start the workers, and train."""
+
 import os
 import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Context, Exit, Option
 
 from nmtkit.cli.common import Device, Threads, as_flag, print_lines
+from nmtkit.cli.completion import recipe_names
 from nmtkit.errors import InputError, naming_options
 
 
-def _print_keys(wanted: bool) -> None:
-    if wanted:
+def _print_keys(context: Context, wanted: bool) -> None:
+    if wanted and not context.resilient_parsing:  # shell completion parses the flags too
         from nmtkit.recipe.reference import reference
 
         print_lines(reference())
@@ -18,7 +21,7 @@ def _print_keys(wanted: bool) -> None:
 
 
 def _as_key_or_flag(keyword: str) -> str:
-    """What `prepare` takes as a flag, `train` takes as a key of the recipe's `data` section."""
+    """An option's name in a message from `train`, where `prepare`'s flags are keys of the `data` section."""
     from nmtkit.data.options import PrepareOptions
 
     if keyword == "langs":
@@ -29,24 +32,34 @@ def _as_key_or_flag(keyword: str) -> str:
 
 
 def train(
-    recipe: Annotated[str, Argument(metavar="RECIPE", help="A YAML file, or the name of a shipped recipe.")],
+    recipe: Annotated[
+        str,
+        Argument(
+            metavar="RECIPE",
+            help="A YAML file, or the name of a shipped recipe.",
+            autocompletion=recipe_names,
+        ),
+    ],
     overrides: Annotated[
-        list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Settings that replace the recipe's.")
+        list[str] | None,
+        Argument(metavar="[KEY=VALUE]...", help="Overrides of the recipe, such as train.seed=2."),
     ] = None,
     out: Annotated[
-        Path | None, Option(metavar="RUN", help="The run's folder. By default runs/RECIPE.")
+        Path | None, Option(metavar="RUN", help="The run folder to write. Default: runs/RECIPE.")
     ] = None,
     workers: Annotated[
         int | None,
-        Option(min=1, metavar="N", help="Processes to train with. By default one for each visible GPU."),
+        Option(
+            min=1, metavar="N", help="Training processes. Default: one for each visible GPU, or one on a CPU."
+        ),
     ] = None,
     device: Device = None,
     threads: Threads = None,
     keys: Annotated[
-        bool, Option("--keys", callback=_print_keys, is_eager=True, help="List a recipe's keys and exit.")
+        bool, Option("--keys", callback=_print_keys, is_eager=True, help="List every recipe key and exit.")
     ] = False,
 ) -> None:
-    """Train a model from a recipe. The same command again resumes."""
+    """Train a model from a recipe. Run the same command again to resume."""
     from nmtkit.training.launch import follow_launcher, launch
     from nmtkit.training.placement import Placement, find_placement
     from nmtkit.training.signals import StopRequest

@@ -1,3 +1,5 @@
+"""`nmtkit translate`: translate standard input, and print text or JSON Lines."""
+
 import dataclasses
 import json
 from collections.abc import Iterator
@@ -27,51 +29,64 @@ def translate(
         list[Path] | None,
         Option(
             metavar="DIR",
-            help="A model folder, checkpoint or run. By default NMTKIT_MODEL, else the newest run. "
-            "Repeated, it makes an ensemble.",
+            help="A model folder, checkpoint or run. Default: NMTKIT_MODEL, or else the newest run. "
+            "Repeat it for an ensemble.",
         ),
     ] = None,
     beam: Annotated[
-        int | None, Option(metavar="N", help="The beam's width. By default the model's, usually 4.")
+        int | None,
+        Option(metavar="N", help="The beam size. 1 is greedy search. Default: the model's, usually 4."),
     ] = None,
     beam_margin: Annotated[
         float | None,
-        Option(metavar="NATS", help="For speed, drop beams this far behind. By default the model's, if any."),
+        Option(
+            metavar="NATS",
+            help="Search faster by pruning hypotheses whose log-probability is this far below the best. "
+            "Default: the model's, if it has one.",
+        ),
     ] = None,
     length_penalty: Annotated[
-        float | None, Option(metavar="ALPHA", help="The length penalty. By default the model's, usually 0.6.")
+        float | None,
+        Option(
+            metavar="ALPHA", help="Higher values favour longer output. Default: the model's, usually 0.6."
+        ),
     ] = None,
     n_best: Annotated[
         int | None,
-        Option(metavar="N", help="Give N translations a line, each with its line's number and its score."),
+        Option(metavar="N", help="Print the N best translations of each line, with line numbers and scores."),
     ] = None,
     output_format: Annotated[
-        str, Option("--format", metavar="F", help="text, or jsonl: an object a line.")
+        str,
+        Option(
+            "--format", metavar="F", help="The output format: text, or jsonl for one JSON object per line."
+        ),
     ] = "text",
-    alignments: Annotated[bool, Option("--alignments", help="Add word alignments, as 0-0 1-2.")] = False,
+    alignments: Annotated[bool, Option("--alignments", help="Add word alignments, such as 0-0 1-2.")] = False,
     sample: Annotated[
-        bool, Option("--sample", help="Draw translations at random, and do not search.")
+        bool, Option("--sample", help="Sample translations instead of using beam search.")
     ] = False,
     mbr: Annotated[
         int | None,
-        Option(metavar="N", help="Draw N, and choose the one with the best chrF against them all."),
+        Option(metavar="N", help="Minimum Bayes risk decoding: choose among N samples by their mean chrF."),
     ] = None,
     temperature: Temperature = None,
     top_k: TopK = None,
     top_p: TopP = None,
     seed: Seed = None,
-    batch_tokens: Annotated[int | None, Option(min=1, metavar="N", help="Source tokens in a batch.")] = None,
+    batch_tokens: Annotated[
+        int | None, Option(min=1, metavar="N", help="The batch size, in source tokens.")
+    ] = None,
     precision: Annotated[
-        str, Option(metavar="P", help="fp32, int8 (on a CPU), bf16, fp16, or auto for a GPU's fastest.")
+        str, Option(metavar="P", help="fp32, int8 (on a CPU), bf16, fp16, or auto for the fastest on a GPU.")
     ] = "fp32",
     workers: Annotated[
-        int, Option(min=1, metavar="N", help="Processes to spread the input over, one a GPU.")
+        int, Option(min=1, metavar="N", help="Translating processes. With GPUs, each uses its own.")
     ] = 1,
     device: Device = None,
     threads: Threads = None,
     encoding: Encoding = None,
 ) -> None:
-    """Translate standard input to standard output, a line for a line."""
+    """Translate standard input to standard output, one line for each line."""
     from nmtkit.inference.runtime import Runtime
     from nmtkit.inference.stream import translate_stream
     from nmtkit.readers.lines import STDIN, numbered, read_blocks
@@ -102,23 +117,26 @@ def translate(
         print_lines(line for number, found in block for line in write(number, found, n_best is not None))
 
 
-def _links(alignment: list[tuple[int, int]]) -> str:
+def _format_alignment(alignment: list[tuple[int, int]]) -> str:
     return " ".join(f"{source}-{target}" for source, target in alignment)
 
 
-def _as_text(number: int, found: list["Translation"], listed: bool) -> Iterator[str]:
+def _as_text(number: int, found: list["Translation"], is_n_best: bool) -> Iterator[str]:
     for one in found:
-        columns = [str(number), f"{one.score:.6f}", one.text] if listed else [one.text]
-        yield "\t".join(columns if one.alignment is None else [*columns, _links(one.alignment)])
+        columns = [str(number), f"{one.score:.6f}", one.text] if is_n_best else [one.text]
+        if one.alignment is not None:
+            columns.append(_format_alignment(one.alignment))
+        yield "\t".join(columns)
 
 
-def _as_json(number: int, found: list["Translation"], listed: bool) -> Iterator[str]:
+def _as_json(number: int, found: list["Translation"], is_n_best: bool) -> Iterator[str]:
     objects = [dataclasses.asdict(one) for one in found]
     for one in objects:
         if (alignment := one.pop("alignment")) is not None:
-            one["alignment"] = _links(alignment)
-    text = json.dumps(
-        {"line": number, **objects[0], **({"n_best": objects} if listed else {})}, ensure_ascii=False
-    )
-    # Some readers would end the line at these, which a subword of an imported model could hold.
+            one["alignment"] = _format_alignment(alignment)
+    record = {"line": number, **objects[0]}
+    if is_n_best:
+        record["n_best"] = objects
+    text = json.dumps(record, ensure_ascii=False)
+    # Some readers treat these characters as line ends, and an imported model's subwords can contain them.
     yield text.translate({code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)})

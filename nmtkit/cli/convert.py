@@ -1,3 +1,5 @@
+"""`nmtkit import` and `nmtkit export`: convert models from and to other toolkits' formats."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -11,15 +13,19 @@ def marian(
     name: Annotated[
         str,
         Argument(
-            metavar="NAME_OR_FOLDER", help="Such as Helsinki-NLP/opus-mt-en-de, or a folder of its files."
+            metavar="NAME_OR_FOLDER",
+            help="A model's name on the Hugging Face hub, or a folder with its files.",
         ),
     ],
     out: Annotated[Path, Option(metavar="DIR", help="The model folder to write.")],
     langs: Annotated[
-        str | None, Option(metavar="A-B", help="What to call its languages. By default as it does.")
+        str | None,
+        Option(
+            metavar="A-B", help="The source and target language, such as en-de. Default: the checkpoint's."
+        ),
     ] = None,
 ) -> None:
-    """Make a model folder of a Hugging Face Marian checkpoint, such as OPUS-MT's."""
+    """Convert a Hugging Face Marian checkpoint, such as an OPUS-MT model, into a model folder."""
     from nmtkit.data.options import parse_languages
     from nmtkit.store import formats
 
@@ -45,7 +51,7 @@ def ctranslate2(
     out: Annotated[Path, Option(metavar="DIR", help="The folder to write.")],
     quantize: Annotated[str | None, Option(metavar="int8", help="Store the weights in 8 bits.")] = None,
 ) -> None:
-    """Write a model with its tokenizer for CTranslate2, and check it against ours."""
+    """Export a model and its tokenizer for CTranslate2, and check that the scores agree."""
     from nmtkit.convert.ctranslate2 import export_ctranslate2
     from nmtkit.inference.ensemble import Ensemble
     from nmtkit.inference.runtime import Runtime

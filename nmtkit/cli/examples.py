@@ -1,0 +1,66 @@
+"""The examples that end each `--help`. The key is the command's name, and "" is `nmtkit` itself."""
+
+_TRAIN = "nmtkit train multi30k-de-en"
+_CURVES = "nmtkit plot curves runs/* --metric loss --metric bleu --out curves.pdf"
+_ATTENTION = 'nmtkit plot attention "Ein Hund rennt." --model runs/multi30k-de-en'
+_IMPORT = "nmtkit import marian Helsinki-NLP/opus-mt-en-de --out opus-en-de"
+_EXPORT = "nmtkit export ctranslate2 runs/multi30k-de-en --out exported"
+
+EXAMPLES = {
+    "": [
+        _TRAIN,
+        "nmtkit translate < data/multi30k-de-en/test.de > test.out",
+        "nmtkit score data/multi30k-de-en/test.en < test.out",
+    ],
+    "prepare": [
+        "nmtkit prepare multi30k-de-en",
+        "nmtkit prepare --langs de-en --train corpus --valid dev --out data/mine",
+        "nmtkit prepare --task lm --train text.txt --hold-out 100 --out data/text",
+    ],
+    "train": [
+        _TRAIN,
+        "nmtkit train mine.yaml train.seed=2 model.dropout=0.3 --out runs/second",
+        "nmtkit train --keys",
+    ],
+    "translate": [
+        "nmtkit translate --model runs/multi30k-de-en < input.de > output.en",
+        'echo "Ein Hund rennt." | nmtkit translate --n-best 4',
+        "nmtkit translate --precision int8 --format jsonl < input.de",
+    ],
+    "generate": [
+        'echo "This coffee is" | nmtkit generate --model runs/lm --top-p 0.9',
+        "nmtkit generate --model runs/lm --count 5 --seed 1",
+    ],
+    "score": [
+        "nmtkit score reference.en --metric bleu --metric chrf < output.en",
+        "nmtkit score reference.en --hyp baseline.en --hyp output.en",
+        "nmtkit score reference.en --model runs/multi30k-de-en --source input.de",
+    ],
+    "average-checkpoints": [
+        "nmtkit average-checkpoints runs/multi30k-de-en --last 5 --out averaged",
+    ],
+    "compare": [
+        "nmtkit compare runs/*",
+        "nmtkit compare runs/* --on test --markdown",
+    ],
+    "info": [
+        "nmtkit info",
+        "nmtkit info runs/multi30k-de-en",
+        "nmtkit info fine-tune > mine.yaml",
+    ],
+    "plot": [_CURVES, _ATTENTION],
+    "plot curves": [_CURVES, "nmtkit plot curves runs/* --metric perplexity --against time"],
+    "plot attention": [_ATTENTION, 'nmtkit plot attention "Ein Hund rennt." --grid --out heads.png'],
+    "import": [_IMPORT],
+    "import marian": [_IMPORT, "nmtkit import marian ./checkpoint --langs en-fr --out opus-en-fr"],
+    "export": [_EXPORT],
+    "export ctranslate2": [_EXPORT, "nmtkit export ctranslate2 averaged --quantize int8 --out exported"],
+}
+
+
+def epilog(command: str) -> str:
+    """A command's examples, as the last paragraph of its help."""
+    examples = EXAMPLES[command]
+    title = "Example:" if len(examples) == 1 else "Examples:"
+    # Typer keeps the line breaks of a paragraph whose first line is \b.
+    return "\n".join(["\b", title, *(f"  {example}" for example in examples)])
