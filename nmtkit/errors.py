@@ -15,19 +15,19 @@ class NmtkitError(Exception):
 
 
 class InputError(NmtkitError):
-    """The user's files or options are at fault. The message names the place and the remedy."""
+    """The user's files or options are at fault. The message says where, and how to fix it."""
 
     exit_status = 2
 
 
 class Stopped(NmtkitError):
-    """A signal stopped the work, and the same command takes it up again."""
+    """A signal stopped the work, and the same command resumes it."""
 
     exit_status = 75
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """Python, the operating system and torch each report it in their own way."""
+    """Whether an error from Python, the operating system or torch means that memory ran out."""
     if isinstance(error, OSError):
         return error.errno == errno.ENOMEM or "Cannot allocate memory" in str(error)
     phrases = ("can't allocate memory", "Cannot allocate memory", "out of memory")
@@ -35,10 +35,14 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 def from_os_error(error: OSError) -> NmtkitError:
-    """A path that cannot be used is the user's to change. A full or failing disk is not."""
-    place = f"{error.filename}: " if error.filename else ""
-    theirs = PermissionError | FileNotFoundError | FileExistsError | NotADirectoryError | IsADirectoryError
-    return (InputError if isinstance(error, theirs) else NmtkitError)(f"{place}{error.strerror or error}.")
+    """Convert an OSError. An unusable path counts as bad input, and a full or failing disk does not."""
+    message = f"{error.strerror or error}."
+    if error.filename:
+        message = f"{error.filename}: {message}"
+    if error.errno == errno.EFBIG:
+        message += " Raise the limit on the size of a file (ulimit -f), or write to another file system."
+    bad_path = PermissionError | FileNotFoundError | FileExistsError | NotADirectoryError | IsADirectoryError
+    return InputError(message) if isinstance(error, bad_path) else NmtkitError(message)
 
 
 def option(keyword: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
 
 from nmtkit.errors import InputError, suggest
 
@@ -11,9 +11,18 @@ from nmtkit.errors import InputError, suggest
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
+    @field_validator("*")
+    @classmethod
+    def _fits_in_64_bits(cls, value: Any, info: ValidationInfo) -> Any:
+        """Refuse an integer that would overflow in torch, NumPy or C. Only a seed is unsigned there."""
+        limit = 2**64 if info.field_name == "seed" else 2**63
+        if isinstance(value, int) and not -limit <= value < limit:
+            raise ValueError(f"the number does not fit in 64 bits. The largest is {limit - 1}.")
+        return value
+
     @classmethod
     def parse(cls, values: Mapping[str, Any], place: Callable[[str], str]) -> Self:
-        """Validate users' values. `place` turns a key into the words that say where they wrote it."""
+        """Validate users' values. `place(key)` says where a key was set, such as a file and a line."""
         try:
             return cls.model_validate(values)
         except ValidationError as error:
@@ -32,6 +41,6 @@ class Settings(BaseModel):
             raise InputError("\n".join(problems)) from None
 
     def override(self, place: Callable[[str], str], /, **values: Any) -> Self:
-        """These settings, with each of `values` that is not None."""
+        """A copy with `values` applied, except those that are None. `place` is as in `parse`."""
         given = {key: value for key, value in values.items() if value is not None}
         return self.parse(self.model_dump() | given, place)

@@ -73,7 +73,7 @@ def test_common_words_take_few_pieces(model):
 
 
 def test_blank_ids_are_all_that_show_nothing(model):
-    assert model.bans.blank == [index for index in range(EOS + 1, len(model)) if not model.decode([index])]
+    assert list(model.blank) == [index for index in range(EOS + 1, len(model)) if not model.decode([index])]
 
 
 @pytest.mark.parametrize(

@@ -64,6 +64,8 @@ def check_choice(flag: str, value: str, choices: Collection[str]) -> None:
 
 def print_lines(lines: Iterable[str]) -> None:
     """Write to standard output now, in UTF-8 whatever the locale."""
+    if sys.stdout is None:
+        raise NmtkitError("Cannot write to standard output: it is closed.")
     try:
         sys.stdout.buffer.write("".join(f"{line}\n" for line in lines).encode(errors="replace"))
         sys.stdout.buffer.flush()

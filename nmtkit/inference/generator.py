@@ -14,7 +14,7 @@ def generate_lines(
 ) -> list[str]:
     """Each prompt with its continuation, which depends on the seed and on the prompt's line number."""
     subwords, limit = ensemble.target_subwords, ensemble.max_length
-    texts = [normalize(prompt) for _, prompt in prompts]
+    texts = [subwords.fold_spaces(normalize(prompt)) for _, prompt in prompts]
     requests = []
     for (number, _), ids in zip(prompts, subwords.encode(texts), strict=True):
         forced = ids

@@ -118,6 +118,8 @@ def _refuse_cr_line_ends(only_line: str, name: str) -> None:
 
 
 def _read_bytes(path: Path) -> Iterator[bytes]:
+    if path == STDIN and sys.stdin is None:
+        raise InputError("Cannot read standard input: it is closed.")
     with contextlib.ExitStack() as stack:
         raw = (
             cast(io.BufferedReader, sys.stdin.buffer)

@@ -13,7 +13,7 @@ from sacrebleu.metrics.ter import TER
 
 from nmtkit.errors import InputError, suggest
 from nmtkit.system.log import logger
-from nmtkit.system.unicode import normalize
+from nmtkit.system.unicode import fold_no_break_spaces, normalize
 
 METRICS = ("bleu", "chrf", "ter", "paper-bleu")
 
@@ -27,6 +27,11 @@ class Score:
     signature: str
     summary: str
     details: dict[str, Any]
+
+
+def _normalize_for_scoring(line: str) -> str:
+    """Normalize a line so that no score depends on which kind of space it has."""
+    return fold_no_break_spaces(normalize(line))
 
 
 def language_from_script(lines: Sequence[str]) -> str | None:
@@ -74,7 +79,7 @@ class Scorer:
         """With `by_line`, for `lines`, BLEU leaves out the orders that a sentence is too short for."""
         self._name = metric
         self._count = len(references[0])
-        self._prepare: Callable[[str], str] = normalize
+        self._prepare: Callable[[str], str] = _normalize_for_scoring
         self._signature_suffix = ""
         code = re.split("[-_]", language.lower())[0] if language else None
         if code is None or len(code) != 2:  # such as `tgt`
@@ -83,7 +88,7 @@ class Scorer:
             if not language or not code:
                 raise InputError("--metric paper-bleu needs the references' language, such as --lang de.")
             moses = paper_tokenizer(code)
-            self._prepare = lambda line: moses(normalize(line))
+            self._prepare = lambda line: moses(_normalize_for_scoring(line))
             self._signature_suffix = f"|pretok:moses-{code}+hyphens"
         self._references = [[self._prepare(line) for line in lines] for lines in references]
 

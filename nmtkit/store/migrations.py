@@ -16,11 +16,19 @@ def _add_directions(model: dict[str, Any]) -> dict[str, Any]:
     return {"task": "translate", **model, "directions": [languages | template]}
 
 
+def _allow_no_break_spaces(document: dict[str, Any]) -> dict[str, Any]:
+    """Version 2 lets a vocabulary keep no-break spaces. One of version 1 lacks that key, so it folds them.
+
+    The new version number stops an older nmtkit, which would ignore the key.
+    """
+    return document
+
+
 MIGRATIONS: dict[str, list[Migration]] = {
-    "data": [],
+    "data": [_allow_no_break_spaces],
     "model": [_add_directions],
     "checkpoint": [],
     "run": [],
-    "export": [],
+    "export": [_allow_no_break_spaces],
 }
 """For each format, the step from version 1 to 2, then from 2 to 3, and so on."""

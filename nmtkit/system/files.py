@@ -15,7 +15,7 @@ from nmtkit.system.log import logger
 
 
 class DamagedError(InputError):
-    """A stored file is missing, cut short or altered."""
+    """A stored file is missing, truncated or altered."""
 
 
 def cache_folder() -> Path:
@@ -39,7 +39,7 @@ def fingerprint(value: object) -> str:
 
 
 def member(folder: Path, name: str) -> Path:
-    """A file that one of a folder's own documents names. The name may not lead out of the folder."""
+    """The path of a file that a folder's JSON document lists. It has to exist, inside the folder."""
     if Path(name).name != name or name in ("", ".."):
         raise DamagedError(f"{folder} lists the file {name!r}, which is outside it.")
     if not (folder / name).is_file():
@@ -61,16 +61,28 @@ def _sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def _beside(target: Path, suffix: str) -> Path:
+def _hidden_sibling(target: Path, suffix: str) -> Path:
     return target.with_name(f".{target.name}.{suffix}")
 
 
+@contextlib.contextmanager
+def writing_to(target: Path) -> Iterator[None]:
+    """Add `target` to the error of a full disk or a file-size limit, which comes without a file name."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) and error.filename is None:
+            error.filename = str(target)
+        raise
+
+
 def write_atomically(target: Path, content: str | bytes) -> None:
-    partial = _beside(target, "partial")
+    partial = _hidden_sibling(target, "partial")
     try:
         partial.unlink(missing_ok=True)  # it could be a link
-        partial.write_bytes(content.encode() if isinstance(content, str) else content)
-        _sync(partial)
+        with writing_to(target):
+            partial.write_bytes(content.encode() if isinstance(content, str) else content)
+            _sync(partial)
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
@@ -79,18 +91,20 @@ def write_atomically(target: Path, content: str | bytes) -> None:
 
 @contextlib.contextmanager
 def staged_folder(target: Path) -> Iterator[Path]:
-    """Yield an empty folder that takes the place of `target` once the block has succeeded."""
+    """Yield an empty folder that replaces `target` once the block has succeeded."""
     target = target.resolve()
-    partial, old = _beside(target, "partial"), _beside(target, "old")
-    if old.exists() and not target.exists():  # killed between the two renames below
+    partial = _hidden_sibling(target, "partial")
+    old = _hidden_sibling(target, "old")
+    if old.exists() and not target.exists():  # a process was killed between the two renames below
         old.rename(target)
     for leftover in (partial, old):
         shutil.rmtree(leftover, ignore_errors=True)
     partial.mkdir(parents=True)
     try:
-        yield partial
-        for path in [*partial.iterdir(), partial]:
-            _sync(path)
+        with writing_to(target):
+            yield partial
+            for path in [*partial.iterdir(), partial]:
+                _sync(path)
         if target.exists():
             target.rename(old)
         partial.rename(target)
@@ -102,15 +116,15 @@ def staged_folder(target: Path) -> Iterator[Path]:
 
 def remove_folder(folder: Path) -> None:
     """Delete a folder so that a crash never leaves half of it under its own name."""
-    doomed = _beside(folder, "partial")
-    shutil.rmtree(doomed, ignore_errors=True)
-    shutil.rmtree(folder.rename(doomed))
+    renamed = _hidden_sibling(folder, "partial")
+    shutil.rmtree(renamed, ignore_errors=True)
+    shutil.rmtree(folder.rename(renamed))
 
 
 @contextlib.contextmanager
 def locked(target: Path, *, wait: bool) -> Iterator[None]:
-    """Keep other processes from `target`, through a lock beside it. Raises BlockingIOError unless `wait`."""
-    path = _beside(target.resolve(), "lock")
+    """Hold a lock file next to `target`. If another process has it, wait or raise BlockingIOError."""
+    path = _hidden_sibling(target.resolve(), "lock")
     path.parent.mkdir(parents=True, exist_ok=True)
     while True:
         with path.open("a") as file:

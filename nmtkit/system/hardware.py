@@ -1,4 +1,4 @@
-"""What this process can compute with, found without importing torch."""
+"""The cores, GPUs and memory settings of this process, found without importing torch."""
 
 import ctypes
 import gc
@@ -7,19 +7,22 @@ import platform
 import sys
 from pathlib import Path
 
-_GPU_DRIVERS = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")  # NVIDIA's, that of WSL, and AMD's
-_GC_THRESHOLD = 2000  # Python 3.13's own
+_GPU_DRIVERS = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")  # NVIDIA, WSL and AMD
+_GC_THRESHOLD = 2000  # the default of Python 3.13
+# Parameters of glibc's mallopt.
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_MAX = -4
 
 
 def core_count() -> int:
-    """The cores that this process may use, which under a scheduler is fewer than the machine has."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The number of cores that this process may use. A job scheduler may allow only some."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def thread_count() -> int:
-    """The threads to compute with. A program that uses torch sets this with `torch.set_num_threads`."""
+    """The number of threads to compute with. A program that uses torch sets this with `torch.set_num_threads`."""
     if get_num_threads := getattr(sys.modules.get("torch"), "get_num_threads", None):
         return int(get_num_threads())
     wanted = os.environ.get("OMP_NUM_THREADS", "")
@@ -36,7 +39,7 @@ def is_surely_cpu(device: str | None) -> bool:
 
 
 def resume_garbage_collection() -> None:
-    """Undo the pause with which the command line starts, and exempt the objects that imports made."""
+    """Restart the garbage collector, which the command line pauses. It skips the objects made so far."""
     gc.freeze()
     gc.set_threshold(_GC_THRESHOLD)
 

@@ -17,10 +17,11 @@ logger = logging.getLogger("nmtkit")
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _SECONDS_BETWEEN_PLAIN_LINES = 30
+_LABELS_AND_STYLES = {logging.WARNING: ("warning: ", "yellow"), logging.ERROR: ("error: ", "red")}
 
 
 def printable(text: str) -> str:
-    """Spell out control characters, so that users' text cannot restyle a terminal."""
+    """Escape control characters, so that users' text cannot restyle a terminal."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
@@ -34,11 +35,9 @@ def _console() -> "Console":
 
 class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        label, style = {logging.WARNING: ("warning: ", "yellow"), logging.ERROR: ("error: ", "red")}.get(
-            record.levelno, ("", None)
-        )
+        label, style = _LABELS_AND_STYLES.get(record.levelno, ("", None))
         text = label + printable(record.getMessage())
-        with contextlib.suppress(OSError):  # a log that cannot be written must not cost a run
+        with contextlib.suppress(OSError):  # a log that cannot be written must not stop training
             if sys.stderr.isatty():
                 _console().print(text, style=style, soft_wrap=True)
             else:
@@ -75,7 +74,7 @@ def duration(seconds: float) -> str:
 def progress(
     title: str, total: float | None, *, done: float = 0, plain_lines: bool = True
 ) -> Iterator[Callable[[float, str], None]]:
-    """Yield a function that takes the amount done so far and a few words about it."""
+    """Show progress. Yields a function to call with the amount done so far and a short note."""
     if sys.stderr.isatty() and logger.isEnabledFor(logging.INFO):
         from rich import progress as bars
 

@@ -1,4 +1,4 @@
-"""Helper processes that use the cores we were given and never outlive their parent."""
+"""Pools of worker processes that never outlive their parent."""
 
 import multiprocessing
 import os
@@ -23,8 +23,8 @@ def exit_after(wait: Callable[[], object]) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _start_helper(setup: Callable[..., None], arguments: tuple[Any, ...]) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
+def _start_worker(setup: Callable[..., None], arguments: tuple[Any, ...]) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles Ctrl-C
     if parent := multiprocessing.parent_process():
         exit_after(parent.join)
     setup(*arguments)
@@ -34,13 +34,13 @@ def process_pool(size: int, setup: Callable[..., None], *arguments: Any) -> Proc
     """A pool whose processes each begin with `setup(*arguments)`."""
     # Forking is unsafe once torch or a progress bar has started threads.
     context = multiprocessing.get_context("spawn")
-    return ProcessPoolExecutor(size, context, initializer=_start_helper, initargs=(setup, arguments))
+    return ProcessPoolExecutor(size, context, initializer=_start_worker, initargs=(setup, arguments))
 
 
 def map_ahead(
     pool: Executor, function: Callable[[Item], Result], items: Iterable[Item], ahead: int
 ) -> Iterator[Result]:
-    """Like `pool.map`, but reads only `ahead` items beyond the result that is waited for."""
+    """Like `pool.map`, but it reads at most `ahead` items beyond the next result, to bound memory."""
     pending: deque[Future[Result]] = deque()
     for item in items:
         pending.append(pool.submit(function, item))

@@ -1,20 +1,45 @@
 """The normal form in which text is stored, scored and given to a model."""
 
+import re
 import unicodedata
 
-_MOST_MARKS = 500
+_MAX_COMBINING_MARKS = 500
+_BREAKING_SPACES = re.compile(r"[^\S\u00a0\u202f\u2007]+")
 
 
 def normalize(line: str) -> str:
-    """All that is ever changed in a sentence: it becomes NFC, and each run of white space one space."""
-    if len(line) > _MOST_MARKS and not line.isascii():
-        return " ".join("".join(unicodedata.normalize("NFC", part) for part in _cut_marks(line)).split())
-    return " ".join(unicodedata.normalize("NFC", line).split())
+    """Convert a line to NFC, trim it, and turn each run of white space into one space.
+
+    No-break spaces inside the line are kept.
+    """
+    if len(line) > _MAX_COMBINING_MARKS and not line.isascii():
+        line = "".join(unicodedata.normalize("NFC", part) for part in _split_long_mark_runs(line))
+    else:
+        line = unicodedata.normalize("NFC", line)
+    if has_no_break_space(line):
+        return _BREAKING_SPACES.sub(" ", line.strip())
+    return " ".join(line.split())
 
 
 def normalize_given(line: str) -> str:
-    """For text that no decoder has checked, which may hold half of a surrogate pair."""
+    """Normalize a caller's string, which unlike decoded text may hold half of a surrogate pair."""
     return normalize(line.encode(errors="replace").decode())
+
+
+def has_no_break_space(text: str) -> bool:
+    return "\u00a0" in text or "\u202f" in text or "\u2007" in text
+
+
+def fold_no_break_spaces(line: str) -> str:
+    """Turn the no-break spaces of a normalized line into plain spaces."""
+    return " ".join(line.split()) if has_no_break_space(line) else line
+
+
+def split_words(line: str) -> list[str]:
+    """Split a normalized line at its spaces. Unlike `str.split`, this does not split at no-break spaces."""
+    if has_no_break_space(line):
+        return [word for word in line.split(" ") if word]
+    return line.split()
 
 
 def is_blank(line: str) -> bool:
@@ -22,8 +47,8 @@ def is_blank(line: str) -> bool:
     return all(character.isspace() or unicodedata.category(character) == "Cf" for character in line)
 
 
-def _cut_marks(line: str) -> list[str]:
-    """Sorting a run of combining marks takes the square of its length, so an absurd one is taken in parts."""
+def _split_long_mark_runs(line: str) -> list[str]:
+    """Split very long runs of combining marks, because NFC takes quadratic time to sort one."""
     import regex
 
-    return regex.split(rf"(\p{{M}}{{{_MOST_MARKS}}})", line)
+    return regex.split(rf"(\p{{M}}{{{_MAX_COMBINING_MARKS}}})", line)

@@ -10,6 +10,7 @@ from nmtkit.data.options import PrepareOptions
 from nmtkit.data.pairs import Pair, ParallelText
 from nmtkit.readers import trees
 from nmtkit.search.rules import SymbolKind, TreeRule
+from nmtkit.system.unicode import fold_no_break_spaces
 from nmtkit.tasks.base import Part, Scoring, Task
 from nmtkit.vocab import Subwords
 from nmtkit.vocab.brackets import Brackets
@@ -48,7 +49,7 @@ class Parsing(Task):
         return ParallelText(Path(path).name, lambda: _read_pairs(Path(path), options.encoding))
 
     def read_input(self, line: str) -> str:
-        return trees.escape(line)
+        return trees.escape(fold_no_break_spaces(line))  # in a tree, any white space separates words
 
     def parts(self, line: str, ids: list[int], subwords: Subwords, longest: int, limit: int) -> list[Part]:
         """A sentence stays whole if a flat tree over it is within the limit."""

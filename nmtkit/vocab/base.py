@@ -1,4 +1,4 @@
-"""What every subword model offers."""
+"""The base class of subword models."""
 
 import functools
 import hashlib
@@ -7,13 +7,13 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import ClassVar, Self, final
+from typing import ClassVar, NotRequired, Self, final
 
 from typing_extensions import TypedDict
 
-from nmtkit.errors import InputError
+from nmtkit.errors import InputError, option
 from nmtkit.system.files import DamagedError, fingerprint, member
-from nmtkit.system.unicode import normalize
+from nmtkit.system.unicode import fold_no_break_spaces, has_no_break_space, normalize, split_words
 from nmtkit.vocab.template import Template
 
 # A vocabulary that nmtkit learns begins with these. Code outside this package asks a `Template` for ids.
@@ -33,6 +33,8 @@ class SubwordsDescription(TypedDict):
     size: int
     lowercase: bool
     hash: str
+    keeps_no_break_spaces: NotRequired[bool]
+    """If this is absent, the model reads and writes them as plain spaces."""
 
 
 def _hash(files: dict[str, bytes]) -> str:
@@ -46,7 +48,7 @@ def lower(line: str) -> str:
 def too_small(size: int, minimum: int) -> InputError:
     return InputError(
         f"A vocabulary of {size} is too small: the characters of this text, the 256 bytes and the special "
-        f"tokens need a minimum of {minimum}. Raise --vocab-size (data.vocab_size in a recipe)."
+        f"tokens need a minimum of {minimum}. Raise {option('vocab_size')}."
     )
 
 
@@ -63,9 +65,12 @@ class Subwords(ABC):
     """The id of the unknown token."""
     template: Template = PLAIN_TEMPLATE
     """The template of a new model that is trained with this vocabulary."""
+    keeps_no_break_spaces: bool = True
+    """If false, they become plain spaces. A loaded model takes this from its stored description."""
 
     def __init__(self, files: dict[str, bytes], lowercase: bool = False) -> None:
-        self.files, self.lowercase = files, lowercase
+        self.files = files
+        self.lowercase = lowercase
         self.hash = _hash(files)
 
     @classmethod
@@ -81,18 +86,29 @@ class Subwords(ABC):
         return [], line
 
     def fault_in_tag(self, line: str) -> str | None:
+        """What is wrong with the line's target-language tag, if anything."""
         return None
 
+    def fold_spaces(self, line: str) -> str:
+        """A normalized line, with plain spaces for no-break ones unless this model keeps those."""
+        return line if self.keeps_no_break_spaces else fold_no_break_spaces(line)
+
     def fold(self, line: str) -> str:
+        """A normalized line as this model reads it: with its spaces folded, and in lower case if set."""
+        line = self.fold_spaces(line)
         return lower(line) if self.lowercase else line
 
     def encode(self, lines: Sequence[str]) -> list[list[int]]:
         """The ids of normalized lines, with no BOS or EOS."""
         return self._encode([self.fold(line) for line in lines])
 
+    def encode_words(self, line: str) -> list[list[int]]:
+        """The ids of each word of a normalized line. A no-break space that is kept is part of its word."""
+        return self._encode(split_words(self.fold(line)))
+
     @abstractmethod
     def decode(self, ids: Sequence[int]) -> str:
-        """Normalized text, so one line whatever bytes the ids spell."""
+        """The text of the ids. It is normalized, so it is one line even if they spell a line end."""
 
     def surfaces(self, line: str) -> list[str]:
         """The text that each of a line's ids adds, with any space before it. Half a character adds none."""
@@ -105,8 +121,8 @@ class Subwords(ABC):
         return [whole[start:end] for start, end in itertools.pairwise(ends)]
 
     def word_numbers(self, line: str, parts: Sequence[Sequence[int]]) -> list[list[int]]:
-        """For a line's ids in parts, the word that each is in. No piece spans a space."""
-        sizes = [len(ids) for ids in self.encode(line.split())]
+        """The index of the word that each id belongs to, for a line whose ids are split into `parts`."""
+        sizes = [len(ids) for ids in self.encode_words(line)]
         numbers = (number for number, size in enumerate(sizes) for _ in range(size))
         return [[next(numbers, len(sizes) - 1) for _ in ids] for ids in parts]
 
@@ -118,8 +134,8 @@ class Subwords(ABC):
     def __len__(self) -> int:
         return len(self.pieces)
 
-    def __reduce__(self) -> tuple[type[Self], tuple[dict[str, bytes], bool]]:
-        return type(self), (self.files, self.lowercase)
+    def __reduce__(self) -> tuple[type[Self], tuple[dict[str, bytes], bool], dict[str, bool]]:
+        return type(self), (self.files, self.lowercase), {"keeps_no_break_spaces": self.keeps_no_break_spaces}
 
     @functools.cached_property
     def banned(self) -> tuple[int, ...]:
@@ -128,12 +144,25 @@ class Subwords(ABC):
 
     @functools.cached_property
     def blank(self) -> tuple[int, ...]:
-        """The ids that show no text, so that they alone cannot be an output."""
-        candidates = (index for index, piece in enumerate(self.pieces) if len(piece) == 1 or piece[0] == "<")
+        """The ids that show no text, so that an output needs at least one other id."""
+        candidates = (
+            index
+            for index, piece in enumerate(self.pieces)
+            if len(piece) == 1 or piece[0] == "<" or has_no_break_space(piece)
+        )
         return tuple(index for index in candidates if index > EOS and not self.decode([index]))
 
     def describe(self) -> SubwordsDescription:
-        return {"kind": self.kind, "size": len(self), "lowercase": self.lowercase, "hash": self.hash}
+        description = SubwordsDescription(
+            kind=self.kind, size=len(self), lowercase=self.lowercase, hash=self.hash
+        )
+        if self.keeps_no_break_spaces:
+            description["keeps_no_break_spaces"] = True
+        return description
+
+    def has_same_ids(self, other: "Subwords") -> bool:
+        """Whether each id means the same in both, so that weights trained with one suit the other."""
+        return (self.kind, self.hash, self.lowercase) == (other.kind, other.hash, other.lowercase)
 
     def save(self, folder: Path, prefix: str) -> None:
         for name, content in self.files.items():
@@ -147,8 +176,9 @@ class Subwords(ABC):
             raise DamagedError(f"{path} is damaged: it is not the recorded vocabulary.")
         try:
             model = cls(files, described["lowercase"])
+            model.keeps_no_break_spaces = described.get("keeps_no_break_spaces", False)
             if len(model) > EOS and all(piece and isinstance(piece, str) for piece in model.pieces):
                 return model
-        except (RuntimeError, SystemExit, LookupError, TypeError, ValueError):  # each library has its own
+        except (RuntimeError, SystemExit, LookupError, TypeError, ValueError):  # it varies by library
             pass
         raise DamagedError(f"{folder / (prefix + cls.file_names[0])} is not a vocabulary.")

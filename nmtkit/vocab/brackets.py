@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Self
 
 from nmtkit.vocab.base import SPECIAL_PIECES, UNK, Subwords
-from nmtkit.vocab.pretokenized import VOCABULARY_FILE, commonest, vocabulary_file
+from nmtkit.vocab.pretokenized import VOCABULARY_FILE, most_common, vocabulary_file
 
 _SYMBOL = re.compile(r"\(([^ ()]+) [^ ()]+\)|\(([^ ()]*)|\)")
 
@@ -29,6 +29,7 @@ def linearise(line: str) -> Iterator[str]:
 class Brackets(Subwords):
     kind = "brackets"
     file_names = (VOCABULARY_FILE,)
+    keeps_no_break_spaces = False
 
     def __init__(self, files: dict[str, bytes], lowercase: bool = False) -> None:
         super().__init__(files, lowercase)
@@ -39,7 +40,7 @@ class Brackets(Subwords):
     def learn(cls, lines: Sequence[str], size: int) -> Self:
         """A treebank has few labels, so all are kept, whatever the `size`."""
         counts = Counter(symbol for line in lines for symbol in linearise(line))
-        return cls(vocabulary_file([*SPECIAL_PIECES, *(symbol for symbol, _ in commonest(counts))]))
+        return cls(vocabulary_file([*SPECIAL_PIECES, *(symbol for symbol, _ in most_common(counts))]))
 
     def _encode(self, lines: Sequence[str]) -> list[list[int]]:
         return [[self._ids.get(symbol, UNK) for symbol in linearise(line)] for line in lines]

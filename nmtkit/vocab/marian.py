@@ -1,6 +1,6 @@
-"""One side of an imported Marian tokenizer: SentencePiece cuts the text, and a list numbers the pieces.
+"""One side of an imported Marian tokenizer: SentencePiece splits the text, and a list gives the ids.
 
-Unlike our own, such a model may normalize text, and has unknown characters.
+Unlike a model that nmtkit learns, it may change the text, and it has no pieces for unseen characters.
 """
 
 import functools
@@ -27,6 +27,7 @@ def is_tag(piece: str) -> bool:
 class Marian(Subwords):
     kind = "marian"
     file_names = (VOCABULARY_FILE, MODEL_FILE)
+    keeps_no_break_spaces = False
 
     def __init__(self, files: dict[str, bytes], lowercase: bool = False) -> None:
         super().__init__(files, lowercase)
@@ -51,8 +52,10 @@ class Marian(Subwords):
         return list(filter(is_tag, self.pieces))
 
     def describe_tags(self) -> str:
-        more = f" and {len(self.tags) - _TAGS_SHOWN} more" * (len(self.tags) > _TAGS_SHOWN)
-        return " ".join(self.tags[:_TAGS_SHOWN]) + more or "none"
+        shown = " ".join(self.tags[:_TAGS_SHOWN])
+        if len(self.tags) > _TAGS_SHOWN:
+            return f"{shown} and {len(self.tags) - _TAGS_SHOWN} more"
+        return shown or "none"
 
     def fault_in_tag(self, line: str) -> str | None:
         tag, _ = self.split_tag(line)
@@ -68,8 +71,10 @@ class Marian(Subwords):
 
     def decode(self, ids: Sequence[int]) -> str:
         pieces = [self.pieces[index] for index in ids if self.pieces[index] in self._ids]
-        # It leaves the mark in a piece of the other side's, which it does not know.
-        return normalize(self._model.decode_pieces(pieces).replace("▁", " ")) if pieces else ""
+        if not pieces:
+            return ""
+        # SentencePiece leaves its space mark in pieces that only the other language's model has.
+        return self.fold_spaces(normalize(self._model.decode_pieces(pieces).replace("▁", " ")))
 
     @functools.cached_property
     def banned(self) -> tuple[int, ...]:
@@ -78,5 +83,5 @@ class Marian(Subwords):
 
     @functools.cached_property
     def blank(self) -> tuple[int, ...]:
-        """The model may write an unknown piece where it has read one. That shows nothing."""
+        """The ids that show no text. They include the unknown token, which a Marian model may write."""
         return UNK, *super().blank

@@ -1,8 +1,7 @@
 """Splitting punctuation off words, reversibly.
 
-Punctuation carries a joiner on each side that had no space: `(yes),` is `(￭ yes ￭) ￭,`. Parts of words ask to
-be joined in their library's way, with `@@` or `##`; as those characters are punctuation, no word can be
-mistaken for such a part.
+Punctuation carries a joiner on each side that had no space: `(yes),` is `(￭ yes ￭) ￭,`. Subwords carry their
+library's own mark, `@@` or `##`. Those characters are punctuation, so no word can be mistaken for a subword.
 """
 
 from collections.abc import Iterable, Iterator
@@ -31,23 +30,30 @@ def split(chunk: str) -> Iterator[tuple[str, bool]]:
             yield word, True
         else:
             before_word = index + 1 < len(tokens) and bool(tokens[index + 1][0])
+            left = JOINER if index > 0 else ""
+            right = JOINER if before_word else ""
             # A literal joiner is written as a space, which no token can be, to keep the spelling unambiguous.
-            yield JOINER * (index > 0) + mark.replace(JOINER, " ") + JOINER * before_word, False
+            yield left + mark.replace(JOINER, " ") + right, False
 
 
-def meaning(token: str) -> Piece:
+def parse_piece(token: str) -> Piece:
+    """A token's text without its joining marks, and the sides on which it had them."""
     text = token.strip(JOINER)
-    left, right = token.startswith(JOINER), token.endswith(JOINER)
+    left = token.startswith(JOINER)
+    right = token.endswith(JOINER)
     if text.startswith("##"):
-        text, left = text[2:], True
+        text = text[2:]
+        left = True
     elif text.endswith("@@"):
-        text, right = text[:-2], True
+        text = text[:-2]
+        right = True
     return Piece(text.replace(" ", JOINER).encode(), left, right)
 
 
 def join(pieces: Iterable[Piece]) -> str:
-    """Normalized text, with a space between two pieces unless one of them asks to be joined on that side."""
-    text, joined = bytearray(), True
+    """Normalized text, with a space between two pieces unless one of them is marked to join on that side."""
+    text = bytearray()
+    joined = True
     for piece in pieces:
         text += piece.text if joined or piece.joins_left else b" " + piece.text
         joined = piece.joins_right

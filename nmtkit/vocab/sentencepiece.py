@@ -10,8 +10,8 @@ from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 from nmtkit.system.unicode import normalize
 from nmtkit.vocab.base import BOS, CHARACTER_COVERAGE, EOS, UNK, Subwords, too_small
 
-# SentencePiece writes a space as this character, so a literal one has to be spelt in bytes. On the way it
-# travels as a kind of white space, which normalized text never holds and so has no piece but its byte.
+# SentencePiece writes a space as this character, so a literal one has to be spelt in bytes. While encoding
+# it is replaced by a white space character that normalized text never holds, which encodes as one byte.
 _SPACE_MARK = "▁"
 _STAND_IN = "\x1f"
 
@@ -76,7 +76,7 @@ class _SentencePiece(Subwords):
         return ids
 
     def decode(self, ids: Sequence[int]) -> str:
-        return normalize(self._model.decode(list(ids))) if ids else ""
+        return self.fold_spaces(normalize(self._model.decode(list(ids)))) if ids else ""
 
 
 class SentencePieceBpe(_SentencePiece):

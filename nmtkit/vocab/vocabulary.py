@@ -51,7 +51,7 @@ class Vocabulary:
     models: dict[str, Subwords]
     """By language. A joint model has the empty name."""
     shared_ids: bool = False
-    """Whether two models number their pieces by one list, so that one embedding matrix serves both."""
+    """Whether the two models share one list of pieces, so that one embedding matrix serves both."""
 
     def __getitem__(self, language: str) -> Subwords:
         if not self.covers([language]):
@@ -68,6 +68,14 @@ class Vocabulary:
 
     def covers(self, languages: Sequence[str]) -> bool:
         return self.is_joint or set(languages) <= self.models.keys()
+
+    def has_same_ids(self, other: "Vocabulary") -> bool:
+        """Whether each id means the same in both, for each language."""
+        return (
+            self.shared_ids == other.shared_ids
+            and self.models.keys() == other.models.keys()
+            and all(model.has_same_ids(other.models[language]) for language, model in self.models.items())
+        )
 
     def sizes(self, source: str, target: str) -> Sizes:
         return Sizes(len(self[target]), None if self.is_joint or self.shared_ids else len(self[source]))
