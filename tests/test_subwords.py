@@ -1,3 +1,4 @@
+import pickle
 import re
 
 import pytest
@@ -9,6 +10,7 @@ from nmtkit.errors import InputError
 from nmtkit.system.unicode import normalize
 from nmtkit.vocab import KINDS, Vocabulary
 from nmtkit.vocab.base import EOS
+from nmtkit.vocab.splitting import split_line
 
 AWKWARD = [
     "10² ½ ™ … ﬁ",
@@ -20,6 +22,7 @@ AWKWARD = [
     'Don\'t pay $3.50, "Hund"-Katze!',
     "\x00 \x7f \ufeff \ufffd ⁇ ▅",
     "Hund" * 200,
+    "10\u00a0km, «\u202foui\u202f» 1\u20072 a \u00a0 b\u00a0\u00a0c \u00a0d",
 ]
 
 
@@ -39,19 +42,21 @@ def model(request, kind, lines):
 
 
 @pytest.mark.parametrize("text", AWKWARD, ids=range(len(AWKWARD)))
-def test_t5_t6_awkward_text_stays_text(model, text):
+def test_awkward_text_stays_text(model, text):
     (ids,) = model.encode([text])
     assert model.decode(ids) == text
     assert min(ids) > EOS
 
 
-@given(text=st.text() | st.lists(st.sampled_from([*" ,.-(@#▁￭漢", "Hund", "der", "@@", "##"])).map("".join))
-def test_t5_any_text_round_trips(model, text):
+@given(
+    text=st.text() | st.lists(st.sampled_from([*" ,.-(@#▁￭漢\u00a0", "Hund", "der", "@@", "##"])).map("".join)
+)
+def test_any_text_round_trips(model, text):
     assert model.decode(model.encode([normalize(text)])[0]) == normalize(text)
 
 
 @given(data=st.data())
-def test_d3_any_ids_decode_to_one_line(model, data):
+def test_any_ids_decode_to_one_line(model, data):
     text = model.decode(data.draw(st.lists(st.integers(EOS + 1, len(model) - 1))))
     assert not re.search(r"[\n\r\t]", text)
 
@@ -68,6 +73,30 @@ def test_a_spelling_in_bytes_belongs_to_its_own_word(model):
     assert surfaces.index(" €") + 1 == len(model.encode(["the €"])[0])
 
 
+def test_a_no_break_space_does_not_start_a_word(model):
+    line = "der 10\u00a0km \u00a0Hund"
+    (ids,) = model.encode([line])
+    (numbers,) = model.word_numbers(line, [ids])
+    assert sorted(set(numbers)) == [0, 1, 2]
+    assert numbers.index(2) == len(model.encode(["der 10\u00a0km"])[0])
+    parts = split_line(line, model, len(ids) - 1)
+    assert len(parts) == 2 and parts[0] + parts[1] == ids
+
+
+def test_a_vocabulary_stored_without_the_choice_folds_no_break_spaces(model, tmp_path):
+    Vocabulary({"": model}).save(tmp_path)
+    described = model.describe()
+    del described["keeps_no_break_spaces"]
+    stored = pickle.loads(pickle.dumps(Vocabulary.load(tmp_path, described)["de"]))
+    line = "der 10\u00a0km"
+    (ids,) = stored.encode([line])
+    assert [ids] == model.encode(["der 10 km"])
+    assert stored.word_numbers(line, [ids])[0][-1] == 2
+    assert stored.decode(model.encode([line])[0]) == "der 10 km"
+    assert stored.describe() == described
+    assert stored.identity == model.identity
+
+
 def test_common_words_take_few_pieces(model):
     assert len(model.encode(["the dog has seen the cat."])[0]) <= 12
 
@@ -79,13 +108,13 @@ def test_blank_ids_are_all_that_show_nothing(model):
 @pytest.mark.parametrize(
     "few", [["a b", "c d e", "Hund f"], ["a"], ["!"], ["▁"], ["ab"], ["word " * 2000]], ids=range(6)
 )
-def test_t7_the_size_is_a_ceiling(kind, few):
+def test_the_size_is_a_ceiling(kind, few):
     model = kind.learn(few, 8000)
     assert len(model) < 400
     assert model.decode(model.encode(["ab Hund"])[0]) == "ab Hund"
 
 
-def test_t7_the_named_minimum_is_the_real_one(kind, lines):
+def test_the_named_minimum_is_the_real_one(kind, lines):
     with pytest.raises(InputError, match="vocabulary of 50 is too small") as refusal:
         kind.learn(lines, 50)
     minimum = int(re.search(r"minimum of (\d+)", str(refusal.value))[1])

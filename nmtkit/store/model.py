@@ -70,8 +70,8 @@ class LoadedModel:
 
     def difference_in_text(self, other: "LoadedModel") -> str | None:
         """What stops two models from giving the same ids the same meaning, if anything does."""
-        source, target = self.source_subwords.describe(), self.target_subwords.describe()
-        if (source, target) != (other.source_subwords.describe(), other.target_subwords.describe()):
+        source, target = self.source_subwords.identity, self.target_subwords.identity
+        if (source, target) != (other.source_subwords.identity, other.target_subwords.identity):
             return "vocabularies"
         if [one.template for one in self.directions] != [one.template for one in other.directions]:
             return "languages"

@@ -22,7 +22,7 @@ def core_count() -> int:
 
 
 def thread_count() -> int:
-    """The number of threads to compute with. A program that uses torch sets this with `torch.set_num_threads`."""
+    """The number of threads to compute with. If torch is loaded, `torch.set_num_threads` decides it."""
     if get_num_threads := getattr(sys.modules.get("torch"), "get_num_threads", None):
         return int(get_num_threads())
     wanted = os.environ.get("OMP_NUM_THREADS", "")
@@ -39,7 +39,7 @@ def is_surely_cpu(device: str | None) -> bool:
 
 
 def resume_garbage_collection() -> None:
-    """Restart the garbage collector, which the command line pauses. It skips the objects made so far."""
+    """Restart the garbage collector that the command line paused. It skips the objects made so far."""
     gc.freeze()
     gc.set_threshold(_GC_THRESHOLD)
 

@@ -129,7 +129,7 @@ def _check_weights(settings: DataSettings, data: PreparedData) -> None:
 def _check_same_data(run: Path, state: State, data: PreparedData) -> None:
     config = formats.MODEL.read(checkpoint_folder(run, state.step))
     source, target, _ = Direction.parse(config["directions"][0])
-    if config["subwords"] != data.vocabulary.describe():
+    if not data.vocabulary.has_same_ids(config["subwords"]):
         change = f"another vocabulary, that of {data.folder}"
     elif (source, target) != (data.source, data.target):
         change = f"data.source and data.target changed from {source} and {target}"

@@ -61,9 +61,7 @@ def first_model(
 def _take_weights(model: LoadedModel, module: Model, path: Path, data: PreparedData) -> Path:
     folder = find_model(path)
     start = LoadedModel.load(folder)
-    ours, theirs = (
-        (one.source_subwords.describe(), one.target_subwords.describe()) for one in (model, start)
-    )
+    ours, theirs = ((one.source_subwords.identity, one.target_subwords.identity) for one in (model, start))
     if ours != theirs and ours == theirs[::-1]:
         raise InputError(
             f"train.init_from: {path} reads {start.direction.source} and writes {start.direction.target}. "

@@ -37,6 +37,11 @@ class SubwordsDescription(TypedDict):
     """If this is absent, the model reads and writes them as plain spaces."""
 
 
+def identity_of(described: SubwordsDescription) -> tuple[str, str, bool]:
+    """What fixes the meaning of a model's ids. Whether it keeps no-break spaces does not."""
+    return described["kind"], described["hash"], described["lowercase"]
+
+
 def _hash(files: dict[str, bytes]) -> str:
     return fingerprint({name: hashlib.sha256(content).hexdigest() for name, content in files.items()})
 
@@ -160,9 +165,10 @@ class Subwords(ABC):
             description["keeps_no_break_spaces"] = True
         return description
 
-    def has_same_ids(self, other: "Subwords") -> bool:
-        """Whether each id means the same in both, so that weights trained with one suit the other."""
-        return (self.kind, self.hash, self.lowercase) == (other.kind, other.hash, other.lowercase)
+    @property
+    def identity(self) -> tuple[str, str, bool]:
+        """This is equal for two models whose ids mean the same, so that the same weights suit both."""
+        return identity_of(self.describe())
 
     def save(self, folder: Path, prefix: str) -> None:
         for name, content in self.files.items():

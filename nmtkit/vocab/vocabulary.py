@@ -8,7 +8,7 @@ from typing import NamedTuple, NotRequired, Self, final
 from typing_extensions import TypedDict
 
 from nmtkit.system.files import DamagedError, fingerprint
-from nmtkit.vocab.base import Subwords, SubwordsDescription
+from nmtkit.vocab.base import Subwords, SubwordsDescription, identity_of
 from nmtkit.vocab.brackets import Brackets
 from nmtkit.vocab.marian import Marian
 from nmtkit.vocab.sentencepiece import SentencePieceBpe, SentencePieceUnigram
@@ -69,13 +69,11 @@ class Vocabulary:
     def covers(self, languages: Sequence[str]) -> bool:
         return self.is_joint or set(languages) <= self.models.keys()
 
-    def has_same_ids(self, other: "Vocabulary") -> bool:
-        """Whether each id means the same in both, for each language."""
-        return (
-            self.shared_ids == other.shared_ids
-            and self.models.keys() == other.models.keys()
-            and all(model.has_same_ids(other.models[language]) for language, model in self.models.items())
-        )
+    def has_same_ids(self, described: VocabularyDescription) -> bool:
+        """Whether each id means the same here as in a stored vocabulary."""
+        ours = {language: model.identity for language, model in self.models.items()}
+        theirs = {language: identity_of(one) for language, one in by_language(described).items()}
+        return ours == theirs and self.shared_ids == bool(described.get("shared_ids"))
 
     def sizes(self, source: str, target: str) -> Sizes:
         return Sizes(len(self[target]), None if self.is_joint or self.shared_ids else len(self[source]))
