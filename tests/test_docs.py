@@ -1,4 +1,4 @@
-"""What the docs say that a test can hold them to."""
+"""The statements in the docs that a test can check."""
 
 import os
 import re
@@ -11,6 +11,7 @@ from helpers import ROOT, nmtkit
 from nmtkit.recipe.schema import find_recipe, load_recipe
 
 DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
 
 
 def test_the_page_of_recipe_keys_is_current():
@@ -18,7 +19,7 @@ def test_the_page_of_recipe_keys_is_current():
     assert (DOCS / "recipe-keys.md").read_text() == wanted, "run: nmtkit train --keys > docs/recipe-keys.md"
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(DOCS.glob("*.md"))], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / name if name else page
@@ -45,3 +46,21 @@ def test_the_sbatch_example_requeues_on_75_alone(status):
     )
     assert result.returncode == status and "nmtkit train r.yaml" in result.stdout
     assert ("requeue 7" in result.stdout) == (status == 75)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_each_flag_in_a_command_is_in_its_help(page):
+    text = page.read_text().replace("\\\n", " ")
+    for block in re.findall(r"```sh\n(.*?)```", text, re.DOTALL):
+        for line in re.findall(r"\bnmtkit ([^|#\n]+)", block):
+            words = line.split()
+            command = words[:2] if words[0] in ("plot", "import", "export") else words[:1]
+            command = [word for word in command if not word.startswith("-")]
+            known = re.findall(r"--[\w-]+", nmtkit(*command, "--help").ok().out)
+            assert {word for word in words if word.startswith("--")} <= set(known), line
+
+
+def test_the_readme_lists_each_page():
+    readme = (ROOT / "README.md").read_text()
+    for page in DOCS.glob("*.md"):
+        assert f"(docs/{page.name})" in readme
