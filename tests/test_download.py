@@ -94,7 +94,7 @@ def test_a_missing_file_is_asked_for_once(server):
 
 def test_with_no_network_the_files_for_a_mirror_are_listed(server, refusing_url):
     files = [Download(f"{refusing_url}/{name}", 1, name) for name in ("first.tgz", "second.tgz")]
-    with pytest.raises(InputError, match=r"(?s)--mirror.*first\.tgz.*second\.tgz"):
+    with pytest.raises(InputError, match=r"(?s)with mirror.*first\.tgz.*second\.tgz"):
         fetch(files, None, verify=True)
 
 

@@ -20,7 +20,7 @@ def read(content, encoding=None):
 
 
 @pytest.mark.parametrize("inner", ["\r", "\u2028", "\u2029", "\x85", "\f", "\v", "\x1c"])
-def test_t1_only_lf_ends_a_line(inner):
+def test_only_lf_ends_a_line(inner):
     assert read(f"a{inner}b\nc\n".encode()) == [f"a{inner}b", "c"]
 
 
@@ -39,7 +39,7 @@ def test_t1_only_lf_ends_a_line(inner):
     ],
     ids=["crlf", "bom", "utf16", "utf16be", "utf32", "unended", "gz", "xz", "bz2"],
 )
-def test_t2_ordinary_files_read_like_the_clean_one(content):
+def test_ordinary_files_read_like_the_clean_one(content):
     assert read(content) == ["Grüße", "", "aus Köln"]
 
 
@@ -47,7 +47,7 @@ def test_t2_ordinary_files_read_like_the_clean_one(content):
     ("content", "message"),
     [
         (b"ok\na\xffb\n", "text, line 2: byte 0xff"),
-        (CLEAN.encode("cp1252"), "line 1.*--encoding cp1252"),
+        (CLEAN.encode("cp1252"), "line 1.*encoding cp1252"),
         (b"a\rb\rc\r", "CR alone"),
         (CLEAN.encode("utf-16-le"), "UTF-16"),
         (gzip.compress(CLEAN.encode())[:-10], "cut short"),
@@ -55,12 +55,12 @@ def test_t2_ordinary_files_read_like_the_clean_one(content):
     ],
     ids=["byte", "cp1252", "cr", "unmarked", "truncated", "overlong"],
 )
-def test_t3_unreadable_files_are_named_with_the_cause(content, message):
+def test_unreadable_files_are_named_with_the_cause(content, message):
     with pytest.raises(InputError, match=message):
         read(content)
 
 
-def test_t3_an_encoding_can_be_named():
+def test_an_encoding_can_be_named():
     assert read(CLEAN.encode("cp1252"), "cp1252") == ["Grüße", "", "aus Köln"]
     with pytest.raises(InputError, match="not a text encoding"):
         read(b"a", "rot13")

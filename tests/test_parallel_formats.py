@@ -109,11 +109,11 @@ SAVINGS = {
 
 @pytest.mark.parametrize("save", SAVINGS.values(), ids=list(SAVINGS))
 @pytest.mark.parametrize("content", SAME.values(), ids=list(SAME))
-def test_t11_every_form_gives_the_same_pairs(content, save):
+def test_every_form_gives_the_same_pairs(content, save):
     assert read(save(content)) == PAIRS
 
 
-def test_t11_columns_are_chosen_by_number_or_name():
+def test_columns_are_chosen_by_number_or_name():
     assert read(table(NUMBERED), columns=["3", "2"]) == PAIRS
     assert read(table([("id", "en", "de"), *NUMBERED]), columns=["3", "2"]) == PAIRS
     assert read(table([("n", "Answer", "Question"), *NUMBERED]), columns=["question", "Answer"]) == PAIRS
@@ -139,7 +139,7 @@ def test_quotes_in_a_file_that_quotes_nothing_stay_text():
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (table(NUMBERED), "line 1: there are 3 columns.*--columns"),
+        (table(NUMBERED), "line 1: there are 3 columns.*with columns"),
         (table([("fr", "en"), *PAIRS]), "line 1: there are no columns de and en"),
         (table([("de", "en-US", "en-GB"), *NUMBERED]), "line 1: one side could be"),
         ("de,en\nJa, gut,Yes\n", "line 2: this row has 3 cells"),
@@ -181,12 +181,12 @@ def test_quotes_in_a_file_that_quotes_nothing_stay_text():
     ],
     ids=range(30),
 )
-def test_t11_what_is_ambiguous_broken_or_past_a_limit_is_named(content, message):
+def test_what_is_ambiguous_broken_or_past_a_limit_is_named(content, message):
     with pytest.raises(InputError, match=f"file.*{message}"):
         read(content)
 
 
-def test_t11_sgml_pairs_by_document_and_serves_as_references():
+def test_sgml_pairs_by_document_and_serves_as_references():
     Path("test-ref.en.sgm").write_text(sgml(1, order=(1, 0), sysids="ab").replace("A dog", "A\ndog"))
     commented = (
         sgml(0, "srcset")

@@ -62,7 +62,7 @@ def parser(tmp_path_factory):
 
 
 class Erratic:
-    """A model with no sense, and a strong liking for one symbol."""
+    """An untrained model that strongly prefers one symbol."""
 
     def __init__(self, seed, favourite):
         self.generator, self.favourite = torch.Generator().manual_seed(seed), favourite

@@ -66,13 +66,13 @@ def test_shards_hold_the_text_sorted_by_length(data, pairs):
 
 
 @pytest.mark.parametrize("inner", ["\r", "\u2028", "\x85", "\f"])
-def test_t1_a_stray_line_separator_splits_nothing(prepare, inner):
+def test_a_stray_line_separator_splits_nothing(prepare, inner):
     write_pairs("train", [(f"a{inner}b", "x"), ("c", "y")])
     prepare().ok()
     assert sorted(stored_pairs("out")) == [("a b", "x"), ("c", "y")]
 
 
-def test_t2_untidy_files_and_pipes_give_the_same_data(prepare, pairs, texts):
+def test_untidy_files_and_pipes_give_the_same_data(prepare, pairs, texts):
     write_pairs("train", pairs[0][:200])
     prepare().ok()
     german = unicodedata.normalize("NFD", "\r\n".join(f" {pair[0]}  " for pair in pairs[0][:200]))
@@ -85,14 +85,14 @@ def test_t2_untidy_files_and_pipes_give_the_same_data(prepare, pairs, texts):
 
 
 @pytest.mark.parametrize(("german", "english"), [(3, 2), (2, 7000)])
-def test_t4_unequal_sides_are_refused_and_leave_nothing(prepare, german, english):
+def test_unequal_sides_are_refused_and_leave_nothing(prepare, german, english):
     Path("train.de").write_text("a\n" * german)
     Path("train.en").write_text("x\n" * english)
     prepare().refused(f"train.de has {german:,} lines", f"train.en has {english:,}")
     assert sorted(path.name for path in Path().iterdir()) == ["train.de", "train.en"]
 
 
-def test_t7_the_real_vocabulary_size_is_reported(prepare, pairs):
+def test_the_real_vocabulary_size_is_reported(prepare, pairs):
     write_pairs("train", pairs[0][:3])
     result = prepare("--vocab-size", 8000).ok()
     size = manifest("out")["subwords"]["size"]
@@ -101,7 +101,7 @@ def test_t7_the_real_vocabulary_size_is_reported(prepare, pairs):
     prepare("--vocab-size", 50).refused("minimum of")
 
 
-def test_t8_dropped_pairs_are_counted_by_reason(prepare, pairs):
+def test_dropped_pairs_are_counted_by_reason(prepare, pairs):
     good = pairs[0][:100]
     dirt = [
         ("", "x"),
@@ -136,13 +136,13 @@ def test_t8_dropped_pairs_are_counted_by_reason(prepare, pairs):
     ("written", "message"),
     [([], "empty"), ([("", "x")], "1 blank"), ([("a b c " * 200, "x y z " * 200)], "1 overlong")],
 )
-def test_t8_an_empty_result_is_an_error(prepare, written, message):
+def test_an_empty_result_is_an_error(prepare, written, message):
     write_pairs("train", written)
     prepare().refused(message)
     assert not Path("out").exists()
 
 
-def test_t9_an_epoch_mixes_all_shards_and_holds_each_pair_once(prepare, pairs, monkeypatch):
+def test_an_epoch_mixes_all_shards_and_holds_each_pair_once(prepare, pairs, monkeypatch):
     monkeypatch.setattr(spool, "BLOCK_PAIRS", 50)
     monkeypatch.setattr(shards, "SHARD_PAIRS", 100)
     monkeypatch.setattr(encode, "core_count", lambda: 1)
@@ -160,7 +160,7 @@ def test_t9_an_epoch_mixes_all_shards_and_holds_each_pair_once(prepare, pairs, m
 
 
 @pytest.mark.parametrize("kind", LEARNED_KINDS)
-def test_t10_the_same_bytes_in_any_process_with_any_cores(prepare, pairs, monkeypatch, kind):
+def test_the_same_bytes_in_any_process_with_any_cores(prepare, pairs, monkeypatch, kind):
     write_pairs("train", pairs[0])
     options = "--subwords", kind, "--vocab-size", 500
     prepare(*options, out="one", runner=lambda *words: spawn(*words, env={"RAYON_NUM_THREADS": "1"})).ok()
@@ -170,7 +170,7 @@ def test_t10_the_same_bytes_in_any_process_with_any_cores(prepare, pairs, monkey
     assert contents("one") == contents("two")
 
 
-def test_t10_a_killed_prepare_keeps_the_old_folder_and_reruns_cleanly(prepare, pairs):
+def test_a_killed_prepare_keeps_the_old_folder_and_reruns_cleanly(prepare, pairs):
     write_pairs("train", pairs[0])
     prepare("--train", "train", "--keep-duplicates").ok()
     before = contents("out")
@@ -185,7 +185,7 @@ def test_t10_a_killed_prepare_keeps_the_old_folder_and_reruns_cleanly(prepare, p
     assert not list(Path().glob(".*"))
 
 
-def test_t10_files_that_are_not_ours_are_never_overwritten(prepare, pairs):
+def test_files_that_are_not_ours_are_never_overwritten(prepare, pairs):
     write_pairs("train", pairs[0][:50])
     Path("theirs").mkdir()
     Path("theirs/manifest.json").write_text("{}")

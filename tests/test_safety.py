@@ -1,4 +1,4 @@
-"""Limits, text that stays text, and files that stay in their place."""
+"""Size limits, control characters in text, and files that try to name paths outside their folder."""
 
 import gzip
 import json
@@ -60,7 +60,7 @@ def test_an_absurd_run_of_marks_loses_none():
     assert sorted(unicodedata.normalize("NFD", normalize(line)[:1]) + normalize(line)[1:]) == sorted(line)
 
 
-def test_awkward_sentences_and_paths_restyle_nothing(recipe, pairs):
+def test_awkward_sentences_and_paths_send_no_control_codes_to_the_terminal(recipe, pairs):
     name = AWKWARD.replace("/", "")
     write_pairs(name, [(f"{AWKWARD} {german}", f"{AWKWARD} {english}") for german, english in pairs[1]])
     own = "data.path=null", f"data.train=x{name}", f"data.valid=x{name}", "data.source=de", "data.target=en"
@@ -95,7 +95,7 @@ def test_awkward_sentences_and_paths_restyle_nothing(recipe, pairs):
     ],
     ids=range(5),
 )
-def test_a_model_folder_cannot_reach_beyond_itself(undisturbed, change, message):
+def test_a_model_folder_cannot_name_files_outside_it(undisturbed, change, message):
     document = Path(shutil.copytree(undisturbed / "model", "model"), "config.json")
     config = json.loads(document.read_text())
     change(config)

@@ -71,7 +71,7 @@ def test_the_papers_hyphen_rule_makes_one_pass():
     ]
 
 
-def test_t1_t2_untidy_text_scores_the_same():
+def test_untidy_text_scores_the_same():
     untidy = [
         "\ufeff" + unicodedata.normalize("NFD", HYPOTHESES[0]),
         HYPOTHESES[1].replace(" ", "\r", 1) + "\r",
@@ -79,14 +79,14 @@ def test_t1_t2_untidy_text_scores_the_same():
     assert score(hypotheses=untidy).ok().out == score().ok().out
 
 
-def test_d7_unequal_counts_are_refused():
+def test_unequal_counts_are_refused():
     assert score(hypotheses=HYPOTHESES[:1]).refused("standard input has 1 ", "ref has 2").out == ""
     Path("short").write_text("one\n")
     score("short").refused("short has 1")
     score(references=[], hypotheses=[]).refused("empty")
 
 
-def test_d9_the_tokenizer_follows_the_language(monkeypatch):
+def test_the_tokenizer_follows_the_language(monkeypatch):
     assert "tok:zh" in score(references=["猫在沙发上睡觉。"], hypotheses=["猫在睡觉。"]).ok().out
     assert "tok:zh" in score("--lang", "zh_CN").ok().out
     monkeypatch.setitem(sys.modules, "sacrebleu.tokenizers.tokenizer_ja_mecab", None)
@@ -94,7 +94,7 @@ def test_d9_the_tokenizer_follows_the_language(monkeypatch):
 
 
 @pytest.mark.parametrize("line", ["Kat@@ ze", "▁Kat ze"])
-def test_d9_subwords_left_in_are_warned_of(line):
+def test_subwords_left_in_are_warned_of(line):
     assert "line 2" in score(hypotheses=["gut", line]).ok().err
 
 

@@ -68,7 +68,7 @@ def test_a_mistake_is_named_by_its_line(content, message):
 
 
 def test_a_table_needs_a_column_and_plain_text_none():
-    with pytest.raises(InputError, match=r"--column.*Id,Text"):
+    with pytest.raises(InputError, match=r"with column.*Id,Text"):
         read("Id,Text\n1,a\n", column=None)
     assert read("a, b\n", "plain.txt") == ["a, b"]
     assert read("text\nb\n", "valid.text") == ["text", "b"]

@@ -17,6 +17,8 @@ class Member:
 
 @dataclass(frozen=True)
 class Part:
+    """One training, validation or test text of a corpus."""
+
     name: str
     sides: tuple[Member, Member]
     lines: int
@@ -24,6 +26,8 @@ class Part:
 
 @dataclass(frozen=True)
 class Published:
+    """The published files of a corpus, by split."""
+
     train: tuple[Part, ...]
     valid: Part
     test: Part
@@ -158,7 +162,7 @@ CORPORA = {
         ),
         _wmt14(
             "fr",
-            # The paper's 4.5M German pairs are all there are. Its 36M French ones are 40.8M after cleaning.
+            # The Transformer paper used all 4.5M German pairs, but only 36M of the 40.8M French ones.
             {"subwords": "wordpiece", "vocab_size": 32_000, "max_ratio": 1.5},
             ("europarl", _EUROPARL, "training/europarl-v7.fr-en.{}", 2_007_723),
             ("commoncrawl", _COMMON_CRAWL, "commoncrawl.fr-en.{}", 3_244_152),

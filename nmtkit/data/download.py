@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from http import HTTPStatus
 from pathlib import Path
 
-from nmtkit.errors import InputError
-from nmtkit.system.files import cache_folder, checksum, locked
+from nmtkit.errors import InputError, option
+from nmtkit.system.files import cache_folder, checksum, locked, writing_to
 from nmtkit.system.log import logger, progress
 
 RETRY_SECONDS = (1, 2, 4)
-"""The pauses between attempts that bring nothing. An attempt that gets further starts the count again."""
+"""The pauses between failed attempts. An attempt that downloads more resets the count."""
 
 _TIMEOUT_SECONDS = 30
 
@@ -53,34 +53,38 @@ def fetch(downloads: list[Download], mirror: Path | None, *, verify: bool) -> di
             except (urllib.error.URLError, http.client.HTTPException, ConnectionError, TimeoutError) as error:
                 raise InputError(
                     f"Cannot download {download.url}: {getattr(error, 'reason', error)}.\n"
-                    "Try again, or put these files in a folder and name it with --mirror or NMTKIT_MIRROR:"
+                    f"Try again, or put these files in a folder and name it with {option('mirror')}:"
                     + _listing(downloads)
                 ) from None
         elif verify and not download.matches(path):
             raise InputError(
                 f"{path} does not have the published checksum. Fetch it again from {download.url} or, if you "
-                "repacked it, run `nmtkit prepare` with --no-checksum."
+                f"repacked it, prepare the corpus with {option('no_checksum')}."
             )
     return paths
 
 
 def _fill_cache(download: Download, path: Path, verify: bool) -> None:
     partial = path.with_name(path.name + ".partial")
-    with locked(path, wait=True):
+    with locked(path, wait=True), writing_to(partial):
         if path.exists() and (not verify or download.matches(path)):
             return
         logger.info(f"Downloading {download.url}")
         partial.touch()
-        failures = furthest = 0
+        failures = 0
+        furthest = 0
         while True:
             try:
                 _append_rest(download, partial)
                 break
             except (urllib.error.URLError, http.client.HTTPException, ConnectionError, TimeoutError) as error:
                 if partial.stat().st_size > furthest:
-                    failures, furthest = 0, partial.stat().st_size
-                final = isinstance(error, urllib.error.HTTPError) and error.code < 500 and error.code != 429
-                if final or failures == len(RETRY_SECONDS):
+                    failures = 0
+                    furthest = partial.stat().st_size
+                permanent = (
+                    isinstance(error, urllib.error.HTTPError) and error.code < 500 and error.code != 429
+                )
+                if permanent or failures == len(RETRY_SECONDS):
                     raise
                 logger.warning(f"{download.name}: {getattr(error, 'reason', error)}. Trying again.")
                 time.sleep(RETRY_SECONDS[failures])
@@ -89,7 +93,7 @@ def _fill_cache(download: Download, path: Path, verify: bool) -> None:
             partial.unlink()
             raise InputError(
                 f"{download.url} arrived with the wrong checksum, and was deleted. Try again; if the "
-                "publisher has changed the file, `nmtkit prepare --no-checksum` accepts it."
+                f"publisher has changed the file, prepare the corpus with {option('no_checksum')}."
             )
         partial.replace(path)
 
@@ -102,7 +106,7 @@ def _append_rest(download: Download, partial: Path) -> None:
         request = urllib.request.Request(download.url, headers=headers)
         response = urllib.request.build_opener().open(request, timeout=_TIMEOUT_SECONDS)
     except urllib.error.HTTPError as error:
-        if error.code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:  # we have it all
+        if error.code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:  # the file is already complete
             return
         raise
     if response.status != HTTPStatus.PARTIAL_CONTENT:

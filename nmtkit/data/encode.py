@@ -1,4 +1,4 @@
-"""The second pass over the training text: subwords and the filters on length, on all cores."""
+"""The second pass over the training text: encoding it and filtering it by length, on all cores."""
 
 import functools
 import itertools
@@ -15,7 +15,7 @@ from nmtkit.system.hardware import core_count
 from nmtkit.system.processes import map_ahead, process_pool
 from nmtkit.vocab import Subwords
 
-_BLOCKS_WORTH_A_PROCESS = 4
+_MIN_BLOCKS_PER_PROCESS = 4
 
 
 class Encoded(NamedTuple):
@@ -30,7 +30,8 @@ def _encode(sides: Sequence[Subwords], options: PrepareOptions, block: Block) ->
     pairs = zip(*(subwords.encode(lines[side::2]) for side, subwords in enumerate(sides)), strict=True)
     ids = list(itertools.chain.from_iterable(pairs))
     lengths = np.fromiter(map(len, ids), np.int64).reshape(-1, 2)
-    longer, shorter = lengths.max(axis=1), lengths.min(axis=1)
+    longer = lengths.max(axis=1)
+    shorter = lengths.min(axis=1)
     lopsided = longer > options.max_ratio * shorter if options.max_ratio else np.zeros(len(longer), bool)
     faults = [longer > options.max_length, lopsided]
     verdicts = block.verdicts.copy()
@@ -43,25 +44,25 @@ def _encode(sides: Sequence[Subwords], options: PrepareOptions, block: Block) ->
     return Encoded(block.corpus, verdicts, Pairs(tokens, lengths[kept].astype(np.uint16)))
 
 
-_helper_job: functools.partial[Encoded]
+_worker_job: functools.partial[Encoded]
 
 
-def _start_helper(sides: Sequence[Subwords], options: PrepareOptions) -> None:
-    global _helper_job
-    _helper_job = functools.partial(_encode, sides, options)
+def _start_worker(sides: Sequence[Subwords], options: PrepareOptions) -> None:
+    global _worker_job
+    _worker_job = functools.partial(_encode, sides, options)
 
 
-def _encode_in_helper(block: Block) -> Encoded:
-    return _helper_job(block)
+def _encode_in_worker(block: Block) -> Encoded:
+    return _worker_job(block)
 
 
 def encode_blocks(
     blocks: list[Block], sides: Sequence[Subwords], options: PrepareOptions
 ) -> Iterator[Encoded]:
-    """The blocks in order, so that the result is the same with any number of cores."""
-    processes = min(core_count(), len(blocks) // _BLOCKS_WORTH_A_PROCESS)
+    """Encode the blocks. They keep their order, so that the result is the same with any number of cores."""
+    processes = min(core_count(), len(blocks) // _MIN_BLOCKS_PER_PROCESS)
     if processes <= 1:
         yield from (_encode(sides, options, block) for block in blocks)
         return
-    with process_pool(processes, _start_helper, sides, options) as pool:
-        yield from map_ahead(pool, _encode_in_helper, blocks, 2 * processes)
+    with process_pool(processes, _start_worker, sides, options) as pool:
+        yield from map_ahead(pool, _encode_in_worker, blocks, 2 * processes)

@@ -101,29 +101,40 @@ _INDEFINITE = {
 
 
 def _noun_phrase(rng: random.Random, case: str) -> Phrase:
-    noun, plural, definite = rng.choice(_NOUNS), rng.random() < 0.35, rng.random() < 0.6
-    article, ending = (_DEFINITE if definite else _INDEFINITE)[case][
-        3 if plural else "mfn".index(noun.gender)
-    ]
+    noun = rng.choice(_NOUNS)
+    plural = rng.random() < 0.35
+    definite = rng.random() < 0.6
+    articles = _DEFINITE if definite else _INDEFINITE
+    column = 3 if plural else "mfn".index(noun.gender)
+    article, ending = articles[case][column]
     german, english = (noun.german_plural, noun.english_plural) if plural else (noun.german, noun.english)
     if plural and case == "dat" and not german.endswith("n"):
         german += "n"
     if rng.random() < 0.4:
         german_adjective, english_adjective = rng.choice(_ADJECTIVES)
-        german, english = f"{german_adjective}{ending} {german}", f"{english_adjective} {english}"
-    indefinite = "two" if plural else "an" if english.startswith(("old", "honest")) else "a"
-    return Phrase(f"{article} {german}", f"{'the' if definite else indefinite} {english}", plural)
+        german = f"{german_adjective}{ending} {german}"
+        english = f"{english_adjective} {english}"
+    if definite:
+        determiner = "the"
+    elif plural:
+        determiner = "two"
+    else:
+        determiner = "an" if english.startswith(("old", "honest")) else "a"
+    return Phrase(f"{article} {german}", f"{determiner} {english}", plural)
 
 
 def _clause(rng: random.Random, *, subordinate: bool) -> Pair:
     verb = rng.choice(_VERBS)
-    subject, object_ = _noun_phrase(rng, "nom"), _noun_phrase(rng, verb.case)
+    subject = _noun_phrase(rng, "nom")
+    object_ = _noun_phrase(rng, verb.case)
     german_place, english_place = rng.choice(_PLACES) if rng.random() < 0.3 else ("", "")
     if rng.random() < 0.35:
-        finite, participle = "haben" if subject.plural else "hat", verb.german_participle
+        finite = "haben" if subject.plural else "hat"
+        participle = verb.german_participle
         english_verb = f"{'have' if subject.plural else 'has'} {verb.english_participle}"
     else:
-        finite, participle = verb.german_plural if subject.plural else verb.german, ""
+        finite = verb.german_plural if subject.plural else verb.german
+        participle = ""
         english_verb = verb.english_plural if subject.plural else verb.english
 
     if subordinate:
@@ -140,8 +151,10 @@ def _clause(rng: random.Random, *, subordinate: bool) -> Pair:
 def _sentence(rng: random.Random) -> Pair:
     german, english = _clause(rng, subordinate=False)
     if rng.random() < 0.5:
-        conjunction, clause = rng.choice(_CONJUNCTIONS), _clause(rng, subordinate=True)
-        german, english = f"{german}, {conjunction[0]} {clause[0]}", f"{english} {conjunction[1]} {clause[1]}"
+        conjunction = rng.choice(_CONJUNCTIONS)
+        clause = _clause(rng, subordinate=True)
+        german = f"{german}, {conjunction[0]} {clause[0]}"
+        english = f"{english} {conjunction[1]} {clause[1]}"
     return f"{german[0].upper()}{german[1:]}.", f"{english[0].upper()}{english[1:]}."
 
 

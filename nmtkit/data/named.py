@@ -18,6 +18,7 @@ from nmtkit.data.pairs import Pair, ParallelText, Texts, read_sides
 from nmtkit.errors import InputError
 from nmtkit.system.files import fingerprint
 from nmtkit.system.log import logger
+from nmtkit.system.unicode import fold_no_break_spaces
 
 # Rough figures for WMT's text, to estimate disk space from the number of pairs.
 _TEXT_BYTES_PER_PAIR = 340
@@ -25,7 +26,7 @@ _SHARD_BYTES_PER_PAIR = 130
 
 
 def default_folder(corpus: Corpus, options: PrepareOptions) -> Path:
-    """data/NAME, with a suffix for options that are not the corpus's own."""
+    """The folder data/NAME, with a suffix if the options differ from the corpus's defaults."""
     usual = options == PrepareOptions(**corpus.options)
     suffix = "" if usual else "-" + fingerprint(options.model_dump(exclude_defaults=True))[:8]
     return Path("data", corpus.name + suffix)
@@ -56,8 +57,13 @@ def _tokenized(pairs: Iterator[Pair], languages: tuple[str, str]) -> Iterator[Pa
 
     def tokenizer(language: str) -> Callable[[str], str]:
         punctuation, words = MosesPunctNormalizer(language), MosesTokenizer(language)
-        # Moses's rule for a closing quotation mark counts on the line's end being there.
-        return lambda line: words.tokenize(punctuation.normalize(line.lower() + "\n"), return_str=True)
+
+        def tokenize(line: str) -> str:
+            # Moses's rule for a closing quotation mark needs the line end.
+            line = fold_no_break_spaces(line).lower() + "\n"
+            return str(words.tokenize(punctuation.normalize(line), return_str=True))
+
+        return tokenize
 
     first, second = map(tokenizer, languages)
     return ((first(one), second(other)) for one, other in pairs)

@@ -5,9 +5,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from nmtkit.errors import InputError
+from nmtkit.errors import InputError, option
 from nmtkit.settings import Settings
-from nmtkit.system.unicode import normalize
+from nmtkit.system.unicode import fold_no_break_spaces, normalize
 
 _CODE = r"[A-Za-z][A-Za-z0-9_]*"
 
@@ -16,7 +16,8 @@ def parse_languages(pair: str) -> tuple[str, str]:
     found = re.fullmatch(f"({_CODE})-({_CODE})", pair)
     if not found or found[1] == found[2]:
         raise InputError(
-            f"--langs: expected two different language codes, such as de-en or pt_BR-en, not {pair!r}."
+            f"{option('langs')}: expected two different language codes, "
+            f"such as de-en or pt_BR-en, not {pair!r}."
         )
     return found[1], found[2]
 
@@ -30,7 +31,8 @@ def _check_language(code: str) -> str:
 def _two_columns(value: object) -> list[str] | None:
     if value is None:
         return None
-    columns = [normalize(str(one)) for one in (value if isinstance(value, list) else str(value).split(","))]
+    given = value if isinstance(value, list) else str(value).split(",")
+    columns = [fold_no_break_spaces(normalize(str(one))) for one in given]
     if len(set(columns)) != 2 or len(columns) != 2 or not all(columns):
         raise ValueError(f"expected two different columns, such as 1,2 or German,English, not {value!r:.80}.")
     if any(column.isdecimal() and not (len(column) < 9 and int(column)) for column in columns):
@@ -55,7 +57,7 @@ class PrepareOptions(Settings):
     hold_out: int | None = Field(
         None,
         gt=0,
-        description="Validate on this many of each training corpus's last rows, not train on them.",
+        description="Use this many rows from the end of each training corpus for validation instead.",
     )
     subwords: Literal["bpe", "unigram", "subword-nmt", "wordpiece", "word"] = Field(
         "bpe", description="The kind of vocabulary."
@@ -67,15 +69,17 @@ class PrepareOptions(Settings):
         False, description="Learn a vocabulary for each language, not one for both."
     )
     lowercase: bool = Field(False, description="Lowercase all text, in training and in translating.")
-    min_count: int = Field(1, gt=0, description="For `word`: rarer words than this are unknown.")
+    min_count: int = Field(
+        1, gt=0, description="For `word`: a word that occurs fewer times than this is unknown."
+    )
     vocab_from: str | None = Field(
-        None, description="A prepared folder, model or run whose vocabulary is used in place of a new one."
+        None, description="A prepared folder, model or run whose vocabulary is used instead of a new one."
     )
     max_length: int = Field(
-        250, gt=0, le=2**15, description="Training pairs with more subwords than this on a side are dropped."
+        250, gt=0, le=2**15, description="Drop training pairs with more subwords than this on either side."
     )
     max_ratio: float | None = Field(
-        4.0, ge=1, description="Training pairs with one side more than this many times the other are dropped."
+        4.0, ge=1, description="Drop training pairs with one side over this many times as long as the other."
     )
     keep_duplicates: bool = Field(False, description="Keep every copy of a repeated training pair.")
     drop_held_out: bool = Field(
@@ -86,7 +90,7 @@ class PrepareOptions(Settings):
     )
 
     @model_validator(mode="after")
-    def _options_take_effect(self) -> Self:
+    def _refuse_options_without_effect(self) -> Self:
         if self.min_count > 1 and self.subwords != "word":
             raise ValueError(f"a minimum count is for the subwords `word`, not `{self.subwords}`.")
         if self.column and self.task != "lm":
@@ -96,7 +100,9 @@ class PrepareOptions(Settings):
         if self.columns and self.task != "translate":
             raise ValueError(f"two columns are for the task `translate`, not `{self.task}`.")
         if self.task == "lm" and (self.separate_vocabularies or self.max_ratio):
-            raise ValueError("a language model's text has one side, so no second vocabulary and no ratio.")
+            raise ValueError(
+                "a language model's text has one side, so it takes no second vocabulary and no length ratio."
+            )
         if self.vocab_from and (self.lowercase or self.separate_vocabularies or self.min_count > 1):
             raise ValueError(
                 "an existing vocabulary keeps its own case, counts and languages. Leave those options out."

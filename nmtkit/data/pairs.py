@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from nmtkit.errors import InputError
@@ -25,6 +25,9 @@ class ParallelText:
     name: str
     read: Callable[[], Iterator[Pair]]
 
+    def map_sentences(self, change: Callable[[str], str]) -> "ParallelText":
+        return ParallelText(self.name, lambda: ((change(left), change(right)) for left, right in self.read()))
+
 
 @dataclass(frozen=True)
 class Texts:
@@ -38,7 +41,16 @@ class Texts:
     valid: ParallelText | None
     test: ParallelText | None
     target_kind: type[Subwords] | None = None
-    """The second side's vocabulary, if that is not for the options to choose."""
+    """The kind of the second side's vocabulary, if the task fixes it."""
+
+    def map_sentences(self, change: Callable[[str], str]) -> "Texts":
+        """The same texts, with `change` applied to each sentence as it is read."""
+        return replace(
+            self,
+            train=[text.map_sentences(change) for text in self.train],
+            valid=self.valid.map_sentences(change) if self.valid else None,
+            test=self.test.map_sentences(change) if self.test else None,
+        )
 
 
 def align(first: Iterable[str], second: Iterable[str], names: tuple[str, str]) -> Iterator[Pair]:
@@ -46,41 +58,46 @@ def align(first: Iterable[str], second: Iterable[str], names: tuple[str, str]) -
     rows = itertools.zip_longest(first, second)
     for count, (left, right) in enumerate(rows):
         if left is None or right is None:
-            longer, surplus, blank = int(left is None), 0, True
+            longer = 1 if left is None else 0
+            counts = [count, count]
+            surplus_is_blank = True
             for row in itertools.chain([(left, right)], rows):
-                surplus, blank = surplus + 1, blank and not row[longer].strip()
-            remedy = (
-                f"Remove the blank lines that end {names[longer]}"
-                if blank
-                else "The two sides need a line for each other's lines"
-            )
+                counts[longer] += 1
+                if row[longer].strip():
+                    surplus_is_blank = False
+            if surplus_is_blank:
+                remedy = f"Remove the blank lines that end {names[longer]}"
+            else:
+                remedy = "The two sides need the same number of lines"
             raise InputError(
-                f"{names[0]} has {count + surplus * (1 - longer):,} lines but {names[1]} has "
-                f"{count + surplus * longer:,}. {remedy}."
+                f"{names[0]} has {counts[0]:,} lines but {names[1]} has {counts[1]:,}. {remedy}."
             )
         yield normalize(left), normalize(right)
 
 
 def read_sides(files: Sequence[Path], names: tuple[str, str], encoding: str | None = None) -> Iterator[Pair]:
-    """Two files, plain or SGML. Of several references, the first is taken."""
+    """Read pairs from two files, plain or SGML. If one has several references, the first is used."""
     (first, *_), (second, *_) = sgml.read_together(files, encoding)
     yield from align(first, second, names)
 
 
 def read_held_out(text: ParallelText, languages: tuple[str, str]) -> list[Pair]:
-    """With one side, a blank line is no text. With two it stays, so that lines keep their numbers."""
-    pairs = list(text.read() if all(languages) else filter(any, text.read()))
-    if not any(map(all if all(languages) else any, pairs)):
-        what = "pair of sentences" if all(languages) else "text"
+    """Read a validation or test set. Parallel text keeps blank lines, so that line numbers still match."""
+    is_parallel = all(languages)
+    pairs = [pair for pair in text.read() if is_parallel or any(pair)]
+    usable = any(all(pair) for pair in pairs) if is_parallel else bool(pairs)
+    if not usable:
+        what = "pair of sentences" if is_parallel else "text"
         raise InputError(f"{text.name} holds no {what}. A validation or test set needs at least one.")
     return pairs
 
 
-def _read_whole(
+def _read_single_file(
     path: Path, languages: tuple[str, str], columns: Sequence[str] | None, encoding: str | None
 ) -> Iterator[Pair]:
-    """A pipe has no suffix, so it is mostly how the text begins that tells its format."""
-    name, suffix = display_name(path), lines.suffix_of(path)
+    """Read a file that has both sides. Its start decides its format too, because a pipe has no suffix."""
+    name = display_name(path)
+    suffix = lines.suffix_of(path)
     start, chunks = lines.peek(lines.read_chunks(path, encoding))
     if sgml.is_sgml(start, path):
         raise InputError(
@@ -100,25 +117,26 @@ def _read_whole(
     yield from ((normalize(left), normalize(right)) for left, right in pairs)
 
 
-def _side(prefix: str, language: str, roles: tuple[str, str]) -> Path | None:
+def _find_side(prefix: str, language: str, roles: tuple[str, str]) -> Path | None:
     stems = [f"{prefix}.{language}{kind}" for kind in ("", ".txt", ".sgm")]
     stems += [f"{prefix.removesuffix('-')}-{role}.{language}.sgm" for role in roles]  # as WMT names them
-    candidates = (Path(stem + packed) for stem in stems for packed in ("", *COMPRESSED_SUFFIXES))
+    candidates = (Path(stem + compression) for stem in stems for compression in ("", *COMPRESSED_SUFFIXES))
     return next((path for path in candidates if path.exists()), None)
 
 
 def find_text(
     path: str, languages: tuple[str, str], encoding: str | None, columns: Sequence[str] | None = None
 ) -> ParallelText:
-    """What a user means by PATH: the prefix of a file for each language, or one file with both sides."""
+    """Find the text at a path: the prefix of one file for each language, or one file with both sides."""
     whole = Path(path)
-    first, second = _side(path, languages[0], ("src", "ref")), _side(path, languages[1], ("ref", "src"))
+    first = _find_side(path, languages[0], ("src", "ref"))
+    second = _find_side(path, languages[1], ("ref", "src"))
     if first and second:
         return ParallelText(
             whole.name, lambda: read_sides((first, second), (str(first), str(second)), encoding)
         )
     if whole == STDIN or (whole.exists() and not whole.is_dir()):
-        return ParallelText(whole.name, lambda: _read_whole(whole, languages, columns, encoding))
+        return ParallelText(whole.name, lambda: _read_single_file(whole, languages, columns, encoding))
     missing = [f"{path}.{code}" for code, side in zip(languages, (first, second), strict=True) if not side]
     raise InputError(
         f"Cannot find {' or '.join(missing)}, compressed or not. Give the prefix of two files, such as "

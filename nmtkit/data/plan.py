@@ -1,6 +1,6 @@
 """Which pairs each update holds: a pure function of lengths, seed, epoch and token budget.
 
-Workers and memory play no part in it. They only decide how an update is split afterwards.
+The number of workers and their memory only decide how an update is split afterwards.
 """
 
 import itertools
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from nmtkit.data.shards import Ids
 
 SOURCE_SLACK = 1.25
-"""An update's sources may exceed the budget by this factor, so that it is mostly the targets that fill it."""
+"""An update's sources may exceed the budget by this factor, so that the targets usually set its size."""
 
 
 class Position(NamedTuple):
@@ -53,8 +53,11 @@ class BatchPlan:
         corpora: Sequence[tuple[int, float]],
     ) -> None:
         """Lengths leave out EOS, which the budget counts. `corpora` has each one's size and weight."""
-        self._source, self._target = source_lengths, target_lengths
-        self._budget, self._seed, self._corpora = batch_tokens, seed, corpora
+        self._source = source_lengths
+        self._target = target_lengths
+        self._budget = batch_tokens
+        self._seed = seed
+        self._corpora = corpora
         self._planned: dict[int, Epoch] = {}
 
     def epoch(self, number: int) -> Epoch:
@@ -64,7 +67,7 @@ class BatchPlan:
             order = self._draw(rng)
             # Sorting by the longer side pads far less than sorting by source. Ties stay shuffled.
             order = order[np.maximum(self._source, self._target)[order].argsort(kind="stable")]
-            self._planned[number] = Epoch(order, rng.permutation(self._cut(order)))
+            self._planned[number] = Epoch(order, rng.permutation(self._split_into_updates(order)))
         return self._planned[number]
 
     def updates(self, start: Position) -> Iterator[Update]:
@@ -75,8 +78,9 @@ class BatchPlan:
                 yield Update(self.epoch(epoch)[update], following)
 
     def _draw(self, rng: np.random.Generator) -> Ids:
-        """A weight of 2.5 gives each pair twice, and half of them a third time."""
-        drawn, first = [], 0
+        """An epoch's pairs, shuffled. A weight of 2.5 gives each pair twice, and half a third time."""
+        drawn = []
+        first = 0
         for size, weight in self._corpora:
             pairs = np.arange(first, first + size, dtype=np.uint32)
             drawn += [pairs] * int(weight)
@@ -87,17 +91,18 @@ class BatchPlan:
         rng.shuffle(order)
         return order
 
-    def _cut(self, order: Ids) -> Ids:
-        sources, targets = self._source[order] + 1, self._target[order] + 1
-        edges, window = [0], self._budget
+    def _split_into_updates(self, order: Ids) -> Ids:
+        """The start and end of each update: the longest runs of `order` that fit the budget."""
+        sources = self._source[order] + 1
+        targets = self._target[order] + 1
+        edges = [0]
+        window = self._budget
         while (start := edges[-1]) < len(order):
+            source_totals = sources[start : start + window].cumsum()
+            target_totals = targets[start : start + window].cumsum()
             fitting = min(
-                int(
-                    sources[start : start + window]
-                    .cumsum()
-                    .searchsorted(self._budget * SOURCE_SLACK, "right")
-                ),
-                int(targets[start : start + window].cumsum().searchsorted(self._budget, "right")),
+                int(source_totals.searchsorted(self._budget * SOURCE_SLACK, "right")),
+                int(target_totals.searchsorted(self._budget, "right")),
             )
             if fitting < window:
                 edges.append(start + max(fitting, 1))
@@ -106,8 +111,9 @@ class BatchPlan:
 
 
 def micro_batches(widths: Sequence[int], budget: int) -> list[slice]:
-    """Cut sentences, shortest first, into even parts that stay within `budget` tokens even when padded."""
-    parts, end = [], len(widths)
+    """Split sentences, sorted by length, into similar parts of at most `budget` tokens with padding."""
+    parts = []
+    end = len(widths)
     while end:
         capacity = max(1, budget // widths[end - 1])
         start = end - math.ceil(end / math.ceil(end / capacity))

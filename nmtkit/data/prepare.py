@@ -1,4 +1,4 @@
-"""From parallel text to a prepared folder."""
+"""Turning parallel text into a prepared folder: cleaned, encoded and sharded."""
 
 import tempfile
 from collections.abc import Callable
@@ -12,17 +12,18 @@ from nmtkit.data.encode import encode_blocks
 from nmtkit.data.named import corpus_texts
 from nmtkit.data.options import PrepareOptions
 from nmtkit.data.pairs import Texts, read_held_out
-from nmtkit.data.sanity_checks import SAMPLE_PAIRS, warn_of_odd_sides
+from nmtkit.data.sanity_checks import SAMPLE_PAIRS, warn_of_suspicious_sides
 from nmtkit.data.selection import select
 from nmtkit.data.shards import ShardWriter
 from nmtkit.data.spool import Spool, Verdict
 from nmtkit.data.vocabulary import existing_vocabulary, learn_vocabulary
-from nmtkit.errors import InputError
+from nmtkit.errors import InputError, option
 from nmtkit.store import formats
 from nmtkit.store.documents import DataDocument, Lengths, PairCounts
 from nmtkit.system import log
-from nmtkit.system.files import checksums, locked, staged_folder
+from nmtkit.system.files import DamagedError, checksums, locked, staged_folder
 from nmtkit.system.log import logger
+from nmtkit.system.unicode import fold_no_break_spaces
 from nmtkit.vocab import by_language
 
 _REASONS = {
@@ -43,7 +44,7 @@ def prepare_texts(texts: Texts, options: PrepareOptions, out: Path) -> None:
 def prepare_corpus(
     corpus: Corpus, options: PrepareOptions, out: Path, mirror: Path | None, *, verify: bool, replace: bool
 ) -> None:
-    """Without `replace`, a prepared folder that is there, or that another job is writing, is kept."""
+    """Prepare a named corpus. Without `replace`, an existing prepared folder is kept as it is."""
     _prepare(
         corpus.name,
         lambda scratch: corpus_texts(corpus, mirror, scratch, verify=verify),
@@ -66,6 +67,7 @@ def _prepare(
     with locked(out, wait=True):
         if not replace and formats.DATA.holds(out):
             return
+        _refuse_damaged_manifest(out)
         formats.DATA.check_replaceable(out)
         with staged_folder(out) as folder:
             with tempfile.TemporaryDirectory(dir=folder) as scratch:
@@ -76,10 +78,23 @@ def _prepare(
     logger.info(f"Prepared {out}")
 
 
+def _refuse_damaged_manifest(out: Path) -> None:
+    """Without a readable manifest, nothing shows which of a folder's files are safe to replace."""
+    if (out / formats.DATA.document).is_file() and not formats.DATA.holds(out):
+        try:
+            formats.DATA.read(out)
+        except DamagedError as error:
+            raise DamagedError(
+                f"{error}\n{out} is left alone. Remove it to prepare the text again."
+            ) from None
+
+
 def _write(
     corpus: str | None, texts: Texts, options: PrepareOptions, folder: Path, scratch: Path
 ) -> DataDocument:
     vocabulary = existing_vocabulary(Path(options.vocab_from), texts) if options.vocab_from else None
+    if vocabulary and not any(vocabulary[code].keeps_no_break_spaces for code in texts.languages):
+        texts = texts.map_sentences(fold_no_break_spaces)
     texts = select(texts, options, scratch)
     held_out = {
         split: read_held_out(text, texts.languages) if text else []
@@ -93,11 +108,11 @@ def _write(
             (text.name, spool.first_pairs(number, SAMPLE_PAIRS)) for number, text in enumerate(texts.train)
         ]
         samples += [(f"the {split} set", pairs) for split, pairs in held_out.items()]
-        warn_of_odd_sides(samples, texts.languages)
+        warn_of_suspicious_sides(samples, texts.languages)
     if spool.overlap and not options.drop_held_out:
         logger.warning(
             f"{spool.overlap:,} training pairs share a sentence with the validation or test set. "
-            "They are kept; --drop-held-out drops them."
+            f"They are kept; {option('drop_held_out')} drops them."
         )
     vocabulary = vocabulary or learn_vocabulary(spool, texts, options)
     vocabulary.save(folder)
@@ -120,7 +135,9 @@ def _write(
     statistics = {"train": {language: _statistics(lengths[side]) for language, side in sides.items()}}
     for split, held in held_out.items():
         pairs[split] = {"read": len(held), "kept": len(held)}
-        for language, side in sides.items() if held else ():
+        if not held:
+            continue
+        for language, side in sides.items():
             lines = [pair[side] for pair in held]
             (folder / f"{split}.{language}").write_text(
                 "".join(f"{line}\n" for line in lines), encoding="utf-8"
@@ -155,7 +172,7 @@ def _require_pairs(verdicts: NDArray[np.int64]) -> None:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in counts["dropped"].items() if count)
         raise InputError(
             f"All {counts['read']:,} training pairs were dropped: {reasons}. "
-            "Check the files, or loosen --max-length and --max-ratio."
+            f"Check the files, or loosen {option('max_length')} and {option('max_ratio')}."
         )
 
 
@@ -181,4 +198,5 @@ def _summarize(manifest: DataDocument) -> None:
         rows.append((f"{language} longest", [split["longest"] for split in splits]))
     log.table(["", *lengths], [[label, *(f"{figure:,}" for figure in figures)] for label, figures in rows])
     for language, one in by_language(manifest["subwords"]).items():
-        logger.info(f"Vocabulary{language and ' of '}{language}: {one['size']:,} entries ({one['kind']})")
+        title = f"Vocabulary of {language}" if language else "Vocabulary"
+        logger.info(f"{title}: {one['size']:,} entries ({one['kind']})")

@@ -14,8 +14,8 @@ from nmtkit.vocab import Vocabulary
 
 class PreparedData:
     def __init__(self, folder: Path, source: str | None = None, target: str | None = None) -> None:
-        """A language that is not given is the other one; with neither, they come in the prepared order."""
-        if not formats.DATA.holds(folder):
+        """One of `source` and `target` implies the other. With neither, the prepared order is used."""
+        if not (folder / formats.DATA.document).is_file():
             raise InputError(f"{folder} is not a prepared folder. Make one with `nmtkit prepare`.")
         self.folder = folder
         manifest = formats.DATA.read(folder)
@@ -26,14 +26,12 @@ class PreparedData:
         first, second = manifest["languages"]
         self.vocabulary.sizes(first, second)
         if sum(self.corpus_sizes()) != sum(shard["pairs"] for shard in manifest["shards"]):
-            raise DamagedError(
-                f"{folder / formats.DATA.document} is damaged: its shards do not hold its corpora."
-            )
+            raise DamagedError(f"{folder / formats.DATA.document} is damaged: its counts of pairs disagree.")
         if self.options.task != "translate" and (source not in (None, first) or target not in (None, second)):
             raise InputError(
                 f"{folder} is for the task {self.options.task}. Unset data.source and data.target."
             )
-        self.source_side = int(source == second or target == first)
+        self.source_side = 1 if source == second or target == first else 0
         self.source, self.target = (second, first) if self.source_side else (first, second)
         if source not in (None, self.source) or target not in (None, self.target):
             raise InputError(
@@ -49,7 +47,7 @@ class PreparedData:
         return Shards(self.folder, self.manifest["shards"])
 
     def corpus_sizes(self) -> list[int]:
-        """The pairs of each training corpus, which the shards hold one after another."""
+        """The number of pairs in each training corpus. The shards hold the corpora in this order."""
         return [corpus["kept"] for corpus in self.manifest["corpora"]]
 
     def held_out(self, split: str) -> list[Pair]:

@@ -1,20 +1,21 @@
-"""Warnings about parallel text that reads well but is probably not what its user thinks."""
+"""Warnings about parallel text whose sides look identical, swapped, or unlike sentences."""
 
 import math
 from collections import Counter
 from collections.abc import Sequence
 
 from nmtkit.data.pairs import Pair
+from nmtkit.errors import option
 from nmtkit.readers.languages import resemblance
 from nmtkit.system.log import logger
 
 SAMPLE_PAIRS = 500
 
-_FEWEST_WORDS = 20  # on a side, for any verdict on its language
-_MARGIN = 2  # how many times better the swapped reading has to fit
+_MIN_WORDS = 20  # a side needs this many for its language to be guessed
+_MARGIN = 2  # how many times better the sides have to fit the languages when swapped
 
 
-def _profile(lines: Sequence[str]) -> Counter[str]:
+def _trigram_counts(lines: Sequence[str]) -> Counter[str]:
     text = " ".join(line[:200] for line in lines).lower()
     return Counter(text[start : start + 3] for start in range(len(text) - 2))
 
@@ -25,7 +26,7 @@ def _cosine(one: Counter[str], other: Counter[str]) -> float:
 
 
 def _look_swapped(sides: Sequence[Sequence[str]], languages: tuple[str, str]) -> bool | None:
-    """None if we know neither language."""
+    """Whether each side resembles the other's language. None if neither language is known."""
     fits = [[resemblance(side, language) for side in sides] for language in languages]
     evidence = [(row[own] or 0, row[1 - own] or 0) for own, row in enumerate(fits) if row[0] is not None]
     if not evidence:
@@ -34,12 +35,15 @@ def _look_swapped(sides: Sequence[Sequence[str]], languages: tuple[str, str]) ->
     return swapped > _MARGIN * as_named + 0.05
 
 
-def warn_of_odd_sides(samples: Sequence[tuple[str, Sequence[Pair]]], languages: tuple[str, str]) -> None:
-    """Texts come with their names. For unknown languages the first is the yardstick."""
+def warn_of_suspicious_sides(
+    samples: Sequence[tuple[str, Sequence[Pair]]], languages: tuple[str, str]
+) -> None:
+    """Check each named sample of pairs. If the languages are unknown, compare it with the first."""
     first: tuple[str, list[Counter[str]]] | None = None
     for name, sample in samples:
         pairs = list(filter(all, sample[:SAMPLE_PAIRS]))
-        if 2 * (same := sum(left.lower() == right.lower() for left, right in pairs)) > len(pairs):
+        same = sum(left.lower() == right.lower() for left, right in pairs)
+        if 2 * same > len(pairs):
             logger.warning(
                 f"The two sides of {name} look identical: {same:,} of its first {len(pairs):,} pairs have "
                 "the same text twice. Check the files or the columns."
@@ -51,18 +55,21 @@ def warn_of_odd_sides(samples: Sequence[tuple[str, Sequence[Pair]]], languages: 
             if len(side) > 4 and (len(set(side)) == 1 or wordless > 0.9 * len(side)):
                 logger.warning(
                     f"The {language} side of {name} looks like labels or numbers, such as {side[0]!r:.40}. "
-                    "In a table, choose the text with --columns."
+                    f"In a table, choose the text with {option('columns')}."
                 )
-        if not pairs or max(sum(line.count(" ") + 1 for line in side) for side in sides) < _FEWEST_WORDS:
+        if not pairs or max(sum(line.count(" ") + 1 for line in side) for side in sides) < _MIN_WORDS:
             continue
-        swapped, against = _look_swapped(sides, languages), ""
+        swapped = _look_swapped(sides, languages)
+        against = ""
         if swapped is None:
-            profiles = list(map(_profile, sides))
+            profiles = list(map(_trigram_counts, sides))
             first = first or (name, profiles)
             straight, crossed = (min(map(_cosine, first[1], order)) for order in (profiles, profiles[::-1]))
-            swapped, against = crossed > 1.3 * straight + 0.05, f", beside those of {first[0]}"
+            swapped = crossed > 1.3 * straight + 0.05
+            against = f", compared with those of {first[0]}"
         if swapped:
             logger.warning(
                 f"The two sides of {name} look swapped{against}: its {languages[0]} reads like "
-                f"{languages[1]}. Check --langs and the files' names, or give a table --columns 2,1."
+                f"{languages[1]}. Check {option('langs')} and the files' names. "
+                f"For a table, set {option('columns')} to 2,1."
             )

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from nmtkit.data.options import PrepareOptions
 from nmtkit.data.pairs import Pair, ParallelText, Texts
-from nmtkit.errors import InputError
+from nmtkit.errors import InputError, option
 
 
 def _first(text: ParallelText, count: int) -> ParallelText:
@@ -23,32 +23,31 @@ def _read_copy(path: Path, start: int, end: int | None) -> Iterator[Pair]:
 
 
 def _split(text: ParallelText, count: int, copy: Path) -> tuple[ParallelText, list[Pair]]:
-    """All but the last `count` pairs that are not blank, and those. A pipe is read once, so it is copied."""
-    filled = 0
+    """Split off the last `count` non-blank pairs. The text is copied, because it may be a pipe."""
+    non_blank = 0
     with copy.open("wb") as file:
         for pair in text.read():
-            filled += any(pair)
+            if any(pair):
+                non_blank += 1
             file.write("\t".join(pair).encode() + b"\n")
-    if filled <= count:
+    if non_blank <= count:
         raise InputError(
-            f"{text.name} gives {filled:,} rows, so holding out {count:,} leaves none to train on. "
-            "Lower --hold-out (data.hold_out in a recipe)."
+            f"{text.name} gives {non_blank:,} rows, so holding out {count:,} leaves none to train on. "
+            f"Lower {option('hold_out')}."
         )
-    places = (place for place, pair in enumerate(_read_copy(copy, 0, None)) if any(pair))
-    edge = next(itertools.islice(places, filled - count, None))
-    held = list(filter(any, _read_copy(copy, edge, None)))
-    return ParallelText(text.name, functools.partial(_read_copy, copy, 0, edge)), held
+    indices = (index for index, pair in enumerate(_read_copy(copy, 0, None)) if any(pair))
+    first_held = next(itertools.islice(indices, non_blank - count, None))
+    held = list(filter(any, _read_copy(copy, first_held, None)))
+    return ParallelText(text.name, functools.partial(_read_copy, copy, 0, first_held)), held
 
 
 def select(texts: Texts, options: PrepareOptions, scratch: Path) -> Texts:
-    """Each option applies to each training corpus."""
+    """Apply the options `rows` and `hold_out` to each training corpus."""
     train = [_first(text, options.rows) if options.rows else text for text in texts.train]
     if not options.hold_out:
         return dataclasses.replace(texts, train=train)
     if texts.valid:
-        raise InputError(
-            "There is validation text already. Leave out --hold-out (data.hold_out in a recipe)."
-        )
+        raise InputError(f"There is validation text already. Leave out {option('hold_out')}.")
     splits = [
         _split(text, options.hold_out, scratch / f"whole-{number}") for number, text in enumerate(train)
     ]

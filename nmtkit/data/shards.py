@@ -1,5 +1,6 @@
 """Training pairs on disk: shards of token ids, sorted by length and read through memory maps."""
 
+import io
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,6 +28,13 @@ def _starts(lengths: NDArray[np.uint16]) -> Ids:
     return starts.astype(np.min_scalar_type(starts[-1]))
 
 
+def _save(path: Path, array: Ids) -> None:
+    """Write a .npy file through Python, because NumPy's own writer hides the cause of a failure."""
+    content = io.BytesIO()
+    np.save(content, array)
+    path.write_bytes(content.getbuffer())
+
+
 class ShardWriter:
     """Gathers pairs into shards, each from one corpus. `shards` lists them for the manifest."""
 
@@ -48,27 +56,28 @@ class ShardWriter:
             return
         tokens = np.concatenate([part.tokens for part in self._pending])
         lengths = np.concatenate([part.lengths for part in self._pending])
-        # An update's pairs are of one length, so sorting puts them on the same pages of the disk.
+        # An update's pairs have similar lengths, so sorting puts them on the same pages of the disk.
         order = np.argsort(lengths.max(axis=1), kind="stable")
         spans = zip(_starts(lengths)[order].tolist(), lengths[order].sum(axis=1).tolist(), strict=True)
         name = f"train-{len(self.shards):05d}"
-        np.save(
+        _save(
             self._folder / f"{name}.tokens.npy",
-            np.concatenate([tokens[at : at + size] for at, size in spans]),
+            np.concatenate([tokens[start : start + size] for start, size in spans]),
         )
-        np.save(self._folder / f"{name}.lengths.npy", lengths[order])
+        _save(self._folder / f"{name}.lengths.npy", lengths[order])
         self.shards.append({"name": name, "corpus": self._corpus, "pairs": len(lengths)})
         self._pending = []
 
 
 class Shards:
-    """All the training pairs, numbered through the shards. Memory holds eight bytes a pair."""
+    """All the training pairs, numbered across the shards. It needs eight bytes of memory for each."""
 
     def __init__(self, folder: Path, shards: list[Shard]) -> None:
-        self._firsts = np.cumsum([0, *(shard["pairs"] for shard in shards)])
-        self.lengths = np.empty((self._firsts[-1], 2), np.uint16)
-        self._tokens, self._starts = [], []
-        for shard, first in zip(shards, self._firsts, strict=False):
+        self._first_pairs = np.cumsum([0, *(shard["pairs"] for shard in shards)])
+        self.lengths = np.empty((self._first_pairs[-1], 2), np.uint16)
+        self._tokens = []
+        self._starts = []
+        for shard, first in zip(shards, self._first_pairs, strict=False):
             lengths = np.load(member(folder, f"{shard['name']}.lengths.npy"))
             self.lengths[first : first + len(lengths)] = lengths
             self._starts.append(_starts(lengths))
@@ -77,11 +86,11 @@ class Shards:
             )
 
     def sentences(self, pairs: Ids, side: int) -> list[list[int]]:
-        """The ids of one side of the numbered pairs."""
-        shards = self._firsts.searchsorted(pairs, side="right") - 1
+        """The ids of one side of the pairs with these numbers."""
+        shards = self._first_pairs.searchsorted(pairs, side="right") - 1
         rows = zip(
             shards.tolist(),
-            (pairs - self._firsts[shards]).tolist(),
+            (pairs - self._first_pairs[shards]).tolist(),
             self.lengths[pairs].tolist(),
             strict=True,
         )

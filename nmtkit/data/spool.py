@@ -1,4 +1,4 @@
-"""The first pass over the training text: it is read once, kept on disk, and marked with reasons to drop."""
+"""The first pass over the training text: copying it to disk and marking the pairs to drop."""
 
 import array
 import enum
@@ -20,6 +20,8 @@ _BLOCK_CHARACTERS = 5_000_000
 
 
 class Verdict(enum.IntEnum):
+    """Whether a training pair is kept, or why it is dropped."""
+
     KEPT = 0
     BLANK = 1
     DUPLICATE = 2
@@ -30,7 +32,7 @@ class Verdict(enum.IntEnum):
 
 @dataclass(frozen=True)
 class Block:
-    """A stretch of the spool's file, which has a line for each side of each pair."""
+    """Consecutive pairs in the spool's file, which has a line for each side of each pair."""
 
     path: Path
     offset: int
@@ -39,7 +41,7 @@ class Block:
     verdicts: NDArray[np.uint8]
 
     def lines(self, chosen: NDArray[np.bool_]) -> list[str]:
-        """Both sides of the chosen pairs, alternately."""
+        """The sentences of the chosen pairs: first side, second side, first side, and so on."""
         with self.path.open("rb") as file:
             file.seek(self.offset)
             lines = file.read(self.size).decode().split("\n")
@@ -47,13 +49,18 @@ class Block:
 
 
 class Spool:
-    """Memory holds nine bytes a pair while the text is read, and one afterwards."""
+    """A temporary copy of the training text, with a verdict for each pair.
+
+    It needs nine bytes of memory for each pair while the text is read, and one afterwards.
+    """
 
     def __init__(self, path: Path, texts: Texts, held_out: set[str], options: PrepareOptions) -> None:
         self._has_source = all(texts.languages)
         self.overlap = 0
         """How many pairs share a sentence with the validation or test set."""
-        hashes, verdicts, stretches = array.array("Q"), bytearray(), []
+        hashes = array.array("Q")
+        verdicts = bytearray()
+        extents = []
         with path.open("wb") as file, progress("Reading", None) as show:
             for corpus, text in enumerate(texts.train):
                 pairs = text.read()
@@ -64,9 +71,9 @@ class Spool:
                     )
                     start = len(verdicts)
                     verdicts.extend(self._judge(left, right, held_out, options) for left, right in block)
-                    stretches.append(
-                        (file.tell(), file.write(b"".join(records)), corpus, slice(start, len(verdicts)))
-                    )
+                    offset = file.tell()
+                    size = file.write(b"".join(records))
+                    extents.append((offset, size, corpus, slice(start, len(verdicts))))
                     show(len(verdicts), f"{len(verdicts):,} pairs")
         marks = np.frombuffer(verdicts, np.uint8)
         if not options.keep_duplicates:
@@ -74,7 +81,7 @@ class Spool:
                 marks[repeats[marks[repeats] == Verdict.KEPT]] = Verdict.DUPLICATE
         self.verdicts = marks
         self.blocks = [
-            Block(path, offset, size, corpus, marks[pairs]) for offset, size, corpus, pairs in stretches
+            Block(path, offset, size, corpus, marks[pairs]) for offset, size, corpus, pairs in extents
         ]
 
     def _judge(self, left: str, right: str, held_out: set[str], options: PrepareOptions) -> Verdict:
@@ -107,18 +114,20 @@ class Spool:
 
 
 def _next_block(pairs: Iterator[Pair]) -> list[Pair]:
-    block, characters = [], 0
+    block = []
+    characters = 0
     for pair in itertools.islice(pairs, BLOCK_PAIRS):
         block.append(pair)
-        if (characters := characters + len(pair[0]) + len(pair[1])) > _BLOCK_CHARACTERS:
+        characters += len(pair[0]) + len(pair[1])
+        if characters > _BLOCK_CHARACTERS:
             break
     return block
 
 
 def _repeats(hashes: NDArray[np.uint64]) -> Iterator[NDArray[np.intp]]:
-    """The places of hashes that occurred before. Sorting a sixteenth at a time keeps the peak low."""
+    """The indices of hashes that occurred before. Sorting a sixteenth at a time saves memory."""
     groups = hashes.view(np.uint8)[::8] % 16
     for group in range(16):
-        places = np.flatnonzero(groups == group)
-        _, firsts = np.unique(hashes[places], return_index=True)
-        yield np.delete(places, firsts)
+        indices = np.flatnonzero(groups == group)
+        _, firsts = np.unique(hashes[indices], return_index=True)
+        yield np.delete(indices, firsts)

@@ -5,7 +5,7 @@ from pathlib import Path
 from nmtkit.data.options import PrepareOptions
 from nmtkit.data.pairs import Texts
 from nmtkit.data.spool import Spool
-from nmtkit.errors import InputError
+from nmtkit.errors import InputError, option
 from nmtkit.store import formats
 from nmtkit.system.log import logger
 from nmtkit.vocab import KINDS, Subwords, Vocabulary
@@ -20,10 +20,8 @@ def learn_vocabulary(spool: Spool, texts: Texts, options: PrepareOptions) -> Voc
     sample = spool.sample(kind.sample_characters)
 
     def learn(lines: list[str]) -> Subwords:
-        size, lines = (
-            options.vocab_size,
-            [lower(line) if options.lowercase else line for line in lines if line],
-        )
+        size = options.vocab_size
+        lines = [lower(line) if options.lowercase else line for line in lines if line]
         model = Words.learn(lines, size, options.min_count) if kind is Words else kind.learn(lines, size)
         return kind(model.files, lowercase=True) if options.lowercase else model
 
@@ -35,8 +33,9 @@ def learn_vocabulary(spool: Spool, texts: Texts, options: PrepareOptions) -> Voc
 
 
 def _renamed(vocabulary: Vocabulary, languages: tuple[str, str]) -> Vocabulary:
-    """An imported model may call its languages `eng` or `ROMANCE`. Those of the text take their places."""
-    models, theirs = vocabulary.models, list(vocabulary.models)
+    """Rename an imported model's languages, such as `eng` or `ROMANCE`, to those of the text."""
+    models = vocabulary.models
+    theirs = list(models)
     if vocabulary.covers(languages) or not all(isinstance(model, Marian) for model in models.values()):
         return vocabulary
     source, target = languages[::-1] if theirs[0] == languages[1] or theirs[1] == languages[0] else languages
@@ -45,18 +44,21 @@ def _renamed(vocabulary: Vocabulary, languages: tuple[str, str]) -> Vocabulary:
 
 
 def existing_vocabulary(path: Path, texts: Texts) -> Vocabulary:
+    """Load the vocabulary of a prepared folder, a model or a run, and check that it suits the texts."""
     languages = texts.languages
     for kind, folder in ((formats.DATA, path), (formats.MODEL, path), (formats.MODEL, path / "model")):
-        if kind.holds(folder):
+        if (folder / kind.document).is_file():
             document = kind.read(folder)
             vocabulary = Vocabulary.load(folder, document["subwords"])
             vocabulary = _renamed(vocabulary, languages)
             if texts.target_kind and vocabulary.is_joint:
-                raise InputError(f"--vocab-from: {path} has no vocabulary of {languages[1]}.")
+                raise InputError(f"{option('vocab_from')}: {path} has no vocabulary of {languages[1]}.")
             if not vocabulary.covers(languages):
                 raise InputError(
-                    f"--vocab-from: {path} has vocabularies for {' and '.join(vocabulary.models)}, "
+                    f"{option('vocab_from')}: {path} has vocabularies for {' and '.join(vocabulary.models)}, "
                     f"and this text is in {' and '.join(filter(None, languages))}."
                 )
             return vocabulary
-    raise InputError(f"--vocab-from: {path} is not a prepared folder, a model or a run with a model.")
+    raise InputError(
+        f"{option('vocab_from')}: {path} is not a prepared folder, a model or a run with a model."
+    )

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from nmtkit.errors import InputError
+from nmtkit.errors import InputError, option
 from nmtkit.readers.columns import find_columns
 
 
@@ -14,17 +14,15 @@ def _fields(record: Any) -> dict[str, Any]:
     if not isinstance(record, dict):
         raise ValueError("it is not an object. JSON Lines has one on each line, with no list around them")
     inner = record.get("translation")
-    return (
-        {key: value for key, value in record.items() if value is not inner} | inner
-        if isinstance(inner, dict)
-        else record
-    )
+    if not isinstance(inner, dict):
+        return record
+    return {key: value for key, value in record.items() if value is not inner} | inner
 
 
 def _text(value: Any, key: str) -> str:
     if isinstance(value, bool) or not isinstance(value, str | None):
         raise ValueError(f"{key!r:.40} is not text")
-    return (value or "").encode().decode()  # which refuses half of a surrogate pair
+    return (value or "").encode().decode()  # encoding refuses half of a surrogate pair
 
 
 def read_json_lines(
@@ -52,14 +50,14 @@ def read_json_lines(
 
 
 def _keys(names: list[str], languages: tuple[str, str], columns: Sequence[str] | None) -> list[str]:
-    places = find_columns(names, languages, columns) or (
-        [0, 1] if names == ["1", "2"] and not columns else None
-    )
-    if places is None and columns and all(map(str.isdecimal, columns)):
-        places = [int(column) - 1 for column in columns]
-    if places is None or max(places) >= len(names):
+    indices = find_columns(names, languages, columns)
+    if indices is None and names == ["1", "2"] and not columns:
+        indices = [0, 1]
+    if indices is None and columns and all(map(str.isdecimal, columns)):
+        indices = [int(column) - 1 for column in columns]
+    if indices is None or max(indices) >= len(names):
         raise ValueError(
             f"it has no {' and '.join(columns or languages)}, but {', '.join(names) or 'no key':.200}. "
-            "Name two keys with --columns A,B"
+            f"Name two keys with {option('columns')}"
         )
-    return [names[place] for place in places]
+    return [names[index] for index in indices]

@@ -1,11 +1,13 @@
-"""Recognising a language by what files call it, and roughly by its text."""
+"""Recognising a language by its name or code, and roughly by its text."""
 
 import re
 from collections.abc import Iterable, Sequence
 
 import regex
 
-# The two-letter code, the others that files use, and either the script or a few of the commonest words.
+from nmtkit.system.unicode import fold_no_break_spaces
+
+# The two-letter code, other codes and names, and either the script or a few of the commonest words.
 _TABLE = """
 ar ara arabic العربية : Arabic
 bg bul bulgarian български : Cyrillic
@@ -37,32 +39,35 @@ zh zho chi cmn chinese 中文 : Han
 """
 _ROWS = [[side.split() for side in row.split(":")] for row in _TABLE.strip().split("\n")]
 _CODES = {name: names[0] for names, _ in _ROWS for name in names}
-_SIGNS = {names[0]: signs for names, signs in _ROWS}
+_MARKERS = {names[0]: markers for names, markers in _ROWS}
 _FILLERS = {"text", "sentence", "sentences", "segment", "source", "target", "translation", "src", "tgt"}
 
 
 def _parts(label: str) -> list[str]:
-    first, *rest = [
-        word for word in re.split(r"[-_ .()]+", label.lower()) if word and word not in _FILLERS
-    ] or [""]
+    """A label's language code, and then its other words, such as a region."""
+    words = re.split(r"[-_ .()]+", fold_no_break_spaces(label).lower())
+    first, *rest = [word for word in words if word and word not in _FILLERS] or [""]
     return [_CODES.get(first, first), *rest]
 
 
 def known_language(label: str) -> str | None:
-    """`de` for `DE`, `de-AT`, `German` or `text_de`."""
+    """The code of the language that a label names: `de` for `DE`, `de-AT`, `German` or `text_de`."""
     code, *region = _parts(label)
-    return code if code in _SIGNS and _is_region(region, label) else None
+    return code if code in _MARKERS and _is_region(region, label) else None
 
 
 def _is_region(parts: list[str], label: str) -> bool:
-    """As in `en-US` and `English (United States)`, but not in `En route` or `en_id`."""
-    shaped = len(label) < 40 and ("(" in label or " " not in label.strip()) and all(map(str.isalnum, parts))
-    return not parts or (shaped and parts[-1] not in ("id", "len", "length", "score", "url"))
+    """Whether `parts` name a region, as in `en-US` or `English (Canada)`, but not `En route` or `en_id`."""
+    plausible = (
+        len(label) < 40 and ("(" in label or " " not in label.strip()) and all(map(str.isalnum, parts))
+    )
+    return not parts or (plausible and parts[-1] not in ("id", "len", "length", "score", "url"))
 
 
-def naming(language: str, labels: Iterable[str]) -> list[str]:
+def labels_for(language: str, labels: Iterable[str]) -> list[str]:
     """The labels that name a language best: for `en`, `EN` if it is there, or else `en-US` and `en-GB`."""
-    wanted, parts = _parts(language), {label: _parts(label) for label in labels if len(label) < 60}
+    wanted = _parts(language)
+    parts = {label: _parts(label) for label in labels if len(label) < 60}
     exact = [
         label
         for label, found in parts.items()
@@ -79,9 +84,9 @@ def naming(language: str, labels: Iterable[str]) -> list[str]:
 
 
 def resemblance(lines: Sequence[str], language: str) -> float | None:
-    """The share of the words that are typical of a language, or None if we know nothing of it."""
-    if not (signs := _SIGNS.get(_parts(language)[0])):
+    """The share of the words that are typical of a language, or None if the language is unknown."""
+    if not (markers := _MARKERS.get(_parts(language)[0])):
         return None
     words = [word for line in lines for word in regex.findall(r"\p{L}+", line[:1000].lower())]
-    typical = regex.compile(rf"\p{{{signs[0]}}}").search if len(signs) == 1 else set(signs).__contains__
+    typical = regex.compile(rf"\p{{{markers[0]}}}").search if len(markers) == 1 else set(markers).__contains__
     return sum(1 for word in words if typical(word)) / max(1, len(words))

@@ -1,4 +1,4 @@
-"""The one way in which text is read: decompressed, decoded, and split at LF alone."""
+"""Reading text files and pipes: decompressing, decoding, and splitting lines only at LF."""
 
 import bz2
 import codecs
@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar, cast
 
-from nmtkit.errors import InputError
+from nmtkit.errors import InputError, option
 
 MAX_LINE_CHARACTERS = 1_000_000
 COMPRESSED_SUFFIXES = (".gz", ".xz", ".bz2")
@@ -52,12 +52,12 @@ def read_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
 
 
 def read_blocks(path: Path, encoding: str | None = None) -> Iterator[list[str]]:
-    """The lines in lists, each of what could be read without waiting for more."""
+    """The lines in blocks. A block has the lines that could be read without waiting for more input."""
     return split_lines(read_chunks(path, encoding), display_name(path))
 
 
 def read_chunks(path: Path, encoding: str | None = None) -> Iterator[str]:
-    """The text, in stretches of any length."""
+    """The decoded text, in chunks of any length."""
     name = display_name(path)
     try:
         yield from _decode(_read_bytes(path), encoding, name)
@@ -67,7 +67,7 @@ def read_chunks(path: Path, encoding: str | None = None) -> Iterator[str]:
 
 
 def peek(chunks: Iterator[str]) -> tuple[str, Iterator[str]]:
-    """How the text begins, after any white space, and all of it again."""
+    """The start of the text after any white space, and an iterator that still gives all the chunks."""
     start = ""
     while len(start) < 4096 and (chunk := next(chunks, None)) is not None:
         start += chunk
@@ -79,7 +79,8 @@ def lines_of(chunks: Iterable[str], name: str) -> Iterator[str]:
 
 
 def split_lines(chunks: Iterable[str], name: str) -> Iterator[list[str]]:
-    rest, count = "", 0
+    rest = ""
+    count = 0
     for text in chunks:
         # Files joined by `cat` carry a byte order mark at the start of each part.
         *lines, rest = (line.removeprefix("\ufeff") for line in (rest + text).split("\n"))
@@ -98,7 +99,7 @@ def split_lines(chunks: Iterable[str], name: str) -> Iterator[list[str]]:
 
 
 def suffix_of(path: Path) -> str:
-    """The last that says nothing of compression, in lower case."""
+    """A path's last suffix in lower case, ignoring those of compression, such as .gz."""
     return ["", *(one for one in map(str.lower, path.suffixes) if one not in COMPRESSED_SUFFIXES)][-1]
 
 
@@ -136,7 +137,7 @@ def _read_bytes(path: Path) -> Iterator[bytes]:
             stream = stack.enter_context(bz2.BZ2File(raw))
         elif kind := next((kind for mark, kind in _NOT_TEXT.items() if magic.startswith(mark)), None):
             raise InputError(f"{display_name(path)} is {kind}. Unpack it, or save it as text.")
-        # `peek` may have buffered a little. Only a pipe has a reason to hand that over at once.
+        # `peek` may have buffered a little. Hand over a pipe's bytes at once, without waiting for more.
         read = stream.read if raw.seekable() else stream.read1
         yield from iter(lambda: read(_READ_SIZE), b"")
 
@@ -149,21 +150,22 @@ def _choose_encoding(start: bytes, wanted: str | None, name: str) -> str:
         raise InputError(f"{name} is a tar archive. Unpack it.")
     if wanted is None and (declared := _XML_ENCODING.match(start)):
         with contextlib.suppress(LookupError, ValueError):
-            if (
-                "<".encode(declared[1].decode()) == b"<"
-            ):  # an editor that saves UTF-16 as UTF-8 leaves the label
+            # An editor that converts UTF-16 to UTF-8 leaves the old declaration, so check it.
+            if "<".encode(declared[1].decode()) == b"<":
                 return declared[1].decode()
     if wanted is None:
         if start.count(0) > max(1, len(start) // 4):
             raise InputError(
                 f"{name}, line 1: full of zero bytes. If it is text, it is probably UTF-16: "
-                "try --encoding utf-16-le."
+                f"try {option('encoding')} utf-16-le."
             )
         return "utf-8"
     try:
         "\n".encode(wanted)
     except (LookupError, ValueError):
-        raise InputError(f"--encoding: {wanted!r} is not a text encoding that Python knows.") from None
+        raise InputError(
+            f"{option('encoding')}: {wanted!r} is not a text encoding that Python knows."
+        ) from None
     return wanted
 
 
@@ -181,7 +183,8 @@ def _decode(chunks: Iterator[bytes], wanted: str | None, name: str) -> Iterator[
             yield good
             raise InputError(
                 f"{name}, line {line}: byte 0x{error.object[error.start]:02x} is not valid {encoding}. "
-                "The file is damaged or in another encoding; for Windows-1252, try --encoding cp1252."
+                "The file is damaged or in another encoding; "
+                f"for Windows-1252, try {option('encoding')} cp1252."
             ) from None
         except UnicodeError as error:
             raise InputError(f"{name}, line {line}: not valid {encoding}: {error}.") from None

@@ -1,4 +1,4 @@
-"""The rows of CSV and TSV. Many files with tabs quote nothing, so there the text shows what a quote means."""
+"""Reading the rows of CSV and TSV. Many TSV files do not quote cells, so quoting is detected."""
 
 import contextlib
 import csv
@@ -25,46 +25,45 @@ class Row(NamedTuple):
     first_line: int
     last_line: int
     cells: list[str]
-    """Normalized."""
+    """The normalized text of each cell."""
 
     @property
     def width(self) -> int:
-        """Up to its last cell with text."""
-        return max((place for place, cell in enumerate(self.cells, 1) if cell), default=0)
+        """The number of cells up to the last one with text."""
+        return max((index for index, cell in enumerate(self.cells, 1) if cell), default=0)
 
 
 def look_ahead(lines: Iterator[str]) -> list[str]:
-    block, size = list[str](), 0
+    """Take the next lines, as many as are needed to detect a table's layout."""
+    block = []
+    size = 0
     for line in itertools.islice(lines, _LOOK_AHEAD_LINES):
         block.append(line)
-        if (size := size + len(line)) > _LOOK_AHEAD_CHARACTERS:
+        size += len(line)
+        if size > _LOOK_AHEAD_CHARACTERS:
             break
     return block
 
 
 def _quotes_cells(lines: list[str]) -> bool | None:
-    """Whether a program has quoted these tab-separated cells. None if they do not show it."""
+    """Whether a program has quoted these tab-separated cells. None if that is unclear."""
     cells = _CELL.findall("\n".join(lines) + "\n")
     quoted, plain = ([cell[kind] for cell in cells if cell[kind]] for kind in (0, 1))
     regular = len({line.count("\t") for line in lines if line.strip()}) == 1
-    if regular and any(
-        re.search("[\t\n]", cell) for cell in quoted
-    ):  # the quotes of two cells have paired up
-        return False
-    needing, bare = (
-        sum(bool(re.search('["\t\r\n]', cell)) for cell in quoted),
-        sum('"' in cell for cell in plain),
-    )
-    if needing or bare:
-        return needing >= bare
+    if regular and any(re.search("[\t\n]", cell) for cell in quoted):
+        return False  # literal quotes in two different cells only look like a pair
+    needing_quotes = sum(1 for cell in quoted if re.search('["\t\r\n]', cell))
+    unquoted_with_quotes = sum(1 for cell in plain if '"' in cell)
+    if needing_quotes or unquoted_with_quotes:
+        return needing_quotes >= unquoted_with_quotes
     # Some programs quote all text, and Excel all text that has a comma.
-    every = quoted and not any(re.search(r"[^\W\d]", cell) for cell in plain)
+    all_text_quoted = quoted and not any(re.search(r"[^\W\d]", cell) for cell in plain)
     with_commas = (
         len(quoted) > 2
         and all("," in cell or ";" in cell for cell in quoted)
         and not any("," in cell for cell in plain)
     )
-    return True if every or with_commas else None
+    return True if all_text_quoted or with_commas else None
 
 
 def _tab_rows(lines: Iterator[str], name: str, number: int, *, quiet: bool) -> Iterator[Row]:
@@ -72,17 +71,18 @@ def _tab_rows(lines: Iterator[str], name: str, number: int, *, quiet: bool) -> I
     while block := look_ahead(lines):
         if quoting is None and any('"' in line for line in block):
             if quoting := _quotes_cells(block):
-                # A cell that goes on after its closing quote means its quotes.
-                mended = (
+                # If a cell goes on after its closing quote, its quotes are text, so escape them.
+                escaped = (
                     _QUOTATION.sub(lambda cell: '"' + cell[0].replace('"', '""') + '"', line)
                     if line.count('"') % 2 == 0
                     else line
                     for line in itertools.chain(block, lines)
                 )
-                yield from _quoted_rows(mended, "\t", name, number)
+                yield from _quoted_rows(escaped, "\t", name, number)
                 return
             if quoting is None and not quiet:
-                quiet, first = True, next(place for place, line in enumerate(block, number) if '"' in line)
+                quiet = True
+                first = next(index for index, line in enumerate(block, number) if '"' in line)
                 logger.warning(
                     f"{name}, line {first}: the double quotes around a cell are read as text. "
                     "If a spreadsheet added them, save the file as CSV."
@@ -101,7 +101,7 @@ def _quoted_rows(lines: Iterable[str], delimiter: str, name: str, number: int) -
     try:
         for cells in reader:
             if delimiter == "\t" and any("\t" in cell.partition("\n")[2] for cell in cells):
-                raise csv.Error("a quote takes in the next row")
+                raise csv.Error("a quoted cell runs into the next row")
             yield Row(start, number + reader.line_num - 1, list(map(normalize, cells)))
             start = number + reader.line_num
     except csv.Error as error:
@@ -114,7 +114,7 @@ def _quoted_rows(lines: Iterable[str], delimiter: str, name: str, number: int) -
 def read_rows(
     lines: Iterable[str], delimiter: str, name: str, first_line: int = 1, *, quiet: bool = False
 ) -> Iterator[Row]:
-    """Those that are not blank."""
+    """Read the rows of a table, without the blank ones."""
     if delimiter == "\t":
         rows = _tab_rows(iter(lines), name, first_line, quiet=quiet)
     else:
@@ -127,7 +127,7 @@ def read_rows(
 
 
 def try_rows(lines: list[str], delimiter: str) -> list[Row]:
-    """The rows up to the first fault, to see whether the delimiter suits."""
+    """The rows up to the first error, to test whether the delimiter is right."""
     rows = []
     with contextlib.suppress(InputError):
         for row in read_rows(lines, delimiter, "", quiet=True):

@@ -1,4 +1,4 @@
-"""WMT's test sets. They are not XML: an ampersand or a bracket in a sentence may stand as it is."""
+"""Reading WMT's SGML test sets. They are not XML: a sentence may hold an unescaped & or <."""
 
 import html
 import re
@@ -10,7 +10,7 @@ from nmtkit.errors import InputError
 from nmtkit.readers.lines import MAX_LINE_CHARACTERS, display_name, lines_of, peek, read_chunks, suffix_of
 
 Segments = dict[tuple[str, str], list[str]]
-"""By document and id, in the file's order. A file with several references has a text from each."""
+"""Each segment's texts, one for each reference, by document and id and in the file's order."""
 
 _START = re.compile(r"(<[?!][^<>]*+>\s*+)*+<(mteval|refset|srcset|tstset)\b", re.IGNORECASE)
 _TAG = re.compile(r"(</?(?:seg|doc)\b[^<>]*+>)", re.IGNORECASE)
@@ -23,7 +23,7 @@ def is_sgml(start: str, path: Path) -> bool:
 
 
 def _without_comments(lines: Iterable[str]) -> Iterator[str]:
-    """Only one that starts a line counts, because a sentence may hold the same characters."""
+    """Remove comments that start a line. Elsewhere, the same characters may be part of a sentence."""
     inside = False
     for line in lines:
         if inside or line.lstrip().startswith("<!--"):
@@ -32,7 +32,7 @@ def _without_comments(lines: Iterable[str]) -> Iterator[str]:
         yield line
 
 
-def _plain(text: str) -> str:
+def _unescape(text: str) -> str:
     if text.startswith("<![CDATA[") and text.endswith("]]>"):
         return text.removeprefix("<![CDATA[").removesuffix("]]>")
     return _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
@@ -40,13 +40,16 @@ def _plain(text: str) -> str:
 
 def parse_segments(lines: Iterable[str], name: str) -> Segments:
     segments: Segments = {}
-    seen: Counter[str] = (
-        Counter()
-    )  # in this <doc>: a repeated id is another sentence, and not another reference
-    document, key, opened, text, size = "", "", 0, list[str](), 0
+    # The ids in this <doc>. One that is repeated there is another sentence, not another reference.
+    seen: Counter[str] = Counter()
+    document = ""
+    key = ""
+    opened = 0  # the line of the <seg> that is open, or 0
+    text: list[str] = []
+    size = 0
     for number, line in enumerate(_without_comments(lines), 1):
-        for place, piece in enumerate(_TAG.split(line + " ")):
-            tag = piece[1:5].lower() if place % 2 else ""
+        for index, piece in enumerate(_TAG.split(line + " ")):
+            tag = piece[1:5].lower() if index % 2 else ""  # text and tags alternate
             if opened and not tag:
                 text.append(piece)
                 size += len(piece)
@@ -54,13 +57,18 @@ def parse_segments(lines: Iterable[str], name: str) -> Segments:
                 raise _unpaired(name, opened or number)
             found = _ID.search(piece) if tag else None
             if tag.startswith("doc"):
-                document, seen = found[1] if found else f"number {len(segments)}", Counter()
+                document = found[1] if found else f"number {len(segments)}"
+                seen = Counter()
             elif tag.startswith("seg"):
-                key, opened, text, size = found[1].strip() if found else str(len(segments)), number, [], 0
+                key = found[1].strip() if found else str(len(segments))
+                opened = number
+                text = []
+                size = 0
                 seen[key] += 1
-                key += f" ({seen[key]})" * (seen[key] > 1)
+                if seen[key] > 1:
+                    key += f" ({seen[key]})"
             if tag == "/seg" or (tag.startswith("seg") and piece.endswith("/>")):
-                segments.setdefault((document, key), []).append(_plain("".join(text).strip()))
+                segments.setdefault((document, key), []).append(_unescape("".join(text).strip()))
                 opened = 0
     if opened:
         raise _unpaired(name, opened)
@@ -81,22 +89,23 @@ def read_sentences(path: Path, encoding: str | None) -> Segments | Iterator[str]
 
 
 def in_order_of(keys: Segments, segments: Segments, names: tuple[str, str]) -> Segments:
-    """Two files of one test set may list its documents in different orders."""
-    if odd := min(keys.keys() ^ segments.keys(), default=None):
-        having, lacking = names if odd in keys else names[::-1]
+    """Sort `segments` like `keys`. Two files of a test set may order its documents differently."""
+    if unmatched := min(keys.keys() ^ segments.keys(), default=None):
+        having, lacking = names if unmatched in keys else names[::-1]
         raise InputError(
             f"{names[0]} has {len(keys):,} segments and {names[1]} {len(segments):,}. "
-            f"Segment {odd[1]:.40} of the document {odd[0]:.80} is in {having} but not in {lacking}."
+            f"Segment {unmatched[1]:.40} of the document {unmatched[0]:.80} is in {having} but not in {lacking}."
         )
     return {key: segments[key] for key in keys}
 
 
 def read_together(paths: Iterable[Path], encoding: str | None) -> list[list[Iterable[str]]]:
-    """For each of several files that go together line by line, the sets of sentences that it holds."""
+    """Read parallel files. Each gives one list of sentences, or several if it has several references."""
     sets: list[list[Iterable[str]]] = []
     first: tuple[Segments, str] | None = None
     for path in paths:
-        found, name = read_sentences(path, encoding), display_name(path)
+        found = read_sentences(path, encoding)
+        name = display_name(path)
         if not isinstance(found, dict):
             sets.append([found])
             continue

@@ -42,17 +42,17 @@ def words_of(tree: Tree) -> list[str]:
 
 
 def escape(word: str) -> str:
-    """A word as a tree can hold it."""
+    """Write round brackets as the treebank does, so that a word can stand in a tree."""
     return word.replace("(", "-LRB-").replace(")", "-RRB-")
 
 
 def bare_label(label: str) -> str:
-    """Without function tags and indices: NP-SBJ-1 and NP=2 are NP."""
+    """A label without function tags and indices: NP-SBJ-1 and NP=2 are NP."""
     return re.split("[-=]", label, maxsplit=1)[0]
 
 
 def simplify(tree: Tree) -> Tree:
-    """Without function tags, empty elements, and the phrases that hold nothing else."""
+    """Remove function tags, empty elements, and the phrases that hold nothing else."""
     kept: Tree = []
     for symbol in tree:
         if symbol.closes and kept[-1].opens:
@@ -71,22 +71,28 @@ def rebuild(symbols: Iterable[str], words: Iterable[str]) -> Tree:
 
 
 def to_line(tree: Tree) -> str:
-    parts = (
-        f" ({symbol.text} {symbol.word})" if symbol.word else f" {symbol.text}" if symbol.opens else ")"
-        for symbol in tree
-    )
+    parts = []
+    for symbol in tree:
+        if symbol.word:
+            parts.append(f" ({symbol.text} {symbol.word})")
+        elif symbol.opens:
+            parts.append(f" {symbol.text}")
+        else:
+            parts.append(")")
     return "".join(parts).lstrip()
 
 
 class _Reader:
-    """Takes lines, and gives trees as they close."""
+    """Reads one line at a time, and returns the trees that end on it."""
 
     def __init__(self, name: str) -> None:
         self._name = name
         self._tree: Tree = []
         self._labels: list[str] = []  # of the open brackets
-        self._words: list[str] = []  # in the innermost
-        self._number = self._start = self._characters = 0
+        self._words: list[str] = []  # in the innermost open bracket
+        self._number = 0  # of the current line
+        self._start = 0  # the line on which the current tree starts
+        self._characters = 0
 
     @property
     def inside(self) -> bool:
@@ -105,7 +111,9 @@ class _Reader:
             self.check_closed()
         if line.startswith(_NOTICE) and not self.inside:
             return []
-        self._characters = len(line) + self._characters * self.inside
+        if not self.inside:
+            self._characters = 0
+        self._characters += len(line)
         if self._characters > MAX_LINE_CHARACTERS:
             self._refuse(f"this tree has not closed within {MAX_LINE_CHARACTERS:,} characters", self._start)
         trees = []
@@ -126,7 +134,8 @@ class _Reader:
         if len(self._labels) > MAX_DEPTH:
             self._refuse(f"the tree is nested more than {MAX_DEPTH} deep")
         if not self.inside:
-            self._tree, self._start = [], self._number
+            self._tree = []
+            self._start = self._number
         self._labels.append(label)
         self._tree.append(Symbol(f"({label}"))
 
@@ -156,12 +165,14 @@ class _Reader:
                 f"{self._name}, line {self._number}: the tag {label:.60} has {len(self._words)} words. "
                 f"They are read as one, {word!r:.60}."
             )
-        self._tree[-1], self._words = Symbol(label, word), []
+        self._tree[-1] = Symbol(label, word)
+        self._words = []
 
 
 def parse_trees(lines: Iterable[str], name: str) -> Iterator[list[Tree]]:
-    """A list for each line that ends outside a tree, with the trees since the last. A blank line has none."""
-    reader, trees = _Reader(name), []
+    """Yield the new trees after each line that ends outside a tree. A blank line gives an empty list."""
+    reader = _Reader(name)
+    trees = []
     for line in lines:
         trees += reader.read(line)
         if not reader.inside:
@@ -174,7 +185,9 @@ def tree_files(path: Path) -> list[Path]:
     """A file, or the files of trees anywhere under a folder, in the order of their names."""
     if not path.is_dir():
         return [path]
-    endings = tuple(suffix + packed for suffix in _SUFFIXES for packed in ("", *COMPRESSED_SUFFIXES))
+    endings = tuple(
+        suffix + compression for suffix in _SUFFIXES for compression in ("", *COMPRESSED_SUFFIXES)
+    )
     files = sorted(
         file
         for entry in path.iterdir()

@@ -16,16 +16,21 @@ _NUMBER = re.compile(r"[-+]?(\d++\.?\d*+|\.\d++)(e[-+]?\d++)?|[-+]?(nan|inf)", r
 
 
 def _entries(lines: Iterable[str], name: str, size: int) -> Iterator[tuple[int, str, list[str]]]:
-    """Each line's number, word and values. Every line is checked for its length, wanted or not."""
-    promised, count = None, 0
+    """Each line's number, word and values. Every line is checked for its length, even if unused."""
+    declared_count = None
+    count = 0
     for number, line in enumerate(lines, 1):
-        # Only these two part the fields: a word may be any other kind of space.
+        # Only spaces and tabs separate the fields: a word may be any other kind of space.
         fields = line.replace("\t", " ").strip(" ").split(" ")
         fields = list(filter(None, fields)) if "" in fields else fields
         if not fields:
             continue
-        if not count and promised is None and re.fullmatch(r"[0-9]{1,18} [0-9]{1,18}", " ".join(fields)):
-            promised, length = map(int, fields)  # word2vec's header
+        if (
+            not count
+            and declared_count is None
+            and re.fullmatch(r"[0-9]{1,18} [0-9]{1,18}", " ".join(fields))
+        ):
+            declared_count, length = map(int, fields)  # word2vec's header
         else:
             length = min(size, len(fields) - 1)
             while length < len(fields) - 1 and _NUMBER.fullmatch(fields[-length - 1]):
@@ -35,14 +40,14 @@ def _entries(lines: Iterable[str], name: str, size: int) -> Iterator[tuple[int, 
                 yield number, " ".join(fields[:-size]), fields[-size:]
         if length != size:
             remedy = (
-                "Mend or remove the line" if count > 1 else "Use vectors of that size, or set model.d_model"
+                "Fix or remove the line" if count > 1 else "Use vectors of that size, or set model.d_model"
             )
             raise InputError(
                 f"{name}, line {number}: a vector of {length} numbers, where the embeddings have {size}. "
                 f"{remedy}."
             )
-    if promised not in (None, count):
-        logger.warning(f"{name} has {count:,} vectors, and its first line says {promised:,}.")
+    if declared_count not in (None, count):
+        logger.warning(f"{name} has {count:,} vectors, and its first line says {declared_count:,}.")
 
 
 def read_vectors(lines: Iterable[str], name: str, words: Collection[str], size: int) -> dict[str, Vector]:
@@ -50,12 +55,13 @@ def read_vectors(lines: Iterable[str], name: str, words: Collection[str], size: 
 
     A word without one takes that of the first word which differs from it only in case.
     """
-    wanted, folded = set(words), {word.lower() for word in words}
+    wanted = set(words)
+    lowercased = {word.lower() for word in words}
     exact: dict[str, Vector] = {}
     caseless: dict[str, Vector] = {}
     for number, word, values in _entries(lines, name, size):
         word = normalize(word)
-        if word.lower() not in folded:
+        if word.lower() not in lowercased:
             continue
         try:
             with np.errstate(over="ignore"):

@@ -66,13 +66,14 @@ def parse_yaml(text: str, name: str) -> Document:
         ) from None
     except (RecursionError, ValueError, OverflowError):
         raise InputError(
-            f"{name}: it has more than {MAX_DEPTH} levels, or an escape that is no character."
+            f"{name}: it has more than {MAX_DEPTH} levels, or an invalid character escape."
         ) from None
     return document
 
 
 def read_yaml(path: Path) -> Document:
-    lines, size = [], 0
+    lines = []
+    size = 0
     for line in read_lines(path):
         size += len(line) + 1
         if size > MAX_CHARACTERS:

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from nmtkit.errors import InputError
+from nmtkit.errors import InputError, option
 from nmtkit.readers.trees import EMPTY_ELEMENT, Symbol, Tree, bare_label
 from nmtkit.scoring.evalb_params import COLLINS, Params
 from nmtkit.scoring.metrics import Score
@@ -17,9 +17,10 @@ _QUOTES = ("'", '"', "/")
 def pair_trees(
     references: Iterable[list[Tree]], hypotheses: Iterable[list[Tree]], names: tuple[str, str]
 ) -> list[tuple[Tree, Tree]]:
-    """The first reading in which the counts agree decides what blank lines and shared lines mean.
+    """Pair each reference tree with its hypothesis.
 
-    To EVALB, a blank hypothesis is a failed parse, and several trees on a line are one sentence.
+    To EVALB, a blank hypothesis is a failed parse, and several trees on a line are one sentence. If the
+    counts do not agree that way, blank lines are skipped, and then each tree is taken as a sentence.
     """
     sides = list(references), list(hypotheses)
     gold_lines, test_lines = ([[*itertools.chain(*trees)] for trees in side] for side in sides)
@@ -28,7 +29,7 @@ def pair_trees(
         raise InputError(f"{names[0]} holds no tree, so there is nothing to score.")
     for tests in (test_lines, list(filter(None, test_lines)), real_tests):
         for golds in (real_golds, list(filter(None, gold_lines)), gold_lines):
-            if len(golds) == len(tests) and (golds is not gold_lines or _gaps_agree(golds, tests)):
+            if len(golds) == len(tests) and (golds is not gold_lines or _blank_lines_agree(golds, tests)):
                 return [(gold, test) for gold, test in zip(golds, tests, strict=True) if gold]
     raise InputError(
         f"{names[1]} has {len(real_tests):,} trees but {names[0]} has {len(real_golds):,}. "
@@ -36,27 +37,34 @@ def pair_trees(
     )
 
 
-def _gaps_agree(golds: list[Tree], tests: list[Tree]) -> bool:
+def _blank_lines_agree(golds: list[Tree], tests: list[Tree]) -> bool:
     return all(gold or not test for gold, test in zip(golds, tests, strict=True))
 
 
-def _overt(tree: Tree) -> list[int]:
-    return [place for place, symbol in enumerate(tree) if symbol.word and symbol.text != EMPTY_ELEMENT]
+def _word_positions(tree: Tree) -> list[int]:
+    """The positions of a tree's words, without its empty elements."""
+    return [position for position, symbol in enumerate(tree) if symbol.word and symbol.text != EMPTY_ELEMENT]
 
 
 def _with_tags_of(gold: Tree, test: Tree) -> Tree:
-    tags = dict(zip(_overt(test), (gold[place].text for place in _overt(gold)), strict=False))
-    return [Symbol(tags.get(place, text), word) for place, (text, word) in enumerate(test)]
+    tags = dict(
+        zip(_word_positions(test), (gold[position].text for position in _word_positions(gold)), strict=False)
+    )
+    return [Symbol(tags.get(position, text), word) for position, (text, word) in enumerate(test)]
 
 
 def _counted_words(gold: Tree, test: Tree, params: Params) -> tuple[set[int], set[int]]:
-    """The places of each tree's words that are not deleted."""
+    """The positions of each tree's words that are not deleted."""
     left, right = (
-        {place for place, symbol in enumerate(tree) if symbol.word and symbol.text not in params.deleted}
+        {
+            position
+            for position, symbol in enumerate(tree)
+            if symbol.word and symbol.text not in params.deleted
+        }
         for tree in (gold, test)
     )
     if len(left) != len(right):  # a mark that only one tree takes for a quotation mark stays in both
-        for one, other in zip(_overt(gold), _overt(test), strict=False):
+        for one, other in zip(_word_positions(gold), _word_positions(test), strict=False):
             marks = all(
                 tag in params.quote_tags and word in _QUOTES for tag, word in (gold[one], test[other])
             )
@@ -67,10 +75,13 @@ def _counted_words(gold: Tree, test: Tree, params: Params) -> tuple[set[int], se
 
 
 def _labels_by_span(tree: Tree, words: set[int], params: Params) -> dict[tuple[int, int], list[str]]:
-    """The labels over each stretch of counted words, the outermost first."""
-    spans, starts, count = defaultdict[tuple[int, int], list[str]](list), [], 0
-    for place, symbol in enumerate(tree):
-        count += place in words
+    """The labels over each span of counted words, the outermost first."""
+    spans: dict[tuple[int, int], list[str]] = defaultdict(list)
+    starts = []
+    count = 0
+    for position, symbol in enumerate(tree):
+        if position in words:
+            count += 1
         if symbol.opens:
             starts.append(count)
         elif symbol.closes and (start := starts.pop()) < count:
@@ -88,7 +99,8 @@ def _compare(gold: Tree, test: Tree, params: Params) -> Counter[str]:
     if len(left) != len(right) or not all(params.same_word(one.word, other.word) for one, other in leaves):
         return Counter(sentences=1, errors=1)
 
-    wanted, found = _labels_by_span(gold, left, params), _labels_by_span(test, right, params)
+    wanted = _labels_by_span(gold, left, params)
+    found = _labels_by_span(test, right, params)
     counts = Counter(sentences=1, gold=sum(map(len, wanted.values())), test=sum(map(len, found.values())))
     for span, labels in wanted.items():
         for label in labels:
@@ -139,17 +151,19 @@ def _compare_all(
 
 
 def f1_by_tree(pairs: Sequence[tuple[Tree, Tree]], params: Params, *, reference_tags: bool) -> list[float]:
-    """A tree that EVALB would leave out gets 0."""
+    """The F1 of each tree. One that EVALB would leave out gets 0."""
     return [_figures([counts])["score"] for counts in _compare_all(pairs, params, reference_tags)]
 
 
 def score_brackets(
     pairs: Sequence[tuple[Tree, Tree]], params: Params = COLLINS, *, reference_tags: bool = False
 ) -> Score:
-    """With `reference_tags`, a hypothesis's own tags do not decide which of its words are punctuation."""
+    """Score all the trees. With `reference_tags`, the references decide which words are punctuation."""
     sentences = _compare_all(pairs, params, reference_tags)
     if errors := [number for number, counts in enumerate(sentences, 1) if counts["errors"]]:
-        remedy = "" if reference_tags else " If only the tags differ, --reference-tags scores them too."
+        remedy = (
+            "" if reference_tags else f" If only the tags differ, {option('reference_tags')} scores them too."
+        )
         logger.warning(
             f"{len(errors):,} of the trees, first number {errors[0]:,}, have other words than their "
             f"references once punctuation is deleted. EVALB's rules leave them out.{remedy}"

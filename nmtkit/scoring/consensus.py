@@ -1,4 +1,4 @@
-"""Each of several texts' mean chrF against all of them, for minimum Bayes risk decoding."""
+"""The mean chrF of each candidate against all candidates, for minimum Bayes risk decoding."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,11 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-_ORDER, _BETA = 6, 2  # sacreBLEU's, whose own scorer would count each text's n-grams once for each pair
+# sacreBLEU's defaults. Its scorer is too slow here, because it counts n-grams again for each pair.
+_ORDER = 6
+_BETA = 2
 
 
 def _matches(texts: Sequence[str], order: int) -> NDArray[np.float32]:
-    """[texts, texts]: the n-grams that two have in common. A text has all of its own."""
+    """[texts, texts]: how many n-grams two texts share. The diagonal has each text's total."""
     # With each repeat of an n-gram as a feature of its own, the lesser of two counts is a dot product.
     features: dict[tuple[str, int], int] = {}
     rows = []

@@ -21,7 +21,7 @@ class Params:
     labelled: bool = True
     cutoff: int = 40
     deleted: frozenset[str] = frozenset()
-    """A phrase with such a label loses its brackets, and a word with such a tag goes altogether."""
+    """A phrase with such a label loses its brackets, and a word with such a tag is removed."""
     deleted_for_length: frozenset[str] = frozenset()
     quote_tags: frozenset[str] = frozenset()
     equal_labels: Pairs = frozenset()

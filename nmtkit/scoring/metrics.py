@@ -11,7 +11,7 @@ from sacrebleu.metrics.bleu import BLEU
 from sacrebleu.metrics.chrf import CHRF
 from sacrebleu.metrics.ter import TER
 
-from nmtkit.errors import InputError, suggest
+from nmtkit.errors import InputError, option, suggest
 from nmtkit.system.log import logger
 from nmtkit.system.unicode import fold_no_break_spaces, normalize
 
@@ -35,7 +35,7 @@ def _normalize_for_scoring(line: str) -> str:
 
 
 def language_from_script(lines: Sequence[str]) -> str | None:
-    """Chinese, Japanese or Korean, which BLEU tokenizes in ways of their own, if the text is in one."""
+    """Detect Chinese, Japanese or Korean, for which BLEU has special tokenizers."""
     text = "".join(lines[:1000])
     letters, han, kana, hangul = (
         len(regex.findall(pattern, text))
@@ -43,11 +43,13 @@ def language_from_script(lines: Sequence[str]) -> str | None:
     )
     if 3 * (han + kana + hangul) <= letters:
         return None
-    return "ko" if hangul > han + kana else "ja" if 10 * kana > han else "zh"
+    if hangul > han + kana:
+        return "ko"
+    return "ja" if 10 * kana > han else "zh"
 
 
 def paper_tokenizer(language: str) -> Callable[[str], str]:
-    """Moses's tokens, with a hyphen between two non-spaces then made a token, in one pass."""
+    """The Transformer paper's tokenizer: Moses, and then one pass that splits compounds at hyphens."""
     from sacremoses import MosesTokenizer
 
     moses = MosesTokenizer(language)
@@ -64,7 +66,7 @@ def warn_of_subwords(hypotheses: Sequence[str]) -> None:
 
 
 class Scorer:
-    """One metric with its references. A missing dependency shows when it is made, not when it is used."""
+    """One metric with its references. Creating it reports any missing dependency at once."""
 
     def __init__(
         self,
@@ -76,7 +78,7 @@ class Scorer:
         tokenize: str | None = None,
         by_line: bool = False,
     ) -> None:
-        """With `by_line`, for `lines`, BLEU leaves out the orders that a sentence is too short for."""
+        """Set `by_line` to use `lines`. BLEU then skips n-gram orders that a sentence is too short for."""
         self._name = metric
         self._count = len(references[0])
         self._prepare: Callable[[str], str] = _normalize_for_scoring
@@ -86,7 +88,7 @@ class Scorer:
             code = language_from_script(references[0]) or code
         if metric == "paper-bleu":
             if not language or not code:
-                raise InputError("--metric paper-bleu needs the references' language, such as --lang de.")
+                raise InputError(f"paper-bleu needs the references' language. Give it with {option('lang')}.")
             moses = paper_tokenizer(code)
             self._prepare = lambda line: moses(_normalize_for_scoring(line))
             self._signature_suffix = f"|pretok:moses-{code}+hyphens"
@@ -109,7 +111,7 @@ class Scorer:
             unspaced = code in ("zh", "ja")
             self._metric = TER(normalized=unspaced, asian_support=unspaced)
         else:
-            raise InputError(f"--metric: there is no metric {metric!r}. {suggest(metric, METRICS)}")
+            raise InputError(f"{option('metric')}: there is no metric {metric!r}. {suggest(metric, METRICS)}")
 
     def _prepared(self, hypotheses: Sequence[str]) -> list[str]:
         if len(hypotheses) != self._count:  # sacreBLEU would score the lines that happen to pair up
@@ -159,8 +161,8 @@ def _bleu(tokenize: str, lowercase: bool, by_line: bool) -> BLEU:
         return BLEU(lowercase, force=tokenize == "none", tokenize=tokenize, effective_order=by_line)
     except (RuntimeError, ImportError, OSError) as error:
         extra = tokenize.removesuffix("-mecab")
-        remedy = f"Run pip install 'sacrebleu[{extra}]'" if extra != tokenize else f"Mend this ({error})"
+        remedy = f"Run pip install 'sacrebleu[{extra}]'" if extra != tokenize else f"Fix this ({error})"
         raise InputError(
             f"BLEU's {tokenize} tokenizer is not installed. {remedy}, or choose another, such as char, "
-            "with --tokenize (train.bleu_tokenize in a recipe)."
+            f"with {option('tokenize')}."
         ) from None

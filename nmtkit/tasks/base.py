@@ -1,4 +1,4 @@
-"""What preparing, training and searching ask of a task."""
+"""The base class of tasks, which preparation, training and search all use."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -14,7 +14,7 @@ Scoring = Callable[[Sequence[str]], float]
 
 
 class Part(NamedTuple):
-    """As much of an input line as the model reads at once."""
+    """The piece of an input line that the model reads at once: all of it, unless it is too long."""
 
     ids: list[int]
     words: Sequence[str] = ()
@@ -30,7 +30,7 @@ class Task(ABC):
     sides: ClassVar[tuple[str, str] | None] = None
     """The names of source and target, or None if they are the user's languages. An empty one has no text."""
     target_kind: ClassVar[type[Subwords] | None] = None
-    """The target's vocabulary, if that is not for the user to choose."""
+    """The kind of the target's vocabulary, if the task fixes it."""
     writes_trees: ClassVar[bool] = False
     metric: ClassVar[str | None] = None
     """What validation reports beside perplexity."""
@@ -43,7 +43,7 @@ class Task(ABC):
 
     @abstractmethod
     def find_text(self, path: str, sides: tuple[str, str], options: PrepareOptions) -> ParallelText:
-        """The text that a user means by a path."""
+        """Find the text at a path that the user gave."""
 
     def find_texts(
         self,
@@ -62,23 +62,25 @@ class Task(ABC):
         )
 
     def read_input(self, line: str) -> str:
-        """A normalized line of input, as the training text would have it."""
+        """Convert a normalized input line to the form that the training text has."""
         return line
 
     def parts(self, line: str, ids: list[int], subwords: Subwords, longest: int, limit: int) -> list[Part]:
         """The line as one part or, if it has more than `longest` ids, as parts of at most `limit` ids."""
-        return list(map(Part, split_line(line, subwords, limit) if len(ids) > longest else [ids]))
+        if len(ids) <= longest:
+            return [Part(ids)]
+        return [Part(part) for part in split_line(line, subwords, limit)]
 
     def tree_rule(self, part: Part, target: Subwords) -> TreeRule | None:
         """The rule that keeps the search to outputs that `finish` can use, if the task needs one."""
         return None
 
     def finish(self, parts: Sequence[Part], outputs: Sequence[list[int]], target: Subwords) -> str:
-        """One line, from the outputs for a line's parts."""
+        """Join the outputs for a line's parts into one line of text."""
         return " ".join(map(target.decode, outputs))
 
     def scoring(
         self, references: Sequence[str], language: str, target: Subwords, tokenize: str | None
     ) -> Scoring | None:
-        """The function that gives finished outputs their `metric`."""
+        """A function that scores finished outputs with the task's `metric`, if it has one."""
         return None

@@ -1,4 +1,4 @@
-"""Language modelling: each line or row is a target, with nothing for its source."""
+"""Language modelling: each line or row is a target, and the source is empty."""
 
 from collections.abc import Mapping
 from pathlib import Path

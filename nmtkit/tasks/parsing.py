@@ -52,8 +52,9 @@ class Parsing(Task):
         return trees.escape(fold_no_break_spaces(line))  # in a tree, any white space separates words
 
     def parts(self, line: str, ids: list[int], subwords: Subwords, longest: int, limit: int) -> list[Part]:
-        """A sentence stays whole if a flat tree over it is within the limit."""
-        room, words = max(1, limit - 2), line.split()
+        """Split a sentence between words, unless a flat tree over all of it is within the limit."""
+        room = max(1, limit - 2)  # the root's two brackets take the rest
+        words = line.split()
         if len(ids) <= room:
             return [Part(ids, words)]
         parts: list[Part] = []
@@ -71,7 +72,7 @@ class Parsing(Task):
             trees.rebuild(target.decode(ids).split(), part.words)
             for part, ids in zip(parts, outputs, strict=True)
         )
-        # The first part's root takes in the children of the others'.
+        # The first part's root adopts the children of the other parts' roots.
         return trees.to_line([*first[:-1], *(symbol for tree in others for symbol in tree[1:-1]), first[-1]])
 
     def scoring(
@@ -83,7 +84,7 @@ class Parsing(Task):
         golds = list(trees.parse_trees(references, names[0]))
 
         def f1(hypotheses: Sequence[str]) -> float:
-            # By its own tags a poor parser would be scored on only its easiest sentences, and look the best.
+            # With its own tags, a poor parser's harder sentences would be skipped, which inflates its F1.
             pairs = pair_trees(golds, trees.parse_trees(hypotheses, names[1]), names)
             return score_brackets(pairs, reference_tags=True).score
 

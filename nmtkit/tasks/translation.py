@@ -1,4 +1,4 @@
-"""Translation: parallel text in, and BLEU on what comes out."""
+"""Translation: it trains on parallel text and is scored with BLEU."""
 
 from collections.abc import Sequence
 
