@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 from helpers import ROOT, nmtkit
-from test_parallel_formats import SAME, sgml
+from test_parallel_formats import EQUIVALENT_FILES, sgml
 
 from nmtkit.data.options import PrepareOptions
 from nmtkit.data.pairs import find_text
@@ -30,7 +30,7 @@ from nmtkit.system.unicode import normalize
 from nmtkit.tasks import TASKS
 
 CASES = int(os.environ.get("NMTKIT_FUZZ", 300))
-PIECES = [
+INSERTIONS = [
     *(bytes([byte]) for byte in b"\0\t\r\n \"',;:()[]{}<>&*!|#%\\/-=.019e\xff\xc3"),
     *(
         text.encode()
@@ -72,10 +72,10 @@ def trees(path):
 
 PARSERS = {
     "lines": (lambda path: list(read_lines(path)), ["Größe\r\n\nb"]),
-    "pairs": (pairs_of(None), list(SAME.values())),
-    "numbered-columns": (pairs_of(["3", "1"]), list(SAME.values())),
-    "named-columns": (pairs_of(["de", "en"]), list(SAME.values())),
-    "column": (lambda path: list(read_texts(path, "en", None)), list(SAME.values())[:11]),
+    "pairs": (pairs_of(None), list(EQUIVALENT_FILES.values())),
+    "numbered-columns": (pairs_of(["3", "1"]), list(EQUIVALENT_FILES.values())),
+    "named-columns": (pairs_of(["de", "en"]), list(EQUIVALENT_FILES.values())),
+    "column": (lambda path: list(read_texts(path, "en", None)), list(EQUIVALENT_FILES.values())[:11]),
     "sgml": (
         lambda path: [list(one) for sets in read_together([path, path], None) for one in sets],
         [sgml(0, sysids="ab")],
@@ -99,7 +99,7 @@ def mutate(content, rng):
         end = start + rng.choice((0, 0, 1, 2, 10, 50, 10_000))
         copy = rng.randrange(len(content) + 1)
         insert = rng.choice(
-            (b"", rng.choice(PIECES), rng.choice(PIECES), content[copy : copy + 30], rng.randbytes(2))
+            (b"", rng.choice(INSERTIONS), rng.choice(INSERTIONS), content[copy : copy + 30], rng.randbytes(2))
         )
         content = content[:start] + insert + content[end:]
     return content
@@ -107,7 +107,8 @@ def mutate(content, rng):
 
 @pytest.mark.parametrize(("parse", "samples"), PARSERS.values(), ids=list(PARSERS))
 def test_a_parser_gives_a_result_or_our_error(parse, samples):
-    rng, results = random.Random(0), 0
+    rng = random.Random(0)
+    results = 0
     for _ in range(CASES):
         sample = rng.choice(samples).encode()
         path = Path("file" + rng.choice(("", "", ".csv", ".tsv", ".txt", ".tmx", ".jsonl", ".sgm")))
@@ -119,12 +120,12 @@ def test_a_parser_gives_a_result_or_our_error(parse, samples):
     assert 0 < results < CASES
 
 
-def spoil(value, rng):
-    """One value, anywhere inside, replaced or removed."""
+def corrupt(value, rng):
+    """Replace or remove one value, anywhere inside a JSON document."""
     if not isinstance(value, dict | list) or not value or rng.random() < 0.1:
         return rng.choice((None, -1, 0, 3, 10**12, 1.5, "", "x", "../x", [], {}, [1], True))
     key = rng.choice(list(value) if isinstance(value, dict) else range(len(value)))
-    value[key] = spoil(value[key], rng)
+    value[key] = corrupt(value[key], rng)
     if rng.random() < 0.1:
         del value[key]
     return value
@@ -141,10 +142,11 @@ def spoil(value, rng):
     ],
 )
 def test_an_altered_folder_gives_a_result_or_our_error(document, command):
-    rng, statuses = random.Random(0), set()
+    rng = random.Random(0)
+    statuses = set()
     for case in range(CASES // 15):
         with contextlib.chdir(shutil.copytree(ROOT / "tests" / "stored" / "1" / "first", str(case))):
-            Path(document).write_text(json.dumps(spoil(json.loads(Path(document).read_text()), rng)))
+            Path(document).write_text(json.dumps(corrupt(json.loads(Path(document).read_text()), rng)))
             statuses.add(nmtkit(*command.split(), stdin="Der Hund.\n").status)
         shutil.rmtree(str(case))
     assert 2 in statuses and statuses <= {0, 2}

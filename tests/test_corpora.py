@@ -1,4 +1,4 @@
-"""The named corpora, from the real files of Multi30k and from stand-ins for WMT's archives."""
+"""The named corpora, from the real files of Multi30k and from small imitations of WMT's archives."""
 
 import gzip
 import io
@@ -41,7 +41,7 @@ def write_wmt_mirror(other, train, valid, test):
 
 
 @pytest.fixture
-def stand_ins(pairs):
+def write_fake_mirror(pairs):
     def write(other):
         def text(held, line="{}\n"):
             return {
@@ -56,8 +56,8 @@ def stand_ins(pairs):
 
 
 @pytest.mark.parametrize(("other", "kind", "parts"), [("de", "subword-nmt", 3), ("fr", "wordpiece", 5)])
-def test_wmt14_prepares_and_its_recipe_trains_the_other_way(stand_ins, pairs, other, kind, parts):
-    stand_ins(other)
+def test_wmt14_prepares_and_its_recipe_trains_the_other_way(write_fake_mirror, pairs, other, kind, parts):
+    write_fake_mirror(other)
     name = f"wmt14-en-{other}"
     nmtkit("prepare", name, "--mirror", "mirror").refused("checksum", "--no-checksum")
     nmtkit("prepare", name, "--mirror", "mirror", "--no-checksum").ok()
@@ -135,10 +135,10 @@ def test_tokenized_multi30k_is_the_text_that_papers_score_on(monkeypatch):
             assert (folder / f"{ours}.{language}").read_bytes() == gzip.decompress(published.read_bytes())
 
 
-def test_a_faulty_mirror_is_described(stand_ins):
+def test_a_faulty_mirror_is_described(write_fake_mirror):
     command = "prepare", "wmt14-en-de", "--mirror", "mirror", "--no-checksum"
     nmtkit(*command).refused("lacks", "dev.tgz", "test-full.tgz", "training-parallel-nc-v9.tgz")
-    stand_ins("de")
+    write_fake_mirror("de")
     write_archive("training-parallel-nc-v9.tgz", {})
     nmtkit(*command).refused("lacks", "training/news-commentary-v9.de-en.de")
     Path("mirror/dev.tgz").write_bytes(Path("mirror/dev.tgz").read_bytes()[:200])

@@ -18,7 +18,8 @@ CONTENT = random.Random(0).randbytes(100_000)
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.requests.append((self.path, self.headers["Range"]))
-        name, first = self.path.rpartition("/")[2], len(self.server.requests) == 1
+        name = self.path.rpartition("/")[2]
+        first = len(self.server.requests) == 1
         if name == "moved":
             self.send_response(302)
             self.send_header("Location", "/dropping")
@@ -41,7 +42,8 @@ class Handler(BaseHTTPRequestHandler):
 def server(monkeypatch):
     monkeypatch.setattr(download, "RETRY_SECONDS", (0, 0))
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.requests, server.url = [], f"http://127.0.0.1:{server.server_port}"
+        server.requests = []
+        server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()

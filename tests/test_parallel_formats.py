@@ -1,4 +1,4 @@
-"""Parallel text in one file, as spreadsheets, translation tools and hurried people write it."""
+"""Parallel text in one file, as spreadsheets, translation tools and people write it."""
 
 import csv
 import gzip
@@ -35,7 +35,7 @@ def table(rows, delimiter=",", quoting=csv.QUOTE_MINIMAL):
     return file.getvalue()
 
 
-def memory(body, prolog=""):
+def tmx_file(body, prolog=""):
     return f'<?xml version="1.0"?>{prolog}\n<tmx version="1.4"><header/><body>\n{body}</body></tmx>'
 
 
@@ -55,7 +55,7 @@ def sgml(side, kind="refset", order=(0, 1), sysids=("ref",)):
     def document(number, sysid):
         rows = enumerate(PAIRS[2 * number : 2 * number + 2], 1)
         segments = "".join(
-            f'<seg id="{place}">{pair[side].replace("<", "&lt;")}</seg>\n' for place, pair in rows
+            f'<seg id="{index}">{pair[side].replace("<", "&lt;")}</seg>\n' for index, pair in rows
         )
         return f'<doc sysid="{sysid}" docid="d{number}">\n<p>\n{segments}</p>\n</doc>\n'
 
@@ -65,7 +65,7 @@ def sgml(side, kind="refset", order=(0, 1), sysids=("ref",)):
 
 PLAIN = "".join(f"{german}\t{english}\n" for german, english in PAIRS)
 NUMBERED = [(number, english, german) for number, (german, english) in enumerate(PAIRS)]
-SAME = {
+EQUIVALENT_FILES = {
     "tsv": PLAIN,
     "tsv-header-blank-rows-trailing-tabs": "de\ten\n\n" + PLAIN.replace("\n", "\t\n\t\n"),
     "tsv-quoted": table(PAIRS, "\t"),
@@ -84,10 +84,10 @@ SAME = {
     ),
     "jsonl": "".join(json.dumps({"id": 1, "translation": {"en": en, "de": de}}) + "\n\n" for de, en in PAIRS),
     "jsonl-flat": "".join(json.dumps({"src": de, "tgt": en}, ensure_ascii=False) + "\n" for de, en in PAIRS),
-    "tmx": memory(units(), '<!DOCTYPE tmx SYSTEM "tmx14.dtd">'),
-    "tmx-breaks": memory(units().replace("A dog ", 'A<ph>&lt;br/&gt;</ph>dog<ph type="lb"/>')),
-    "tmx-1.1": memory(units(("DE-DE", "EN-US"), attribute="lang")),
-    "tmx-markup": memory(
+    "tmx": tmx_file(units(), '<!DOCTYPE tmx SYSTEM "tmx14.dtd">'),
+    "tmx-breaks": tmx_file(units().replace("A dog ", 'A<ph>&lt;br/&gt;</ph>dog<ph type="lb"/>')),
+    "tmx-1.1": tmx_file(units(("DE-DE", "EN-US"), attribute="lang")),
+    "tmx-markup": tmx_file(
         units()
         .replace(
             "Hund", '<bpt i="1">&lt;b&gt;</bpt>H<hi>un</hi>d<ept i="1">&lt;/b&gt;</ept><ph><sub>x</sub></ph>'
@@ -98,17 +98,17 @@ SAME = {
         '<!DOCTYPE tmx SYSTEM "tmx14.dtd" [<!ENTITY dog "dog">]>',
     ),
 }
-SAVINGS = {
+WAYS_TO_SAVE = {
     "plain": str.encode,
     "windows": lambda text: text.replace("\r\n", "\n").replace("\n", "\r\n").encode("utf-16"),
-    "hurried": lambda text: gzip.compress(
+    "gzip-nfd-bom": lambda text: gzip.compress(
         unicodedata.normalize("NFD", text).rstrip("\r\n").encode("utf-8-sig")
     ),
 }
 
 
-@pytest.mark.parametrize("save", SAVINGS.values(), ids=list(SAVINGS))
-@pytest.mark.parametrize("content", SAME.values(), ids=list(SAME))
+@pytest.mark.parametrize("save", WAYS_TO_SAVE.values(), ids=list(WAYS_TO_SAVE))
+@pytest.mark.parametrize("content", EQUIVALENT_FILES.values(), ids=list(EQUIVALENT_FILES))
 def test_every_form_gives_the_same_pairs(content, save):
     assert read(save(content)) == PAIRS
 
@@ -122,11 +122,11 @@ def test_columns_are_chosen_by_number_or_name():
 
 
 def test_xml_may_name_its_encoding_or_be_one_long_line():
-    declared = memory(units()).replace('"1.0"', '"1.0" encoding="ISO-8859-1"')
+    declared = tmx_file(units()).replace('"1.0"', '"1.0" encoding="ISO-8859-1"')
     assert read(declared.encode("latin-1")) == PAIRS
     assert read(declared.replace("ISO-8859-1", "UTF-16")) == PAIRS
     assert (
-        read(memory(unit(("de", "a" * 1000), ("en", "b")) * 1100).replace("\n", ""))
+        read(tmx_file(unit(("de", "a" * 1000), ("en", "b")) * 1100).replace("\n", ""))
         == [("a" * 1000, "b")] * 1100
     )
 
@@ -152,26 +152,26 @@ def test_quotes_in_a_file_that_quotes_nothing_stay_text():
         ('{"de": "\\ud800", "en": "b"}', "line 1: .*surrogate"),
         ('[{"de": "a", "en": "b"}]', "line 1: it is not an object"),
         ('{"de": ' + "[" * 9999, "line 1: it is nested too deeply"),
-        (memory(units(("fr", "en"))), "no unit in both de and en. It has fr, en"),
-        (memory(unit(("de", "a"), ("en-US", "b"), ("en-GB", "c"))), "line 3: en could be en-US or en-GB"),
-        (memory(unit(("de", "a & b"))), "line 3: this is not well-formed"),
-        (memory(units())[:-20], "not well-formed"),
+        (tmx_file(units(("fr", "en"))), "no unit in both de and en. It has fr, en"),
+        (tmx_file(unit(("de", "a"), ("en-US", "b"), ("en-GB", "c"))), "line 3: en could be en-US or en-GB"),
+        (tmx_file(unit(("de", "a & b"))), "line 3: this is not well-formed"),
+        (tmx_file(units())[:-20], "not well-formed"),
         ('<?xml version="1.0"?><xliff/>', "not TMX"),
-        (memory("<a>" * tmx.MAX_DEPTH), "nested more than 100"),
-        (memory("&x;", '<!DOCTYPE tmx [<!ENTITY x SYSTEM "secret">]>'), "another file"),
+        (tmx_file("<a>" * tmx.MAX_DEPTH), "nested more than 100"),
+        (tmx_file("&x;", '<!DOCTYPE tmx [<!ENTITY x SYSTEM "secret">]>'), "another file"),
         (
-            memory(
+            tmx_file(
                 "&c;",
                 f'<!DOCTYPE tmx [<!ENTITY a "aaa"><!ENTITY b "{"&a;" * 30}"><!ENTITY c "{"&b;" * 30}">]>',
             ),
             "expands",
         ),
         (
-            memory(f'<tu a="{"&a;" * 9000}"/>', f'<!DOCTYPE tmx [<!ENTITY a "{"a" * 900}">]>'),
+            tmx_file(f'<tu a="{"&a;" * 9000}"/>', f'<!DOCTYPE tmx [<!ENTITY a "{"a" * 900}">]>'),
             "entities add more",
         ),
-        (memory(f'<tu a="{"a" * 3_000_000}"/>'), "a tag or a comment is longer"),
-        (memory(unit(("de", "a" * 1_000_001))), "segment is longer"),
+        (tmx_file(f'<tu a="{"a" * 3_000_000}"/>'), "a tag or a comment is longer"),
+        (tmx_file(unit(("de", "a" * 1_000_001))), "segment is longer"),
         (table(("de", "en", *pair) for pair in PAIRS), "line 1: there are 4 columns"),
         ("id,de,en,note\n1,Hallo, Welt,Hello,\n", "line 2: this row has 5 cells"),
         ("de\ten\tscore\nHallo\t0.9\n", "line 2: this row has 2 cells"),
@@ -181,7 +181,7 @@ def test_quotes_in_a_file_that_quotes_nothing_stay_text():
     ],
     ids=range(30),
 )
-def test_what_is_ambiguous_broken_or_past_a_limit_is_named(content, message):
+def test_an_ambiguous_broken_or_oversized_file_is_refused_with_the_cause(content, message):
     with pytest.raises(InputError, match=f"file.*{message}"):
         read(content)
 

@@ -37,7 +37,8 @@ def only_tree(line):
 
 @pytest.fixture(scope="module")
 def parser(tmp_path_factory):
-    folder, rng = tmp_path_factory.mktemp("parser"), random.Random(0)
+    folder = tmp_path_factory.mktemp("parser")
+    rng = random.Random(0)
     for name, count in (("train/00/a.mrg", 200), ("train/01/b.mrg", 200), ("dev.mrg", 12)):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text("".join(generated_tree(rng) for _ in range(count)))
@@ -61,11 +62,12 @@ def parser(tmp_path_factory):
     return folder
 
 
-class Erratic:
-    """An untrained model that strongly prefers one symbol."""
+class RandomStepper:
+    """A stepper with random logits, which strongly prefers one symbol."""
 
     def __init__(self, seed, favourite):
-        self.generator, self.favourite = torch.Generator().manual_seed(seed), favourite
+        self.generator = torch.Generator().manual_seed(seed)
+        self.favourite = favourite
 
     def step(self, tokens):
         logits = 3 * torch.randn(*tokens.shape, len(SYMBOLS), generator=self.generator)
@@ -91,7 +93,9 @@ def test_any_model_writes_one_whole_tree_over_the_words(seed, favourite, beam, s
         one._replace(rules=tree_rules(one.rules.max_length, count))
         for one, count in zip(requests, counts, strict=True)
     ]
-    for count, (found,) in zip(counts, beam_search(Erratic(seed, favourite), requests, CPU), strict=True):
+    for count, (found,) in zip(
+        counts, beam_search(RandomStepper(seed, favourite), requests, CPU), strict=True
+    ):
         words = [f"w{number}" for number in range(count)]
         tree = trees.rebuild([SYMBOLS[token] for token in found.tokens], words)
         assert trees.words_of(tree) == words
@@ -128,7 +132,7 @@ def test_any_line_gives_a_tree_over_exactly_its_words(parser):
     assert blank == "" and "line 3" in result.err
 
 
-def test_the_model_remembers_its_search_and_the_other_commands_serve_it(parser):
+def test_the_model_remembers_its_search_and_works_with_the_other_commands(parser):
     run = parser / "run"
     search = json.loads((run / "model/config.json").read_text())["search"]
     assert search == {

@@ -49,7 +49,7 @@ def test_any_position_continues_the_same_sequence():
         assert next(plan().updates(before.following)).pairs.tolist() == after.pairs.tolist()
 
 
-def test_weights_repeat_and_thin_corpora():
+def test_corpus_weights_oversample_and_undersample():
     weighted = plan(corpora=[(1000, 0.25), (600, 2.5), (400, 0)])
     counts = [np.bincount(weighted.epoch(number).order, minlength=2000) for number in (0, 1)]
     for count in counts:
@@ -59,7 +59,7 @@ def test_weights_repeat_and_thin_corpora():
 
 
 @given(st.lists(st.integers(1, 50), max_size=100).map(sorted), st.integers(1, 300))
-def test_micro_batches_cover_the_share_within_the_budget(widths, budget):
+def test_micro_batches_cover_all_sentences_within_the_budget(widths, budget):
     parts = [widths[part] for part in micro_batches(widths, budget)]
     assert list(itertools.chain(*reversed(parts))) == widths
     assert all(len(part) == 1 or len(part) * max(part) <= budget for part in parts)

@@ -103,7 +103,7 @@ def test_the_real_vocabulary_size_is_reported(prepare, pairs):
 
 def test_dropped_pairs_are_counted_by_reason(prepare, pairs):
     good = pairs[0][:100]
-    dirt = [
+    bad = [
         ("", "x"),
         ("y", " "),
         good[0],
@@ -112,7 +112,7 @@ def test_dropped_pairs_are_counted_by_reason(prepare, pairs):
         ("Hund " * 60, "dog " * 60),
         ("Hund", "dog " * 20),
     ]
-    write_pairs("train", [*good, *dirt, pairs[1][0]])
+    write_pairs("train", [*good, *bad, pairs[1][0]])
     write_pairs("test", [("", ""), ("Hund " * 500, "dog"), ("a", "b"), ("a", "b")])
     result = prepare("--max-length", 50, "--test", "test").ok()
     counts = manifest("out")["pairs"]
@@ -152,7 +152,8 @@ def test_an_epoch_mixes_all_shards_and_holds_each_pair_once(prepare, pairs, monk
     write_pairs("train", written)
     prepare().ok()
     assert len(manifest("out")["shards"]) == 12
-    stored, lengths = stored_pairs("out"), PreparedData(Path("out")).shards().lengths
+    stored = stored_pairs("out")
+    lengths = PreparedData(Path("out")).shards().lengths
     epoch = BatchPlan(*lengths.T, batch_tokens=400, seed=1, corpora=[(1200, 1)]).epoch(0)
     updates = [[stored[index] for index in epoch[number]] for number in range(len(epoch))]
     assert sorted(pair for update in updates for pair in update) == sorted(written)
@@ -160,7 +161,7 @@ def test_an_epoch_mixes_all_shards_and_holds_each_pair_once(prepare, pairs, monk
 
 
 @pytest.mark.parametrize("kind", LEARNED_KINDS)
-def test_the_same_bytes_in_any_process_with_any_cores(prepare, pairs, monkeypatch, kind):
+def test_the_output_does_not_depend_on_the_process_or_its_cores(prepare, pairs, monkeypatch, kind):
     write_pairs("train", pairs[0])
     options = "--subwords", kind, "--vocab-size", 500
     prepare(*options, out="one", runner=lambda *words: spawn(*words, env={"RAYON_NUM_THREADS": "1"})).ok()
@@ -199,7 +200,8 @@ def test_files_that_are_not_ours_are_never_overwritten(prepare, pairs):
 
 def test_the_sample_is_bounded_and_spread_over_the_text(prepare, monkeypatch):
     write_pairs("train", [(f"{number:04d}", "word") for number in range(10_000)])
-    samples, bpe = [], KINDS["bpe"]
+    samples = []
+    bpe = KINDS["bpe"]
     learn = bpe.learn
     monkeypatch.setattr(bpe, "sample_characters", 10_000)
     monkeypatch.setattr(bpe, "learn", lambda lines, size: samples.append(lines) or learn(lines, size))

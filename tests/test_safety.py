@@ -55,7 +55,7 @@ def test_a_file_past_a_limit_is_refused_in_bounded_memory(read, start, filling, 
         tracemalloc.stop()
 
 
-def test_an_absurd_run_of_marks_loses_none():
+def test_normalizing_a_very_long_run_of_combining_marks_loses_none():
     line = "a" + "\u0316\u0301" * 200_000
     assert sorted(unicodedata.normalize("NFD", normalize(line)[:1]) + normalize(line)[1:]) == sorted(line)
 
@@ -95,7 +95,7 @@ def test_awkward_sentences_and_paths_send_no_control_codes_to_the_terminal(recip
     ],
     ids=range(5),
 )
-def test_a_model_folder_cannot_name_files_outside_it(undisturbed, change, message):
+def test_a_model_config_cannot_name_outside_files_or_code_or_wrong_sizes(undisturbed, change, message):
     document = Path(shutil.copytree(undisturbed / "model", "model"), "config.json")
     config = json.loads(document.read_text())
     change(config)
@@ -104,7 +104,7 @@ def test_a_model_folder_cannot_name_files_outside_it(undisturbed, change, messag
 
 
 def test_a_recipe_runs_no_code_and_fetches_no_tokenizer(recipe):
-    Path("recipe.yaml").write_text('data: !!python/object/apply:os.mkdir ["sprung"]\n')
+    Path("recipe.yaml").write_text('data: !!python/object/apply:os.mkdir ["code-ran"]\n')
     nmtkit("train", "recipe.yaml").refused("line 1")
-    assert not Path("sprung").exists()
+    assert not Path("code-ran").exists()
     nmtkit("train", recipe, "train.bleu_tokenize=flores200").refused("downloads")

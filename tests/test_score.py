@@ -23,7 +23,7 @@ def figures(result):
     return json.loads(result.ok().out)
 
 
-def test_scores_are_sacrebleus():
+def test_scores_equal_those_of_sacrebleu():
     ours = figures(score("--json", "--metric", "bleu", "--metric", "chrf", "--metric", "ter"))
     for name, metric in {"bleu": sacrebleu.BLEU(), "chrf": sacrebleu.CHRF(), "ter": sacrebleu.TER()}.items():
         assert ours[name]["score"] == metric.corpus_score(HYPOTHESES, [REFERENCES]).score
@@ -94,7 +94,7 @@ def test_the_tokenizer_follows_the_language(monkeypatch):
 
 
 @pytest.mark.parametrize("line", ["Kat@@ ze", "▁Kat ze"])
-def test_subwords_left_in_are_warned_of(line):
+def test_hypotheses_with_subword_marks_get_a_warning(line):
     assert "line 2" in score(hypotheses=["gut", line]).ok().err
 
 

@@ -44,7 +44,7 @@ def test_what_a_spreadsheet_writes_is_read(tmp_path_factory, rows, delimiter, qu
     ],
     ids=range(8),
 )
-def test_ordinary_variety_gives_the_same_texts(content):
+def test_common_layouts_give_the_same_texts(content):
     assert read(content) == ["a, b", "c"]
 
 

@@ -131,7 +131,7 @@ def test_references_may_span_lines_and_a_blank_hypothesis_is_skipped():
     nmtkit("score", "gold", "--metric", "brackets", stdin=SIMPLE).refused("1 trees", "gold has 2")
 
 
-def test_other_words_are_an_error_unless_only_a_tag_differs_and_the_references_tags_are_asked_for():
+def test_reference_tags_forgive_a_different_tag_but_not_a_different_word():
     gold, test = "(S (N a) (: -))\n(S (N a))\n", "(S (N a) (SYM -))\n(S (N b))\n"
     assert score(gold, test)["errors"] == 2
     assert score(gold, test, "--reference-tags")["errors"] == 1

@@ -26,6 +26,8 @@ def _as_key_or_flag(keyword: str) -> str:
 
     if keyword == "langs":
         return "data.source and data.target"
+    if keyword == "tokenize":
+        return "train.bleu_tokenize"
     if keyword == "mirror":
         return "NMTKIT_MIRROR"
     return f"data.{keyword}" if keyword in PrepareOptions.model_fields else as_flag(keyword)

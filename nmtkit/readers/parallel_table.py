@@ -133,7 +133,8 @@ def _names_languages(row: Row, below: list[Row]) -> bool:
 def _checked(layout: _Layout, top: Row, name: str) -> _Layout:
     if max(layout.indices) >= len(top.cells):
         raise InputError(
-            f"{name}, line {top.first_line}: there are only {len(top.cells)} columns. Check {option('columns')}."
+            f"{name}, line {top.first_line}: there are only {len(top.cells)} columns. "
+            f"Check {option('columns')}."
         )
     return layout
 

@@ -94,7 +94,8 @@ def in_order_of(keys: Segments, segments: Segments, names: tuple[str, str]) -> S
         having, lacking = names if unmatched in keys else names[::-1]
         raise InputError(
             f"{names[0]} has {len(keys):,} segments and {names[1]} {len(segments):,}. "
-            f"Segment {unmatched[1]:.40} of the document {unmatched[0]:.80} is in {having} but not in {lacking}."
+            f"Segment {unmatched[1]:.40} of the document {unmatched[0]:.80} "
+            f"is in {having} but not in {lacking}."
         )
     return {key: segments[key] for key in keys}
 

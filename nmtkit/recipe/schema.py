@@ -262,7 +262,7 @@ def load_recipe(path: Path, overrides: Sequence[str] = (), *, resolved: bool = F
 def _task_of(data: dict[str, Any], place: str) -> Task:
     """A prepared folder knows its own."""
     named, path = data.get("task"), Path(str(data.get("path")))
-    if "path" in data and formats.DATA.holds(path):
+    if "path" in data and (path / formats.DATA.document).is_file():
         prepared = formats.DATA.read(path).get("options", {}).get("task", "translate")
         if named not in (None, prepared):
             raise InputError(f"{place}: {path} was prepared for the task {prepared}, not {named}.")

@@ -5,13 +5,13 @@ model:
   decoder_layers: 1
   d_model: 8
   d_ff: 16
-  activation: swish
+  activation: relu
   heads: 2
   d_k: null
   d_v: null
   dropout: 0.0
-  norm: pre
-  positions: rotary
+  norm: post
+  positions: sinusoidal
   max_positions: 256
   max_distance: 16
   attention_window: null
@@ -30,9 +30,9 @@ train:
   source_embeddings: null
   rescale_embeddings: true
   freeze_embeddings: false
-  optimizer: muon
+  optimizer: adam
   lr: 0.03
-  muon_lr: 0.03
+  muon_lr: 0.01
   schedule: inverse-sqrt
   warmup_steps: 2
   decay_fraction: 0.7
@@ -56,6 +56,6 @@ train:
 search:
   beam: 4
   length_penalty: 0.6
-  max_extra_tokens: 3
+  max_extra_tokens: 50
   max_length_ratio: null
   beam_margin: null
