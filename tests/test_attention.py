@@ -11,12 +11,12 @@ from torch.utils.flop_counter import FlopCounterMode
 from nmtkit.nn import dot_product as kernels
 from nmtkit.nn import recording
 from nmtkit.nn.attention import SelfAttention
-from nmtkit.nn.cache import Ancestry, KeyValueCache
+from nmtkit.nn.cache import BeamHistory, KeyValueCache
 from nmtkit.nn.packed import Layout
-from nmtkit.nn.positions import Alibi, Relation, Rotary, Shaw
+from nmtkit.nn.positions import Alibi, RelativePositions, Rotary, Shaw
 
 HEADS, D_K, CLIP = 2, 4, 3
-RELATIONS = {"none": Relation, "rotary": Rotary, "alibi": Alibi, "relative": Shaw}
+RELATIONS = {"none": RelativePositions, "rotary": Rotary, "alibi": Alibi, "relative": Shaw}
 
 
 def build(name, *, causal, window, d_v=D_K):
@@ -28,8 +28,8 @@ def build(name, *, causal, window, d_v=D_K):
 def rotated(x):
     angles = torch.arange(len(x))[:, None, None] * 10_000 ** (-torch.arange(0, D_K, 2).double() / D_K)
     even, odd = x[..., ::2], x[..., 1::2]
-    turned = even * angles.cos() - odd * angles.sin(), even * angles.sin() + odd * angles.cos()
-    return torch.stack(turned, 3).flatten(2)
+    pairs = even * angles.cos() - odd * angles.sin(), even * angles.sin() + odd * angles.cos()
+    return torch.stack(pairs, 3).flatten(2)
 
 
 def equations(layer, name, sentence):
@@ -60,7 +60,7 @@ def equations(layer, name, sentence):
 def test_packed_attention_is_the_equations_on_each_sentence(
     monkeypatch, name, causal, lengths, window, d_v, kernel_limit
 ):
-    monkeypatch.setattr(kernels, "_LARGEST_PLAIN_SCORES", kernel_limit)
+    monkeypatch.setattr(kernels, "_MAX_UNFUSED_SCORES", kernel_limit)
     layer = build(name, causal=causal, window=window, d_v=d_v)
     x = torch.randn(sum(lengths), 7, dtype=torch.float64, requires_grad=True)
     with recording.record() as recorded:
@@ -90,13 +90,15 @@ def test_the_arithmetic_of_a_window_is_linear_in_length(name, causal):
 
 @torch.no_grad()
 def test_a_cache_forgets_what_has_left_the_window():
-    layer, x = build("alibi", causal=True, window=3), torch.randn(100, 7).double()
-    cache, steps = KeyValueCache(Ancestry(3)), []
+    layer = build("alibi", causal=True, window=3)
+    x = torch.randn(100, 7).double()
+    cache = KeyValueCache(BeamHistory(3))
+    steps = []
     for row in x:
-        cache.ancestry.advance(torch.zeros(1, 1))
+        cache.history.advance(torch.zeros(1, 1))
         steps.append(layer(row[None], cache))
     assert_close(torch.cat(steps), equations(layer, "alibi", x)[0])
-    assert cache.ancestry.mask.shape[3] == 4 and cache._buffers[0].shape[2] < 25
+    assert cache.history.mask.shape[3] == 4 and cache._buffers[0].shape[2] < 25
 
 
 def test_a_short_table_of_positions_splits_input_and_caps_output(recipe):
@@ -104,7 +106,7 @@ def test_a_short_table_of_positions_splits_input_and_caps_output(recipe):
     nmtkit(*command, "model.max_positions=5").refused("model.max_positions to at least", "--max-length 4")
     nmtkit(*command, "model.max_positions=50").ok()
     result = nmtkit("translate", stdin=f"Hund\n{'Hund ' * 49}\n{'Hund ' * 100}\n").ok()
-    assert result.out.count("\n") == 3 and "line 3" in result.err and "line 2" not in result.err
+    assert result.out.count("\n") == 3 and "line 3 has" in result.err and "line 2 has" not in result.err
 
 
 def test_rotary_positions_need_an_even_size(recipe):

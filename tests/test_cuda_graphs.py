@@ -21,18 +21,20 @@ def test_replayed_steps_are_the_plain_ones_and_seldom_recorded(positions, window
     torch.manual_seed(0)
     small = {"encoder_layers": 1, "decoder_layers": 1, "d_model": 16, "d_ff": 8, "heads": 2}
     spec = ModelConfig.parse(small | {"positions": positions, "attention_window": window})
-    model, recorded = spec.build(Sizes(50, 30)).eval(), []
+    model = spec.build(Sizes(50, 30)).eval()
+    recorded = []
 
     def record(step):
         recorded.append(make_fx(lambda: step())())
         return recorded[-1]
 
     source = pack_sources([list(range(3, 4 + length)) for length in range(8)])
-    steppers = model.start(source), model.start_replaying(source, record)
+    steppers = model.start(source), model.start_with_graphs(source, record)
     tokens = torch.full((8, 1), BOS)
     for step in range(60):
         assert_close(*(stepper.step(tokens) for stepper in steppers), atol=2e-5, rtol=0)
-        kept = torch.arange(step % 8 == 7, len(tokens))
+        finished = 1 if step % 8 == 7 else 0
+        kept = torch.arange(finished, len(tokens))
         parents = torch.randint(tokens.shape[1], (len(kept), 3))
         for stepper in steppers:
             stepper.keep(kept)

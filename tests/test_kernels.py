@@ -8,12 +8,13 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.nn import functional as F
 from torch.testing import assert_close
 
 from nmtkit.engine import build
 from nmtkit.models.base import Batch
 from nmtkit.models.registry import ModelConfig
-from nmtkit.nn.ops import kernels
+from nmtkit.nn.ops import kernels, linear
 from nmtkit.nn.ops.dropout import add_dropout, dropout
 from nmtkit.vocab import Sizes
 
@@ -29,9 +30,9 @@ VARIANTS = {
 
 
 def every_kernel(library):
-    """With the products that only AMD's processors use by default."""
+    """The kernels, with the matmul that only AMD's processors use by default."""
     bound = kernels.Kernels(library)
-    bound.fast_products = True
+    bound.fast_matmul = True
     return bound
 
 
@@ -57,30 +58,44 @@ LAYOUTS = st.sampled_from(["rows", "columns", "strided"])
 
 
 @given(st.tuples(SIZES, SIZES, SIZES), st.tuples(LAYOUTS, LAYOUTS), st.tuples(*[st.booleans()] * 4))
-def test_a_product_of_any_shape_and_layout_is_torchs(compiled, sizes, layouts, options):
-    (rows, depth, columns), (biased, gated, accumulate, rectify) = sizes, options
+def test_a_matmul_of_any_shape_and_layout_is_torchs(compiled, sizes, layouts, options):
+    rows, depth, columns = sizes
+    biased, gated, accumulate, relu = options
     torch.manual_seed(0)
     a, b = laid_out(rows, depth, layouts[0]), laid_out(depth, columns, layouts[1])
     bias, gate = torch.randn(columns), torch.randn(rows, columns).relu()
     guarded = torch.randn(rows + 2, columns)
     wanted = guarded.clone()
     result = a @ b + (guarded[1:-1] if accumulate else bias * biased)
-    wanted[1:-1] = (result.relu() if rectify else result) * (gate != 0 if gated else 1)
+    wanted[1:-1] = (result.relu() if relu else result) * (gate != 0 if gated else 1)
     extras = {"bias": bias if biased else None, "gate": gate if gated else None}
     sums = torch.ones(rows + 1)
-    compiled.product(
-        a, b, guarded[1:-1], row_sums=sums[:-1], accumulate=accumulate, rectify=rectify, **extras
-    )
+    compiled.matmul(a, b, guarded[1:-1], row_sums=sums[:-1], accumulate=accumulate, relu=relu, **extras)
     assert_close(sums, 1 + torch.cat([a.sum(1), torch.zeros(1)]), atol=3e-4, rtol=0)
     assert_close(guarded, wanted, atol=3e-4, rtol=0)
 
 
-def test_no_bit_of_a_product_depends_on_the_threads(compiled, threads):
+def test_no_bit_of_a_matmul_depends_on_the_threads(compiled, threads):
     a, b = torch.randn(900, 500).T, torch.randn(900, 700)
-    alone = compiled.product(a, b)
+    alone = compiled.matmul(a, b)
     for count in (2, 5):
         threads(count)
-        assert torch.equal(compiled.product(a, b), alone)
+        assert torch.equal(compiled.matmul(a, b), alone)
+
+
+@pytest.mark.parametrize("biases", list(itertools.product([False, True], repeat=2)))
+@pytest.mark.parametrize("fused", [False, True])
+def test_linear_layers_with_and_without_bias_are_torchs(compiled, monkeypatch, biases, fused):
+    monkeypatch.setattr(kernels, "_bind", lambda _: compiled)
+    inner = linear.Linear(9, 20, bias=biases[0])
+    outer = linear.Linear(20, 7, bias=biases[1])
+    x = torch.randn(11, 9, requires_grad=True)
+    ours = linear.relu_feed_forward(compiled, x, inner, outer) if fused else outer(inner(x).relu())
+    plain = F.linear(F.linear(x, inner.weight, inner.bias).relu(), outer.weight, outer.bias)
+    assert_close(ours, plain)
+    inputs = [x, *inner.parameters(), *outer.parameters()]
+    upstream = torch.randn_like(plain)
+    assert_close(torch.autograd.grad(ours, inputs, upstream), torch.autograd.grad(plain, inputs, upstream))
 
 
 def loss_and_gradients(settings, monkeypatch, bound, frozen=()):
@@ -108,7 +123,8 @@ def test_a_models_loss_and_gradients_are_torchs(settings, frozen, compiled, monk
 
 
 def test_the_compiled_attention_serves_every_layer(compiled, monkeypatch):
-    calls, attention = [], compiled.attention
+    calls = []
+    attention = compiled.attention
     monkeypatch.setattr(compiled, "attention", lambda *arguments: calls.append(attention(*arguments)))
     loss_and_gradients(VARIANTS["rotary"], monkeypatch, compiled)
     assert len(calls) == 2 * (2 + 2 + 2)
@@ -130,7 +146,7 @@ def test_a_nan_reaches_the_loss(compiled):
     poisoned = torch.ones(6, 32)
     poisoned[2, 3] = torch.nan
     assert compiled.softmax_(poisoned.clone())[2].isnan().all()
-    assert compiled.product(poisoned, torch.ones(32, 40), rectify=True)[2].isnan().all()
+    assert compiled.matmul(poisoned, torch.ones(32, 40), relu=True)[2].isnan().all()
 
 
 def test_dropouts_gradient_has_its_mask():

@@ -22,10 +22,15 @@ def seeded():
 
 @pytest.mark.parametrize("smoothing", [0.0, 0.1])
 @pytest.mark.parametrize("tokens", [1, 512, 1100])
-def test_the_chunked_loss_and_its_gradients_are_torchs(smoothing, tokens):
-    inputs = [torch.randn(rows, 8, dtype=torch.float64, requires_grad=True) for rows in (tokens, 37)]
-    labels, logits = torch.randint(37, (tokens,)), F.linear(*inputs)
-    ours, nll = loss.cross_entropy(*inputs, labels, smoothing)
+@pytest.mark.parametrize("with_bias", [False, True])
+def test_the_chunked_loss_and_its_gradients_are_torchs(smoothing, tokens, with_bias):
+    hidden = torch.randn(tokens, 8, dtype=torch.float64, requires_grad=True)
+    weight = torch.randn(37, 8, dtype=torch.float64, requires_grad=True)
+    bias = torch.randn(37, dtype=torch.float64, requires_grad=True) if with_bias else None
+    inputs = [x for x in (hidden, weight, bias) if x is not None]
+    labels = torch.randint(37, (tokens,))
+    logits = F.linear(hidden, weight, bias)
+    ours, nll = loss.cross_entropy(hidden, weight, labels, smoothing, bias)
     plain = F.cross_entropy(logits, labels, label_smoothing=smoothing, reduction="sum")
     assert_close(ours, plain)
     assert_close(nll, F.cross_entropy(logits, labels, reduction="none"))
@@ -34,10 +39,11 @@ def test_the_chunked_loss_and_its_gradients_are_torchs(smoothing, tokens):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
 def test_the_chunked_loss_in_each_precision(dtype):
-    inputs = [(torch.randn(rows, 32) * 0.4).requires_grad_() for rows in (600, 300)]
+    inputs = [(torch.randn(shape) * 0.4).requires_grad_() for shape in [(600, 32), (300, 32), (300,)]]
+    hidden, weight, bias = inputs
     labels = torch.randint(300, (600,))
     with torch.autocast("cpu", dtype, enabled=dtype != torch.float32):
-        ours, _ = loss.cross_entropy(*inputs, labels, 0.1)
+        ours, _ = loss.cross_entropy(hidden, weight, labels, 0.1, bias)
     plain = F.cross_entropy(F.linear(*inputs), labels, label_smoothing=0.1, reduction="sum")
     tolerance = 1e-5 if dtype == torch.float32 else 1e-2
     assert ours.dtype == torch.float32 and ours.item() == pytest.approx(plain.item(), rel=tolerance)
@@ -73,11 +79,11 @@ def test_sinusoids_are_the_papers(d_model):
 @pytest.mark.parametrize("beams", [1, 4])
 def test_top_candidates_are_topks(vocabulary, beams):
     log_probs, scores = torch.randn(50, beams, vocabulary), torch.randn(50, beams)
-    best, places = (log_probs + scores[:, :, None]).flatten(1).topk(4)
-    assert_close(top_candidates(log_probs, scores, 4), (best, places // vocabulary, places % vocabulary))
+    best, indices = (log_probs + scores[:, :, None]).flatten(1).topk(4)
+    assert_close(top_candidates(log_probs, scores, 4), (best, indices // vocabulary, indices % vocabulary))
 
 
-def test_devices_workers_and_precision_follow_the_cards(monkeypatch):
+def test_devices_workers_and_precision_follow_the_gpus(monkeypatch):
     assert device.count_workers(None, None) == 1
     with pytest.raises(InputError, match="sees 0 CUDA"):
         device.choose_device("cuda")

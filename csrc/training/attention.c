@@ -1,4 +1,4 @@
-// Attention over packed sentences, and its gradient: nn/kernels.py, with the Rotary of nn/positions.py.
+// Attention over packed sentences, and its gradient, as in nn/dot_product.py, with optional rotary positions.
 //
 // Each head of each sentence is done whole while it is in the cache, so nothing is padded or kept. Its
 // weights are laid out as [keys][queries], so that one vector serves the softmaxes of several queries.
@@ -13,64 +13,65 @@ typedef struct {
     int sentences, heads, d_k, d_v, longest;
     bool causal;
     const int64_t *query_starts, *key_starts;  // [sentences + 1]
-    float *turns;  // for rotary positions: [longest][d_k], sines and cosines in turn
+    float *rotations;  // for rotary positions: [longest][d_k], sines and cosines interleaved
 } Attention;
 
 // One head of one sentence, with one thread's memory.
 typedef struct {
-    int queries, keys, width;  // the last is the queries, rounded up to whole panels
-    View turned_q, turned_k, columns, weights, grad_scores;
+    int queries, keys, width;  // width is the number of queries, rounded up to whole panels
+    View rotated_q, rotated_k, columns, weights, grad_scores;
 } Work;
 
 INLINE void multiply_rows(View a, View b, View c, int rows, int depth, int columns) {
     for (int j = 0; j < columns; j += PANEL) {
         Tile sums = {0};
         ROLLED for (int k = 0; k < depth; k++)
-            add_outer(sums, rows, from(a, 0, k).data, a.down, from(b, k, j).data);
-        EACH_VECTOR(rows) vectors(from(c, 0, j), r)[h] = sums[r][h];
+            add_outer(sums, rows, offset(a, 0, k).data, a.row_stride, offset(b, k, j).data);
+        EACH_VECTOR(rows) vectors(offset(c, 0, j), r)[h] = sums[r][h];
     }
 }
 
 // c = a b. The last tile goes back over rows that are done, which is quicker than a shorter one.
 static void multiply(View a, View b, View c, int rows, int depth, int columns) {
-    b.across = c.across = 1;
+    b.column_stride = c.column_stride = 1;
     for (int r = 0; rows < 4 && r < rows; r++)
-        multiply_rows(from(a, r, 0), b, from(c, r, 0), 1, depth, columns);
+        multiply_rows(offset(a, r, 0), b, offset(c, r, 0), 1, depth, columns);
     for (int r = 0; rows >= 4 && r < rows; r += 4) {
         int first = min_int(r, rows - 4);
-        multiply_rows(from(a, first, 0), b, from(c, first, 0), 4, depth, columns);
+        multiply_rows(offset(a, first, 0), b, offset(c, first, 0), 4, depth, columns);
     }
 }
 
 // c = a b^T, where b has a row for each query.
 static void multiply_by_queries(const Work *w, View a, View b, View c, int size) {
     for (int t = 0; w->queries < 4 && t < w->queries; t++)
-        for (int i = 0; i < size; i++) *from(w->columns, i, t).data = *from(b, t, i).data;
+        for (int i = 0; i < size; i++) *offset(w->columns, i, t).data = *offset(b, t, i).data;
     for (int t = 0; w->queries >= 4 && t < w->queries; t += 4) {
         int first = min_int(t, w->queries - 4);
-        for (int i = 0; i < size; i += 4) transpose_four(from(b, first, i), from(w->columns, i, first));
+        for (int i = 0; i < size; i += 4) transpose_four(offset(b, first, i), offset(w->columns, i, first));
     }
     multiply(a, w->columns, c, w->keys, size, w->width);
 }
 
-// Row t of y becomes that of x, turned by the angles of position t: forwards for 1, and back for -1.
-static View turn(const Attention *a, View x, View y, int rows, float direction) {
-    if (!a->turns) return x;
+// Rotates row t of x by the angles of position t, into y. A direction of -1 undoes the rotation.
+static View rotate(const Attention *a, View x, View y, int rows, float direction) {
+    if (!a->rotations) return x;
     typedef uint64_t Pairs __attribute__((vector_size(4 * LANES)));
     Floats signs;
     for (int i = 0; i < LANES; i++) signs[i] = i % 2 ? direction : -direction;
     for (int t = 0; t < rows; t++) {
         for (int i = 0; i < a->d_k / LANES; i++) {
-            Pairs both = (Pairs)vectors((View){a->turns, a->d_k, 1}, t)[i], pairs = (Pairs)vectors(x, t)[i];
-            Floats sines = (Floats)(both << 32 | both << 32 >> 32),
-                   cosines = (Floats)(both >> 32 | both >> 32 << 32);
+            Pairs both = (Pairs)vectors((View){a->rotations, a->d_k, 1}, t)[i],
+                  pairs = (Pairs)vectors(x, t)[i];
+            Floats sines = (Floats)(both << 32 | both << 32 >> 32);
+            Floats cosines = (Floats)(both >> 32 | both >> 32 << 32);
             vectors(y, t)[i] = (Floats)pairs * cosines + (Floats)(pairs << 32 | pairs >> 32) * sines * signs;
         }
     }
     return y;
 }
 
-static inline Floats choose(Ints mask, Floats yes, Floats no) {
+static inline Floats blend(Ints mask, Floats yes, Floats no) {
     return (Floats)((mask & (Ints)yes) | (~mask & (Ints)no));
 }
 
@@ -78,13 +79,13 @@ static void softmax(const Attention *a, const Work *w) {
     View x = w->weights;
     Ints queries;
     for (int i = 0; i < LANES; i++) queries[i] = i;
-    Floats never = -INFINITY - (Floats){0};
+    Floats masked = -INFINITY - (Floats){0};
     float scale = 1 / sqrtf(a->d_k);
     for (int i = 0; i < w->width / LANES; i++, queries += LANES) {
-        Floats top = never;
+        Floats top = masked;
         for (int j = 0; j < w->keys; j++) {
-            Floats score = vectors(x, j)[i] = choose(queries < (a->causal ? j : 0), never, vectors(x, j)[i]);
-            top = choose(score > top, score, top);
+            Floats score = vectors(x, j)[i] = blend(queries < (a->causal ? j : 0), masked, vectors(x, j)[i]);
+            top = blend(score > top, score, top);
         }
         for (int j = 0; j < w->keys; j++) vectors(x, j)[i] = (vectors(x, j)[i] - top) * scale;
     }
@@ -93,8 +94,8 @@ static void softmax(const Attention *a, const Work *w) {
     for (int i = 0; i < w->width / LANES; i++) {
         Floats sum = {0};
         for (int j = 0; j < w->keys; j++) sum += vectors(x, j)[i];
-        Floats share = 1 / sum;
-        for (int j = 0; j < w->keys; j++) vectors(x, j)[i] *= share;
+        Floats inverse_sum = 1 / sum;
+        for (int j = 0; j < w->keys; j++) vectors(x, j)[i] *= inverse_sum;
     }
 }
 
@@ -111,43 +112,48 @@ static void backward(const Attention *a, Heads x, Heads grad, const Work *w) {
     }
     multiply(transposed(g), x.k, grad.q, w->queries, w->keys, a->d_k);
     multiply(g, x.q, grad.k, w->keys, w->queries, a->d_k);
-    turn(a, grad.q, grad.q, w->queries, -1), turn(a, grad.k, grad.k, w->keys, -1);
+    rotate(a, grad.q, grad.q, w->queries, -1);
+    rotate(a, grad.k, grad.k, w->keys, -1);
 }
 
 static Heads select_head(const Attention *a, const Heads *all, int sentence, int head) {
     int64_t query = a->query_starts[sentence], key = a->key_starts[sentence];
-    return (Heads){from(all->q, query, head * a->d_k), from(all->k, key, head * a->d_k),
-                   from(all->v, key, head * a->d_v), from(all->out, query, head * a->d_v)};
+    return (Heads){offset(all->q, query, head * a->d_k), offset(all->k, key, head * a->d_k),
+                   offset(all->v, key, head * a->d_v), offset(all->out, query, head * a->d_v)};
 }
 
 INLINE void prefetch(View x, int rows, int size) {
     for (int t = 0; t < rows; t++)
-        for (int i = 0; i < size; i += 16) __builtin_prefetch(from(x, t, i).data, 0, 2);
+        for (int i = 0; i < size; i += 16) __builtin_prefetch(offset(x, t, i).data, 0, 2);
 }
 
 // A head's rows are short and far apart, so the processor would wait for them one by one.
 INLINE void prefetch_head(const Attention *a, const Heads *all, int s, int head) {
     Heads x = select_head(a, all, s, head);
-    int queries = a->query_starts[s + 1] - a->query_starts[s], keys = a->key_starts[s + 1] - a->key_starts[s];
-    prefetch(x.q, queries, a->d_k), prefetch(x.k, keys, a->d_k);
-    prefetch(x.v, keys, a->d_v), prefetch(x.out, queries, a->d_v);
+    int queries = a->query_starts[s + 1] - a->query_starts[s];
+    int keys = a->key_starts[s + 1] - a->key_starts[s];
+    prefetch(x.q, queries, a->d_k);
+    prefetch(x.k, keys, a->d_k);
+    prefetch(x.v, keys, a->d_v);
+    prefetch(x.out, queries, a->d_v);
 }
 
 static void run_head(const Attention *a, const Heads *all, const Heads *grad, int s, int head,
                      float *memory) {
     Work w = {.queries = a->query_starts[s + 1] - a->query_starts[s],
               .keys = a->key_starts[s + 1] - a->key_starts[s]};
-    w.width = PANEL * parts_of(w.queries, PANEL);
-    w.turned_q = (View){memory, a->d_k, 1};
-    w.turned_k = from(w.turned_q, w.queries, 0);
-    w.columns = (View){from(w.turned_k, w.keys, 0).data, w.width, 1};
-    w.weights = from(w.columns, a->d_k + a->d_v, 0);
-    w.grad_scores = from(w.weights, w.keys, 0);
+    w.width = PANEL * ceil_div(w.queries, PANEL);
+    w.rotated_q = (View){memory, a->d_k, 1};
+    w.rotated_k = offset(w.rotated_q, w.queries, 0);
+    w.columns = (View){offset(w.rotated_k, w.keys, 0).data, w.width, 1};
+    w.weights = offset(w.columns, a->d_k + a->d_v, 0);
+    w.grad_scores = offset(w.weights, w.keys, 0);
 
     prefetch_head(a, all, s, head);
     if (grad) prefetch_head(a, grad, s, head);
     Heads x = select_head(a, all, s, head);
-    x.q = turn(a, x.q, w.turned_q, w.queries, 1), x.k = turn(a, x.k, w.turned_k, w.keys, 1);
+    x.q = rotate(a, x.q, w.rotated_q, w.queries, 1);
+    x.k = rotate(a, x.k, w.rotated_k, w.keys, 1);
     multiply_by_queries(&w, x.k, x.q, w.weights, a->d_k);
     softmax(a, &w);
     if (grad)
@@ -156,18 +162,20 @@ static void run_head(const Attention *a, const Heads *all, const Heads *grad, in
         multiply(transposed(w.weights), x.v, x.out, w.queries, w.keys, a->d_v);
 }
 
-// Fills x->out or, given `grad` with its `out`, the rest of that.
+// Without `grad`, fills x->out. With it, reads grad->out and fills the gradients of q, k and v.
 bool attention(const Attention *a, const Heads *x, const Heads *grad, int threads) {
-    size_t most = PANEL * parts_of(a->longest, PANEL), share = most * (3 * a->d_k + a->d_v + 2 * most);
-    float *memory = allocate(threads * share * sizeof(float));
+    size_t width = PANEL * ceil_div(a->longest, PANEL);
+    size_t per_thread = width * (3 * a->d_k + a->d_v + 2 * width);
+    float *memory = allocate(threads * per_thread * sizeof(float));
     if (!memory) return false;
     _Atomic int next = 0;
 #pragma omp parallel for num_threads(threads)
     for (int t = 0; t < threads; t++) {
-        memset(memory + t * share, 0,
-               share * sizeof(float));  // spare columns are worked on, though never read
+        memset(memory + t * per_thread, 0,
+               per_thread * sizeof(float));  // the padding columns are computed on too
         for (int s; (s = next++) < a->sentences;)
-            for (int head = 0; head < a->heads; head++) run_head(a, x, grad, s, head, memory + t * share);
+            for (int head = 0; head < a->heads; head++)
+                run_head(a, x, grad, s, head, memory + t * per_thread);
     }
     free(memory);
     return true;

@@ -1,12 +1,12 @@
-// The passes between products: dropout with the residual sum, and the softmax over the vocabulary.
+// Element-wise operations: dropout with the residual sum, and the softmax over the vocabulary.
 
 #include "training.h"
 
-enum { WORTH_THREADS = 16 << 10 };  // elements
+enum { MIN_PARALLEL_SIZE = 16 << 10 };  // elements
 
-// Random bits for each place, so that the backward pass can make a mask again and nothing has to keep it.
-static inline uint32_t bits(uint32_t place, uint64_t seed) {
-    uint32_t x = place * 0x9e3779b1u + (uint32_t)seed;
+// Random bits as a hash of the index, so that the backward pass can regenerate the mask.
+static inline uint32_t random_bits(uint32_t index, uint64_t seed) {
+    uint32_t x = index * 0x9e3779b1u + (uint32_t)seed;
     x = ((x ^ x >> 16) + (uint32_t)(seed >> 32)) * 0x7feb352du;
     return (x ^ x >> 15) * 0x846ca68bu;
 }
@@ -16,25 +16,26 @@ void add_dropout(const float *x, const float *y, float *out, int64_t count, doub
                  int threads) {
     int32_t lowest_kept = rate * 0x1p31;
     float scale = 1 / (1 - rate);
-#pragma omp parallel for num_threads(threads) if (count > WORTH_THREADS)
+#pragma omp parallel for num_threads(threads) if (count > MIN_PARALLEL_SIZE)
     for (int64_t first = 0; first < count; first += 1024) {
         int size = count - first < 1024 ? count - first : 1024;
         for (int i = 0; i < size; i++) {
-            float factor = (int32_t)(bits((uint32_t)first + i, seed) >> 1) >= lowest_kept ? scale : 0;
+            float factor = (int32_t)(random_bits((uint32_t)first + i, seed) >> 1) >= lowest_kept ? scale : 0;
             out[first + i] = (x ? x[first + i] : 0) + factor * y[first + i];
         }
     }
 }
 
 void softmax_rows(float *logits, int rows, int count, int threads) {
-#pragma omp parallel for num_threads(threads) schedule(dynamic, 16) if ((int64_t)rows * count > WORTH_THREADS)
+#pragma omp parallel for num_threads(threads) \
+    schedule(dynamic, 16) if ((int64_t)rows * count > MIN_PARALLEL_SIZE)
     for (int r = 0; r < rows; r++) {
         float *x = logits + (size_t)r * count, top = x[0], sum = 0;
 #pragma omp simd reduction(max : top) simdlen(4 * LANES)
         for (int i = 0; i < count; i++) top = x[i] > top ? x[i] : top;
 #pragma omp simd reduction(+ : sum)
         for (int i = 0; i < count; i++) sum += x[i] = fast_exp(x[i] - top);
-        float share = 1 / sum;
-        for (int i = 0; i < count; i++) x[i] *= share;
+        float inverse_sum = 1 / sum;
+        for (int i = 0; i < count; i++) x[i] *= inverse_sum;
     }
 }

@@ -10,41 +10,43 @@
 
 typedef struct {
     float *data;
-    ptrdiff_t down, across;  // the floats from one row to the next, and from one column to the next
+    ptrdiff_t row_stride, column_stride;  // in floats
 } View;
 
-static inline View transposed(View x) { return (View){x.data, x.across, x.down}; }
+static inline View transposed(View x) { return (View){x.data, x.column_stride, x.row_stride}; }
 
-static inline View from(View x, ptrdiff_t row, ptrdiff_t column) {
-    return (View){x.data + row * x.down + column * x.across, x.down, x.across};
+// The view that starts at x[row][column].
+static inline View offset(View x, ptrdiff_t row, ptrdiff_t column) {
+    return (View){x.data + row * x.row_stride + column * x.column_stride, x.row_stride, x.column_stride};
 }
 
 enum { TILE_ROWS = 6 };  // their sums have to fit the registers
 typedef Floats Tile[TILE_ROWS][2];
 
 // sums += a b, for a column of a and a panel's width of a row of b. `rows` has to be a constant.
-INLINE void add_outer(Tile sums, int rows, const float *a, ptrdiff_t down, const float *b) {
+INLINE void add_outer(Tile sums, int rows, const float *a, ptrdiff_t row_stride, const float *b) {
     Floats left = *(const Floats *)b, right = *(const Floats *)(b + LANES);
     UNROLLED for (int r = 0; r < rows; r++) {
-        Floats x = a[r * down] - (Floats){0};
-        sums[r][0] = multiply_add(sums[r][0], x, left), sums[r][1] = multiply_add(sums[r][1], x, right);
+        Floats x = a[r * row_stride] - (Floats){0};
+        sums[r][0] = multiply_add(sums[r][0], x, left);
+        sums[r][1] = multiply_add(sums[r][1], x, right);
     }
 }
 
 #define EACH_VECTOR(rows) UNROLLED for (int r = 0; r < (rows); r++) UNROLLED for (int h = 0; h < 2; h++)
 
-static inline Floats *vectors(View x, int row) { return (Floats *)(x.data + row * x.down); }
+static inline Floats *vectors(View x, int row) { return (Floats *)(x.data + row * x.row_stride); }
 
 // The first four rows and columns of y become the transpose of x's. The rows of both are contiguous.
 INLINE void transpose_four(View x, View y) {
 #ifdef __SSE__
     __m128 rows[4];
-    UNROLLED for (int r = 0; r < 4; r++) rows[r] = _mm_loadu_ps(x.data + r * x.down);
+    UNROLLED for (int r = 0; r < 4; r++) rows[r] = _mm_loadu_ps(x.data + r * x.row_stride);
     _MM_TRANSPOSE4_PS(rows[0], rows[1], rows[2], rows[3]);
-    UNROLLED for (int r = 0; r < 4; r++) _mm_storeu_ps(y.data + r * y.down, rows[r]);
+    UNROLLED for (int r = 0; r < 4; r++) _mm_storeu_ps(y.data + r * y.row_stride, rows[r]);
 #else
-    for (int i = 0; i < 16; i++) y.data[i / 4 * y.down + i % 4] = x.data[i % 4 * x.down + i / 4];
+    for (int i = 0; i < 16; i++) y.data[i / 4 * y.row_stride + i % 4] = x.data[i % 4 * x.row_stride + i / 4];
 #endif
 }
 
-static inline int parts_of(int count, int size) { return (count + size - 1) / size; }
+static inline int ceil_div(int count, int size) { return (count + size - 1) / size; }

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import ClassVar, NamedTuple, Self
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -90,11 +89,8 @@ class Model(nn.Module, ABC):
 
     def loss(self, batch: Batch, smoothing: float = 0) -> tuple[Tensor, Tensor]:
         """The summed smoothed loss, and each token's negative log-likelihood."""
-        hidden, weight = self(batch.source, batch.target), self.output_weight
-        if self.output_bias is not None:  # the weight of an input that is always 1, with zeros for alignment
-            hidden = F.pad(F.pad(hidden, (0, 1), value=1), (0, 7))
-            weight = F.pad(torch.cat([weight, self.output_bias[:, None]], dim=1), (0, 7))
-        return cross_entropy(hidden, weight, batch.labels, smoothing)
+        hidden = self(batch.source, batch.target)
+        return cross_entropy(hidden, self.output_weight, batch.labels, smoothing, self.output_bias)
 
     @abstractmethod
     def start(self, source: Packed) -> Stepper:

@@ -40,14 +40,17 @@ class Gru(Model):
     def __init__(self, spec: GruSpec, sizes: Sizes) -> None:
         super().__init__()
         self.spec = spec
-        d_model, d_hidden = spec.d_model, spec.d_hidden
+        d_model = spec.d_model
+        d_hidden = spec.d_hidden
         self.embedding = nn.Embedding(sizes.target, d_model)  # for target, output and a joint source
         self.source_embedding = nn.Embedding(sizes.source, d_model) if sizes.source else None
-        self.rightwards, self.leftwards = (nn.GRU(d_model, d_hidden // 2, batch_first=True) for _ in range(2))
+        self.rightwards = nn.GRU(d_model, d_hidden // 2, batch_first=True)
+        self.leftwards = nn.GRU(d_model, d_hidden // 2, batch_first=True)
         self.bridge = nn.Linear(d_hidden, d_hidden)
         self.decoder = nn.GRU(d_model, d_hidden, batch_first=True)
         if spec.attention == "dot":
-            self.query, self.key = (nn.Linear(d_hidden, d_model, bias=False) for _ in range(2))
+            self.query = nn.Linear(d_hidden, d_model, bias=False)
+            self.key = nn.Linear(d_hidden, d_model, bias=False)
         self.readout = nn.Linear(d_hidden * (1 if spec.attention == "none" else 2), d_model)
         for embedding in filter(None, (self.embedding, self.source_embedding)):
             nn.init.normal_(embedding.weight, std=d_model**-0.5)
@@ -70,24 +73,24 @@ class Gru(Model):
         layout = source.layout
         x = self.embed(self.source_embedding or self.embedding, source.tokens)
         lasts = layout.lengths.cumsum(0) - 1
-        mirror = lasts[layout.slots // layout.width] - layout.positions  # turns each sentence round
+        reverse = lasts[layout.slots // layout.width] - layout.positions  # reverses each sentence
         rightwards = _run(self.rightwards, x, layout)
-        leftwards = _run(self.leftwards, x.index_select(0, mirror), layout)
+        leftwards = _run(self.leftwards, x.index_select(0, reverse), layout)
         first = self.bridge(torch.cat([rightwards, leftwards], dim=1).index_select(0, lasts)).tanh()
         if self.spec.attention == "none":
             return first, None
-        states = torch.cat([rightwards, leftwards.index_select(0, mirror)], dim=1)
-        return first, Memory(_pad(self._address("key", states), layout), _pad(states, layout), layout.mask)
+        states = torch.cat([rightwards, leftwards.index_select(0, reverse)], dim=1)
+        return first, Memory(_pad(self._project("key", states), layout), _pad(states, layout), layout.mask)
 
-    def _address(self, role: str, states: Tensor) -> Tensor:
-        """Queries or keys. For `mean` they are zero, which weights all real tokens alike."""
+    def _project(self, role: str, states: Tensor) -> Tensor:
+        """Project states to queries or keys. For `mean` attention they are zero, giving equal weights."""
         dot = self.spec.attention == "dot"
         return self.get_submodule(role)(states) if dot else states.new_zeros(len(states), 1)
 
     def predict(self, states: Tensor, layout: Grid, memory: Memory | None) -> Tensor:
-        """From the decoder's states and their contexts to the hidden states that give the next words."""
+        """Combine the decoder's states with their attention contexts, into the input of the output layer."""
         if memory is not None:
-            context = layout.unpad(memory.read(_pad(self._address("query", states), layout)))
+            context = layout.unpad(memory.read(_pad(self._project("query", states), layout)))
             states = torch.cat([states, context], dim=1)
         hidden: Tensor = self.readout(self._drop(states))
         return hidden
@@ -103,7 +106,8 @@ class Gru(Model):
 
 class GruStepper:
     def __init__(self, model: Gru, first: Tensor, memory: Memory | None) -> None:
-        self._model, self._memory = model, memory
+        self._model = model
+        self._memory = memory
         self._states = first[:, None]  # [sentences, beams, d_hidden]
 
     def step(self, tokens: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""What the Transformer and the decoder-only model are both built from."""
+"""The layers that the Transformer and the decoder-only model share."""
 
 from collections.abc import Callable
 
@@ -10,7 +10,7 @@ from nmtkit.nn.blocks import FeedForward, Residual
 from nmtkit.nn.cache import KeyValueCache
 from nmtkit.nn.ops.dropout import dropout
 from nmtkit.nn.packed import Layout
-from nmtkit.nn.positions import Alibi, Relation, Rotary, Shaw, sinusoids
+from nmtkit.nn.positions import Alibi, RelativePositions, Rotary, Shaw, sinusoids
 from nmtkit.store.specs import LayerSpec
 
 
@@ -28,12 +28,12 @@ def learned_positions(spec: LayerSpec) -> nn.Embedding | None:
 
 def self_attention(spec: LayerSpec, *, causal: bool) -> SelfAttention:
     _, _, d_k, d_v = spec.attention_sizes
-    relations: dict[str, Callable[[], Relation]] = {
+    kinds: dict[str, Callable[[], RelativePositions]] = {
         "relative": lambda: Shaw(spec.max_distance, d_k, d_v),
         "rotary": Rotary,
         "alibi": Alibi,
     }
-    relation = relations.get(spec.positions, Relation)()
+    relation = kinds.get(spec.positions, RelativePositions)()
     return SelfAttention(
         *spec.attention_sizes, causal=causal, relation=relation, window=spec.attention_window
     )
@@ -50,18 +50,19 @@ class SelfAttentionLayer(nn.Module):
         self.around_feed = residual(spec) if spec.d_ff else None
 
     def forward(self, x: Tensor, context: Layout | KeyValueCache) -> Tensor:
-        x = self.around_self(x, self.self_attention(self.around_self.enter(x), context))
+        x = self.around_self(x, self.self_attention(self.around_self.sublayer_input(x), context))
         if self.feed_forward and self.around_feed:
-            x = self.around_feed(x, self.feed_forward(self.around_feed.enter(x)))
+            x = self.around_feed(x, self.feed_forward(self.around_feed.sublayer_input(x)))
         return x
 
 
-class Placing(nn.Module):
-    """Scales embeddings, adds their positions' encodings, and applies dropout."""
+class PositionalEmbedding(nn.Module):
+    """The step after the token embedding: it scales the vectors, adds positions, and applies dropout."""
 
     def __init__(self, spec: LayerSpec, scale: float) -> None:
         super().__init__()
-        self.spec, self.scale = spec, scale
+        self.spec = spec
+        self.scale = scale
 
     __call__: Callable[..., Tensor]
 
@@ -72,7 +73,7 @@ class Placing(nn.Module):
             table = learned.weight if learned else sinusoids(length, self.spec.d_model, x.device)
             encodings = table[positions] if isinstance(positions, int) else F.embedding(positions, table)
             x = encodings.to(x.dtype).add(x, alpha=self.scale)
-        else:  # self-attention sees to the order
+        else:  # self-attention applies relative positions
             x = x * self.scale
         return dropout(x, self.spec.dropout if self.training else 0)
 
@@ -83,4 +84,5 @@ def initialize(model: nn.Module) -> None:
             nn.init.normal_(module.weight, std=module.embedding_dim**-0.5)
         elif isinstance(module, nn.Linear):
             nn.init.xavier_uniform_(module.weight)
-            nn.init.zeros_(module.bias)
+            if module.bias is not None:
+                nn.init.zeros_(module.bias)

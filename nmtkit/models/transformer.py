@@ -9,10 +9,10 @@ from torch import Tensor, nn
 from nmtkit.models import layers
 from nmtkit.models.base import Model
 from nmtkit.models.search.stepper import Stepper
-from nmtkit.models.steppers import ReplayingStepper, TransformerStepper
+from nmtkit.models.steppers import CudaGraphStepper, TransformerStepper
 from nmtkit.nn.attention import CrossAttention, Memory, PackedMemory
 from nmtkit.nn.blocks import FeedForward
-from nmtkit.nn.cache import Ancestry, KeyValueCache
+from nmtkit.nn.cache import BeamHistory, KeyValueCache
 from nmtkit.nn.cuda_graphs import Step, record_graph, wants_graphs
 from nmtkit.nn.packed import Grid, Layout, Packed
 from nmtkit.store.specs import TransformerSpec
@@ -25,14 +25,16 @@ class DecoderLayer(nn.Module):
         self.self_attention = layers.self_attention(spec, causal=True)
         self.cross_attention = CrossAttention(*spec.attention_sizes)
         self.feed_forward = FeedForward(spec.d_model, spec.d_ff, spec.activation)
-        self.around_self, self.around_cross, self.around_feed = (layers.residual(spec) for _ in range(3))
+        self.around_self = layers.residual(spec)
+        self.around_cross = layers.residual(spec)
+        self.around_feed = layers.residual(spec)
 
     def forward(
         self, x: Tensor, layout: Grid, context: Layout | KeyValueCache, memory: Memory | PackedMemory
     ) -> Tensor:
-        x = self.around_self(x, self.self_attention(self.around_self.enter(x), context))
-        x = self.around_cross(x, self.cross_attention(self.around_cross.enter(x), layout, memory))
-        return self.around_feed(x, self.feed_forward(self.around_feed.enter(x)))
+        x = self.around_self(x, self.self_attention(self.around_self.sublayer_input(x), context))
+        x = self.around_cross(x, self.cross_attention(self.around_cross.sublayer_input(x), layout, memory))
+        return self.around_feed(x, self.feed_forward(self.around_feed.sublayer_input(x)))
 
 
 class Transformer(Model):
@@ -41,13 +43,15 @@ class Transformer(Model):
         self.spec = spec
         self.embedding = nn.Embedding(sizes.target, spec.d_model)  # for target, output and a joint source
         self.source_embedding = nn.Embedding(sizes.source, spec.d_model) if sizes.source else None
-        self.source_positions, self.target_positions = (layers.learned_positions(spec) for _ in range(2))
-        self.place = layers.Placing(spec, spec.embedding_scale)
+        self.source_positions = layers.learned_positions(spec)
+        self.target_positions = layers.learned_positions(spec)
+        self.add_positions = layers.PositionalEmbedding(spec, spec.embedding_scale)
         self.encoder = nn.ModuleList(
             layers.SelfAttentionLayer(spec, causal=False) for _ in range(spec.encoder_layers)
         )
         self.decoder = nn.ModuleList(DecoderLayer(spec) for _ in range(spec.decoder_layers))
-        self.encoder_norm, self.decoder_norm = (layers.final_norm(spec) for _ in range(2))
+        self.encoder_norm = layers.final_norm(spec)
+        self.decoder_norm = layers.final_norm(spec)
         self.bias = nn.Parameter(torch.zeros(sizes.target)) if spec.output_bias else None
         layers.initialize(self)
 
@@ -67,10 +71,12 @@ class Transformer(Model):
 
     def embed_source(self, source: Packed) -> Tensor:
         vectors = (self.source_embedding or self.embedding)(source.tokens)
-        return self.place(vectors, self.source_positions, source.layout.positions, source.layout.width)
+        return self.add_positions(
+            vectors, self.source_positions, source.layout.positions, source.layout.width
+        )
 
     def embed_target(self, tokens: Tensor, positions: Tensor | int, length: int) -> Tensor:
-        return self.place(self.embedding(tokens), self.target_positions, positions, length)
+        return self.add_positions(self.embedding(tokens), self.target_positions, positions, length)
 
     def encode(self, source: Packed) -> Tensor:
         x = self.embed_source(source)
@@ -86,31 +92,35 @@ class Transformer(Model):
         x = self.embed_target(target.tokens, target.layout.positions, target.layout.width)
         encoded = self.encode(source)
         for layer, attention in zip(self.decoder, self._cross_attentions(), strict=True):
-            memory = attention.remember_for(target.layout, encoded, source.layout)
+            memory = attention.memory_for_targets(target.layout, encoded, source.layout)
             x = layer(x, target.layout, target.layout, memory)
         hidden: Tensor = self.decoder_norm(x)
         return hidden
 
-    def remember(self, source: Packed) -> list[Memory]:
-        """What each decoder layer attends to in a search."""
+    def memories(self, source: Packed) -> list[Memory]:
+        """Encode the sources, and return the cross-attention keys and values of each decoder layer."""
         encoded = self.encode(source)
-        return [attention.remember(encoded, source.layout) for attention in self._cross_attentions()]
+        return [attention.memory(encoded, source.layout) for attention in self._cross_attentions()]
 
     def start(self, source: Packed) -> Stepper:
         if wants_graphs(device := source.tokens.device):
-            return self.start_replaying(source, functools.partial(record_graph, device))
+            return self.start_with_graphs(source, functools.partial(record_graph, device))
         return TransformerStepper(
-            self.decode_step, self.remember(source), Ancestry(self.spec.attention_window)
+            self.decode_step, self.memories(source), BeamHistory(self.spec.attention_window)
         )
 
-    def start_replaying(self, source: Packed, record: Callable[[Step], Step]) -> Stepper:
-        return ReplayingStepper(self.decode_step, self.remember(source), self.spec.attention_window, record)
+    def start_with_graphs(self, source: Packed, record: Callable[[Step], Step]) -> Stepper:
+        return CudaGraphStepper(self.decode_step, self.memories(source), self.spec.attention_window, record)
 
     def decode_step(
-        self, tokens: Tensor, ancestry: Ancestry, caches: Sequence[KeyValueCache], memories: Sequence[Memory]
+        self,
+        tokens: Tensor,
+        history: BeamHistory,
+        caches: Sequence[KeyValueCache],
+        memories: Sequence[Memory],
     ) -> Tensor:
-        """From each beam's last token, [sentences, beams], to the log-probabilities of its next one."""
-        x = self.embed_target(tokens.flatten(), ancestry.position, ancestry.length)
+        """The log-probabilities of each beam's next token, given its last one, [sentences, beams]."""
+        x = self.embed_target(tokens.flatten(), history.position, history.length)
         for layer, cache, memory in zip(self.decoder, caches, memories, strict=True):
-            x = layer(x, ancestry.grid, cache, memory)
+            x = layer(x, history.grid, cache, memory)
         return self.log_probs(self.decoder_norm(x)).view(*tokens.shape, -1)

@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 from nmtkit.models import layers
 from nmtkit.models.base import Model
-from nmtkit.nn.cache import Ancestry, KeyValueCache
+from nmtkit.nn.cache import BeamHistory, KeyValueCache
 from nmtkit.nn.packed import Packed
 from nmtkit.store.specs import LanguageModelSpec
 from nmtkit.vocab import Sizes
@@ -18,7 +18,7 @@ class LanguageModel(Model):
         self.spec = spec
         self.embedding = nn.Embedding(sizes.target, spec.d_model)
         self.positions = layers.learned_positions(spec)
-        self.place = layers.Placing(spec, spec.d_model**0.5 if spec.tie_embeddings else 1)
+        self.add_positions = layers.PositionalEmbedding(spec, spec.d_model**0.5 if spec.tie_embeddings else 1)
         self.decoder = nn.ModuleList(
             layers.SelfAttentionLayer(spec, causal=True) for _ in range(spec.decoder_layers)
         )
@@ -40,7 +40,7 @@ class LanguageModel(Model):
 
     def forward(self, source: Packed, target: Packed) -> Tensor:
         layout = target.layout
-        x = self.place(self.embedding(target.tokens), self.positions, layout.positions, layout.width)
+        x = self.add_positions(self.embedding(target.tokens), self.positions, layout.positions, layout.width)
         for layer in self.decoder:
             x = layer(x, layout)
         hidden: Tensor = self.decoder_norm(x)
@@ -53,21 +53,22 @@ class LanguageModel(Model):
 class LanguageModelStepper:
     def __init__(self, model: LanguageModel) -> None:
         self._model = model
-        self._ancestry = Ancestry(model.spec.attention_window)
-        self._caches = [KeyValueCache(self._ancestry) for _ in model.decoder]
+        self._history = BeamHistory(model.spec.attention_window)
+        self._caches = [KeyValueCache(self._history) for _ in model.decoder]
 
     def step(self, tokens: Tensor) -> Tensor:
-        model, position = self._model, self._ancestry.steps
-        self._ancestry.advance(tokens)
-        x = model.place(model.embedding(tokens.flatten()), model.positions, position, position + 1)
+        model = self._model
+        position = self._history.steps
+        self._history.advance(tokens)
+        x = model.add_positions(model.embedding(tokens.flatten()), model.positions, position, position + 1)
         for layer, cache in zip(model.decoder, self._caches, strict=True):
             x = layer(x, cache)
         return model.log_probs(model.decoder_norm(x)).view(*tokens.shape, -1)
 
     def reorder(self, parents: Tensor) -> None:
-        self._ancestry.reorder(parents)
+        self._history.reorder(parents)
 
     def keep(self, sentences: Tensor) -> None:
-        self._ancestry.keep(sentences)
+        self._history.keep(sentences)
         for cache in self._caches:
             cache.keep(sentences)

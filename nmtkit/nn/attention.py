@@ -1,4 +1,4 @@
-"""Multi-head attention. It pads a packed batch for the kernel, and unpads the result."""
+"""Multi-head attention on packed batches, which are padded only for the attention itself."""
 
 from typing import NamedTuple
 
@@ -11,19 +11,21 @@ from nmtkit.nn.ops.attention import FusedAttention, attention_kernels
 from nmtkit.nn.ops.kernels import Kernels
 from nmtkit.nn.ops.linear import Linear
 from nmtkit.nn.packed import Grid, Layout
-from nmtkit.nn.positions import Relation, Rotary
-from nmtkit.nn.window import Neighbourhoods
+from nmtkit.nn.positions import RelativePositions, Rotary
+from nmtkit.nn.window import SlidingWindow
 
 
 class Projections(Linear):
-    """Several projections of one input into heads, fused into one matrix product."""
+    """Several projections of one input into heads, fused into one matmul."""
 
     def __init__(self, d_model: int, heads: int, *head_sizes: int) -> None:
-        self.heads, self.head_sizes = heads, head_sizes
+        self.heads = heads
+        self.head_sizes = head_sizes
         self.parts = [heads * size for size in head_sizes]
         super().__init__(d_model, sum(self.parts))
 
     def padded(self, x: Tensor, layout: Grid) -> tuple[Tensor, ...]:
+        """Project [tokens, d_model], and return each projection as [heads, sentences, width, d]."""
         fused = self(x)
         if len(set(self.head_sizes)) > 1:
             return tuple(
@@ -34,7 +36,7 @@ class Projections(Linear):
 
 
 class SelfAttention(nn.Module):
-    """With a `window`, a token sees only those that are at most so many places away."""
+    """Self-attention. With a `window`, a token attends only to tokens at most that many positions away."""
 
     def __init__(
         self,
@@ -44,23 +46,25 @@ class SelfAttention(nn.Module):
         d_v: int,
         *,
         causal: bool,
-        relation: Relation | None = None,
+        relation: RelativePositions | None = None,
         window: int | None = None,
     ) -> None:
         super().__init__()
-        self.causal, self.window = causal, window
+        self.causal = causal
+        self.window = window
         self.qkv = Projections(d_model, heads, d_k, d_k, d_v)
         self.out = Linear(heads * d_v, d_model)
-        self.relation = relation or Relation()
+        self.relation = relation or RelativePositions()
 
     def forward(self, x: Tensor, context: Layout | KeyValueCache) -> Tensor:
-        """`x` is [tokens, d_model]: sentences with their layout, or a search's step with its cache."""
+        """Attend over `x`, [tokens, d_model]: whole sentences with a layout, or one step with a cache."""
         if isinstance(context, KeyValueCache):
-            ancestry, layout = context.ancestry, context.ancestry.grid
+            history = context.history
+            layout = history.grid
             q, k, v = self.qkv.padded(x, layout)
-            q, k = self.relation.place(q, k, ancestry.position, ancestry.length)
-            heads = self.relation.attend(q, *context.extend(k, v), ancestry.mask, ancestry.offsets)
-        elif self._is_plain and (kernels := attention_kernels(x, context.width, self.qkv.head_sizes)):
+            q, k = self.relation.rotate(q, k, history.position, history.length)
+            heads = self.relation.attend(q, *context.extend(k, v), history.mask, history.offsets)
+        elif self._is_standard and (kernels := attention_kernels(x, context.width, self.qkv.head_sizes)):
             _, d_k, d_v = self.qkv.head_sizes
             rotary = isinstance(self.relation, Rotary)
             fused = FusedAttention(kernels, context, context, self.qkv.heads, d_k, d_v, self.causal, rotary)
@@ -68,35 +72,37 @@ class SelfAttention(nn.Module):
         else:
             layout = context
             q, k, v = self.qkv.padded(x, layout)
-            heads = self._attend_within(*self.relation.place(q, k, None, layout.width), v, context)
+            q, k = self.relation.rotate(q, k, None, layout.width)
+            heads = self._attend_padded(q, k, v, context)
         return self.out(layout.unpad(heads))
 
     @property
-    def _is_plain(self) -> bool:
-        return self.window is None and not self.relation.reads_offsets
+    def _is_standard(self) -> bool:
+        """Whether the scores need no mask or bias beyond padding and causality."""
+        return self.window is None and not self.relation.uses_offsets
 
-    def _attend_within(self, q: Tensor, k: Tensor, v: Tensor, layout: Layout) -> Tensor:
-        recording.offer("decoder" if self.causal else "encoder", lambda: self._weights(q, k, layout))
-        if self._is_plain:
+    def _attend_padded(self, q: Tensor, k: Tensor, v: Tensor, layout: Layout) -> Tensor:
+        recording.add("decoder" if self.causal else "encoder", lambda: self._weights(q, k, layout))
+        if self._is_standard:
             return attend(q, k, v, None if self.causal else layout.mask, self.causal)
-        near = Neighbourhoods(layout, self.window, causal=self.causal)
-        heads = self.relation.attend(near.queries(q), near.keys(k), near.keys(v), near.mask, near.offsets)
-        return near.join(heads)
+        window = SlidingWindow(layout, self.window, causal=self.causal)
+        q, k, v = window.queries(q), window.keys(k), window.keys(v)
+        return window.join(self.relation.attend(q, k, v, window.mask, window.offsets))
 
     def _weights(self, q: Tensor, k: Tensor, layout: Layout) -> Tensor:
-        near = Neighbourhoods(layout, self.window, causal=self.causal, in_blocks=False)
-        return attention_weights(q, k, self.relation.add_bias(near.mask, q, near.offsets))
+        window = SlidingWindow(layout, self.window, causal=self.causal, in_blocks=False)
+        return attention_weights(q, k, self.relation.add_bias(window.mask, q, window.offsets))
 
 
 class Memory(NamedTuple):
-    """The keys and values of the sources. All the beams of a sentence query its one copy."""
+    """The encoder's keys and values for cross-attention. All the beams of a sentence share one copy."""
 
     keys: Tensor
     values: Tensor
     mask: Tensor | None
 
     def read(self, q: Tensor) -> Tensor:
-        recording.offer("cross", lambda: attention_weights(q, self.keys, self.mask))
+        recording.add("cross", lambda: attention_weights(q, self.keys, self.mask))
         return attend(q, *self)
 
     def select(self, sentences: Tensor) -> "Memory":
@@ -105,7 +111,7 @@ class Memory(NamedTuple):
 
 
 class PackedMemory(NamedTuple):
-    """The same for the compiled attention, as [tokens, keys and values]. It serves no search."""
+    """The encoder's keys and values, side by side and unpadded, for the compiled attention of training."""
 
     keys_and_values: Tensor
     layout: Layout
@@ -113,6 +119,8 @@ class PackedMemory(NamedTuple):
 
 
 class CrossAttention(nn.Module):
+    """Attention from the decoder to the encoder's output."""
+
     def __init__(self, d_model: int, heads: int, d_k: int, d_v: int) -> None:
         super().__init__()
         self.sizes = heads, d_k, d_v
@@ -120,14 +128,15 @@ class CrossAttention(nn.Module):
         self.kv = Projections(d_model, heads, d_k, d_v)
         self.out = Linear(heads * d_v, d_model)
 
-    def remember(self, encoded: Tensor, layout: Layout) -> Memory:
+    def memory(self, encoded: Tensor, layout: Layout) -> Memory:
+        """Project the encoder's output into padded keys and values."""
         keys, values = self.kv.padded(encoded, layout)
         return Memory(keys, values, layout.mask)
 
-    def remember_for(self, targets: Layout, encoded: Tensor, layout: Layout) -> Memory | PackedMemory:
-        """For one pass over whole target sentences."""
+    def memory_for_targets(self, targets: Layout, encoded: Tensor, layout: Layout) -> Memory | PackedMemory:
+        """The memory for one pass over whole targets. It is packed if the compiled attention can run."""
         kernels = attention_kernels(encoded, max(targets.width, layout.width), self.kv.head_sizes)
-        return PackedMemory(self.kv(encoded), layout, kernels) if kernels else self.remember(encoded, layout)
+        return PackedMemory(self.kv(encoded), layout, kernels) if kernels else self.memory(encoded, layout)
 
     def forward(self, x: Tensor, layout: Grid, memory: Memory | PackedMemory) -> Tensor:
         if isinstance(memory, PackedMemory):

@@ -6,13 +6,13 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from nmtkit.nn.ops.dropout import add_dropout
-from nmtkit.nn.ops.linear import Linear, product_kernels, with_relu_between
+from nmtkit.nn.ops.linear import Linear, matmul_kernels, relu_feed_forward
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"relu": F.relu_, "swish": F.silu, "gelu": F.gelu}
 
 
 class PositionWise(nn.Module):
-    """Marks a module whose only varying size is the number of tokens, so that it compiles once."""
+    """A module whose only varying size is the number of tokens, so torch.compile compiles it once."""
 
     __call__: Callable[..., Tensor]
 
@@ -25,13 +25,13 @@ class FeedForward(PositionWise):
         self.outer = Linear(d_ff, d_model)
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.activate is F.relu_ and (kernels := product_kernels(x)):
-            return with_relu_between(kernels, x, self.inner, self.outer)
+        if self.activate is F.relu_ and (kernels := matmul_kernels(x)):
+            return relu_feed_forward(kernels, x, self.inner, self.outer)
         return self.outer(self.activate(self.inner(x)))
 
 
 class Residual(PositionWise):
-    """The connection around a sub-layer f, used as `residual(x, f(residual.enter(x)))`.
+    """The residual connection around a sub-layer f: `residual(x, f(residual.sublayer_input(x)))`.
 
     Post-norm is LayerNorm(x + Dropout(f(x))), and pre-norm x + Dropout(f(LayerNorm(x))).
     """
@@ -39,9 +39,10 @@ class Residual(PositionWise):
     def __init__(self, d_model: int, dropout: float, *, pre_norm: bool) -> None:
         super().__init__()
         self.norm = nn.LayerNorm(d_model)
-        self.dropout, self.pre_norm = dropout, pre_norm
+        self.dropout = dropout
+        self.pre_norm = pre_norm
 
-    def enter(self, x: Tensor) -> Tensor:
+    def sublayer_input(self, x: Tensor) -> Tensor:
         return self.norm(x) if self.pre_norm else x
 
     def forward(self, x: Tensor, y: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
-"""A search's state in tensors that seldom change shape or address, so that a CUDA graph can replay a step.
+"""A static key-value cache, whose tensors seldom change shape or address, so a CUDA graph can replay a step.
 
-A step reads even its position from a tensor. It attends over the cache's whole capacity, with the unused part
-masked. Whatever has to change a shape counts up `shapes`, and the step is then recorded again.
+A step reads its position from a tensor, and attends over the cache's whole capacity with the unused part
+masked. Any change of shape increments `shape_changes`, and the graph is then recorded again.
 """
 
 import os
@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from nmtkit.nn.cache import Ancestry, KeyValueCache
+from nmtkit.nn.cache import BeamHistory, KeyValueCache
 from nmtkit.nn.packed import Grid
 
 Step = Callable[[], Tensor]
@@ -27,7 +27,7 @@ def wants_graphs(device: torch.device) -> bool:
 
 
 def record_graph(device: torch.device, step: Step) -> Step:
-    """`step` has to have run before, and running it twice has to do no harm."""
+    """Capture `step` as a CUDA graph. It must have run once already, and be safe to run again."""
     graph = torch.cuda.CUDAGraph()
     with (
         _capturing,
@@ -44,14 +44,18 @@ def record_graph(device: torch.device, step: Step) -> Step:
     return replay
 
 
-class SteadyAncestry(Ancestry):
+class StaticBeamHistory(BeamHistory):
+    """A beam history that is allocated ahead and updated in place."""
+
     def __init__(self, sentences: int, window: int | None, device: torch.device) -> None:
         super().__init__()
-        self.shapes, self._window, self._used = 0, window, 0
+        self.shape_changes = 0
+        self._window = window
+        self._used = 0
         self.mask = torch.empty(1, sentences, 1, 0, device=device)
         self._position = torch.zeros(1, dtype=torch.long, device=device)
         self._positions = self._position[:0]
-        """[capacity]: that of each entry."""
+        """[capacity]: the target position of each entry."""
         self.slots = self._position[:0]
         """[beams]: the entries that this step writes."""
 
@@ -65,13 +69,16 @@ class SteadyAncestry(Ancestry):
 
     def advance(self, tokens: Tensor) -> None:
         sentences, beams = tokens.shape
-        start, self._used = self._used, self._used + beams
+        start = self._used
+        self._used += beams
         if self._used > self.length or len(self.slots) != beams:
-            spare = max(start, _FIRST_CAPACITY_STEPS * beams)
-            more = max(0, start + spare + -(start + spare) % _ALIGNMENT - self.length)
-            self.mask = F.pad(self.mask, (0, more), value=-torch.inf)
-            self._positions, self.slots = F.pad(self._positions, (0, more)), self.slots.new_empty(beams)
-            self.shapes += 1
+            capacity = start + max(start, _FIRST_CAPACITY_STEPS * beams)
+            capacity += -capacity % _ALIGNMENT
+            growth = max(0, capacity - self.length)
+            self.mask = F.pad(self.mask, (0, growth), value=-torch.inf)
+            self._positions = F.pad(self._positions, (0, growth))
+            self.slots = self.slots.new_empty(beams)
+            self.shape_changes += 1
         self._position.fill_(self.steps)
         self._positions[start : self._used] = self.steps
         torch.arange(start, self._used, out=self.slots)
@@ -85,26 +92,28 @@ class SteadyAncestry(Ancestry):
         return (self._positions - self._position)[None]
 
     def reorder(self, parents: Tensor) -> None:
-        steady = self.mask
+        static = self.mask
         super().reorder(parents)
-        if self.mask.shape == steady.shape:
-            self.mask = steady.copy_(self.mask)
+        if self.mask.shape == static.shape:
+            self.mask = static.copy_(self.mask)
         else:
-            self.shapes += 1
+            self.shape_changes += 1
 
     def keep(self, sentences: Tensor) -> None:
         super().keep(sentences)
-        self.shapes += 1
+        self.shape_changes += 1
 
 
-class SteadyCache(KeyValueCache):
-    ancestry: SteadyAncestry
+class StaticCache(KeyValueCache):
+    """A cache that returns its whole buffers, so that their shape is the same at every step."""
+
+    history: StaticBeamHistory
 
     def extend(self, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
-        capacity = self.ancestry.length
+        capacity = self.history.length
         if not self._buffers or self._buffers[0].shape[2] < capacity:
-            held = self._buffers or [keys[:, :, :0], values[:, :, :0]]
-            self._buffers = [F.pad(x, (0, 0, 0, capacity - x.shape[2])) for x in held]
+            current = self._buffers or [keys[:, :, :0], values[:, :, :0]]
+            self._buffers = [F.pad(x, (0, 0, 0, capacity - x.shape[2])) for x in current]
         all_keys, all_values = self._buffers
-        slots = self.ancestry.slots
+        slots = self.history.slots
         return all_keys.index_copy_(2, slots, keys), all_values.index_copy_(2, slots, values)

@@ -1,4 +1,4 @@
-"""The attention equation, and the choice of its kernel. Tensors are [heads, sentences, length, d]."""
+"""Scaled dot-product attention. Tensors are [heads, sentences, length, d]."""
 
 import math
 
@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-# On a CPU, two plain products beat the fused kernel until the scores of a head outgrow the cache.
-_LARGEST_PLAIN_SCORES = 128 * 128
+# On a CPU, two matmuls beat the fused kernel until the scores of a head outgrow the cache.
+_MAX_UNFUSED_SCORES = 128 * 128
 
 
 def attention_weights(q: Tensor, k: Tensor, mask: Tensor | None) -> Tensor:
@@ -18,9 +18,9 @@ def attention_weights(q: Tensor, k: Tensor, mask: Tensor | None) -> Tensor:
 
 
 def attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, causal: bool = False) -> Tensor:
-    """The weights times V. Causal attention needs no mask: padding comes last, so no real token sees it."""
+    """Attention weights times V. Causal attention needs no padding mask, because padding comes last."""
     queries, keys = q.shape[2], k.shape[2]
-    if q.device.type != "cpu" or queries * keys > _LARGEST_PLAIN_SCORES:
+    if q.device.type != "cpu" or queries * keys > _MAX_UNFUSED_SCORES:
         mask = None if mask is None else mask.to(q.dtype).transpose(0, 1)
         q, k, v = (x.transpose(0, 1) for x in (q, k, v))
         return F.scaled_dot_product_attention(q, k, v, mask, is_causal=causal).transpose(0, 1)

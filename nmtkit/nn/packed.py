@@ -13,7 +13,7 @@ from torch import Tensor
 
 @dataclass
 class Grid:
-    """Sentences of one length, such as the beams of a search. They need no padding."""
+    """The layout of sentences of equal length, such as the beams of a search. They need no padding."""
 
     sentences: int
     width: int
@@ -29,14 +29,14 @@ class Grid:
 
 @dataclass
 class Layout(Grid):
-    """Sentences of any lengths. Padding holds junk, which attention must mask."""
+    """The layout of sentences of any lengths. Padding holds arbitrary values, which attention must mask."""
 
     positions: Tensor
-    """[tokens]: each token's place in its sentence."""
+    """[tokens]: each token's position in its sentence."""
     slots: Tensor
-    """[tokens]: each token's place in the flattened grid."""
+    """[tokens]: each token's index in the flattened padded grid."""
     rows: Tensor
-    """[sentences * width]: the token in each place of the grid, or -1."""
+    """[sentences * width]: the index of the token in each cell of the grid, or -1 for padding."""
     _indices: dict[int, tuple[Tensor, Tensor, Tensor]] = field(default_factory=dict)
 
     @classmethod
@@ -68,8 +68,8 @@ class Layout(Grid):
             return None
         return torch.where(self.rows < 0, -torch.inf, 0.0).view(1, self.sentences, 1, self.width)
 
-    def _gathers(self, heads: int) -> tuple[Tensor, Tensor, Tensor]:
-        """Indices with which one gather both pads and brings the heads to the front, and one undoes it."""
+    def _gather_indices(self, heads: int) -> tuple[Tensor, Tensor, Tensor]:
+        """The gather indices that pad and move the heads to the front, their inverse, and a padding mask."""
         if heads not in self._indices:
             head = torch.arange(heads, device=self.rows.device)
             into_grid = self.rows.clamp(min=0) * heads + head[:, None]
@@ -80,17 +80,15 @@ class Layout(Grid):
 
     def pad(self, x: Tensor) -> Tensor:
         _, heads, d = x.shape
-        into_grid, out_of_grid, _ = self._gathers(heads)
-        return _regather(x.reshape(-1, d), into_grid, out_of_grid, None).view(
-            heads, self.sentences, self.width, d
-        )
+        into_grid, out_of_grid, _ = self._gather_indices(heads)
+        padded = _regather(x.reshape(-1, d), into_grid, out_of_grid, None)
+        return padded.view(heads, self.sentences, self.width, d)
 
     def unpad(self, x: Tensor) -> Tensor:
         heads, _, _, d = x.shape
-        into_grid, out_of_grid, real = self._gathers(heads)
-        return _regather(x.reshape(-1, d), out_of_grid, into_grid, None if self.is_full else real).view(
-            -1, heads * d
-        )
+        into_grid, out_of_grid, real = self._gather_indices(heads)
+        packed = _regather(x.reshape(-1, d), out_of_grid, into_grid, None if self.is_full else real)
+        return packed.view(-1, heads * d)
 
 
 class _Regather(torch.autograd.Function):
@@ -98,13 +96,16 @@ class _Regather(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, index: Tensor, inverse: Tensor, real: Tensor | None) -> Tensor:
-        ctx.inverse, ctx.real = inverse, real
+        ctx.inverse = inverse
+        ctx.real = real
         return x.index_select(0, index)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None, None]:
         grad = grad.contiguous().index_select(0, ctx.inverse)
-        return grad if ctx.real is None else grad.mul_(ctx.real), None, None, None
+        if ctx.real is not None:
+            grad.mul_(ctx.real)
+        return grad, None, None, None
 
 
 _regather: Callable[[Tensor, Tensor, Tensor, Tensor | None], Tensor] = _Regather.apply
@@ -115,6 +116,8 @@ def flatten(sentences: Sequence[Sequence[int]]) -> Tensor:
 
 
 class Packed(NamedTuple):
+    """A batch of sentences as one flat tensor of token ids, with its layout."""
+
     tokens: Tensor
     layout: Layout
 
@@ -123,7 +126,7 @@ class Packed(NamedTuple):
         return cls(flatten(sentences), Layout.of([len(sentence) for sentence in sentences]))
 
     def apply(self, move: Callable[[Tensor], Tensor]) -> "Packed":
-        """The batch with each of its tensors moved, or pinned."""
+        """The batch with `move` applied to each tensor, for example to send it to a device."""
         old = self.layout
         layout = Layout(old.sentences, old.width, move(old.positions), move(old.slots), move(old.rows))
         return Packed(move(self.tokens), layout)

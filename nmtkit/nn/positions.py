@@ -1,4 +1,4 @@
-"""How a model learns the order of tokens: from a table added to embeddings, or inside self-attention."""
+"""Positional encodings: sinusoids that are added to embeddings, and relative positions in self-attention."""
 
 import functools
 from collections.abc import Callable
@@ -9,11 +9,11 @@ from torch import Tensor, nn
 from nmtkit.nn.dot_product import attend, attention_weights
 
 Offsets = Callable[[], Tensor]
-"""Gives [queries or 1, keys]: a key's position less its query's. Most relations never ask."""
+"""Computes [queries or 1, keys]: a key's position minus its query's. It is lazy, as most models need none."""
 
 
 def sinusoids(length: int, d_model: int, device: torch.device) -> Tensor:
-    """[at least `length`, d_model], in fp32: half precision cannot tell position 256 from 257."""
+    """The table, [at least `length`, d_model], in fp32: half precision cannot tell position 256 from 257."""
     return _table(max(256, 1 << length.bit_length()), d_model, device)
 
 
@@ -26,63 +26,64 @@ def _table(length: int, d_model: int, device: torch.device) -> Tensor:
     return interleaved[:, :d_model].to(device, torch.float32)
 
 
-class Relation(nn.Module):
-    """What self-attention makes of where a query and a key stand. This base makes nothing of it."""
+class RelativePositions(nn.Module):
+    """The way that self-attention uses positions. This base class ignores them."""
 
-    reads_offsets = False
+    uses_offsets = False
 
-    def place(
+    def rotate(
         self, q: Tensor, k: Tensor, position: Tensor | int | None, length: int
     ) -> tuple[Tensor, Tensor]:
-        """Mark queries and keys at one `position` below `length` or, with None, along their sentences."""
+        """Apply rotary positions, if any: `position` for one step, or 0 to `length` - 1 if it is None."""
         return q, k
 
     def add_bias(self, mask: Tensor, q: Tensor, offsets: Offsets) -> Tensor:
-        """All that is added to the attention scores."""
+        """The mask plus any positional bias, to be added to the attention scores."""
         return mask
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor, mask: Tensor, offsets: Offsets) -> Tensor:
         return attend(q, k, v, self.add_bias(mask, q, offsets))
 
 
-class Rotary(Relation):
-    """Su et al. (2021): each pair of neighbouring dimensions turns by the angle of its sinusoid."""
+class Rotary(RelativePositions):
+    """RoPE (Su et al., 2021): each pair of neighbouring dimensions is rotated by its angle."""
 
-    def place(
+    def rotate(
         self, q: Tensor, k: Tensor, position: Tensor | int | None, length: int
     ) -> tuple[Tensor, Tensor]:
         table = sinusoids(length, q.shape[3], q.device)[slice(length) if position is None else position]
-        turns = torch.complex(table[..., 1::2], table[..., ::2])
+        rotations = torch.complex(table[..., 1::2], table[..., ::2])
 
-        def turn(x: Tensor) -> Tensor:
+        def rotated(x: Tensor) -> Tensor:
             pairs = torch.view_as_complex(x.float().contiguous().unflatten(3, (-1, 2)))
-            return torch.view_as_real(pairs * turns).flatten(3).to(x.dtype)
+            return torch.view_as_real(pairs * rotations).flatten(3).to(x.dtype)
 
-        return turn(q), turn(k)
+        return rotated(q), rotated(k)
 
 
-class Alibi(Relation):
-    """Press et al. (2022): head h of H loses 2^(-8h / H) of its score for each place of distance."""
+class Alibi(RelativePositions):
+    """ALiBi (Press et al., 2022): head h of H subtracts 2^(-8h / H) times the distance from each score."""
 
-    reads_offsets = True
+    uses_offsets = True
 
     def add_bias(self, mask: Tensor, q: Tensor, offsets: Offsets) -> Tensor:
         slopes = torch.arange(1, len(q) + 1, device=q.device).mul(-8 / len(q)).exp2()
         return mask - slopes.view(-1, 1, 1, 1) * offsets().abs()
 
 
-class Shaw(Relation):
+class Shaw(RelativePositions):
     """Shaw et al. (2018): each clipped offset has vectors that are added to the key and to the value.
 
-    The heads share them. A query meets each vector once, and not once for each key.
+    The heads share them. A query is multiplied by each vector once, and not once for each key.
     """
 
-    reads_offsets = True
+    uses_offsets = True
 
     def __init__(self, max_distance: int, d_k: int, d_v: int) -> None:
         super().__init__()
         self.max_distance = max_distance
-        self.to_keys, self.to_values = (nn.Embedding(2 * max_distance + 1, d) for d in (d_k, d_v))
+        self.to_keys = nn.Embedding(2 * max_distance + 1, d_k)
+        self.to_values = nn.Embedding(2 * max_distance + 1, d_v)
 
     def _rows(self, q: Tensor, offsets: Offsets) -> Tensor:
         rows = offsets().clamp(-self.max_distance, self.max_distance) + self.max_distance

@@ -14,15 +14,15 @@ def is_on() -> bool:
     return _recorded.get() is not None
 
 
-def offer(kind: str, weights: Callable[[], Tensor]) -> None:
-    """Called by each layer of `encoder`, `decoder` or `cross` attention. It computes only if recorded."""
+def add(kind: str, weights: Callable[[], Tensor]) -> None:
+    """Compute and keep a layer's weights, if recording is on. `kind` is `encoder`, `decoder` or `cross`."""
     if (recorded := _recorded.get()) is not None:
         recorded[kind].append(weights())
 
 
 @contextlib.contextmanager
 def record() -> Iterator[dict[str, list[Tensor]]]:
-    """Yield a table that fills, by kind, with each layer's [heads, sentences, queries, keys]."""
+    """Yield a dict that collects, by kind, each layer's [heads, sentences, queries, keys]."""
     recorded: dict[str, list[Tensor]] = defaultdict(list)
     token = _recorded.set(recorded)
     try:

@@ -12,12 +12,17 @@ from nmtkit.nn.ops.kernels import Kernels, training_kernels
 from nmtkit.nn.packed import Layout
 from nmtkit.nn.positions import sinusoids
 
-_LONGEST = 512  # beyond this a head's weights outgrow the cache, and torch's blocked kernel is the better
+_MAX_LENGTH = 512  # beyond this a head's weights outgrow the cache, and torch's blocked kernel is faster
 
 
 def attention_kernels(x: Tensor, longest: int, head_sizes: Sequence[int]) -> Kernels | None:
-    kernels = training_kernels(x) if longest <= _LONGEST and not recording.is_on() else None
-    return kernels if kernels and not any(size % kernels.panel for size in head_sizes) else None
+    """The compiled kernels, if their attention supports these sizes and no weights are being recorded."""
+    if longest > _MAX_LENGTH or recording.is_on():
+        return None
+    kernels = training_kernels(x)
+    if kernels and all(size % kernels.panel == 0 for size in head_sizes):
+        return kernels
+    return None
 
 
 class FusedAttention(NamedTuple):
@@ -31,21 +36,30 @@ class FusedAttention(NamedTuple):
     rotary: bool = False
 
     def __call__(self, *projections: Tensor) -> Tensor:
-        """From Q, K and V side by side, or from Q and then K and V side by side, to [tokens, heads * d_v]."""
+        """Attend, given one fused QKV tensor, or Q and a fused KV tensor. Returns [tokens, heads * d_v]."""
         apply: Callable[..., Tensor] = _Attend.apply
         return apply(self, *(x.contiguous() for x in projections))
 
     def split(self, projections: tuple[Tensor, ...]) -> tuple[Tensor, Tensor, Tensor]:
-        first, last, width = projections[0], projections[-1], self.heads * self.d_k
-        values = last.shape[1] - self.heads * self.d_v
-        return first[:, :width], last[:, values - width : values], last[:, values:]
+        """Views of Q, K and V within the fused projections."""
+        first, last = projections[0], projections[-1]
+        width = self.heads * self.d_k
+        values_start = last.shape[1] - self.heads * self.d_v
+        return first[:, :width], last[:, values_start - width : values_start], last[:, values_start:]
 
     def run(self, heads: tuple[Tensor, ...], grads: tuple[Tensor, ...] = ()) -> None:
         longest = max(self.queries.width, self.keys.width)
-        turns = sinusoids(longest, self.d_k, heads[0].device) if self.rotary else None
+        rotations = sinusoids(longest, self.d_k, heads[0].device) if self.rotary else None
         attention = structures.Attention(
-            *(self.queries.sentences, self.heads, self.d_k, self.d_v, longest, self.causal),
-            *(x if x is None else x.data_ptr() for x in (self.queries.starts, self.keys.starts, turns)),
+            sentences=self.queries.sentences,
+            heads=self.heads,
+            d_k=self.d_k,
+            d_v=self.d_v,
+            longest=longest,
+            causal=self.causal,
+            query_starts=self.queries.starts.data_ptr(),
+            key_starts=self.keys.starts.data_ptr(),
+            rotations=None if rotations is None else rotations.data_ptr(),
         )
         self.kernels.attention(attention, heads, grads)
 
@@ -62,7 +76,9 @@ class _Attend(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        attention, projections, grad = ctx.attention, ctx.saved_tensors, grad.contiguous()
+        attention = ctx.attention
+        projections = ctx.saved_tensors
+        grad = grad.contiguous()
         grads = tuple(map(torch.empty_like, projections))
         attention.run((*attention.split(projections), grad), (*attention.split(grads), grad))
         return None, *grads

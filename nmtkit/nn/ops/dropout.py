@@ -1,4 +1,4 @@
-"""Dropout. On a CPU, torch draws a mask a number at a time and keeps it. The compiled kernel does neither."""
+"""Dropout. On a CPU, a compiled kernel regenerates the mask from a seed instead of storing it."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +13,9 @@ from nmtkit.nn.ops.kernels import Kernels, kernels_for
 class _AddDropout(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, kernels: Kernels, x: Tensor | None, y: Tensor, rate: float) -> Tensor:
-        ctx.kernels, ctx.rate, ctx.seed = kernels, rate, int(torch.randint(2**62, ()))
+        ctx.kernels = kernels
+        ctx.rate = rate
+        ctx.seed = int(torch.randint(2**62, ()))
         return kernels.add_dropout(x, y, rate, ctx.seed)
 
     @staticmethod

@@ -1,4 +1,4 @@
-"""Calling the C files for training. These know nothing of autograd: `nn` pairs each with its gradient."""
+"""Python bindings for csrc/training. The other modules here wrap them as autograd functions."""
 
 import ctypes
 import functools
@@ -29,18 +29,18 @@ def _check(succeeded: bool) -> None:
 
 class Kernels:
     def __init__(self, library: ctypes.CDLL) -> None:
-        library.product.argtypes = [c_void_p, c_int]
+        library.matmul.argtypes = [c_void_p, c_int]
         library.attention.argtypes = [c_void_p, c_void_p, c_void_p, c_int]
         library.add_dropout.argtypes = [c_void_p, c_void_p, c_void_p, c_int64, c_double, c_uint64, c_int]
         library.softmax_rows.argtypes = [c_void_p, c_int, c_int, c_int]
-        library.product.restype = library.attention.restype = c_bool
+        library.matmul.restype = library.attention.restype = c_bool
         library.add_dropout.restype = library.softmax_rows.restype = None
         self._library = library
         self.panel = c_int.in_dll(library, "panel_width").value
-        self.fast_products = made_by_amd()
-        """Elsewhere torch's library is tuned by the processor's own maker."""
+        self.fast_matmul = made_by_amd()
+        """Whether our matmul beats torch's, whose library is tuned for Intel's processors and not AMD's."""
 
-    def product(
+    def matmul(
         self,
         a: Tensor,
         b: Tensor,
@@ -50,13 +50,14 @@ class Kernels:
         gate: Tensor | None = None,
         row_sums: Tensor | None = None,
         accumulate: bool = False,
-        rectify: bool = False,
+        relu: bool = False,
     ) -> Tensor:
-        """a @ b, with the options of product.c."""
-        (rows, depth), columns = a.shape, b.shape[1]
+        """a @ b, with the options of matmul.c."""
+        rows, depth = a.shape
+        columns = b.shape[1]
         out = a.new_empty(rows, columns) if out is None else out
         assert len(b) == depth and out.shape == (rows, columns) and out.is_contiguous() and a.numel()
-        product = c.Product(
+        arguments = c.Matmul(
             rows,
             columns,
             depth,
@@ -67,16 +68,20 @@ class Kernels:
             _address(gate),
             _address(row_sums),
             accumulate,
-            rectify,
+            relu,
         )
-        _check(self._library.product(byref(product), torch.get_num_threads()))
+        _check(self._library.matmul(byref(arguments), torch.get_num_threads()))
         return out
 
     def attention(
         self, attention: c.Attention, heads: Sequence[Tensor], grads: Sequence[Tensor] = ()
     ) -> None:
-        """Each sequence is q, k, v and the output. It fills that or, given its gradient, the others'."""
-        values, gradients = (byref(c.Heads(*map(_view, some))) if some else None for some in (heads, grads))
+        """Fill the output in `heads`, which is (q, k, v, output).
+
+        With `grads` in the same order, fill the gradients of q, k and v from that of the output instead.
+        """
+        values = byref(c.Heads(*map(_view, heads)))
+        gradients = byref(c.Heads(*map(_view, grads))) if grads else None
         _check(self._library.attention(byref(attention), values, gradients, torch.get_num_threads()))
 
     def softmax_(self, x: Tensor) -> Tensor:
@@ -84,7 +89,8 @@ class Kernels:
         return x
 
     def add_dropout(self, x: Tensor | None, y: Tensor, rate: float, seed: int) -> Tensor:
-        x, y = None if x is None else x.contiguous(), y.contiguous()
+        x = None if x is None else x.contiguous()
+        y = y.contiguous()
         assert x is None or x.shape == y.shape
         out = torch.empty_like(y)
         self._library.add_dropout(*map(_address, (x, y, out)), y.numel(), rate, seed, torch.get_num_threads())
@@ -103,5 +109,5 @@ def kernels_for(x: Tensor) -> Kernels | None:
 
 
 def training_kernels(x: Tensor) -> Kernels | None:
-    """Passes without a gradient stay with torch, so that using a model never waits for these to compile."""
+    """The kernels, but only while gradients are on, so that inference never waits for them to compile."""
     return kernels_for(x) if torch.is_grad_enabled() else None

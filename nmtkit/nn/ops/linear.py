@@ -1,4 +1,4 @@
-"""Linear layers that train with the compiled products, where those are faster than torch's."""
+"""Linear layers that train with the compiled matmul, where that is faster than torch's."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,51 +9,59 @@ from torch import Tensor, nn
 from nmtkit.nn.ops.kernels import Kernels, training_kernels
 
 
-def product_kernels(x: Tensor) -> Kernels | None:
+def matmul_kernels(x: Tensor) -> Kernels | None:
+    """The compiled kernels, if their matmul should be used for `x`."""
     kernels = training_kernels(x)
-    return kernels if kernels and kernels.fast_products and x.dim() == 2 and len(x) else None
+    return kernels if kernels and kernels.fast_matmul and x.dim() == 2 and len(x) else None
 
 
-class _Layers(torch.autograd.Function):
-    """Linear layers, given as weight, bias, weight..., with a ReLU between each two that costs no pass."""
+class _LinearStack(torch.autograd.Function):
+    """Linear layers with a fused ReLU between them. Each is given as a weight and then a bias or None."""
 
     @staticmethod
-    def forward(ctx: Any, kernels: Kernels, x: Tensor, *parameters: Tensor) -> Tensor:
+    def forward(ctx: Any, kernels: Kernels, x: Tensor, *parameters: Any) -> Tensor:
         saved: list[Tensor] = []
-        for place in range(0, len(parameters), 2):
-            weight, bias = parameters[place : place + 2]
-            saved += x, weight
-            x = kernels.product(x, weight.T, bias=bias, rectify=place + 2 < len(parameters))
+        for index in range(0, len(parameters), 2):
+            weight, bias = parameters[index : index + 2]
+            saved += [x, weight]
+            is_last = index + 2 == len(parameters)
+            x = kernels.matmul(x, weight.T, bias=bias, relu=not is_last)
         ctx.kernels = kernels
         ctx.save_for_backward(*saved)
         return x
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        saved, (_, wants_input, *wanted) = ctx.saved_tensors, ctx.needs_input_grad
+        saved = ctx.saved_tensors
+        _, input_needs_grad, *needs_grad = ctx.needs_input_grad  # False for a bias that is None
         grads: list[Tensor | None] = [None] * len(saved)
-        for place in reversed(range(0, len(saved), 2)):
-            x, weight = saved[place : place + 2]
-            if wanted[place]:
-                grads[place + 1] = grad.new_zeros(len(weight))
-                grads[place] = ctx.kernels.product(grad.T, x, row_sums=grads[place + 1])
-            elif wanted[place + 1]:
-                grads[place + 1] = grad.sum(0)
-            if place or wants_input:
-                grad = ctx.kernels.product(grad, weight, gate=x if place else None)
-        return None, grad if wants_input else None, *grads
+        for index in reversed(range(0, len(saved), 2)):
+            x, weight = saved[index : index + 2]
+            weight_needs_grad, bias_needs_grad = needs_grad[index : index + 2]
+            if weight_needs_grad:
+                grad_bias = grad.new_zeros(len(weight)) if bias_needs_grad else None
+                grads[index] = ctx.kernels.matmul(grad.T, x, row_sums=grad_bias)
+                grads[index + 1] = grad_bias
+            elif bias_needs_grad:
+                grads[index + 1] = grad.sum(0)
+            if index > 0:
+                grad = ctx.kernels.matmul(grad, weight, gate=x)  # the gate is the gradient of the ReLU
+            elif input_needs_grad:
+                grad = ctx.kernels.matmul(grad, weight)
+        return None, grad if input_needs_grad else None, *grads
 
 
-_layers: Callable[..., Tensor] = _Layers.apply
+_linear_stack: Callable[..., Tensor] = _LinearStack.apply
 
 
 class Linear(nn.Linear):
     __call__: Callable[..., Tensor]
 
     def forward(self, x: Tensor) -> Tensor:
-        kernels = product_kernels(x)
-        return _layers(kernels, x, self.weight, self.bias) if kernels else super().forward(x)
+        kernels = matmul_kernels(x)
+        return _linear_stack(kernels, x, self.weight, self.bias) if kernels else super().forward(x)
 
 
-def with_relu_between(kernels: Kernels, x: Tensor, inner: nn.Linear, outer: nn.Linear) -> Tensor:
-    return _layers(kernels, x, inner.weight, inner.bias, outer.weight, outer.bias)
+def relu_feed_forward(kernels: Kernels, x: Tensor, inner: nn.Linear, outer: nn.Linear) -> Tensor:
+    """outer(relu(inner(x))), with the ReLU fused into the matmuls."""
+    return _linear_stack(kernels, x, inner.weight, inner.bias, outer.weight, outer.bias)

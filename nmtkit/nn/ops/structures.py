@@ -9,15 +9,15 @@ def _fields(*groups: tuple[Any, str]) -> list[tuple[str, Any]]:
 
 
 class View(Structure):
-    _fields_ = _fields((c_void_p, "data"), (c_ssize_t, "down across"))
+    _fields_ = _fields((c_void_p, "data"), (c_ssize_t, "row_stride column_stride"))
 
 
-class Product(Structure):
+class Matmul(Structure):
     _fields_ = _fields(
         (c_int, "rows columns depth"),
         (View, "a b c"),
         (c_void_p, "bias gate row_sums"),
-        (c_bool, "accumulate rectify"),
+        (c_bool, "accumulate relu"),
     )
 
 
@@ -29,5 +29,5 @@ class Attention(Structure):
     _fields_ = _fields(
         (c_int, "sentences heads d_k d_v longest"),
         (c_bool, "causal"),
-        (c_void_p, "query_starts key_starts turns"),
+        (c_void_p, "query_starts key_starts rotations"),
     )
