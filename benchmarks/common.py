@@ -1,4 +1,4 @@
-"""What the benchmarks share: running a command under watch, and naming the machine."""
+"""What the benchmarks share: measuring a command's time and memory, and describing the machine."""
 
 import os
 import platform
@@ -21,7 +21,7 @@ NMTKIT = [sys.executable, "-m", "nmtkit"]
 class Measured:
     seconds: float
     peak_mib: float
-    """The most that the process and its descendants held at one time."""
+    """The peak resident memory of the process and its descendants together."""
     lines: list[tuple[float, str]]
     """Each line of output, with the seconds at which it came."""
 
@@ -37,7 +37,7 @@ def _resident_kib(pid: int) -> int:
 
 
 def _highest_kib(pid: int) -> int:
-    """The kernel's record for one process. Unlike `ru_maxrss`, it does not start from the parent's size."""
+    """One process's peak resident memory. Unlike `ru_maxrss`, it does not start from the parent's size."""
     try:
         found = re.search(r"VmHWM:\s*(\d+)", Path("/proc", str(pid), "status").read_text())
     except OSError:
@@ -46,7 +46,9 @@ def _highest_kib(pid: int) -> int:
 
 
 def measure(command: list[str | Path], cwd: Path = WORK) -> Measured:
-    start, peak, done = time.monotonic(), 0, threading.Event()
+    start = time.monotonic()
+    peak = 0
+    done = threading.Event()
     process = subprocess.Popen(command, cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
     def watch() -> None:
@@ -72,7 +74,7 @@ def machine() -> str:
 
 
 def install(name: str, *steps: list[str]) -> Path:
-    """The Python of a peer's own environment."""
+    """Install another toolkit in its own virtual environment, and return that environment's Python."""
     environment = WORK / name
     python = environment / "bin" / "python"
     if not (environment / "installed").exists():
@@ -92,18 +94,19 @@ def spread(ratios: list[float]) -> str:
     return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
 
 
-def product_rate() -> float:
-    """The machine's fp32 operations a second: the best of a few large products, torch's and ours."""
+def matmul_rate() -> float:
+    """The machine's fp32 FLOP/s: the best of a few large matmuls, torch's and ours."""
     code = (
         "import timeit, torch; from nmtkit.nn.ops.kernels import kernels_for; x = torch.randn(2048, 2048); "
-        "ways = [torch.mm, getattr(kernels_for(x), 'product', torch.mm)] * 6; "
+        "ways = [torch.mm, getattr(kernels_for(x), 'matmul', torch.mm)] * 6; "
         "print(2 * 2048**3 / min(timeit.timeit(lambda: way(x, x), number=1) for way in ways))"
     )
     return float(measure([sys.executable, "-c", code]).lines[-1][1])
 
 
-def products(config: dict, vocabulary: int) -> tuple[int, int]:
-    """A Transformer's forward operations in linear layers, for a source token and for a target token."""
-    d, inner = config["d_model"], config["d_ff"]
+def forward_flops(config: dict, vocabulary: int) -> tuple[int, int]:
+    """A Transformer's forward FLOPs in linear layers, for a source token and for a target token."""
+    d = config["d_model"]
+    inner = config["d_ff"]
     source = config["encoder_layers"] * (4 * d + 2 * inner) * d + config["decoder_layers"] * 2 * d * d
     return 2 * source, 2 * (config["decoder_layers"] * (6 * d + 2 * inner) + vocabulary) * d

@@ -27,7 +27,7 @@ from nmtkit.data.prepared import PreparedData
 from nmtkit.models.base import Batch
 from nmtkit.models.registry import ModelConfig
 from nmtkit.nn.device import PRECISIONS, choose_device, choose_dtype, tune_process
-from nmtkit.recipe.schema import find_recipe, load_recipe
+from nmtkit.recipe.loading import find_recipe, load_recipe
 from nmtkit.training.batches import TrainingBatches
 from nmtkit.training.learner import Learner
 from nmtkit.training.memory import find_micro_tokens
@@ -70,32 +70,36 @@ class Session:
     def __init__(self, device: torch.device, precision: str, *overrides: str, model_name: str = "") -> None:
         self.recipe = load_recipe(find_recipe("demo-de-en"), ["train.optimizer=adam", *overrides])
         spec = ModelConfig.parse(MODELS[model_name]) if model_name else self.recipe.model
-        self.world, data = World(Placement(), device), PreparedData(DATA)
+        self.world = World(Placement(), device)
+        data = PreparedData(DATA)
         torch.manual_seed(0)
         model = spec.build(data.vocabulary.sizes(data.source, data.target)).to(device)
         schedule = Schedule(self.recipe.train, model.output_weight.shape[1], 400)
         self.learner = Learner(model, schedule, PRECISIONS[precision], self.world)
         self.batches = TrainingBatches(data, self.recipe, self.world)
-        with contextlib.closing(self.batches.shares(Position(), 700, PLAIN_TEMPLATE)) as shares:
-            self.shares = [next(shares) for _ in range(10)]
+        with contextlib.closing(self.batches.updates(Position(), 700, PLAIN_TEMPLATE)) as updates:
+            self.first_updates = [next(updates) for _ in range(10)]
 
     def gradient(self) -> torch.Tensor:
-        self.learner.accumulate(self.shares[0].batches, self.shares[0].tokens)
+        self.learner.accumulate(self.first_updates[0].batches, self.first_updates[0].tokens)
         flat = torch.cat([weight.grad.flatten() for weight in self.learner.model.parameters()])
         return (flat / self.learner.optimizer.loss_scale).cpu()
 
     @torch.inference_mode()
     def long_pass_and_steps(self) -> torch.Tensor:
         """Log-probabilities over a sentence that a window cuts into blocks, and then through the cache."""
-        model, ids = self.learner.model.eval(), list(range(300, 500))
+        model = self.learner.model.eval()
+        ids = list(range(300, 500))
         batch = Batch.of([ids, ids[:50]], [ids[:120], ids]).apply(lambda tensor: tensor.to(self.world.device))
         stepper = model.start(batch.source)
         steps = [stepper.step(batch.labels[step : step + 2, None])[:, 0] for step in range(20)]
         return torch.cat([model.log_probs(model(batch.source, batch.target)), *steps]).diff()
 
     def updates(self) -> torch.Tensor:
-        steps = enumerate(self.shares, 1)
-        return torch.stack([self.learner.update(share.batches, share.tokens, step) for step, share in steps])
+        steps = enumerate(self.first_updates, 1)
+        return torch.stack(
+            [self.learner.update(update.batches, update.tokens, step) for step, update in steps]
+        )
 
 
 def agree(ours: torch.Tensor, reference: torch.Tensor, precision: str) -> str:
@@ -122,16 +126,14 @@ def check_model(device: torch.device, precision: str, name: str) -> str:
 
 
 def check_updates(device: torch.device, precision: str, optimizer: str) -> str:
-    ours, reference = (
-        Session(*place, f"train.optimizer={optimizer}").updates()
-        for place in ((device, precision), (CPU, "fp32"))
-    )
+    ours = Session(device, precision, f"train.optimizer={optimizer}").updates()
+    reference = Session(CPU, "fp32", f"train.optimizer={optimizer}").updates()
     return agree(ours[:, 0], reference[:, 0], precision)
 
 
 def check_no_waiting(device: torch.device, precision: str, optimizer: str) -> str:
     session = Session(device, precision, f"train.optimizer={optimizer}", "model.dropout=0.1")
-    assert all(batch.labels.is_pinned() for share in session.shares for batch in share.batches)
+    assert all(batch.labels.is_pinned() for update in session.first_updates for batch in update.batches)
     session.updates()  # the first step builds the table of positions
     torch.cuda.set_sync_debug_mode("error")
     try:
@@ -148,12 +150,12 @@ def check_memory(device: torch.device, precision: str) -> str:
         tokens = find_micro_tokens(
             session.learner, session.recipe.train, session.batches.longest, session.world
         )
-        with contextlib.closing(session.batches.shares(Position(), tokens, PLAIN_TEMPLATE)) as shares:
-            share = next(shares)
-        assert session.learner.update(share.batches, share.tokens, 1).isfinite().all()
+        with contextlib.closing(session.batches.updates(Position(), tokens, PLAIN_TEMPLATE)) as updates:
+            update = next(updates)
+        assert session.learner.update(update.batches, update.tokens, 1).isfinite().all()
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
-    return f"{tokens:,} tokens at once in a fifth of the card"
+    return f"{tokens:,} tokens at once in a fifth of the GPU's memory"
 
 
 def check_training(device: torch.device, workers: int) -> str:
@@ -181,7 +183,7 @@ def check_translation(device: torch.device, precision: str, workers: int) -> str
     return summary
 
 
-def check_choices(device: torch.device, *options: object) -> str:
+def check_decode_options(device: torch.device, *options: object) -> str:
     ours, reference = (translations("--device", name, *options) for name in (device.type, "cpu"))
     same = sum(one == other for one, other in zip(ours, reference, strict=True))
     assert same >= 0.97 * len(ours), f"{same} of {len(ours)}"
@@ -239,7 +241,7 @@ def list_checks(device: torch.device) -> dict[str, Callable[[], str]]:
         "sampling": ("--mbr", 4, "--top-k", 5, "--seed", 1),
         "alignments": ("--alignments",),
     }.items():
-        checks[name] = functools.partial(check_choices, device, *options)
+        checks[name] = functools.partial(check_decode_options, device, *options)
     return checks
 
 
@@ -267,7 +269,7 @@ def main() -> None:
 
     dtype = choose_dtype("auto", device)
     peak = gpu_speed.peak_flops(device, dtype)
-    print(f"peak, measured on one large {dtype} product: {peak / 1e12:.2f} TFLOP/s", flush=True)
+    print(f"peak, measured on one large {dtype} matmul: {peak / 1e12:.2f} TFLOP/s", flush=True)
     updates = gpu_speed.random_updates(*(8, 25_000) if cuda else (1, 300))
     for arch in ("transformer-base", "transformer-big"):
         print(gpu_speed.compare(arch, updates, World(Placement(), device), dtype, peak), flush=True)

@@ -76,8 +76,9 @@ def peak_flops(device: torch.device, dtype: torch.dtype) -> float:
 
 
 def _useful_flops(config: TransformerSpec, updates: list[Update]) -> float:
-    """Six operations for each weight that each real token meets. Attention's own products are left out."""
-    square, feed = config.d_model**2, 2 * config.d_model * config.d_ff
+    """Six FLOPs for each weight and unpadded token. The matmuls of attention scores are left out."""
+    square = config.d_model**2
+    feed = 2 * config.d_model * config.d_ff
     source = config.encoder_layers * (4 * square + feed) + config.decoder_layers * 2 * square
     target = config.decoder_layers * (6 * square + feed) + VOCABULARY * config.d_model
     return sum(6 * (source * _tokens(update, 0) + target * _tokens(update, 1)) for update in updates)
@@ -108,7 +109,8 @@ def _time_plain(
     device: torch.device,
     dtype: torch.dtype,
 ) -> float:
-    d_model, layers = config.d_model, (config.encoder_layers, config.decoder_layers)
+    d_model = config.d_model
+    layers = config.encoder_layers, config.decoder_layers
     body = nn.Transformer(d_model, config.heads, *layers, config.d_ff, config.dropout, batch_first=True).to(
         device
     )
@@ -147,7 +149,8 @@ def _time_plain(
                     hidden = body(
                         embed(source), embed(target[:, :-1]), tgt_mask=causal, tgt_is_causal=True, **masks
                     )
-                    logits, labels = F.linear(hidden, embedding.weight).flatten(0, 1), target[:, 1:].flatten()
+                    logits = F.linear(hidden, embedding.weight).flatten(0, 1)
+                    labels = target[:, 1:].flatten()
                     loss = F.cross_entropy(
                         logits, labels, ignore_index=PAD, label_smoothing=0.1, reduction="sum"
                     )
@@ -172,7 +175,8 @@ def compare(arch: str, updates: list[Update], world: World, dtype: torch.dtype, 
             if micro_tokens <= LONGEST:
                 raise
             micro_tokens //= 2
-    tokens, flops = sum(map(_tokens, updates)), _useful_flops(spec.spec, updates)
+    tokens = sum(map(_tokens, updates))
+    flops = _useful_flops(spec.spec, updates)
     rates = (
         f"{tokens / seconds:,.0f} tokens/s ({flops / seconds / peak:.0%} of peak)"
         for seconds in (ours, plain)

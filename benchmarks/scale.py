@@ -15,7 +15,7 @@ from nmtkit.data.pairs import Pair, find_text
 from nmtkit.store import formats
 
 VOCABULARY = {"bpe": 37_000, "unigram": 37_000, "subword-nmt": 37_000, "wordpiece": 32_000}
-COMPOUND_SHARE = 0.2  # new words, so that their number grows with the text as it does in a real corpus
+COMPOUND_FRACTION = 0.2  # new words, so that their number grows with the text as it does in a real corpus
 
 
 def write_varied(name: str, seeds: list[Pair], count: int) -> None:
@@ -28,7 +28,7 @@ def write_varied(name: str, seeds: list[Pair], count: int) -> None:
             for number, pair in zip(range(count), itertools.cycle(seeds)):
                 new = (
                     f"{rng.choice(words)}{rng.choice(words).lower()} "
-                    if rng.random() < COMPOUND_SHARE
+                    if rng.random() < COMPOUND_FRACTION
                     else ""
                 )
                 file.write(f"{new}{pair[side]} {words[number // len(seeds)]}\n")
@@ -65,7 +65,7 @@ def repeat_shards(folder: Path, times: int) -> Path:
 
 
 def time_first_step(folder: Path) -> None:
-    """With a minute model, so that the time and the memory are those of the data."""
+    """Time the first step with a tiny model, so that the time and the memory are those of the data."""
     pairs = formats.DATA.read(folder)["corpora"][0]["kept"]
     (WORK / "first-step.yaml").write_text(
         f"data: {{path: {folder.name}}}\n"

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 import yaml
-from common import NMTKIT, WORK, install, machine, measure, pinned, product_rate, products, spread
+from common import NMTKIT, WORK, forward_flops, install, machine, matmul_rate, measure, pinned, spread
 
 from nmtkit.data.corpora import CORPORA
 from nmtkit.data.named import corpus_texts
@@ -82,7 +82,7 @@ def fetch_news(folder: Path) -> Path:
 
 
 def prepare(workload: Workload, news: Path | None) -> float:
-    """Prepare the corpus, and write the same pairs for eole. Returns the operations for a target token."""
+    """Prepare the corpus, and write the same pairs for eole. Returns the FLOPs for a target token."""
     folder = workload.folder
     folder.mkdir(parents=True, exist_ok=True)
     corpus = ["multi30k-de-en", "--vocab-size", "8000"]
@@ -100,14 +100,15 @@ def prepare(workload: Workload, news: Path | None) -> float:
         corpus += ["--vocab-size", "16000", "--max-length", "128"]
     measure([*NMTKIT, "prepare", *corpus, "--out", folder / "data"], Path.cwd())
     data = PreparedData(folder / "data")
-    shards, pieces = data.shards(), data.vocabulary[data.source].pieces
+    shards = data.shards()
+    pieces = data.vocabulary[data.source].pieces
     order = np.random.default_rng(0).permutation(len(shards.lengths))
     for side, name in enumerate(("train.src", "train.tgt")):
         lines = (" ".join(pieces[index] for index in ids) for ids in shards.sentences(order, side))
         (folder / name).write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
     (folder / "vocab").write_text("".join(f"{piece}\t1\n" for piece in pieces[EOS + 1 :]), encoding="utf-8")
     tokens = (shards.lengths + 1).sum(axis=0)
-    return 3 * float(np.dot(products(workload.model, len(pieces)), tokens / tokens[1]))
+    return 3 * float(np.dot(forward_flops(workload.model, len(pieces)), tokens / tokens[1]))
 
 
 def run_nmtkit(workload: Workload) -> tuple[float, float]:
@@ -133,7 +134,8 @@ def run_nmtkit(workload: Workload) -> tuple[float, float]:
 
 
 def run_eole(workload: Workload, python: Path) -> tuple[float, float]:
-    folder, model = workload.folder, workload.model
+    folder = workload.folder
+    model = workload.model
     config = {
         "src_vocab": "vocab",
         "share_vocab": True,
@@ -168,12 +170,13 @@ def run_eole(workload: Workload, python: Path) -> tuple[float, float]:
 
 
 def compare(workload: Workload, operations: float, python: Path, rounds: int) -> str:
-    # The machine's speed drifts, so its rate of products is taken anew beside each of our runs.
+    # The machine's speed drifts, so its matmul rate is measured again beside each of our runs.
     machine_rates, ours, theirs = zip(
-        *((product_rate(), run_nmtkit(workload), run_eole(workload, python)) for _ in range(rounds)),
+        *((matmul_rate(), run_nmtkit(workload), run_eole(workload, python)) for _ in range(rounds)),
         strict=True,
     )
-    (rate, memory), (their_rate, their_memory) = np.median(ours, axis=0), np.median(theirs, axis=0)
+    rate, memory = np.median(ours, axis=0)
+    their_rate, their_memory = np.median(theirs, axis=0)
     ratios = [one[0] / other[0] for one, other in zip(ours, theirs, strict=True)]
     share = statistics.median(
         one[0] * operations / peak for one, peak in zip(ours, machine_rates, strict=True)
@@ -194,7 +197,7 @@ def main() -> None:
     python = install("eole", [pinned("torch")], ["eole==0.6.4", "aiohttp"])
 
     print(machine())
-    print("workload | tokens/s: nmtkit | eole | ratio | peak MiB | our share of the product rate", flush=True)
+    print("workload | tokens/s: nmtkit | eole | ratio | peak MiB | our share of the matmul rate", flush=True)
     for name in [arguments.only] if arguments.only else WORKLOADS:
         try:
             operations = prepare(WORKLOADS[name], arguments.news)

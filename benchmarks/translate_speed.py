@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 import sacrebleu
 import torch
-from common import NMTKIT, WORK, install, machine, measure, pinned, product_rate, products, spread
+from common import NMTKIT, WORK, forward_flops, install, machine, matmul_rate, measure, pinned, spread
 
 from nmtkit.models.registry import ModelConfig
 from nmtkit.models.weights import ModuleWeights
@@ -104,9 +104,9 @@ def compare(peer: Path, job: dict, references: list[str] | None, rounds: int) ->
     cells.append(f"{memory[0]:,.0f} / {memory[1]:,.0f}")
     cells.append(f"patience {best.get('patience', 1)}" + ", MKL" * ("environment" in best))
     if references is None:  # at a fixed length the work is known: one row in the first step, and then four
-        source, target = products(ModelConfig.parse({}).dump(), 32_000)
+        source, target = forward_flops(ModelConfig.parse({}).dump(), 32_000)
         work = ((BASE_LENGTH + 1) * source + (1 + 4 * BASE_LENGTH) * target) / BASE_LENGTH
-        return " | ".join([*cells, f"{rates[0] * work / product_rate():.0%} of the fp32 product rate"])
+        return " | ".join([*cells, f"{rates[0] * work / matmul_rate():.0%} of the fp32 product rate"])
     scores = (bleu(one, references) for one in pairs[0])
     return " | ".join([*cells, "BLEU {:.2f} / {:.2f}".format(*scores)])
 
@@ -131,7 +131,7 @@ def main() -> None:
     trained = find_model(arguments.model or WORK / "runs" / "multi30k-de-en").resolve()
     references = (data / "valid.en").read_text(encoding="utf-8").splitlines()
 
-    print(f"{machine()}, {product_rate() / 1e9:.0f} GFLOP/s in large products")
+    print(f"{machine()}, {matmul_rate() / 1e9:.0f} GFLOP/s in large products")
     print(first_line(trained, arguments.rounds))
     print("workload | tokens/s: nmtkit | CTranslate2 | ratio | peak MiB | its settings | notes", flush=True)
     workloads = (

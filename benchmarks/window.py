@@ -1,7 +1,7 @@
 """Time and memory of the encoder over one long sentence, with an attention window and without.
 
-Each figure is of a forward and a backward pass through `transformer-small`. The lengths take turns, so that a
-machine's drift touches all alike. Memory is measured in a fresh process for each.
+Each figure is of a forward and a backward pass through `transformer-small`. The lengths alternate, so that
+drift in the machine's speed affects all alike. Memory is measured in a fresh process for each.
 """
 
 import argparse
@@ -47,7 +47,7 @@ def median_seconds(window: int | None, rounds: int) -> list[float]:
 
 
 def extra_mib(window: int | None, length: int) -> float:
-    """Beyond what a short sentence takes."""
+    """The peak memory above that of a short sentence."""
     seconds = timer(window)
     seconds(8)
     before = peak_mib()
@@ -55,7 +55,7 @@ def extra_mib(window: int | None, length: int) -> float:
     return peak_mib() - before
 
 
-def apart(function: Callable[..., Any], *arguments: object) -> Any:
+def in_new_process(function: Callable[..., Any], *arguments: object) -> Any:
     with process_pool(1, tune_process, None) as pool:
         return pool.submit(function, *arguments).result()
 
@@ -67,8 +67,8 @@ def main() -> None:
     print(machine())
     for window, rounds in ((arguments.window, 11), (None, 3)):
         previous = None
-        for length, seconds in zip(LENGTHS, apart(median_seconds, window, rounds), strict=True):
-            memory = apart(extra_mib, window, length)
+        for length, seconds in zip(LENGTHS, in_new_process(median_seconds, window, rounds), strict=True):
+            memory = in_new_process(extra_mib, window, length)
             growth = f" (x{seconds / previous[0]:.2f}, x{memory / previous[1]:.2f})" if previous else ""
             name = f"window {window}" if window else "full"
             print(f"{name}, {length:,} tokens: {seconds:.2f} s, {memory:,.0f} MiB{growth}", flush=True)

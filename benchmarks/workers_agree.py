@@ -44,7 +44,8 @@ def main() -> None:
         "2 torchrun nodes": two_nodes(arguments),
     }
     print(machine())
-    run, reference = WORK / "run", None
+    run = WORK / "run"
+    reference = None
     for name, commands in jobs.items():
         shutil.rmtree(run, ignore_errors=True)
         with ThreadPoolExecutor() as threads:

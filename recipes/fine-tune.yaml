@@ -8,7 +8,7 @@ train:
   # freeze: [embeddings, encoder]
   batch_tokens: 1024
   epochs: 5
-  lr: 1e-3  # for a model of a few million parameters. For one of base's size, try 1e-4 or less
+  lr: 1e-3  # for a model of a few million parameters. For a transformer-base, try 1e-4 or less
   schedule: hold-decay
   warmup_steps: 10
   save_every: 50

@@ -17,3 +17,5 @@ train:
   save_every: 200
   valid_every: 600
   average_last: 5
+search:
+  max_extra_tokens: 50  # the paper's limit on the output's length

@@ -1,4 +1,4 @@
-# One masked attention layer that learns 500 reviews by heart. It reads them, and GloVe vectors, from ./reviews.
+# One masked attention layer that memorizes 500 reviews. It reads them, and GloVe vectors, from ./reviews.
 data:
   task: lm
   train: reviews/reviews.csv
@@ -27,4 +27,4 @@ train:
   log_every: 40
   valid_every: 40
   save_every: 400
-  average_last: 1  # the last weights, though the first few epochs' are far better on new text
+  average_last: 1  # keep the last weights, although those of early epochs are far better on new text

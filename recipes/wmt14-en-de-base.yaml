@@ -19,3 +19,4 @@ train:
 search:
   beam: 4
   length_penalty: 0.6
+  max_extra_tokens: 50  # the paper's limit on the output's length

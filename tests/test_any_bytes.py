@@ -23,7 +23,7 @@ from nmtkit.readers.sgml import read_together
 from nmtkit.readers.tables import read_texts
 from nmtkit.readers.trees import read_trees
 from nmtkit.readers.vectors import read_vectors
-from nmtkit.recipe.schema import load_recipe
+from nmtkit.recipe.loading import load_recipe
 from nmtkit.scoring.brackets import pair_trees, score_brackets
 from nmtkit.scoring.evalb_params import parse_params
 from nmtkit.system.unicode import normalize

@@ -103,7 +103,9 @@ def test_a_cache_forgets_what_has_left_the_window():
 
 def test_a_short_table_of_positions_splits_input_and_caps_output(recipe):
     command = "train", recipe, "model.positions=learned", "train.max_steps=1", "search.max_extra_tokens=500"
-    nmtkit(*command, "model.max_positions=5").refused("model.max_positions to at least", "--max-length 4")
+    nmtkit(*command, "model.max_positions=5").refused(
+        "model.max_positions to at least", "max_length at most 4"
+    )
     nmtkit(*command, "model.max_positions=50").ok()
     result = nmtkit("translate", stdin=f"Hund\n{'Hund ' * 49}\n{'Hund ' * 100}\n").ok()
     assert result.out.count("\n") == 3 and "line 3 has" in result.err and "line 2 has" not in result.err

@@ -68,7 +68,8 @@ def test_packed_equals_one_sentence_at_a_time(model):
 
 
 def test_cached_steps_equal_the_full_pass_through_reordering_and_dropping(model):
-    stepper, sources = model.start(pack_sources(SOURCES)), SOURCES
+    stepper = model.start(pack_sources(SOURCES))
+    sources = SOURCES
     history = torch.full((3, 1, 1), BOS)
     for step in range(24):
         log_probs = stepper.step(history[:, :, -1])
@@ -82,7 +83,8 @@ def test_cached_steps_equal_the_full_pass_through_reordering_and_dropping(model)
         if step in (3, 20):
             kept = torch.arange(1, len(sources))
             stepper.keep(kept)
-            sources, history = sources[1:], history[kept]
+            sources = sources[1:]
+            history = history[kept]
         parents = torch.randint(history.shape[1], (len(sources), 2 + step % 2))
         stepper.reorder(parents)
         history = torch.cat(
@@ -103,7 +105,8 @@ def test_the_searchs_score_equals_the_forced_score(model):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_every_weight_gets_a_gradient_with_separate_vocabularies(config, dtype):
     """DDP waits for each one."""
-    model, batch = config.build(Sizes(target=30, source=100)), Batch.of([[99], *SOURCES], [[29], *TARGETS])
+    model = config.build(Sizes(target=30, source=100))
+    batch = Batch.of([[99], *SOURCES], [[29], *TARGETS])
     with torch.autocast("cpu", enabled=dtype != torch.float32):
         loss, _ = model.loss(batch, 0.1)
     loss.backward()

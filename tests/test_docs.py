@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from helpers import ROOT, nmtkit
 
-from nmtkit.recipe.schema import find_recipe, load_recipe
+from nmtkit.recipe.loading import find_recipe, load_recipe
 
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]

@@ -1,5 +1,6 @@
 """Runs that start from another's model, and what `info` says of both."""
 
+import dataclasses
 import json
 import shutil
 from pathlib import Path
@@ -8,7 +9,9 @@ import pytest
 import torch
 from helpers import assert_same_weights, load_module, metrics, nmtkit, spawn, weights, write_pairs
 
+from nmtkit.recipe.loading import find_recipe, load_recipe
 from nmtkit.store.model import LoadedModel
+from nmtkit.store.search_settings import SearchSettings
 
 
 @pytest.fixture
@@ -59,6 +62,18 @@ def test_frozen_parts_stay_and_resuming_is_exact(command, optimizer):
     nmtkit(*command, "train.freeze=encoder.0", "--out", "parts").refused("cannot resume", "train.freeze")
 
 
+def test_null_turns_off_an_inherited_margin_and_resuming_keeps_it_off(command):
+    start = LoadedModel.load(Path("start"))
+    dataclasses.replace(start, search=SearchSettings(beam_margin=2)).save(Path("pruned"))
+    command += ("train.init_from=pruned",)
+    inherited = load_recipe(find_recipe("fine-tune"), command[2:]).search
+    assert (inherited.beam_margin, inherited.max_length_ratio) == (2, None)
+    for steps in (1, 2):
+        log = nmtkit(*command, "search.beam_margin=null", f"train.max_steps={steps}", "--out", "run").ok().err
+        assert "beam_margin" not in log
+        assert LoadedModel.load(Path("run/model")).search.beam_margin is None
+
+
 def test_it_fine_tunes_on_two_workers(command):
     spawn(*command, "train.freeze=encoder.0", "train.max_steps=2", "--workers", 2, "--out", "run").ok()
     assert list(metrics("run", "valid_bleu")) == [0, 2]
@@ -89,7 +104,7 @@ def test_prepared_data_needs_the_models_vocabulary(command):
         "model.dropout=0.2",
     )
     nmtkit(*prepare).ok()
-    nmtkit(*command).refused("--vocab-from start")
+    nmtkit(*command).refused("the vocabulary of start")
     nmtkit(*prepare, "--vocab-from", "start").ok()
     assert "from de to en" in nmtkit(*command).ok().err
 

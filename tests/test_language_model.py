@@ -141,7 +141,7 @@ def test_two_workers_train_it_as_one_does(folder):
     assert metrics("one", "valid_perplexity") == pytest.approx(metrics("two", "valid_perplexity"), rel=1e-4)
 
 
-def test_the_other_commands_serve_it(folder, texts):
+def test_the_other_commands_accept_it(folder, texts):
     run = folder / "run"
     nmtkit("average-checkpoints", run, "--out", "mean").ok()
     (group,) = json.loads(nmtkit("compare", run, "--on", texts / "test.en", "--json").ok().out)

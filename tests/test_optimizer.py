@@ -31,7 +31,7 @@ def test_adam_with_clipping_and_decay_is_torchs(scale_loss):
     model, optimizer, schedule = build(scale_loss, clip_norm=1, weight_decay=0.1)
     plain = copy.deepcopy(model)
     groups = [
-        {"params": [weight], "weight_decay": 0.1 * (weight.dim() == 2 and "embedding" not in name)}
+        {"params": [weight], "weight_decay": 0.1 if weight.dim() == 2 and "embedding" not in name else 0}
         for name, weight in plain.named_parameters()
     ]
     reference = torch.optim.AdamW(groups, betas=(0.9, 0.98), eps=1e-9)
@@ -68,9 +68,22 @@ def test_batched_muon_is_the_plain_algorithm_with_q_k_and_v_apart():
     assert_close([weight[rows] for weight, rows in watched], [plain[0] for plain in expected])
 
 
+def test_muon_leaves_a_matrix_with_no_gradient_alone_and_updates_the_others():
+    model, optimizer, _ = build(optimizer="muon")
+    give_gradients(model)
+    reference, reference_optimizer, _ = build(optimizer="muon")
+    give_gradients(reference)
+    unused = "encoder.0.feed_forward.inner.weight"
+    expected_unused = model.get_parameter(unused).detach().clone()
+    model.get_parameter(unused).grad = None
+    optimizer.step(1)
+    reference_optimizer.step(1)
+    assert_close(model.state_dict(), reference.state_dict() | {unused: expected_unused})
+
+
 @pytest.mark.parametrize("name", ["adam", "muon"])
 @pytest.mark.parametrize("value", [torch.nan, torch.inf])
-def test_r6_a_bad_gradient_changes_nothing(name, value):
+def test_a_bad_gradient_changes_nothing(name, value):
     model, optimizer, _ = build(optimizer=name, weight_decay=0.1, clip_norm=1)
     give_gradients(model)
     optimizer.step(1)
@@ -81,11 +94,12 @@ def test_r6_a_bad_gradient_changes_nothing(name, value):
 
 
 def test_the_loss_scale_halves_on_overflow_and_grows_back(monkeypatch):
-    monkeypatch.setattr(LossScale, "QUIET_STEPS", 2)
-    scale, seen = LossScale(torch.device("cpu")), []
+    monkeypatch.setattr(LossScale, "GROWTH_INTERVAL", 2)
+    scale = LossScale(torch.device("cpu"))
+    seen = []
     for overflowed in (0.0, 1.0, 0.0, 0.0, 0.0):
         scale.update(torch.tensor(overflowed))
-        seen.append(scale.value.item() / LossScale.FIRST)
+        seen.append(scale.value.item() / LossScale.INITIAL)
     assert seen == [1, 0.5, 0.5, 1, 1]
 
 

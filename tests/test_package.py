@@ -87,7 +87,7 @@ def test_a_wheel_trains_a_shipped_recipe_and_translates(tmp_path):
     (wheel,) = tmp_path.glob("dist/*.whl")
     zipfile.ZipFile(wheel).extractall("installed")
     env = {"PYTHONPATH": str(tmp_path / "installed")}
-    where = "from nmtkit.recipe.schema import find_recipe; print(find_recipe('wmt14-en-de-base'))"
+    where = "from nmtkit.recipe.loading import find_recipe; print(find_recipe('wmt14-en-de-base'))"
     assert spawn(where, command=[sys.executable, "-c"], env=env).ok().out.startswith(env["PYTHONPATH"])
     spawn("train", "demo-de-en", "train.max_steps=2", "search.max_extra_tokens=0", env=env).ok()
     with started("translate", env=env) as process:

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from nmtkit.models.search.beam import beam_search
 from nmtkit.models.search.trees import TreeMask
 from nmtkit.readers import trees
-from nmtkit.recipe.schema import find_recipe, load_recipe
+from nmtkit.recipe.loading import find_recipe, load_recipe
 
 CPU = torch.device("cpu")
 

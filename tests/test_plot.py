@@ -18,7 +18,8 @@ SENTENCE = "Der Hund sieht die Katze."
 @pytest.fixture
 def drawn(monkeypatch):
     """The figures that get saved."""
-    saved, original = [], Figure.savefig
+    saved = []
+    original = Figure.savefig
 
     def save(figure, *arguments, **options):
         saved.append(figure)
@@ -38,7 +39,7 @@ def texts_of(labels):
     return [label.get_text() for label in labels]
 
 
-def test_curves_are_the_recorded_figures_in_each_format(undisturbed, trained, drawn):
+def test_curves_are_the_recorded_metrics_in_each_format(undisturbed, trained, drawn):
     outs = "--out", "new/c.png", "--out", "c.SVG", "--out", "c.pdf"
     nmtkit("plot", "curves", undisturbed, trained, "--metric", "loss", "--metric", "bleu", *outs).ok()
     for axes, key in zip(drawn[0].axes, ("loss", "valid_bleu"), strict=True):
@@ -98,13 +99,13 @@ def test_each_picture_shows_the_weights_that_were_asked_for(trained, drawn):
     maps = [image.get_array() for axes in grid.axes for image in axes.images]
     np.testing.assert_allclose(maps, weights.reshape(8, *weights.shape[2:]))
     assert (len(graph.axes[0].lines), len(two.axes[0].lines)) == (15, 2)
-    places = [text.get_position()[1] for text in two.axes[0].texts if text.get_style() == "normal"]
+    positions = [text.get_position()[1] for text in two.axes[0].texts if text.get_style() == "normal"]
     query, key = np.unravel_index(weights[-1].mean(0).argmax(), weights.shape[2:])
-    assert list(two.axes[0].lines[-1].get_ydata()) == [places[query], places[weights.shape[2] + key]]
+    assert list(two.axes[0].lines[-1].get_ydata()) == [positions[query], positions[weights.shape[2] + key]]
 
 
 @pytest.mark.parametrize("picture", [[], ["--graph"], ["--grid"]])
-def test_text_stays_text(trained, drawn, picture):
+def test_labels_are_not_read_as_math(trained, drawn, picture):
     written = attention(
         trained, "--target", "$5 and $6", "--out", "a.svg", *picture, sentence="$x_$ \x1b <b>"
     )

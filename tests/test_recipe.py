@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from nmtkit.errors import InputError
-from nmtkit.recipe.schema import find_recipe, load_recipe
+from nmtkit.recipe.loading import find_recipe, load_recipe
 from nmtkit.recipe.shipped import shipped_recipes
 from nmtkit.training.schedule import Schedule
 
@@ -16,7 +16,7 @@ def load(text, *overrides):
     return load_recipe(Path("r.yaml"), overrides)
 
 
-def test_t12_values_mean_what_people_mean():
+def test_scalars_are_converted_by_the_type_of_their_key():
     recipe = load(
         "\ufeff"
         + DATA
@@ -49,7 +49,7 @@ def test_t12_values_mean_what_people_mean():
     ],
     ids=range(13),
 )
-def test_t12_mistakes_are_named_by_line(text, message):
+def test_mistakes_are_named_by_line(text, message):
     with pytest.raises(InputError, match=message):
         load(DATA + text)
 
@@ -68,6 +68,47 @@ def test_overrides_replace_and_unset():
         load(DATA, "train.sed=1")
     with pytest.raises(InputError, match=r"SECTION\.KEY=VALUE"):
         load(DATA, "seed=1")
+
+
+@pytest.mark.parametrize("corpus", ["demo-de-en", "wmt14-en-fr"])
+def test_null_turns_off_a_default_and_survives_a_dump(corpus):
+    text = f"data:\n  corpus: {corpus}\n"
+    assert load(text).data.max_ratio is not None
+    for recipe in (load(text, "data.max_ratio=null"), load(text + "  max_ratio: null")):
+        assert recipe.data.max_ratio is None
+        assert load(yaml.safe_dump(recipe.dump())).data.max_ratio is None
+
+
+def test_null_gives_the_default_where_a_key_cannot_be_off():
+    recipe = load(
+        DATA + "search:\n  beam: 9", "search.beam=null", "data.subwords=null", "data.max_ratio=null"
+    )
+    assert recipe.search.beam == 4
+
+
+@pytest.mark.parametrize(
+    ("overrides", "ratio"),
+    [
+        ([], 2),
+        (["search.max_extra_tokens=50"], None),
+        (["search.max_length_ratio=3"], 3),
+        (["search.max_length_ratio=null"], None),
+        (["data.task=parse"], None),
+    ],
+)
+def test_a_recipe_with_no_length_limit_gets_the_usual_ratio(overrides, ratio):
+    assert load(DATA, *overrides).search.max_length_ratio == ratio
+
+
+@pytest.mark.parametrize("name", ["multi30k-de-en-paper", "wsj-parser", "wsj-parser-semi"])
+def test_the_papers_other_recipes_keep_their_length_limit(name):
+    assert load_recipe(find_recipe(name)).search.max_length_ratio is None
+
+
+@pytest.mark.parametrize("key", ["model.d_model", "train.batch_tokens", "train.valid_beam"])
+def test_a_size_past_64_bits_is_named(key):
+    with pytest.raises(InputError, match=f"^{key}: .*64 bits"):
+        load(DATA, f"{key}={10**23}")
 
 
 @pytest.mark.parametrize("name", sorted(shipped_recipes().keys() - {"fine-tune"}))

@@ -17,7 +17,7 @@ from nmtkit.errors import InputError
 from nmtkit.readers.lines import read_lines
 from nmtkit.readers.sgml import read_together
 from nmtkit.readers.trees import read_trees
-from nmtkit.recipe.schema import load_recipe
+from nmtkit.recipe.loading import load_recipe
 from nmtkit.system.unicode import normalize
 
 AWKWARD = "[/bold] $x_ <script> \x1b[31m \u202e **b**"

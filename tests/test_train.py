@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
+import yaml
 from helpers import (
     assert_same_weights,
     flip_byte,
@@ -19,7 +20,8 @@ from helpers import (
 )
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from nmtkit.training import memory
+from nmtkit.store.model import LoadedModel
+from nmtkit.training import memory, model_size
 from nmtkit.training.learner import Learner
 from nmtkit.training.validation import Validation, Validator
 
@@ -113,11 +115,12 @@ def test_compiled_blocks_train_as_the_plain_ones(train, monkeypatch):
 
 
 @pytest.mark.parametrize("optimizer", ["adam", "muon"])
-def test_r1_seven_and_thirteen_steps_equal_twenty(train, monkeypatch, optimizer):
+def test_seven_and_thirteen_steps_equal_twenty(train, monkeypatch, optimizer):
     options = f"train.optimizer={optimizer}", "train.batch_tokens=1500"  # an epoch ends on the way
     train(*options, out="whole").ok()
     train(*options, "train.max_steps=7").ok()
-    steps, update = [], Learner.update
+    steps = []
+    update = Learner.update
     monkeypatch.setattr(
         Learner, "update", lambda *arguments: steps.append(arguments[-1]) or update(*arguments)
     )
@@ -126,7 +129,7 @@ def test_r1_seven_and_thirteen_steps_equal_twenty(train, monkeypatch, optimizer)
     assert_same_weights("run", "whole")
 
 
-def test_r1_the_best_score_and_patience_survive(train, scores):
+def test_the_best_score_and_patience_survive(train, scores):
     scores(6, 5, 4)
     train("train.patience=2", "train.max_steps=10").ok()
     assert "Stopped early" in train("train.patience=2").ok().err
@@ -141,7 +144,7 @@ def test_r1_the_best_score_and_patience_survive(train, scores):
 @pytest.mark.parametrize(
     "damage", [flip_byte, lambda path: path.write_bytes(path.read_bytes()[:99])], ids=["flipped", "cut"]
 )
-def test_r5_damage_is_detected_and_resuming_falls_back(train, undisturbed, name, damage):
+def test_damage_is_detected_and_resuming_falls_back(train, undisturbed, name, damage):
     shutil.copytree(undisturbed, "run")
     damage(Path("run/checkpoints/step-20", name))
     assert "Falling back to step-15" in train().ok().err
@@ -152,7 +155,7 @@ def test_r5_damage_is_detected_and_resuming_falls_back(train, undisturbed, name,
     )
 
 
-def test_r5_a_run_is_not_restarted_over_damaged_checkpoints_or_data(train, data):
+def test_a_run_is_not_restarted_over_damaged_checkpoints_or_data(train, data):
     train("train.max_steps=1").ok()
     flip_byte(Path("run/checkpoints/step-1/model.safetensors"))
     train().refused("Every checkpoint")
@@ -160,16 +163,17 @@ def test_r5_a_run_is_not_restarted_over_damaged_checkpoints_or_data(train, data)
     train("data.path=copy", out="other").refused("train-00000.tokens.npy is damaged")
 
 
-def test_r7_the_largest_batch_is_found_before_step_1(train, monkeypatch):
-    forward, sizes = Learner.forward, []
+def test_the_largest_batch_is_found_before_step_1(train, monkeypatch):
+    forward = Learner.forward
+    sizes = []
 
-    def small_card(learner, batch):
+    def small_gpu(learner, batch):
         sizes.append(max(len(side.layout.rows) for side in (batch.source, batch.target)))
         if sizes[-1] > limit:
             raise torch.OutOfMemoryError
         return forward(learner, batch)
 
-    monkeypatch.setattr(Learner, "forward", small_card)
+    monkeypatch.setattr(Learner, "forward", small_gpu)
     limit = 150
     train("train.epochs=1", "train.max_steps=999", "train.save_every=999").ok()
     assert max(sizes) > 150 >= max(sizes[10:]) > 100
@@ -195,7 +199,7 @@ def test_a_model_that_outweighs_the_allowance_gets_a_larger_one(train, monkeypat
     assert sizes[0] == sizes[1] > 100
 
 
-def test_r7_overlong_and_blank_validation_lines_are_handled(train, pairs, texts):
+def test_overlong_and_blank_validation_lines_are_handled(train, pairs, texts):
     write_pairs("valid", [*pairs[1], ("", "dog"), ("Hund", ""), ("Hund " * 3000, "dog " * 3000)])
     own = (
         "data.path=null",
@@ -209,13 +213,13 @@ def test_r7_overlong_and_blank_validation_lines_are_handled(train, pairs, texts)
     assert 1 < metrics("run", "valid_perplexity")[1] < 10_000
 
 
-def test_r7_a_missing_metric_dependency_is_found_before_step_1(train, monkeypatch):
+def test_a_missing_metric_dependency_is_found_before_step_1(train, monkeypatch):
     monkeypatch.setitem(sys.modules, "sacrebleu.tokenizers.tokenizer_ja_mecab", None)
     train("train.bleu_tokenize=ja-mecab").refused("sacrebleu[ja]")
     assert not saved_steps("run")
 
 
-def test_r8_a_new_learning_rate_is_applied_and_logged(train, undisturbed):
+def test_a_new_learning_rate_is_applied_and_logged(train, undisturbed):
     train("train.max_steps=10").ok()
     assert "train.lr changed from 0.003 to 1e-09" in train("train.lr=1e-9").ok().err
     assert metrics("run", "lr")[20] < 1e-9
@@ -233,13 +237,13 @@ def test_r8_a_new_learning_rate_is_applied_and_logged(train, undisturbed):
         "data.source=en",
     ],
 )
-def test_r8_other_changes_are_refused_by_name(train, undisturbed, change):
+def test_other_changes_are_refused_by_name(train, undisturbed, change):
     shutil.copytree(undisturbed, "run")
     train(change, "train.max_steps=21").refused("cannot resume", change.partition("=")[0])
     assert Path("run/recipe.yaml").read_text() == (undisturbed / "recipe.yaml").read_text()
 
 
-def test_r8_data_may_move_but_not_change(train, undisturbed, texts, data):
+def test_data_may_move_but_not_change(train, undisturbed, texts, data):
     shutil.copytree(undisturbed, "run")
     command = (
         "prepare",
@@ -259,7 +263,7 @@ def test_r8_data_may_move_but_not_change(train, undisturbed, texts, data):
     train(f"data.path={shutil.copytree(data, 'moved')}", "train.max_steps=21").ok()
 
 
-def test_r8_a_finished_run_says_so_and_stays_as_it_is(train):
+def test_a_finished_run_says_so_and_stays_as_it_is(train):
     train("train.average_last=2").ok()
     before = weights("run/model"), Path("run/metrics.jsonl").read_text().count("\n")
     assert "already finished" in train("train.average_last=2").ok().err
@@ -268,7 +272,7 @@ def test_r8_a_finished_run_says_so_and_stays_as_it_is(train):
     )
 
 
-def test_r10_the_best_and_the_newest_survive_in_numeric_order(train, scores):
+def test_the_best_and_the_newest_survive_in_numeric_order(train, scores):
     scores(2, 6, 4)
     for steps in (9, 10, 100):
         train(
@@ -288,9 +292,71 @@ def test_the_recipes_average_is_of_scheduled_checkpoints(train, undisturbed, sco
     assert_same_weights("run/model", "mean")
 
 
-def test_r12_a_warm_up_longer_than_the_run_is_warned_of_first(train):
+def test_a_warm_up_longer_than_the_run_is_warned_of_first(train):
     log = train("train.max_steps=2").ok().err
     assert log.index("warning: The warm-up") < log.index("step 2/2")
+
+
+def test_a_run_that_began_without_a_length_ratio_keeps_its_limit(train):
+    train("search.max_extra_tokens=50", "train.max_steps=1").ok()
+    stored = yaml.safe_load(Path("run/recipe.yaml").read_text())
+    del stored["search"]["max_length_ratio"]  # as in the runs of the first release
+    Path("run/recipe.yaml").write_text(yaml.safe_dump(stored))
+    unset = "search.max_extra_tokens=null"
+    assert "already finished" in train(unset, "train.max_steps=1").ok().err
+    assert "max_length_ratio" not in train(unset, "train.max_steps=2").ok().err
+    assert LoadedModel.load(Path("run/model")).search.max_length_ratio is None
+    for steps in (1, 2):
+        train(unset, f"train.max_steps={steps}", out="new").ok()
+        assert LoadedModel.load(Path("new/model")).search.max_length_ratio == 2
+
+
+def test_a_ratio_filter_that_is_turned_off_stays_off_on_resuming(train):
+    options = "data.path=null", "data.corpus=demo-de-en", "data.rows=100", "data.max_ratio=null"
+    train(*options, "train.max_steps=1", "train.valid_beam=1").ok()
+    assert "Resuming" in nmtkit("train", "run/recipe.yaml", "train.max_steps=2", "--out", "run").ok().err
+    (folder,) = (path.parent for path in Path("data").glob("*/manifest.json"))
+    assert manifest(folder)["options"]["max_ratio"] is None
+
+
+def test_a_cut_line_of_metrics_is_dropped_on_resuming(train, undisturbed):
+    shutil.copytree(undisturbed, "run")
+    path = Path("run/metrics.jsonl")
+    path.write_bytes(path.read_bytes()[:-20])
+    train("train.max_steps=22").ok()
+    nmtkit("info", "run").ok()
+    assert list(metrics("run", "valid_bleu")) == [5, 10, 15, 22]
+
+
+@pytest.mark.parametrize(
+    "sizes",
+    [
+        ["model.d_ff=2000000000"],
+        [f"model.d_ff={2**62}"],
+        [f"model.d_k={2**62}"],
+        ["model.d_model=512", "model.encoder_layers=1000000000"],
+        ["model.encoder_layers=1000000000"],
+    ],
+)
+def test_a_model_too_large_for_memory_is_refused_before_it_is_built(train, monkeypatch, sizes):
+    monkeypatch.setattr(model_size, "machine_memory", lambda: 2**33)
+    monkeypatch.setattr(model_size, "_MAX_TENSORS", 5000)
+    train(*sizes).refused("The model is too large")
+
+
+def test_a_huge_batch_is_split_and_a_huge_micro_batch_is_refused(train):
+    huge = f"train.batch_tokens={2**63 - 1}", "train.max_steps=1"
+    train(*huge, f"train.micro_batch_tokens={2**50}").refused("too little memory", "train.micro_batch_tokens")
+    train(*huge, "train.micro_batch_tokens=4000").ok()
+
+
+@pytest.mark.parametrize(("precision", "advises_fp32"), [("auto", False), ("bf16", True)])
+def test_a_diverged_run_is_advised_to_try_fp32_only_if_it_is_not_using_it(
+    train, monkeypatch, precision, advises_fp32
+):
+    monkeypatch.setattr(Learner, "update", lambda *_: torch.full((3,), torch.nan))
+    result = train(f"train.precision={precision}", "train.max_steps=2").refused("diverged", status=1)
+    assert ("precision=fp32" in result.err) == advises_fp32
 
 
 def test_a_folder_that_is_not_a_run_is_left_alone(train):

@@ -111,11 +111,11 @@ def test_rescaled_vectors_keep_their_proportions_at_the_models_own_size(recipe):
     assert row(model, "de", "Hund").mean().item() == pytest.approx(16**-0.5, rel=0.3)
 
 
-def test_vectors_that_cannot_serve_are_refused(recipe):
+def test_vectors_that_do_not_suit_the_model_are_refused(recipe):
     Path("v.txt").write_text("aardvark" + " 1" * 16)
     nmtkit("train", recipe, "train.embeddings=v.txt").refused("v.txt", "no entry")
     nmtkit("train", recipe, "train.embeddings=absent.txt").refused("absent.txt")
-    nmtkit("train", recipe, "train.source_embeddings=v.txt").refused("--separate-vocabularies")
+    nmtkit("train", recipe, "train.source_embeddings=v.txt").refused("data.separate_vocabularies")
     nmtkit("train", recipe, "train.freeze_embeddings=true").refused("Set embeddings")
     nmtkit("train", recipe, "train.embeddings=v.bin.gz").refused("binary")
     Path("v.zip").write_bytes(b"PK\x03\x04")

@@ -51,12 +51,12 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def test_r2_eight_workers_train_as_one(recipe, alone):
+def test_eight_workers_train_as_one(recipe, alone):
     assert "Warning" not in spawn("train", recipe, *SMOOTH, "--workers", 8, "--out", "run").ok().err
     assert_same_training("run", alone)
 
 
-def test_r2_saved_on_two_workers_and_resumed_on_three(recipe, alone):
+def test_saved_on_two_workers_and_resumed_on_three(recipe, alone):
     spawn(
         "train",
         recipe,
@@ -73,7 +73,7 @@ def test_r2_saved_on_two_workers_and_resumed_on_three(recipe, alone):
     assert_same_training("run", alone)
 
 
-def test_r11_more_workers_than_sentences(recipe, texts, pairs):
+def test_more_workers_than_sentences(recipe, texts, pairs):
     write_pairs("valid", pairs[1][:2])
     own = (
         "data.path=null",
@@ -139,7 +139,7 @@ def test_placement_under_slurm():
     ("during", "call", "action", "step"),
     [("step", 7, "SIGTERM", 7), ("validation", 2, "SIGUSR1", 10), ("save", 2, "SIGINT", 10)],
 )
-def test_r3_a_signal_saves_and_the_same_command_resumes(recipe, undisturbed, during, call, action, step):
+def test_a_signal_saves_and_the_same_command_resumes(recipe, undisturbed, during, call, action, step):
     command = "train", recipe, "--out", "run"
     spawn(*command, fault={"during": during, "call": call, "action": action}).refused(
         f"at step {step},", status=75
@@ -152,7 +152,7 @@ def test_r3_a_signal_saves_and_the_same_command_resumes(recipe, undisturbed, dur
         assert metrics("run", key) == metrics(undisturbed, key)
 
 
-def test_r3_a_signal_while_python_exits_leaves_the_status_alone():
+def test_a_signal_while_python_exits_leaves_the_status_alone():
     script = (
         "import os, signal; from nmtkit.training.signals import StopRequest\n"
         "class Late:\n"
@@ -162,7 +162,7 @@ def test_r3_a_signal_while_python_exits_leaves_the_status_alone():
     assert spawn(script, command=[sys.executable, "-c"]).status == 75
 
 
-def test_r3_all_workers_stop_at_one_step_whoever_is_signalled(recipe):
+def test_all_workers_stop_at_one_step_whoever_is_signalled(recipe):
     command = "train", recipe, "--workers", 3
     faults = [
         {"during": "step", "call": 3, "action": "SIGUSR1", "rank": 0, "to": "parent"},
@@ -181,7 +181,7 @@ def test_r3_all_workers_stop_at_one_step_whoever_is_signalled(recipe):
 @pytest.mark.parametrize(
     ("action", "message"), [("raise", "Worker 1 failed"), ("SIGKILL", "Worker 1 was killed by SIGKILL")]
 )
-def test_r4_a_failed_worker_is_named_and_ends_the_others(recipe, action, message):
+def test_a_failed_worker_is_named_and_ends_the_others(recipe, action, message):
     fault = {"during": "step", "call": 3, "action": action, "rank": 1}
     with started("train", recipe, ENDLESS, "--workers", 2, fault=fault) as process:
         wait_until(Path("runs/tiny/metrics.jsonl").exists)
@@ -189,12 +189,12 @@ def test_r4_a_failed_worker_is_named_and_ends_the_others(recipe, action, message
     assert result.status == 1 and message in result.err and "Worker 0 failed" not in result.err
 
 
-def test_r4_workers_do_not_outlive_a_killed_launcher(recipe):
+def test_workers_do_not_outlive_a_killed_launcher(recipe):
     fault = {"during": "step", "call": 3, "action": "SIGKILL", "rank": 0, "to": "parent"}
     assert spawn("train", recipe, ENDLESS, "--workers", 2, fault=fault).status == -signal.SIGKILL
 
 
-def test_r5_a_kill_during_a_save_loses_only_that_save(recipe, undisturbed):
+def test_a_kill_during_a_save_loses_only_that_save(recipe, undisturbed):
     command = "train", recipe, "--out", "run"
     assert spawn(*command, fault={"during": "save", "call": 3, "action": "SIGKILL"}).status == -signal.SIGKILL
     assert saved_steps("run") == [5, 10]
@@ -204,7 +204,7 @@ def test_r5_a_kill_during_a_save_loses_only_that_save(recipe, undisturbed):
     assert not list(Path("run").rglob(".*"))
 
 
-def test_r5_a_full_disk_leaves_earlier_checkpoints_intact(recipe, undisturbed):
+def test_a_full_disk_leaves_earlier_checkpoints_intact(recipe, undisturbed):
     command = "train", recipe, "--out", "run"
     nmtkit(*command, "train.max_steps=10").ok()
     room = Path("run/model/model.safetensors").stat().st_size + 1000  # too little for the optimiser's state
@@ -217,7 +217,7 @@ def test_r5_a_full_disk_leaves_earlier_checkpoints_intact(recipe, undisturbed):
     assert_same_weights("run", undisturbed)
 
 
-def test_r6_a_nan_on_one_worker_is_skipped_by_all(recipe):
+def test_a_nan_on_one_worker_is_skipped_by_all(recipe):
     fault = {"during": "step", "call": 3, "action": "nan", "rank": 1}
     result = spawn(
         "train",
@@ -235,7 +235,7 @@ def test_r6_a_nan_on_one_worker_is_skipped_by_all(recipe):
     assert metrics("run", "valid_perplexity")[4] < metrics("run", "valid_perplexity")[3]
 
 
-def test_r6_nan_at_every_step_stops_the_run_with_good_weights_saved(recipe):
+def test_nan_at_every_step_stops_the_run_with_good_weights_saved(recipe):
     fault = {"during": "step", "call": 6, "action": "nan-from-now", "rank": 1}
     spawn("train", recipe, ENDLESS, "--workers", 2, "--out", "run", fault=fault).refused(
         "NaN", "train.lr", status=1
@@ -243,7 +243,7 @@ def test_r6_nan_at_every_step_stops_the_run_with_good_weights_saved(recipe):
     assert_same_weights("run", "run/checkpoints/step-5")
 
 
-def test_r9_two_jobs_share_a_node_but_not_a_run(recipe):
+def test_two_jobs_share_a_node_but_not_a_run(recipe):
     command = "train", recipe, "--workers", 2, "--out"
     with started(*command, "first", ENDLESS, "train.log_every=1000", "train.save_every=1000") as first:
         wait_until(Path("first/metrics.jsonl").exists)

@@ -70,7 +70,7 @@ def train(
     follow_launcher()
 
     from nmtkit.nn.device import choose_device, count_workers, tune_process
-    from nmtkit.recipe.schema import find_recipe, load_recipe
+    from nmtkit.recipe.loading import find_recipe, load_recipe
     from nmtkit.store.locate import RUNS
     from nmtkit.training import trainer
     from nmtkit.training.world import World

@@ -1,4 +1,4 @@
-"""The reference of a recipe's keys, in Markdown, made from their declarations."""
+"""The reference of a recipe's keys, in Markdown, generated from the schema."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -23,7 +23,10 @@ def _row(cells: Sequence[str]) -> str:
 
 
 def _value(value: Any) -> str:
-    return "" if value is None else f"`{value if isinstance(value, str) else json.dumps(value)}`"
+    if value is None:
+        return ""
+    text = value if isinstance(value, str) else json.dumps(value)
+    return f"`{text}`"
 
 
 def _table(settings: type[Settings]) -> Iterator[str]:
@@ -35,7 +38,9 @@ def _table(settings: type[Settings]) -> Iterator[str]:
 
 
 def reference() -> Iterator[str]:
-    yield from ("# Recipe keys", "", "This page is the output of `nmtkit train --keys`.", "", "## data")
+    yield from ("# Recipe keys", "", "This page is the output of `nmtkit train --keys`.", "")
+    yield "`null` turns off an optional setting, such as `data.max_ratio`. Any other key gets its default."
+    yield from ("", "## data")
     yield from _table(DataSettings)
     yield from ("", "## model", "", "`arch` names the architecture, by default `transformer-base`.")
     for config in dict.fromkeys(preset.spec for preset in PRESETS.values()):

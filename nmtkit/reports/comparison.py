@@ -1,4 +1,4 @@
-"""Finished runs side by side. Those that differ only in their seed make one group."""
+"""Comparing finished runs. Runs that differ only in their seed form one group."""
 
 import statistics
 from collections import defaultdict
@@ -12,19 +12,19 @@ import torch
 from nmtkit.data.options import PrepareOptions
 from nmtkit.data.pairs import Pair, read_held_out
 from nmtkit.data.prepared import PreparedData
-from nmtkit.errors import InputError
+from nmtkit.errors import InputError, option
 from nmtkit.models.weights import build_module
-from nmtkit.recipe.schema import Recipe, load_recipe
+from nmtkit.recipe.loading import load_recipe
+from nmtkit.recipe.schema import Recipe
 from nmtkit.store import formats
 from nmtkit.store.directions import Direction
 from nmtkit.store.documents import ModelDocument
 from nmtkit.store.model import LoadedModel, weights_checksum
-from nmtkit.store.runs import Result, distinct_runs
+from nmtkit.store.runs import RECIPE_FILE, Result, distinct_runs
 from nmtkit.system.files import fingerprint
 from nmtkit.system.log import logger
 from nmtkit.tasks import TASKS
 from nmtkit.training.placement import Placement
-from nmtkit.training.run import RECIPE_FILE
 from nmtkit.training.validation import Validator
 from nmtkit.training.world import World
 from nmtkit.vocab import by_language
@@ -64,25 +64,30 @@ class _Run:
 
     @property
     def settings(self) -> dict[str, Any]:
-        """All that makes it an experiment of its own. Data is known by its content, wherever it lay."""
+        """The settings that define the experiment: all but the seed."""
         settings = {key: value for key, value in self.recipe.flat().items() if key != "train.seed"}
         languages = {"data.source": self.direction.source, "data.target": self.direction.target}
         return settings | languages | {"data.weights": self.recipe.data.weights}
 
     @property
     def identity(self) -> str:
+        """A hash that the runs of one group share. Data is identified by its content, not its path."""
         about_data = ("data.source", "data.target", "data.weights")
-        kept = {key: value for key, value in self.settings.items() if key in about_data or key[:5] != "data."}
+        kept = {
+            key: value
+            for key, value in self.settings.items()
+            if key in about_data or not key.startswith("data.")
+        }
         return fingerprint([kept, self.result.data_hash])
 
 
 def compare(folders: Sequence[Path], on: str, device: torch.device) -> list[Group]:
-    """`on` is `valid`, for the scores that training recorded, or else `test` or a PATH to score anew."""
+    """Group and score runs. `on` is `valid` for the recorded scores, or `test` or a path to score now."""
     grouped: dict[str, list[_Run]] = defaultdict(list)
     for run in _finished(folders):
         grouped[run.identity].append(run)
     firsts = [runs[0] for runs in grouped.values()]
-    _warn_of_unlike_scores(firsts, on)
+    _warn_if_not_comparable(firsts, on)
 
     texts: dict[tuple[str, str], list[Pair]] = {}  # a PATH may be a pipe, which can be read only once
     groups = []
@@ -110,7 +115,7 @@ def _finished(folders: Sequence[Path]) -> list[_Run]:
     return runs
 
 
-def _warn_of_unlike_scores(runs: list[_Run], on: str) -> None:
+def _warn_if_not_comparable(runs: list[_Run], on: str) -> None:
     def differ(quality: Callable[[_Run], object]) -> bool:
         return len({fingerprint(quality(run)) for run in runs}) > 1
 
@@ -128,12 +133,13 @@ def _warn_of_unlike_scores(runs: list[_Run], on: str) -> None:
         )
     if on in ("valid", "test") and differ(lambda run: run.result.data_hash):
         logger.warning(
-            f"Each run is scored on the {on} set of its own data. --on PATH gives all the same text."
+            f"Each run is scored on the {on} set of its own data. "
+            f"{option('on')} PATH scores all on the same text."
         )
 
 
 def _differences(runs: list[_Run]) -> list[dict[str, Any]]:
-    """For each run, the settings that another has with another value."""
+    """For each run, the settings whose value differs in some other run."""
     tables = [run.settings for run in runs]
     differences = [
         {
@@ -161,7 +167,9 @@ def _scores(
     languages = model.direction.source, model.direction.target
     prepared = on in ("valid", "test")
     if not prepared and languages not in texts:
-        texts[languages] = read_held_out(TASKS[model.task].find_text(on, languages, _reading(run)), languages)
+        texts[languages] = read_held_out(
+            TASKS[model.task].find_text(on, languages, _reader_options(run)), languages
+        )
     pairs = _prepared_set(run, on) if prepared else texts[languages]
     logger.info(f"Scoring {run.folder}")
     validator = Validator(pairs, model, model.search, run.recipe.train.bleu_tokenize)
@@ -170,15 +178,16 @@ def _scores(
     return scored.scores
 
 
-def _reading(run: _Run) -> PrepareOptions:
-    """A table is read by the column that the run's own text came from."""
+def _reader_options(run: _Run) -> PrepareOptions:
+    """The options for reading new text, so that a table is read by the same columns as the run's data."""
     folder = run.result.data
     options = PreparedData(folder).options if formats.DATA.holds(folder) else run.recipe.data.options
     return options.model_copy(update={"encoding": None})
 
 
 def _prepared_set(run: _Run, split: str) -> list[Pair]:
-    folder, remedy = run.result.data, "Name the text with --on PATH."
+    folder = run.result.data
+    remedy = f"Name the text with {option('on')} PATH."
     data = PreparedData(folder, run.direction.source) if formats.DATA.holds(folder) else None
     if data is None or data.hash != run.result.data_hash:
         raise InputError(f"The data of {run.folder} is no longer in {folder}. {remedy}")

@@ -1,4 +1,4 @@
-"""What `info` says: of nmtkit itself, and of a model, a run or prepared data. Each is a table of facts."""
+"""The facts that `info` prints about nmtkit itself, a model, a run or prepared data."""
 
 from collections.abc import Callable
 from importlib.metadata import entry_points
@@ -55,12 +55,9 @@ def describe(path: Path) -> Facts:
     for kind, facts in describers.items():
         if (path / kind.document).is_file():
             return {"kind": kind.name} | facts(path)
-    what = (
-        "is not a model, a run or prepared data"
-        if path.exists()
-        else "is neither a folder nor a shipped recipe"
-    )
-    raise InputError(f"{path} {what}.")
+    if path.exists():
+        raise InputError(f"{path} is not a model, a run or prepared data.")
+    raise InputError(f"{path} is neither a folder nor a shipped recipe.")
 
 
 def _vocabulary(described: VocabularyDescription) -> Facts:
@@ -92,16 +89,23 @@ def _model(folder: Path) -> Facts:
     }
 
 
+def _last_validation(records: list[dict[str, float]]) -> dict[str, float]:
+    for row in reversed(records):
+        scores = {key.removeprefix("valid_"): value for key, value in row.items() if key.startswith("valid_")}
+        if scores:
+            return scores
+    return {}
+
+
 def _run(run: Path) -> Facts:
-    result, records, saved = Result.read(run), read_metrics(run), checkpoints(run)
+    result = Result.read(run)
+    records = read_metrics(run)
+    saved = checkpoints(run)
     facts: Facts = {"finished": bool(result), "checkpoints": list(saved)}
     if records:
         last = records[-1]
         facts |= {"step": int(last["step"]), "tokens": int(last["tokens"]), "time": duration(last["seconds"])}
-    validations = (
-        {key[6:]: value for key, value in row.items() if key.startswith("valid_")} for row in records[::-1]
-    )
-    if scores := result.scores if result else next(filter(None, validations), None):
+    if scores := result.scores if result else _last_validation(records):
         facts["validation"] = scores
     if result:
         facts["data"] = str(result.data)

@@ -14,6 +14,7 @@ from nmtkit.store.documents import RunResult
 from nmtkit.system.files import DamagedError
 
 METRICS_FILE = "metrics.jsonl"
+RECIPE_FILE = "recipe.yaml"
 
 
 def score_title(name: str) -> str:
@@ -21,6 +22,7 @@ def score_title(name: str) -> str:
 
 
 def distinct_runs(paths: Sequence[Path]) -> list[Path]:
+    """The paths without repeats, after checking that each is a run."""
     for path in paths:
         if not formats.RUN.holds(path):
             raise InputError(f"{path} is not a run. Name folders that `nmtkit train` wrote, such as runs/*.")
@@ -38,7 +40,7 @@ def read_metrics(run: Path) -> list[dict[str, float]]:
                 raise ValueError
             records.append({key: float(value) for key, value in record.items()})
         except (ValueError, TypeError, AttributeError, RecursionError):
-            raise DamagedError(f"{path}, line {number}: it is not a line of figures.") from None
+            raise DamagedError(f"{path}, line {number}: it is not a valid line of metrics.") from None
     return records
 
 
@@ -62,7 +64,7 @@ class Result:
 
     @classmethod
     def read(cls, run: Path) -> Self | None:
-        """None until the run has finished."""
+        """The run's result, or None if it has not finished."""
         result = formats.RUN.read(run).get("result")
         if result is None:
             return None

@@ -7,7 +7,7 @@ from pathlib import Path
 from safetensors import safe_open
 from torch import Tensor
 
-from nmtkit.errors import InputError, NmtkitError
+from nmtkit.errors import InputError, NmtkitError, option
 from nmtkit.models.weights import to_array
 from nmtkit.recipe.schema import TrainSettings
 from nmtkit.store import formats
@@ -42,7 +42,7 @@ def save_tensors(tensors: dict[str, Tensor], path: Path) -> None:
 
 
 def save_checkpoint(run: Path, model: LoadedModel, optimizer: dict[str, Tensor], state: State) -> None:
-    """Where this step's weights are saved already, only the state is brought up to date."""
+    """Write the checkpoint of this step. If it exists already, only its state is updated."""
     folder = checkpoint_folder(run, state.step)
     try:
         if folder.exists():
@@ -73,7 +73,7 @@ def read_state(folder: Path) -> State:
 
 
 def newest_state(run: Path) -> State | None:
-    """The state of the newest whole checkpoint. Damaged ones after it are set aside, not deleted."""
+    """The state of the newest intact checkpoint. Damaged ones after it are renamed, not deleted."""
     for leftover in (run / "checkpoints").glob(".step-*.partial"):
         shutil.rmtree(leftover)
     damaged: list[Path] = []
@@ -92,13 +92,13 @@ def newest_state(run: Path) -> State | None:
         return state
     if damaged:
         raise InputError(
-            f"Every checkpoint of {run} is damaged. Restore one, or start again with another --out."
+            f"Every checkpoint of {run} is damaged. Restore one, or start again with another {option('out')}."
         )
     return None
 
 
 def restore(folder: Path, weights: dict[str, Tensor], optimizer: dict[str, Tensor]) -> None:
-    """Fill the tensors in place, one at a time."""
+    """Load a checkpoint into existing tensors, one at a time, so that no second copy is held."""
     for name, tensors in ((WEIGHTS_FILE, weights), (_OPTIMIZER_FILE, optimizer)):
         with safe_open(folder / name, "pt") as file:
             for key, tensor in tensors.items():
@@ -106,6 +106,7 @@ def restore(folder: Path, weights: dict[str, Tensor], optimizer: dict[str, Tenso
 
 
 def prune(run: Path, state: State, settings: TrainSettings) -> None:
+    """Remove every checkpoint except the newest, the best, and those that will be averaged."""
     saved = checkpoints(run)
     kept = {
         *list(saved)[-settings.keep_checkpoints :],

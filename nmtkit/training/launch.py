@@ -1,4 +1,4 @@
-"""Starting workers on this machine, and seeing that they all end together."""
+"""Starting workers on this machine, and making sure that they all end together."""
 
 import os
 import signal
@@ -15,21 +15,21 @@ from nmtkit.system.processes import exit_after
 from nmtkit.training.placement import RENDEZVOUS_VARIABLE
 from nmtkit.training.signals import STOP_SIGNALS, StopRequest
 
-_LIFELINE_VARIABLE = "NMTKIT_LIFELINE"
+_LAUNCHER_PIPE_VARIABLE = "NMTKIT_LIFELINE"
 _GRACE_SECONDS = 5  # for the others to print what they know, once one worker has failed
 _POLL_SECONDS = 0.05
 
 
 def follow_launcher() -> None:
-    """In a worker: end when the launcher does, even if it is killed. Its end closes the pipe."""
-    if lifeline := os.environ.pop(_LIFELINE_VARIABLE, None):
-        exit_after(lambda: os.read(int(lifeline), 1))
+    """Make a worker exit when its launcher does, even if that is killed. A closed pipe signals it."""
+    if descriptor := os.environ.pop(_LAUNCHER_PIPE_VARIABLE, None):
+        exit_after(lambda: os.read(int(descriptor), 1))
 
 
 def launch(arguments: Sequence[str], count: int, stop: StopRequest) -> int:
     """Run `nmtkit ARGUMENTS` as `count` workers, and return the exit status of the whole."""
-    lifeline, held_end = os.pipe()
-    os.set_inheritable(lifeline, True)
+    read_end, write_end = os.pipe()
+    os.set_inheritable(read_end, True)
     workers: list[subprocess.Popen[bytes]] = []
     with tempfile.TemporaryDirectory(prefix="nmtkit-") as folder:
         environment = {
@@ -38,28 +38,29 @@ def launch(arguments: Sequence[str], count: int, stop: StopRequest) -> int:
             **os.environ,
             "WORLD_SIZE": str(count),
             RENDEZVOUS_VARIABLE: f"file://{folder}/store",  # so that two jobs never contend for a port
-            _LIFELINE_VARIABLE: str(lifeline),
+            _LAUNCHER_PIPE_VARIABLE: str(read_end),
         }
         try:
             signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
             for rank in range(count):
-                place = {"RANK": str(rank), "LOCAL_RANK": str(rank)}
+                ranks = {"RANK": str(rank), "LOCAL_RANK": str(rank)}
                 command = [sys.executable, "-P", "-m", "nmtkit", *arguments]
                 # Descriptors stay open for paths such as /dev/fd/63, which a shell's <(...) gives.
-                workers.append(subprocess.Popen(command, env=environment | place, close_fds=False))
+                workers.append(subprocess.Popen(command, env=environment | ranks, close_fds=False))
             signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
             return _supervise(workers, stop)
         finally:
             for worker in workers:
                 worker.kill()
                 worker.wait()
-            os.close(lifeline)
-            os.close(held_end)
+            os.close(read_end)
+            os.close(write_end)
 
 
 def _supervise(workers: list[subprocess.Popen[bytes]], stop: StopRequest) -> int:
     failed: tuple[int, int] | None = None
-    deadline, forwarded = float("inf"), False
+    deadline = float("inf")
+    forwarded = False
     while time.monotonic() < deadline:
         if stop.received and not forwarded:
             forwarded = True

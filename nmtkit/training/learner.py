@@ -1,4 +1,4 @@
-"""One update: forward and backward over a worker's batches, one exchange of gradients, and the optimiser."""
+"""One update: forward and backward over a worker's batches, an all-reduce, and the optimiser step."""
 
 import contextlib
 from collections.abc import Callable, Sequence
@@ -20,7 +20,8 @@ class _Objective(nn.Module):
 
     def __init__(self, model: Model, smoothing: float) -> None:
         super().__init__()
-        self.model, self.smoothing = model, smoothing
+        self.model = model
+        self.smoothing = smoothing
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         return self.model.loss(batch, self.smoothing)
@@ -29,10 +30,13 @@ class _Objective(nn.Module):
 class Learner:
     def __init__(self, model: Model, schedule: Schedule, dtype: torch.dtype, world: World) -> None:
         settings = schedule.settings
-        self.model, self._dtype, self._world, self._seed = model, dtype, world, settings.seed
+        self.model = model
+        self._dtype = dtype
+        self._world = world
+        self._seed = settings.seed
         self.optimizer = Optimizer(model, schedule, scale_loss=dtype == torch.float16)
         self._objective: nn.Module = _Objective(model, settings.label_smoothing)
-        self._without_exchange: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
+        self._no_sync: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
         if settings.compile:
             for module in model.modules():
                 if isinstance(module, PositionWise):
@@ -46,31 +50,31 @@ class Learner:
         self._objective = DistributedDataParallel(
             self._objective, gradient_as_bucket_view=True, init_sync=False
         )
-        self._without_exchange = self._objective.no_sync
-        # DDP regroups the gradients after its first exchange, which changes the order of their sums.
-        # With that out of the way, the first step after resuming is like any other.
+        self._no_sync = self._objective.no_sync
+        # DDP regroups the gradients after its first all-reduce, which changes the order of their sums.
+        # An empty step gets that done now, so that a resumed run gives the same bits as an unbroken one.
         self.accumulate([], 1)
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         device = self._world.device
         batch = batch.apply(lambda tensor: tensor.to(device, non_blocking=True))
-        full = self._dtype == torch.float32
-        with contextlib.nullcontext() if full else torch.autocast(device.type, self._dtype):
+        is_fp32 = self._dtype == torch.float32
+        with contextlib.nullcontext() if is_fp32 else torch.autocast(device.type, self._dtype):
             result: tuple[Tensor, Tensor] = self._objective(batch)
         return result
 
     def accumulate(self, batches: Sequence[Batch], tokens: int) -> Tensor:
-        """Leave in the model the gradient of the mean loss over an update of `tokens` tokens.
+        """Compute the gradient of the mean loss over an update of `tokens` tokens.
 
         Returns this worker's sums of loss and of negative log-likelihood.
         """
         self.model.train()
         self.model.zero_grad()
-        # DDP takes the mean over workers. One with nothing to do has to join in all the same.
+        # DDP takes the mean over workers. A worker with no batch still joins in, with a weight of zero.
         weight = self.optimizer.loss_scale * (self._world.size / tokens if batches else 0)
         sums = torch.zeros(2, device=self._world.device)
         for number, batch in enumerate(batches or [Batch.of([[0]], [[0]])], 1):
-            with self._without_exchange() if number < len(batches) else contextlib.nullcontext():
+            with self._no_sync() if number < len(batches) else contextlib.nullcontext():
                 loss, nll = self.forward(batch)
                 (loss * weight).backward()
             if batches:
@@ -78,7 +82,7 @@ class Learner:
         return sums
 
     def update(self, batches: Sequence[Batch], tokens: int, step: int) -> Tensor:
-        """Returns the two sums of `accumulate` and the gradient's norm, without waiting for the device."""
+        """Take one step. Returns the sums of `accumulate` and the gradient norm, still on the device."""
         # Randomness comes from the step alone, so a checkpoint needs no generator's state.
         seed = int(np.random.SeedSequence([self._seed, step, self._world.rank]).generate_state(1)[0])
         torch.default_generator.manual_seed(seed)

@@ -1,26 +1,30 @@
-"""How many tokens a worker can take at once, found before step 1 from the worst batch that there could be."""
+"""Choosing the micro-batch size before step 1, by trying the largest batch that training could meet."""
 
 import math
+from typing import NoReturn
 
 import torch
 from torch import Tensor
 
-from nmtkit.errors import InputError
+from nmtkit.errors import InputError, is_out_of_memory, option
 from nmtkit.models.base import Batch
 from nmtkit.recipe.schema import TrainSettings
 from nmtkit.training.learner import Learner
+from nmtkit.training.model_size import machine_memory
 from nmtkit.training.world import World
 
 # A CPU gains little from larger batches, and gives no clean error when memory runs out. A fixed amount,
-# unlike a share of what is free, also splits updates the same way on resuming.
+# unlike a fraction of what is free, also splits updates the same way on resuming.
 CPU_ACTIVATION_BYTES = 384 * 2**20
 _CPU_ACTIVATIONS_PER_WEIGHT = 3  # a large model gets more, since every micro-batch passes over its weights
-_CUDA_SPARE_SHARE = 0.1  # of the card, for fragmentation and NCCL
+_CUDA_SPARE_FRACTION = 0.1  # of the GPU's memory, for fragmentation and NCCL
 _PADDING_ALLOWANCE = 1.5
+_ESTIMATE_ABOVE_TOKENS = 2**14  # on a CPU, a larger requested size is estimated before it is tried
+_MAX_GPU_TOKENS = 2**22  # a larger trial batch could fill main memory before it reached the GPU
 
 
-def _worst_batch(tokens: int, width: int) -> Batch:
-    """Full on both sides, as ordinary batches are, and as wide as the longest sentence of either."""
+def _worst_case_batch(tokens: int, width: int) -> Batch:
+    """A batch of about `tokens` tokens on each side, in sentences of the greatest length."""
     sentences = [[0] * (width - 1)] * max(1, tokens // width)
     return Batch.of(sentences, sentences)
 
@@ -30,16 +34,22 @@ def _weight_bytes(learner: Learner) -> int:
 
 
 def _saved_bytes(learner: Learner, batch: Batch) -> int:
-    """What the forward pass keeps for the backward one."""
+    """The size of the activations that the forward pass saves for the backward pass."""
     storages = {}
 
-    def note(tensor: Tensor) -> Tensor:
+    def record(tensor: Tensor) -> Tensor:
         storages[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage()
         return tensor.detach()
 
-    with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+    with torch.autograd.graph.saved_tensors_hooks(record, lambda tensor: tensor):
         learner.forward(batch)
     return sum(storage.nbytes() for storage in storages.values())
+
+
+def _tokens_within(learner: Learner, width: int, budget: int) -> int:
+    """How many tokens have activations that fit in `budget` bytes, by extrapolating from two tiny batches."""
+    one, two = (_saved_bytes(learner, _worst_case_batch(count * width, width)) for count in (1, 2))
+    return max(width, budget * width // max(1, two - one))
 
 
 def _fits(learner: Learner, batch: Batch, device: torch.device) -> bool:
@@ -48,14 +58,14 @@ def _fits(learner: Learner, batch: Batch, device: torch.device) -> bool:
         if device.type == "cuda":
             # While accumulating, gradients are held through the forward pass too, and DDP has its buckets.
             gradients = _weight_bytes(learner)
-            card = torch.cuda.get_device_properties(device).total_memory
+            gpu_bytes = torch.cuda.get_device_properties(device).total_memory
             spare = torch.empty(
-                2 * gradients + int(_CUDA_SPARE_SHARE * card), dtype=torch.uint8, device=device
+                2 * gradients + int(_CUDA_SPARE_FRACTION * gpu_bytes), dtype=torch.uint8, device=device
             )
         learner.accumulate([batch], 1)
         del spare
     except RuntimeError as error:
-        if not isinstance(error, torch.OutOfMemoryError) and "can't allocate memory" not in str(error):
+        if not (isinstance(error, torch.OutOfMemoryError) or is_out_of_memory(error)):
             raise
         return False
     finally:
@@ -66,24 +76,35 @@ def _fits(learner: Learner, batch: Batch, device: torch.device) -> bool:
 def find_micro_tokens(
     learner: Learner, settings: TrainSettings, longest: tuple[int, int], world: World
 ) -> int:
-    width = max(longest) + 1
-    tokens = math.ceil(_PADDING_ALLOWANCE * settings.batch_tokens / world.size)
-    if settings.micro_batch_tokens:
-        tokens = min(tokens, settings.micro_batch_tokens)
-    elif world.device.type == "cpu":
-        one, two = (_saved_bytes(learner, _worst_batch(count * width, width)) for count in (1, 2))
-        budget = max(CPU_ACTIVATION_BYTES, _CPU_ACTIVATIONS_PER_WEIGHT * _weight_bytes(learner))
-        tokens = min(tokens, max(width, budget * width // max(1, two - one)))
+    """The most padded tokens that a worker takes in one forward pass."""
 
-    while world.any(not _fits(learner, _worst_batch(tokens, width), world.device)):
+    def refuse(cause: str) -> NoReturn:
+        world.fail_together(InputError(f"{world.device} has too little memory for {cause}."))
+
+    width = max(longest) + 1
+    requested = settings.micro_batch_tokens
+    too_many = f"train.micro_batch_tokens={requested}. Lower it, or leave it unset"
+    tokens = math.ceil(_PADDING_ALLOWANCE * settings.batch_tokens / world.size)
+    if requested:
+        tokens = min(tokens, requested)
+    if world.device.type != "cpu":
+        tokens = min(tokens, _MAX_GPU_TOKENS)
+    elif not requested:
+        budget = max(CPU_ACTIVATION_BYTES, _CPU_ACTIVATIONS_PER_WEIGHT * _weight_bytes(learner))
+        tokens = min(tokens, _tokens_within(learner, width, budget))
+    elif tokens > _ESTIMATE_ABOVE_TOKENS and world.any(
+        tokens > _tokens_within(learner, width, machine_memory())
+    ):
+        refuse(too_many)
+
+    while world.any(not _fits(learner, _worst_case_batch(tokens, width), world.device)):
         if tokens <= width:
-            cause = (
-                f"one pair of {width} tokens. Choose a smaller model, or prepare with a lower --max-length"
+            refuse(
+                f"one pair of {width} tokens. Choose a smaller model, "
+                f"or prepare the data with a lower {option('max_length')}"
             )
-            world.fail_together(InputError(f"{world.device} has too little memory for {cause}."))
-        if settings.micro_batch_tokens:
-            cause = f"train.micro_batch_tokens={settings.micro_batch_tokens}. Lower it, or leave it unset"
-            world.fail_together(InputError(f"{world.device} has too little memory for {cause}."))
+        if requested:
+            refuse(too_many)
         tokens = max(width, tokens * 3 // 4)
     torch.cuda.empty_cache()
     return tokens

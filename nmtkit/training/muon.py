@@ -1,7 +1,7 @@
 """Muon (Jordan et al., 2024): momentum, with each matrix's update made nearly orthogonal.
 
 torch has one, but it works in bf16, which most CPUs multiply many times slower than fp32. This one also
-treats Q, K and V apart, and batches the matrices of one shape.
+orthogonalizes Q, K and V separately, and batches the matrices of one shape.
 """
 
 from collections import defaultdict
@@ -30,9 +30,14 @@ def orthogonalize(matrices: Tensor) -> Tensor:
     return x.to(matrices.dtype)
 
 
+def _gradient(weight: Tensor, rows: slice) -> Tensor:
+    """A weight that the loss did not use has a gradient of zero, as it has for Adam."""
+    return torch.zeros_like(weight[rows]) if weight.grad is None else weight.grad[rows]
+
+
 class Muon:
     def __init__(self, matrices: Mapping[Tensor, Sequence[int]]) -> None:
-        """Each matrix comes with the heights of its parts, which are treated as matrices of their own."""
+        """`matrices` maps each weight to the row counts of the projections that are fused in it."""
         self._groups: dict[str, list[tuple[Tensor, slice]]] = defaultdict(list)
         for weight, parts in matrices.items():
             start = 0
@@ -46,14 +51,14 @@ class Muon:
 
     @torch.no_grad()
     def step(self, lr: float, weight_decay: float, grad_scale: Tensor, skip: Tensor) -> None:
-        """Gradients are divided by `grad_scale`. If `skip` is 1, nothing changes."""
-        go = 1 - skip
-        shrink = 1 - go * (lr * weight_decay)
+        """Update the weights, with gradients divided by `grad_scale`. If `skip` is 1, nothing changes."""
+        active = 1 - skip
+        shrink = 1 - active * (lr * weight_decay)
         for name, group in self._groups.items():
-            grads = torch.stack([weight.grad[rows] for weight, rows in group if weight.grad is not None])
-            grads = grads.div_(grad_scale).nan_to_num_(0, 0, 0).mul_(go)
-            momentum = self.state[name].lerp_(grads, go * (1 - MOMENTUM))
+            grads = torch.stack([_gradient(weight, rows) for weight, rows in group])
+            grads = grads.div_(grad_scale).nan_to_num_(0, 0, 0).mul_(active)
+            momentum = self.state[name].lerp_(grads, active * (1 - MOMENTUM))
             updates = orthogonalize(grads.lerp_(momentum, MOMENTUM))  # Nesterov
-            updates *= go * lr * max(1, grads.shape[1] / grads.shape[2]) ** 0.5
+            updates *= active * lr * max(1, grads.shape[1] / grads.shape[2]) ** 0.5
             for (weight, rows), update in zip(group, updates, strict=True):
                 weight[rows].mul_(shrink).sub_(update)

@@ -1,4 +1,4 @@
-"""From gradients to new weights. Whether to skip an update is decided on the device, so the host never waits.
+"""The optimiser step. Whether to skip an update is decided on the device, so the host never waits.
 
 The state is a flat table of named tensors and holds no settings, so a resumed run follows its recipe.
 """
@@ -16,18 +16,19 @@ _ADAM_STATE = ("first_moment", "second_moment", "steps")
 
 
 class LossScale:
-    """Keeps fp16 gradients from underflowing: it halves on overflow, and doubles after a quiet spell."""
+    """Dynamic loss scaling for fp16: the scale halves on overflow, and doubles after many steps without."""
 
-    FIRST, QUIET_STEPS = 2.0**14, 2000
+    INITIAL = 2.0**14
+    GROWTH_INTERVAL = 2000
 
     def __init__(self, device: torch.device) -> None:
-        self.value = torch.tensor(self.FIRST, device=device)
-        self.quiet_steps = torch.zeros((), device=device)
+        self.value = torch.tensor(self.INITIAL, device=device)
+        self.steps_since_overflow = torch.zeros((), device=device)
 
     def update(self, overflowed: Tensor) -> None:
-        self.quiet_steps.add_(1).mul_(1 - overflowed)
-        grow = (self.quiet_steps >= self.QUIET_STEPS).float()
-        self.quiet_steps.mul_(1 - grow)
+        self.steps_since_overflow.add_(1).mul_(1 - overflowed)
+        grow = (self.steps_since_overflow >= self.GROWTH_INTERVAL).float()
+        self.steps_since_overflow.mul_(1 - grow)
         self.value.mul_(1 + grow - overflowed / 2).clamp_(1, 2.0**24)
 
 
@@ -45,7 +46,8 @@ def _layer_matrices(model: Model) -> dict[Tensor, list[int]]:
 
 class Optimizer:
     def __init__(self, model: Model, schedule: Schedule, *, scale_loss: bool) -> None:
-        self._schedule, settings = schedule, schedule.settings
+        self._schedule = schedule
+        settings = schedule.settings
         device = model.output_weight.device
         self._parameters = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
         matrices = _layer_matrices(model)
@@ -62,7 +64,7 @@ class Optimizer:
         self.loss_scale = self._scale.value if scale_loss else torch.ones((), device=device)
         self.state = {
             "loss_scale": self._scale.value,
-            "quiet_steps": self._scale.quiet_steps,
+            "quiet_steps": self._scale.steps_since_overflow,
             **self._muon.state,
         }
         for _, names in self._adam_groups:
@@ -83,11 +85,9 @@ class Optimizer:
         }
         norm = nn.utils.get_total_norm(grads.values(), foreach=True) / self.loss_scale
         skip = (~norm.isfinite()).float()
-        divisor = (
-            self.loss_scale * (norm / settings.clip_norm).clamp(min=1)
-            if settings.clip_norm
-            else self.loss_scale
-        )
+        divisor = self.loss_scale
+        if settings.clip_norm:
+            divisor = divisor * (norm / settings.clip_norm).clamp(min=1)
         for weight_decay, names in self._adam_groups:
             first, second, steps = (
                 [self.state[f"adam.{name}.{kind}"] for name in names] for kind in _ADAM_STATE

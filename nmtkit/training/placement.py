@@ -1,4 +1,4 @@
-"""This process's place among the workers, as our launcher, torchrun or Slurm's srun announces it."""
+"""This process's rank among the workers, from the variables that our launcher, torchrun or srun sets."""
 
 import re
 from collections.abc import Mapping
@@ -23,7 +23,7 @@ def first_host(node_list: str) -> str:
 
 
 def find_placement(environment: Mapping[str, str]) -> Placement | None:
-    """None if nothing has started this process as one of several."""
+    """The rank and world size in the environment, or None if this process was not started as a worker."""
     get = environment.get
     try:
         if "RANK" in environment and "WORLD_SIZE" in environment:
@@ -49,5 +49,5 @@ def find_placement(environment: Mapping[str, str]) -> Placement | None:
                 int(environment["SLURM_PROCID"]), size, int(get("SLURM_LOCALID", 0)), f"tcp://{host}:{port}"
             )
     except (KeyError, ValueError) as error:
-        raise InputError(f"A variable that places this worker is missing or not a number: {error}") from None
+        raise InputError(f"A worker's environment variable is missing or not a number: {error}") from None
     return None

@@ -16,7 +16,7 @@ from nmtkit.training.validation import Validation
 
 
 class Report:
-    """The report of every worker but the leader: it says nothing."""
+    """The report of every worker but the leader: it writes nothing."""
 
     def advance(self, state: State) -> None: ...
 
@@ -29,24 +29,31 @@ class Report:
     def sync(self, state: State) -> None: ...
 
 
+def _truncate_metrics(path: Path, size: int) -> None:
+    """Keep the whole lines among the first `size` bytes. Later lines are of steps that will be repeated."""
+    with path.open("a+b") as file:
+        file.seek(0)
+        file.truncate(file.read(size).rfind(b"\n") + 1)
+
+
 class LeaderReport(Report):
+    """The report of worker 0."""
+
     def __init__(self, run: Path, state: State, total_steps: int, cleanup: contextlib.ExitStack) -> None:
         from torch.utils.tensorboard import SummaryWriter
 
         self._total = total_steps
-        self._start = state.step, state.tokens, state.seconds
-        # Lines from after the checkpoint describe steps that are about to be taken again.
+        self._start_step = state.step
+        self._start_tokens = state.tokens
+        self._start_seconds = state.seconds
+        _truncate_metrics(run / METRICS_FILE, state.metrics_bytes)
         self._metrics: TextIO = cleanup.enter_context((run / METRICS_FILE).open("a", buffering=1))
-        self._metrics.truncate(min(state.metrics_bytes, self._size()))
         self._board = cleanup.enter_context(
-            SummaryWriter(str(run / "tensorboard"), purge_step=state.step and state.step + 1)
+            SummaryWriter(str(run / "tensorboard"), purge_step=state.step + 1 if state.step else 0)
         )
         self._show = cleanup.enter_context(
             log.progress("Training", total_steps, done=state.step, plain_lines=False)
         )
-
-    def _size(self) -> int:
-        return os.fstat(self._metrics.fileno()).st_size
 
     def _record(self, state: State, group: str, figures: dict[str, float], **others: float) -> None:
         line = {
@@ -61,8 +68,7 @@ class LeaderReport(Report):
             self._board.add_scalar(f"{group}/{name.removeprefix('valid_')}", value, state.step)
 
     def advance(self, state: State) -> None:
-        _, tokens, seconds = self._start
-        rate = (state.tokens - tokens) / (state.seconds - seconds)
+        rate = (state.tokens - self._start_tokens) / (state.seconds - self._start_seconds)
         self._show(state.step, f"{state.step:,}/{self._total:,}  {rate:,.0f} tokens/s")
 
     def training(self, state: State, lr: float) -> None:
@@ -76,9 +82,10 @@ class LeaderReport(Report):
             "grad_norm": window["norm"] / window["steps"],
             "tokens_per_second": window["tokens"] / window["seconds"],
         }
-        self._record(state, "train", figures, epoch=state.epoch + (state.update > 0))
-        step, _, seconds = self._start
-        left = (state.seconds - seconds) / (state.step - step) * (self._total - state.step)
+        epoch = state.epoch + 1 if state.update else state.epoch  # one that is under way counts
+        self._record(state, "train", figures, epoch=epoch)
+        seconds_per_step = (state.seconds - self._start_seconds) / (state.step - self._start_step)
+        left = seconds_per_step * (self._total - state.step)
         logger.info(
             f"step {state.step:,}/{self._total:,}  loss {figures['loss']:.3f}  lr {lr:.2e}  "
             f"{figures['tokens_per_second']:,.0f} tokens/s  {log.duration(left)} left"
@@ -101,10 +108,10 @@ class LeaderReport(Report):
         logger.info(f"Fine-tuning took validation {', and '.join(changes)}")
 
     def sync(self, state: State) -> None:
-        """Put the log on disk, and note in the state how long it is."""
+        """Flush the logs to disk, and record the size of metrics.jsonl in the state."""
         self._board.flush()
         os.fsync(self._metrics.fileno())
-        state.metrics_bytes = self._size()
+        state.metrics_bytes = os.fstat(self._metrics.fileno()).st_size
 
 
 def _sample_lines(result: Validation) -> Iterator[str]:

@@ -1,6 +1,7 @@
-"""Opening a run: claiming its folder, finding its data, and deciding whether and where it resumes."""
+"""Opening a run: locking its folder, finding its data, and deciding whether and where it resumes."""
 
 import contextlib
+import dataclasses
 import os
 from pathlib import Path
 
@@ -10,48 +11,65 @@ from nmtkit.data.corpora import find_corpus
 from nmtkit.data.named import default_folder
 from nmtkit.data.prepare import prepare_corpus, prepare_texts
 from nmtkit.data.prepared import PreparedData
-from nmtkit.errors import InputError
-from nmtkit.recipe.schema import DataSettings, Recipe, load_recipe
+from nmtkit.errors import InputError, option
+from nmtkit.recipe.loading import load_recipe
+from nmtkit.recipe.schema import DataSettings, Recipe
 from nmtkit.store import formats
 from nmtkit.store.directions import Direction
-from nmtkit.store.runs import Result
+from nmtkit.store.runs import RECIPE_FILE, Result
 from nmtkit.system.files import locked, write_atomically
 from nmtkit.system.log import logger
 from nmtkit.tasks import TASKS
 from nmtkit.training.checkpoints import checkpoint_folder, newest_state
 from nmtkit.training.state import State
 
-RECIPE_FILE = "recipe.yaml"
-
-_EMBEDDINGS = tuple(f"train.{kind}embeddings" for kind in ("", "source_", "rescale_", "freeze_"))
-_START = ("train.seed", "train.init_from", "train.freeze", *_EMBEDDINGS)
-_FIXED = ("data.", "model.", "train.batch_tokens", "train.optimizer", *_START)
+# Prefixes of the keys that cannot change once a run has a checkpoint.
+_FIXED = (
+    "data.",
+    "model.",
+    "train.batch_tokens",
+    "train.optimizer",
+    "train.seed",
+    "train.init_from",
+    "train.freeze",
+    "train.embeddings",
+    "train.source_embeddings",
+    "train.rescale_embeddings",
+)
 # The data may move, and its direction may be spelt out, as long as the data itself proves to be the same.
 _SAME_DATA = ("data.path", "data.source", "data.target")
-_FREE = (*_SAME_DATA, "model.dropout")
-_ENDING = ("train.max_steps", "train.epochs", "train.patience")
+_EXCEPTIONS_TO_FIXED = (*_SAME_DATA, "model.dropout")
+_STOPPING = ("train.max_steps", "train.epochs", "train.patience")
+
+
+def _new_run_advice() -> str:
+    return f"For a new run, choose another {option('out')}."
 
 
 def open_run(run: Path, recipe: Recipe, cleanup: contextlib.ExitStack) -> tuple[Path, State]:
-    """The prepared folder and the state to go on from. The run stays ours until `cleanup` closes."""
+    """Return the prepared data's folder and the state to start from. The lock lasts until `cleanup` ends."""
     formats.RUN.check_writable(run)
     if recipe.train.init_from and Path(recipe.train.init_from).resolve().is_relative_to(run.resolve()):
         raise InputError(
-            f"train.init_from is in {run} itself, which training would change. Choose another --out."
+            f"train.init_from is in {run} itself, which training would change. "
+            f"Choose another {option('out')}."
         )
     try:
         cleanup.enter_context(locked(run / formats.RUN.document, wait=False))
     except BlockingIOError:
-        raise InputError(f"Another job is training in {run}. Wait for it, or choose another --out.") from None
+        raise InputError(
+            f"Another job is training in {run}. Wait for it, or choose another {option('out')}."
+        ) from None
     if not formats.RUN.holds(run):
         formats.RUN.write(run, {})
 
     state = newest_state(run)
     changes = _changes(run, recipe) if state else {}
-    if refused := [text for key, text in changes.items() if key.startswith(_FIXED) and key not in _FREE]:
-        raise InputError(
-            f"{run} cannot resume with {'; '.join(refused)}. For a new run, choose another --out."
-        )
+    refused = [
+        text for key, text in changes.items() if key.startswith(_FIXED) and key not in _EXCEPTIONS_TO_FIXED
+    ]
+    if refused:
+        raise InputError(f"{run} cannot resume with {'; '.join(refused)}. {_new_run_advice()}")
     data = PreparedData(
         _data_folder(recipe.data, run, resuming=bool(state)), recipe.data.source, recipe.data.target
     )
@@ -62,14 +80,26 @@ def open_run(run: Path, recipe: Recipe, cleanup: contextlib.ExitStack) -> tuple[
     return data.folder, state or State(data.hash)
 
 
+def keep_length_limit(run: Path, recipe: Recipe) -> Recipe:
+    """The recipe to resume with. A run that began without a length ratio does not gain the default one."""
+    if not recipe.has_default_length_ratio:
+        return recipe
+    if load_recipe(run / RECIPE_FILE, resolved=True).search.max_length_ratio is not None:
+        return recipe
+    return dataclasses.replace(recipe, search=recipe.search.model_copy(update={"max_length_ratio": None}))
+
+
 def adopt_recipe(run: Path, recipe: Recipe, state: State, *, finished: bool) -> None:
-    """Record the recipe as the run's. With no step left to take, one that would misdescribe it is refused."""
+    """Save the recipe in the run. If no step is left to take, changes that would need one are refused."""
     changes = _changes(run, recipe) if state.step else {}
-    harmless = (*_SAME_DATA, "train.average_last", *(() if Result.read(run) else _ENDING))
-    if finished and (idle := [text for key, text in changes.items() if key not in harmless]):
+    harmless = [*_SAME_DATA, "train.average_last"]
+    if not Result.read(run):
+        harmless += _STOPPING
+    ineffective = [text for key, text in changes.items() if key not in harmless]
+    if finished and ineffective:
         raise InputError(
             f"{run} has already finished, at step {state.step:,}, so this would have no effect: "
-            f"{'; '.join(idle)}. To go on, raise train.max_steps. For a new run, choose another --out."
+            f"{'; '.join(ineffective)}. To go on, raise train.max_steps. {_new_run_advice()}"
         )
     for text in changes.values():
         logger.info(f"Applying {text}")
@@ -78,7 +108,9 @@ def adopt_recipe(run: Path, recipe: Recipe, state: State, *, finished: bool) -> 
 
 
 def _changes(run: Path, recipe: Recipe) -> dict[str, str]:
-    before, after = load_recipe(run / RECIPE_FILE, resolved=True).flat(), recipe.flat()
+    """A description of each setting that differs from the run's saved recipe, by dotted key."""
+    before = load_recipe(run / RECIPE_FILE, resolved=True).flat()
+    after = recipe.flat()
     return {
         key: f"{key} changed from {before.get(key)} to {after.get(key)}"
         for key in before | after
@@ -90,12 +122,14 @@ def _data_folder(settings: DataSettings, run: Path, *, resuming: bool) -> Path:
     if settings.path:
         return Path(settings.path)
     if settings.corpus:
-        corpus, options = find_corpus(settings.corpus), settings.options
+        corpus = find_corpus(settings.corpus)
+        options = settings.options
         if not {settings.source, settings.target} <= {None, *corpus.languages}:
             raise InputError(
                 f"{corpus.name} holds {' and '.join(corpus.languages)}. Check data.source and data.target."
             )
-        folder, mirror = default_folder(corpus, options), os.environ.get("NMTKIT_MIRROR")
+        folder = default_folder(corpus, options)
+        mirror = os.environ.get("NMTKIT_MIRROR")
         prepare_corpus(corpus, options, folder, Path(mirror) if mirror else None, verify=True, replace=False)
         prepared = PreparedData(folder)
         if prepared.manifest["corpus"] != corpus.name or prepared.options != options:
@@ -122,7 +156,7 @@ def _check_weights(settings: DataSettings, data: PreparedData) -> None:
         )
     if not any(weight * size for weight, size in zip(settings.weights, data.corpus_sizes(), strict=True)):
         raise InputError(
-            "data.weights leaves no pair to train on: cleaning emptied the corpora that it favours."
+            "data.weights leaves no pair to train on: cleaning emptied every corpus with a weight above 0."
         )
 
 
@@ -137,4 +171,4 @@ def _check_same_data(run: Path, state: State, data: PreparedData) -> None:
         change = f"other data: {data.folder} is not what it was trained on"
     else:
         return
-    raise InputError(f"{run} cannot resume with {change}. For a new run, choose another --out.")
+    raise InputError(f"{run} cannot resume with {change}. {_new_run_advice()}")

@@ -11,17 +11,17 @@ class Schedule:
     d_model: int
     total_steps: int
 
-    def _share_of_peak(self, step: int) -> float:
-        warming = step / self.settings.warmup_steps
+    def _fraction_of_peak(self, step: int) -> float:
+        warmup = step / self.settings.warmup_steps
         if self.settings.schedule == "inverse-sqrt":
-            return min(warming, float(warming**-0.5))
+            return min(warmup, float(warmup**-0.5))
         decay_steps = max(1, self.settings.decay_fraction * self.total_steps)
-        return min(warming, 1, (self.total_steps - step + 1) / decay_steps)
+        return min(warmup, 1, (self.total_steps - step + 1) / decay_steps)
 
     def adam(self, step: int) -> float:
-        """Steps count from 1. By default this is d_model^-0.5 * min(step^-0.5, step * warmup^-1.5)."""
+        """Adam's rate at a step from 1. By default d_model^-0.5 * min(step^-0.5, step * warmup^-1.5)."""
         peak: float = self.settings.lr or (self.d_model * self.settings.warmup_steps) ** -0.5
-        return peak * self._share_of_peak(step)
+        return peak * self._fraction_of_peak(step)
 
     def muon(self, step: int) -> float:
-        return self.settings.muon_lr * self._share_of_peak(step)
+        return self.settings.muon_lr * self._fraction_of_peak(step)

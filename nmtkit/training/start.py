@@ -1,4 +1,4 @@
-"""The model that a run starts with: new, filled from word vectors, or another run's, with parts frozen."""
+"""The model that a run starts with: random, with word vectors, or another model's weights."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 
 from nmtkit.data.prepared import PreparedData
-from nmtkit.errors import InputError, suggest
+from nmtkit.errors import InputError, option, suggest
 from nmtkit.models.base import Model
 from nmtkit.models.weights import ModuleWeights, load_weights
 from nmtkit.recipe.schema import Recipe, TrainSettings
@@ -17,10 +17,10 @@ from nmtkit.store.locate import find_model
 from nmtkit.store.model import LoadedModel
 from nmtkit.system.log import logger
 from nmtkit.tasks import TASKS
-from nmtkit.training.embeddings import start_embeddings
+from nmtkit.training.embeddings import initialize_embeddings
 
 
-def first_model(
+def initial_model(
     recipe: Recipe, data: PreparedData, longest: tuple[int, int], checkpoint: Path | None
 ) -> tuple[LoadedModel, Model]:
     """The model as it is saved, and the torch module that is trained. The two share their weights.
@@ -41,24 +41,24 @@ def first_model(
         task=data.options.task,
     )
     if settings.init_from:
-        before = checkpoint or _take_weights(model, module, Path(settings.init_from), data)
+        before = checkpoint or _load_base_weights(model, module, Path(settings.init_from), data)
         document = formats.MODEL.read(before)
         template = Direction.parse(document["directions"][0]).template
-        # Training on short sentences does not make it forget the long ones that it has learned.
+        # Fine-tuning on short sentences does not lower the base model's length limits.
         model = dataclasses.replace(
             model,
             directions=(model.direction._replace(template=template),),
             max_length=max(model.max_length, module.limit(document["max_length"])),
             longest_source=max(model.longest_source, document["longest_source"]),
         )
-    _check_fit(model, module, settings, max(longest))
-    start_embeddings(model, module, settings, resuming=bool(checkpoint))
+    _check_model_suits_data(model, module, settings, max(longest))
+    initialize_embeddings(model, module, settings, resuming=bool(checkpoint))
     if settings.freeze:
         _freeze(module, settings.freeze)
     return model, module
 
 
-def _take_weights(model: LoadedModel, module: Model, path: Path, data: PreparedData) -> Path:
+def _load_base_weights(model: LoadedModel, module: Model, path: Path, data: PreparedData) -> Path:
     folder = find_model(path)
     start = LoadedModel.load(folder)
     ours, theirs = ((one.source_subwords.identity, one.target_subwords.identity) for one in (model, start))
@@ -70,7 +70,7 @@ def _take_weights(model: LoadedModel, module: Model, path: Path, data: PreparedD
     if ours != theirs:
         raise InputError(
             f"train.init_from: {data.folder} has another vocabulary than {path}. "
-            f"Prepare its text with --vocab-from {path}, or name the files in the recipe's data.train."
+            f"Prepare its text again with the vocabulary of {path}, or name the files in data.train."
         )
     load_weights(module, start.weights)
     logger.info(f"Starting from {folder}")
@@ -80,28 +80,29 @@ def _take_weights(model: LoadedModel, module: Model, path: Path, data: PreparedD
 def _freeze(module: Model, parts: Sequence[str]) -> None:
     weights = dict(module.named_parameters())
 
-    def within(part: str) -> list[str]:
+    def weights_of(part: str) -> list[str]:
         prefixes = tuple(f"{name}." for name in module.parts.get(part, [part]))
         return [name for name in weights if f"{name}.".startswith(prefixes)]
 
     for part in parts:
-        if not (names := within(part)):
-            hint = suggest(part, filter(within, module.parts))
+        if not (names := weights_of(part)):
+            hint = suggest(part, filter(weights_of, module.parts))
             raise InputError(f"train.freeze: this model has no part {part!r}. {hint}")
         for name in names:
             weights[name].requires_grad_(False)
-    if not (free := sum(weight.numel() for weight in weights.values() if weight.requires_grad)):
+    trainable = sum(weight.numel() for weight in weights.values() if weight.requires_grad)
+    if not trainable:
         raise InputError("train.freeze leaves nothing to train.")
-    logger.info(f"{module.size - free:,} parameters are frozen, and {free:,} are trained")
+    logger.info(f"{module.size - trainable:,} parameters are frozen, and {trainable:,} are trained")
 
 
-def _check_fit(model: LoadedModel, module: Model, settings: TrainSettings, longest: int) -> None:
+def _check_model_suits_data(model: LoadedModel, module: Model, settings: TrainSettings, longest: int) -> None:
     task = TASKS[model.task]
     limit = model.max_length
     if task.has_source and not module.reads_source:
         raise InputError(
             f"model.arch: {model.arch} reads no source, and the data is for the task {task.name}. "
-            "Prepare its text with --task lm."
+            "Prepare its text for the task lm."
         )
     if settings.select_by not in ("perplexity", task.metric):
         raise InputError(
@@ -110,5 +111,6 @@ def _check_fit(model: LoadedModel, module: Model, settings: TrainSettings, longe
     if longest > limit:
         raise InputError(
             f"A training sentence has {longest} tokens, and the model's positions allow {limit}. Set "
-            f"model.max_positions to at least {longest + 1}, or prepare with --max-length {limit}."
+            f"model.max_positions to at least {longest + 1}, "
+            f"or prepare the data with {option('max_length')} at most {limit}."
         )

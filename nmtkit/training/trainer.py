@@ -23,30 +23,34 @@ from nmtkit.store.runs import Result
 from nmtkit.system.files import DamagedError
 from nmtkit.system.log import duration, logger
 from nmtkit.training import checkpoints
-from nmtkit.training.batches import Share, TrainingBatches
+from nmtkit.training.batches import TrainingBatches, WorkerUpdate
 from nmtkit.training.learner import Learner
 from nmtkit.training.memory import find_micro_tokens
+from nmtkit.training.model_size import check_model_size, reporting_out_of_memory
 from nmtkit.training.report import LeaderReport, Report
-from nmtkit.training.run import adopt_recipe, open_run
+from nmtkit.training.run import adopt_recipe, keep_length_limit, open_run
 from nmtkit.training.schedule import Schedule
 from nmtkit.training.signals import StopRequest
-from nmtkit.training.start import first_model
+from nmtkit.training.start import initial_model
 from nmtkit.training.state import State
 from nmtkit.training.validation import Validator
 from nmtkit.training.world import World
 
-MOST_SKIPPED_IN_A_ROW = 20  # more than fp16's loss scale needs to fall from its first value to 1
+MAX_SKIPPED_IN_A_ROW = 20  # more than fp16's loss scale needs to fall from its first value to 1
 
 
 def train(recipe: Recipe, run: Path, world: World, stop: StopRequest) -> None:
-    """Start a run, or take it up where it stopped, and see it to its end."""
+    """Start or resume a run, and train it to the end."""
     with world.session(), contextlib.ExitStack() as cleanup:
 
         def begin() -> tuple[Path, State]:
-            with stop.at_once():
+            with stop.interruptible():
                 return open_run(run, recipe, cleanup)
 
         folder, state = world.on_leader(begin)
+        if state.step:
+            search = world.on_leader(lambda: keep_length_limit(run, recipe).search)
+            recipe = dataclasses.replace(recipe, search=search)
         data = PreparedData(folder, recipe.data.source, recipe.data.target)
         trainer = Trainer(recipe, data, run, state, world, stop)
         world.on_leader(lambda: adopt_recipe(run, recipe, state, finished=trainer.finished))
@@ -54,12 +58,16 @@ def train(recipe: Recipe, run: Path, world: World, stop: StopRequest) -> None:
 
 
 class Trainer:
-    """Every worker runs this in step with the others. Only the leader writes."""
+    """The training loop, which all workers run in lockstep. Only the leader (worker 0) writes files."""
 
     def __init__(
         self, recipe: Recipe, data: PreparedData, run: Path, state: State, world: World, stop: StopRequest
     ) -> None:
-        self.settings, self.run, self.state, self.world, self.stop = recipe.train, run, state, world, stop
+        self.settings = recipe.train
+        self.run = run
+        self.state = state
+        self.world = world
+        self.stop = stop
         self.data = data
         self.batches = TrainingBatches(data, recipe, world)
         self.total_steps = self.settings.max_steps
@@ -68,22 +76,27 @@ class Trainer:
 
         resumed = checkpoints.checkpoint_folder(run, state.step) if state.step else None
         try:
-            self.model, self.module = first_model(recipe, data, self.batches.longest, resumed)
+            check_model_size(recipe, data.vocabulary.sizes(data.source, data.target), world.device)
+            with reporting_out_of_memory():
+                self.model, self.module = initial_model(recipe, data, self.batches.longest, resumed)
             search = recipe.search.override(str, beam=self.settings.valid_beam)
             self.validator = Validator(
                 data.held_out("valid"), self.model, search, self.settings.bleu_tokenize
             )
         except NmtkitError as error:
             world.fail_together(error)
-        module = self.module.to(world.device)
-        self.schedule = Schedule(self.settings, module.output_weight.shape[1], self.total_steps)
+        self.schedule = Schedule(self.settings, self.module.output_weight.shape[1], self.total_steps)
         self.dtype = choose_dtype(self.settings.precision, world.device)
-        self.learner = Learner(module, self.schedule, self.dtype, world)
+        with reporting_out_of_memory():
+            self.module.to(world.device)
+            self.learner = Learner(self.module, self.schedule, self.dtype, world)
         if resumed:
-            checkpoints.restore(resumed, module.state_dict(), self.learner.optimizer.state)
+            checkpoints.restore(resumed, self.module.state_dict(), self.learner.optimizer.state)
 
         self.report = Report()
-        self._unread: list[tuple[Tensor, int]] = []  # results that are still on the device, with their tokens
+        self._pending: list[
+            tuple[Tensor, int]
+        ] = []  # results that are still on the device, with their tokens
         self._clock = time.monotonic()
 
     @property
@@ -98,10 +111,10 @@ class Trainer:
             micro_tokens = find_micro_tokens(self.learner, self.settings, self.batches.longest, self.world)
             self.learner.join_workers()
             self._announce(micro_tokens)
-            shares = self.batches.shares(
+            updates = self.batches.updates(
                 Position(state.epoch, state.update), micro_tokens, self.model.direction.template
             )
-            cleanup.enter_context(contextlib.closing(shares))
+            cleanup.enter_context(contextlib.closing(updates))
         if self.world.is_leader:
             self.report = LeaderReport(self.run, state, self.total_steps, cleanup)
 
@@ -113,7 +126,7 @@ class Trainer:
         while not self.finished:
             if self.world.any(self.stop.received):
                 self._stop()
-            self._step(next(shares))
+            self._step(next(updates))
             self._save_and_validate()
         self._finish()
 
@@ -121,10 +134,11 @@ class Trainer:
         world = self.world
         source, target, _ = self.model.direction
         direction = f"from {source} to {target}" if source else f"on {target}"
+        workers = "1 worker" if world.size == 1 else f"{world.size} workers"
         logger.info(
             f"Training {self.model.arch} ({self.module.size:,} parameters) "
             f"{direction} in {self.run}\n"
-            f"{world.size} worker{'s' * (world.size > 1)} on {world.device.type}, "
+            f"{workers} on {world.device.type}, "
             f"{str(self.dtype).removeprefix('torch.')}, up to {micro_tokens:,} tokens at once"
         )
         if self.settings.warmup_steps > self.total_steps:
@@ -135,40 +149,45 @@ class Trainer:
         if self.state.step:
             logger.info(f"Resuming from step {self.state.step:,}")
 
-    def _step(self, share: Share) -> None:
+    def _step(self, update: WorkerUpdate) -> None:
         state = self.state
         state.step += 1
-        self._unread.append((self.learner.update(share.batches, share.tokens, state.step), share.tokens))
-        state.epoch, state.update = share.following
-        state.tokens += share.tokens
-        logging = state.step % self.settings.log_every == 0 or self.finished
-        if logging or len(self._unread) >= MOST_SKIPPED_IN_A_ROW:
+        result = self.learner.update(update.batches, update.tokens, state.step)
+        self._pending.append((result, update.tokens))
+        state.epoch, state.update = update.following
+        state.tokens += update.tokens
+        should_log = state.step % self.settings.log_every == 0 or self.finished
+        if should_log or len(self._pending) >= MAX_SKIPPED_IN_A_ROW:
             self._read_results()
-        self._tick("seconds")
+        self._count_time(training=True)
         self.report.advance(state)
-        if logging:
+        if should_log:
             self.report.training(state, self.schedule.adam(state.step))
             state.window = {}
 
-    def _tick(self, *window_keys: str) -> None:
-        earlier, self._clock = self._clock, time.monotonic()
-        self.state.seconds += self._clock - earlier
-        self._add_to_window(**dict.fromkeys(window_keys, self._clock - earlier))
+    def _count_time(self, *, training: bool = False) -> None:
+        """Add the time since the last call to the total. Only `training` time counts towards the speed."""
+        now = time.monotonic()
+        elapsed = now - self._clock
+        self._clock = now
+        self.state.seconds += elapsed
+        if training:
+            self._add_to_window(seconds=elapsed)
 
     def _add_to_window(self, **amounts: float) -> None:
         for key, amount in amounts.items():
             self.state.window[key] = self.state.window.get(key, 0) + amount
 
     def _read_results(self) -> None:
-        """Wait for the device, and take in the losses of the steps since the last time."""
-        if not self._unread:
+        """Wait for the device, and add the losses of the pending steps to the logging window."""
+        if not self._pending:
             return
-        state, (results, tokens) = self.state, zip(*self._unread, strict=True)
-        self._unread = []
+        state = self.state
+        results, tokens = zip(*self._pending, strict=True)
+        self._pending = []
         by_step = zip(*self.world.gather(torch.stack(results).tolist()), strict=True)
-        for step, (by_worker, count) in enumerate(
-            zip(by_step, tokens, strict=True), state.step - len(tokens) + 1
-        ):
+        first_step = state.step - len(tokens) + 1
+        for step, (by_worker, count) in enumerate(zip(by_step, tokens, strict=True), first_step):
             losses, nlls, norms = zip(*by_worker, strict=True)
             if math.isfinite(norms[0]):
                 state.skipped_in_a_row = 0
@@ -176,43 +195,51 @@ class Trainer:
             else:
                 state.skipped_in_a_row += 1
                 logger.warning(f"Skipped step {step:,}: its gradient is NaN or infinite.")
-        if state.skipped_in_a_row >= min(MOST_SKIPPED_IN_A_ROW, self.total_steps):
-            self.world.fail_together(
-                NmtkitError(
-                    f"The gradient was NaN or infinite in each of the last {state.skipped_in_a_row} steps. "
-                    "Lower train.lr, lengthen train.warmup_steps, or set train.precision=fp32."
-                )
-            )
+        if state.skipped_in_a_row >= min(MAX_SKIPPED_IN_A_ROW, self.total_steps):
+            self.world.fail_together(self._divergence_error())
+
+    def _divergence_error(self) -> NmtkitError:
+        rates = "train.lr and train.muon_lr" if self.settings.optimizer == "muon" else "train.lr"
+        if self.dtype == torch.float32:
+            advice = f"Lower {rates}, or lengthen train.warmup_steps."
+        else:
+            advice = f"Lower {rates}, lengthen train.warmup_steps, or set train.precision=fp32."
+        return NmtkitError(
+            "Training has diverged: the gradient was NaN or infinite in each of the last "
+            f"{self.state.skipped_in_a_row} steps. {advice}"
+        )
 
     def _save_and_validate(self) -> None:
-        state, settings = self.state, self.settings
-        due = state.step % (settings.valid_every or settings.save_every) == 0 or self.finished
-        unvalidated = due and not (state.validations and state.validations[-1]["step"] == state.step)
-        if not (due or state.step % settings.save_every == 0):
+        state = self.state
+        settings = self.settings
+        validation_due = state.step % (settings.valid_every or settings.save_every) == 0 or self.finished
+        if not (validation_due or state.step % settings.save_every == 0):
             return
-        self._save()  # first, so that nothing in a validation can cost the steps before it
-        if not unvalidated:
+        self._save()  # first, so that a failure in validation cannot lose the steps before it
+        already_validated = state.validations and state.validations[-1]["step"] == state.step
+        if not validation_due or already_validated:
             return
         state.validations.append({"step": state.step, **self._validate(self.model, self.module)})
         self._save()
         if state.best_step(settings) == state.step:
             self.world.on_leader(lambda: self.model.save(self.run / "model"))
-        self._tick()
+        self._count_time()
 
     def _validate(self, model: LoadedModel, module: Model, averaged: int = 0) -> dict[str, float]:
-        result = self.validator(model, module, self.world, lambda: self.stop.received) or self._stop()
+        result = self.validator(model, module, self.world, lambda: self.stop.received)
+        if result is None:
+            self._stop()
         if not averaged:
-            self._tick()
+            self._count_time()
         self.report.validation(self.state, result, averaged)
         return dict(result.scores)
 
     def _save(self) -> None:
         state = self.state
         self._read_results()
-        self._tick("seconds")
-        if (
-            state.step % self.settings.save_every == 0 or self.finished
-        ) and state.step not in state.scheduled:
+        self._count_time(training=True)
+        is_scheduled = state.step % self.settings.save_every == 0 or self.finished
+        if is_scheduled and state.step not in state.scheduled:
             state.scheduled.append(state.step)
 
         def write() -> None:
@@ -221,7 +248,7 @@ class Trainer:
             checkpoints.prune(self.run, state, self.settings)
 
         self.world.on_leader(write)
-        self._tick()
+        self._count_time()
 
     def _stop(self) -> NoReturn:
         if self.state.step:
@@ -234,19 +261,27 @@ class Trainer:
         )
 
     def _finish(self) -> None:
-        state, folder = self.state, self.run / "model"
+        state = self.state
+        folder = self.run / "model"
         if state.step < self.total_steps:
             logger.info(f"Stopped early: {self.settings.patience} validations in a row brought no new best.")
         steps = self.world.on_leader(self._write_final_model)
         known = [row for row in state.validations if [row["step"]] == steps]
         scores = dict(known[0]) if known else self._validate_final_model(len(steps))
         scores.pop("step", None)
-        figures = self.module.size, state.seconds, scores
-        self.world.on_leader(
-            lambda: Result(*figures, self.data.folder, self.data.hash, weights_checksum(folder)).write(
-                self.run
+
+        def write_result() -> None:
+            result = Result(
+                parameters=self.module.size,
+                seconds=state.seconds,
+                scores=scores,
+                data=self.data.folder,
+                data_hash=self.data.hash,
+                weights_checksum=weights_checksum(folder),
             )
-        )
+            result.write(self.run)
+
+        self.world.on_leader(write_result)
         origin = (
             f"the average of steps {', '.join(map(str, steps))}" if len(steps) > 1 else f"step {steps[0]}"
         )
@@ -259,17 +294,18 @@ class Trainer:
         return self._validate(model, build_module(model).to(self.world.device), averaged)
 
     def _write_final_model(self) -> list[int]:
-        state, whole = self.state, {}
+        """Save the best checkpoint, or the average of the last ones, and return the steps that it is from."""
+        state = self.state
+        intact = {}
         for step in state.to_average(self.settings) or [state.best_step(self.settings) or state.step]:
+            folder = checkpoints.checkpoint_folder(self.run, step)
             try:
-                checkpoints.read_state(folder := checkpoints.checkpoint_folder(self.run, step))
-                whole[step] = folder
+                checkpoints.read_state(folder)
+                intact[step] = folder
             except DamagedError as error:
                 logger.warning(f"The final model does without step {step}. {error}")
-        model = (
-            dataclasses.replace(average(list(whole.values())), search=self.model.search)
-            if whole
-            else self.model
-        )
+        model = self.model
+        if intact:
+            model = dataclasses.replace(average(list(intact.values())), search=self.model.search)
         model.save(self.run / "model")
-        return list(whole) or [state.step]
+        return list(intact) or [state.step]

@@ -1,4 +1,4 @@
-"""Perplexity and the task's metric on held-out text, shared out over the workers."""
+"""Perplexity and the task's metric on held-out text, split across the workers."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -33,7 +33,7 @@ class Validator:
     def __init__(
         self, pairs: list[Pair], model: LoadedModel, search: SearchSettings, tokenize: str | None
     ) -> None:
-        """It serves any model with the vocabulary of `model`. A lowercased one is scored without case."""
+        """Prepare to score any model with the vocabulary of `model`. If that lowercases, case is ignored."""
         self._sources, self._references = zip(*pairs, strict=True)
         self._options = DecodeOptions.of(search)
         self._task = TASKS[model.task]
@@ -49,7 +49,7 @@ class Validator:
         for number, (source, target) in enumerate(zip(*encoded, strict=True), 1):
             if max(len(source), len(target)) > limit:
                 logger.warning(
-                    f"Validation line {number} has over {limit} tokens. Perplexity counts its start."
+                    f"Validation line {number} has over {limit} tokens. It is truncated for perplexity."
                 )
             self._ids.append((source[:limit], target[:limit]))
         self._order = sorted(range(len(self._ids)), key=lambda index: list(map(len, self._ids[index])))
@@ -57,15 +57,16 @@ class Validator:
     def __call__(
         self, model: LoadedModel, module: Model, world: World, interrupted: Callable[[], bool]
     ) -> Validation | None:
-        """The same result on every worker, or None if any was interrupted."""
+        """Validate. Every worker gets the same result, or None if any of them was interrupted."""
         module.eval()
         engine = engine_backend([model]) if world.device.type == "cpu" else None
         ensemble = Ensemble([model], engine or TorchBackend([module]))
-        mine = self._order[world.rank :: world.size]
-        nll, done = 0.0, 0
+        assigned = self._order[world.rank :: world.size]
+        nll = 0.0
+        done = 0
         outputs: dict[int, str] = {}
-        while done < len(mine) and not interrupted():
-            indices = mine[done : done + _LINES_BETWEEN_CHECKS]
+        while done < len(assigned) and not interrupted():
+            indices = assigned[done : done + _LINES_BETWEEN_CHECKS]
             pairs = [self._ids[index] for index in indices]
             nll -= sum(float(one.sum()) for one in token_log_probs([module], pairs, ensemble.template))
             if self._scoring:
@@ -74,10 +75,12 @@ class Validator:
                 outputs |= {index: best.text for index, (best,) in zip(indices, found, strict=True)}
             done += len(indices)
 
-        nlls, counts, shares = zip(*world.gather((nll, done, outputs)), strict=True)
+        nlls, counts, worker_outputs = zip(*world.gather((nll, done, outputs)), strict=True)
         if sum(counts) < len(self._ids):
             return None
-        hypotheses = [line for _, line in sorted(item for share in shares for item in share.items())]
+        for others in worker_outputs:
+            outputs |= others
+        hypotheses = [outputs[index] for index in sorted(outputs)]
         scores = {"perplexity": perplexity(sum(nlls), sum(len(target) + 1 for _, target in self._ids))}
         if self._scoring and self._task.metric:
             scores[self._task.metric] = self._scoring(hypotheses)

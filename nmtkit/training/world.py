@@ -1,4 +1,4 @@
-"""The workers of a run, and the few things that they say to one another apart from gradients."""
+"""The workers of a run, and their collective operations other than the all-reduce of gradients."""
 
 import contextlib
 import logging
@@ -25,7 +25,9 @@ _LOST_PEER = re.compile(r"(closed|reset) by (remote )?peer|Broken pipe|Read erro
 
 class World:
     def __init__(self, placement: Placement, device: torch.device) -> None:
-        self.rank, self.size, self.device = placement.rank, placement.size, device
+        self.rank = placement.rank
+        self.size = placement.size
+        self.device = device
         self.is_leader = self.rank == 0
         self._failed_together = False
         if device.type == "cuda":
@@ -35,10 +37,10 @@ class World:
         if self.size > 1:
             backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
             distributed.init_process_group(backend, placement.rendezvous, _STEP_TIMEOUT, self.size, self.rank)
-            self._patient = distributed.new_group(backend="gloo", timeout=_LEADER_TIMEOUT)
+            self._long_timeout_group = distributed.new_group(backend="gloo", timeout=_LEADER_TIMEOUT)
 
     def any(self, flag: bool) -> bool:
-        """Whether any worker raises the flag. Hosts exchange it, so that none waits for its device."""
+        """Whether `flag` is true on any worker. It is reduced on the CPU, so no worker waits for its GPU."""
         if self.size == 1:
             return flag
         votes = torch.tensor([int(flag)])
@@ -49,11 +51,11 @@ class World:
         """Every worker's value, by rank."""
         values = [value] * self.size
         if self.size > 1:
-            distributed.all_gather_object(values, value, self._patient)
+            distributed.all_gather_object(values, value, self._long_timeout_group)
         return values
 
     def on_leader(self, work: Callable[[], Value]) -> Value:
-        """Do the work once. Every worker gets its result, or fails as it does."""
+        """Run `work` on worker 0 only. Every worker gets its result, or its error."""
         outcome: Any = None
         if self.is_leader:
             try:
@@ -76,7 +78,7 @@ class World:
 
     @contextlib.contextmanager
     def session(self) -> Iterator[None]:
-        """Name a worker that fails alone, and end it without waiting for the others."""
+        """Wrap a run, so that a worker that fails alone is named and exits without waiting for the others."""
         try:
             yield
         except Exception as error:

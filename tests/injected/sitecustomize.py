@@ -12,7 +12,7 @@ import time
 fault = json.loads(os.environ["FAULT"])
 
 
-def strike(learner):
+def trigger(learner):
     if fault["action"] == "raise":
         raise ZeroDivisionError("an injected fault")
     if fault["action"].startswith("nan"):
@@ -24,12 +24,13 @@ def strike(learner):
 
 
 def inject(owner, name):
-    original, calls = getattr(owner, name), 0
+    original = getattr(owner, name)
+    calls = 0
 
     def faulty(first, *arguments):
         nonlocal calls
         calls += 1
-        undo = strike(first) if calls == fault["call"] else None
+        undo = trigger(first) if calls == fault["call"] else None
         result = original(first, *arguments)
         if undo:
             undo()
@@ -41,9 +42,9 @@ def inject(owner, name):
 if int(os.environ.get("RANK", 0)) == fault.get("rank", 0) and ("RANK" in os.environ or "rank" not in fault):
     from nmtkit.training import checkpoints, learner, validation
 
-    places = {
+    targets = {
         "step": (learner.Learner, "update"),
         "validation": (validation.Validator, "__call__"),
         "save": (checkpoints, "save_tensors"),  # the weights are written, and the optimiser's state is not
     }
-    inject(*places[fault["during"]])
+    inject(*targets[fault["during"]])

@@ -19,23 +19,28 @@ if TYPE_CHECKING:
     from matplotlib.image import AxesImage
 
 _LONGEST_LABEL = 30
-_INCHES_A_CHARACTER = 0.08
+_INCHES_PER_CHARACTER = 0.08
 
 
 def plot_attention(attention: Attention, paths: Sequence[Path], *, grid: bool, links: int | None) -> None:
-    """With `grid` each head has a map. Otherwise their mean is drawn: as a graph, if `links` is given."""
-    shown = dataclasses.replace(attention, queries=_tidy(attention.queries), keys=_tidy(attention.keys))
-    draw = _draw_grid if grid else functools.partial(_draw_graph, links) if links else _draw_map
-    save_picture(functools.partial(draw, shown), [*shown.queries, *shown.keys], paths)
+    """Draw a heat map for each head with `grid`, or else their mean: as a graph if `links` is given."""
+    shown = dataclasses.replace(attention, queries=_shorten(attention.queries), keys=_shorten(attention.keys))
+    if grid:
+        draw = functools.partial(_draw_grid, shown)
+    elif links:
+        draw = functools.partial(_draw_graph, links, shown)
+    else:
+        draw = functools.partial(_draw_map, shown)
+    save_picture(draw, [*shown.queries, *shown.keys], paths)
 
 
 def strongest_links(weights: NDArray[np.float32], count: int) -> list[tuple[int, int]]:
-    """The queries and keys of the largest weights, the largest first. A masked pair is no link."""
+    """The queries and keys of the largest weights, the largest first. Masked pairs are left out."""
     order = np.argsort(-weights, axis=None, kind="stable")[: min(count, np.count_nonzero(weights))]
-    return [divmod(int(place), weights.shape[1]) for place in order]
+    return [divmod(int(index), weights.shape[1]) for index in order]
 
 
-def _tidy(labels: list[str]) -> list[str]:
+def _shorten(labels: list[str]) -> list[str]:
     shown = map(printable, labels)
     return [label if len(label) <= _LONGEST_LABEL else label[: _LONGEST_LABEL - 1] + "…" for label in shown]
 
@@ -51,16 +56,16 @@ def _headings(attention: Attention) -> tuple[str, str]:
 
 
 def _margin(labels: list[str]) -> float:
-    return _INCHES_A_CHARACTER * max(map(len, labels))
+    return _INCHES_PER_CHARACTER * max(map(len, labels))
 
 
-def _heat(
-    axes: "Axes", attention: Attention, weights: NDArray[np.float32], top: float, points: int
+def _heat_map(
+    axes: "Axes", attention: Attention, weights: NDArray[np.float32], top: float, font_size: int
 ) -> "AxesImage":
     image = axes.imshow(weights, cmap="Blues", vmin=0, vmax=top, interpolation="nearest")
     slanted = {"rotation": 60, "ha": "right", "va": "center", "rotation_mode": "anchor"}
-    axes.set_xticks(range(len(attention.keys)), attention.keys, fontsize=points, **slanted)  # type: ignore[arg-type]
-    axes.set_yticks(range(len(attention.queries)), attention.queries, fontsize=points)
+    axes.set_xticks(range(len(attention.keys)), attention.keys, fontsize=font_size, **slanted)  # type: ignore[arg-type]
+    axes.set_yticks(range(len(attention.queries)), attention.queries, fontsize=font_size)
     axes.tick_params(length=0, pad=5)
     axes.spines[:].set(visible=True, color="0.8")
     return image
@@ -74,9 +79,11 @@ def _draw_map(attention: Attention, figure: "Figure") -> None:
     )
     figure.set_layout_engine("compressed")
     axes = figure.subplots()
-    figure.colorbar(_heat(axes, attention, weights, weights.max(), 10), aspect=30).outline.set_visible(False)
-    giving, getting = _headings(attention)
-    axes.set(title=_title(attention), ylabel=giving, xlabel=getting)
+    figure.colorbar(_heat_map(axes, attention, weights, weights.max(), 10), aspect=30).outline.set_visible(
+        False
+    )
+    query_heading, key_heading = _headings(attention)
+    axes.set(title=_title(attention), ylabel=query_heading, xlabel=key_heading)
 
 
 def _draw_grid(attention: Attention, figure: "Figure") -> None:
@@ -88,17 +95,17 @@ def _draw_grid(attention: Attention, figure: "Figure") -> None:
     figure.set_layout_engine("compressed")
     panels = figure.subplots(layers, heads, squeeze=False)
     for (layer, head), axes in np.ndenumerate(panels):
-        image = _heat(axes, attention, attention.weights[layer, head], attention.weights.max(), 8)
+        image = _heat_map(axes, attention, attention.weights[layer, head], attention.weights.max(), 8)
         axes.set_title(f"layer {attention.layers[layer]}, head {attention.heads[head]}", fontsize=9)
         if head:
             axes.set_yticks([])
         if layer < layers - 1:
             axes.set_xticks([])
     figure.colorbar(image, ax=panels, aspect=25 * layers).outline.set_visible(False)
-    giving, getting = _headings(attention)
+    query_heading, key_heading = _headings(attention)
     figure.suptitle(f"{attention.kind} attention", fontsize=11)
-    figure.supylabel(giving, fontsize=10)
-    figure.supxlabel(getting, fontsize=10)
+    figure.supylabel(query_heading, fontsize=10)
+    figure.supxlabel(key_heading, fontsize=10)
 
 
 def _draw_graph(count: int, attention: Attention, figure: "Figure") -> None:
@@ -126,9 +133,9 @@ def _draw_graph(count: int, attention: Attention, figure: "Figure") -> None:
         x, align = (1.04, "left") if side else (-0.04, "right")
         axes.text(x, -1.2, heading, ha=align, va="center", style="italic")
         linked = {link[side] for link in links}
-        for place, label in enumerate(labels):
+        for index, label in enumerate(labels):
             axes.text(
-                x, tops[side] + place, label, ha=align, va="center", color="k" if place in linked else "0.55"
+                x, tops[side] + index, label, ha=align, va="center", color="k" if index in linked else "0.55"
             )
     axes.set(xlim=(-0.02, 1.02), ylim=(height - 0.5, -1.8))
     axes.set_title(f"{_title(attention)}\nthe {len(links)} strongest links")

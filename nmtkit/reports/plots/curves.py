@@ -1,4 +1,4 @@
-"""The figures of several runs, laid over one another."""
+"""Training curves of several runs, drawn on the same axes."""
 
 import os
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ class Metric(NamedTuple):
 METRICS = {
     "loss": Metric("training loss", ("loss",)),
     "perplexity": Metric(
-        "perplexity: validation (dots) and training", ("perplexity", "valid_perplexity"), True
+        "perplexity: validation (dots) and training", ("perplexity", "valid_perplexity"), logarithmic=True
     ),
     "bleu": Metric("validation BLEU", ("valid_bleu",)),
     "f1": Metric("validation F1", ("valid_f1",)),
@@ -35,13 +35,13 @@ _DASHES = ("-", "--", ":", "-.")  # for when the ten colours run out
 
 
 def plot_curves(runs: Sequence[Path], metrics: Sequence[str], by_time: bool, paths: Sequence[Path]) -> None:
-    """A panel for each metric, and in it a colour for each run."""
+    """Draw a panel for each metric, with a colour for each run."""
     runs = distinct_runs(runs)
     common = os.path.commonpath([run.resolve().parent for run in runs])
     keys = {key for metric in metrics for key in METRICS[metric].keys}
     named = {}
     for run in runs:
-        # The final average is no point on the way.
+        # The score of the final averaged model is not part of the curve.
         if records := [line for line in read_metrics(run) if keys & line.keys() and "averaged" not in line]:
             named[printable(str(run.resolve().relative_to(common)))] = records
         else:

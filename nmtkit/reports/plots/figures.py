@@ -1,4 +1,4 @@
-"""What all pictures share: a style in which text stays text, fonts for its scripts, and writing the files."""
+"""What all plots share: the style, fonts for the scripts in their labels, and writing the files."""
 
 import contextlib
 import io
@@ -21,7 +21,7 @@ except ModuleNotFoundError:
 
 _BASE_FONT = "DejaVu Sans"  # it comes with matplotlib
 _DOTS_PER_INCH = 150
-_MOST_DOTS = 8000  # along a side
+_MAX_PIXELS = 8000  # along a side
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,
     "text.usetex": False,
@@ -34,15 +34,16 @@ _STYLE: dict[Any, Any] = {
 }
 
 
-def _lacking(family: str, characters: set[str]) -> set[str]:
+def _missing_characters(family: str, characters: set[str]) -> set[str]:
     path = font_manager.findfont(font_manager.FontProperties(family=[family]))
     covered = font_manager.get_font(path).get_charmap()
     return {character for character in characters if ord(character) not in covered}
 
 
 def _installed_families() -> list[str]:
-    # matplotlib lists the fonts once, and would never see one that was installed on our advice.
-    manager, installed = font_manager.fontManager, set(font_manager.findSystemFonts())
+    # matplotlib caches its list of fonts, so it would miss one that was installed later.
+    manager = font_manager.fontManager
+    installed = set(font_manager.findSystemFonts())
     for path in installed - {font.fname for font in manager.ttflist}:
         with contextlib.suppress(OSError, RuntimeError, ValueError):  # such as a bitmap font
             manager.addfont(path)
@@ -53,9 +54,9 @@ def _installed_families() -> list[str]:
 def fonts_for(texts: Iterable[str]) -> list[str]:
     """The base font, and as many installed ones as it takes to show every character."""
     families = [_BASE_FONT]
-    missing = _lacking(_BASE_FONT, set(filter(str.isprintable, "".join(texts))))
+    missing = _missing_characters(_BASE_FONT, set(filter(str.isprintable, "".join(texts))))
     for family in _installed_families() if missing else []:
-        if missing and (rest := _lacking(family, missing)) != missing:
+        if missing and (rest := _missing_characters(family, missing)) != missing:
             families.append(family)
             missing = rest
     if missing:
@@ -73,7 +74,7 @@ def save_picture(draw: Callable[[Figure], None], texts: Iterable[str], paths: Se
         warnings.filterwarnings("ignore", "Glyph .* missing")  # fonts_for has said so, once
         figure = Figure()
         draw(figure)
-        dpi = min(_DOTS_PER_INCH, _MOST_DOTS / max(figure.get_size_inches()))
+        dpi = min(_DOTS_PER_INCH, _MAX_PIXELS / max(figure.get_size_inches()))
         for path in paths:
             content = io.BytesIO()
             figure.savefig(content, format=path.suffix[1:].lower(), dpi=dpi, bbox_inches="tight")

@@ -46,19 +46,22 @@ class Attention:
     """[layers, heads, queries, keys]. Each query's weights sum to 1."""
 
     def select(self, layer: int | None, head: int | None) -> "Attention":
-        places = []
-        for name, wanted, numbers in (("layer", layer, self.layers), ("head", head, self.heads)):
-            if wanted is not None and wanted not in numbers:
-                raise InputError(
-                    f"{option(name)} {wanted}: {self.kind} attention has {name}s 1 to {len(numbers)}."
-                )
-            places.append(
-                slice(None) if wanted is None else slice(numbers.index(wanted), numbers.index(wanted) + 1)
-            )
-        layers, heads = places
+        """Only the given layer and head. None keeps all."""
+        layers = self._slice("layer", layer, self.layers)
+        heads = self._slice("head", head, self.heads)
         return dataclasses.replace(
             self, layers=self.layers[layers], heads=self.heads[heads], weights=self.weights[layers, heads]
         )
+
+    def _slice(self, name: str, wanted: int | None, numbers: list[int]) -> slice:
+        if wanted is None:
+            return slice(None)
+        if wanted not in numbers:
+            raise InputError(
+                f"{option(name)} {wanted}: {self.kind} attention has {name}s 1 to {len(numbers)}."
+            )
+        index = numbers.index(wanted)
+        return slice(index, index + 1)
 
     def to_json(self) -> str:
         return json.dumps(dataclasses.asdict(self) | {"weights": self.weights.tolist()}) + "\n"
@@ -88,9 +91,10 @@ def attention_of(
     *,
     whole_words: bool,
 ) -> Attention:
-    """Without a `target`, the model's own translation is taken."""
+    """The attention weights for a sentence and its `target`, by default the model's own translation."""
     ensemble = Ensemble([model], TorchBackend([module]))
-    direction, task = ensemble.direction, ensemble.task
+    direction = ensemble.direction
+    task = ensemble.task
     kind = kind or ("cross" if task.has_source else "decoder")
     source: list[int] = []
     source_labels: list[Label] = []
@@ -120,7 +124,7 @@ def attention_of(
     predicted = [*target_prefix[1:], *output_labels, *_special(model.target_subwords, [template.end])]
     queries = read if kind == "encoder" else predicted
     keys = [*target_prefix, *output_labels] if kind == "decoder" else read
-    # A word gets the sum of what its tokens get, and gives the mean of what they give.
+    # Weights are summed over the tokens of a key word, and averaged over those of a query word.
     weights = _sum_tokens(_sum_tokens(recorded[kind], keys, 3), queries, 2)
     weights /= np.array([[label.tokens] for label in queries], np.float32)
     layers, heads = (list(range(1, count + 1)) for count in weights.shape[:2])
@@ -134,7 +138,8 @@ def _special(subwords: Subwords, ids: Sequence[int]) -> list[Label]:
 
 
 def _read(ensemble: Ensemble, language: str, text: str, whole_words: bool) -> tuple[list[int], list[Label]]:
-    subwords, text = ensemble.first.vocabulary[language], normalize_given(text)
+    subwords = ensemble.first.vocabulary[language]
+    text = normalize_given(text)
     (ids,) = subwords.encode([text])
     if not 0 < len(ids) <= ensemble.max_length:
         raise InputError(

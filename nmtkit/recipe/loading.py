@@ -1,0 +1,167 @@
+"""Loading a recipe: its YAML file, then the overrides, then defaults for whatever is still unset."""
+
+import functools
+import typing
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from nmtkit.data.corpora import CORPORA
+from nmtkit.errors import InputError, suggest
+from nmtkit.models.registry import ModelConfig
+from nmtkit.readers.yaml_file import parse_yaml, read_yaml
+from nmtkit.recipe.inheritance import Section, inherit
+from nmtkit.recipe.schema import DataSettings, Recipe, TrainSettings
+from nmtkit.recipe.shipped import shipped_recipes
+from nmtkit.settings import Settings
+from nmtkit.store import formats
+from nmtkit.store.search_settings import USUAL_LENGTH_RATIO, SearchSettings
+from nmtkit.tasks import Task, find_task
+
+_SECTIONS = ("data", "model", "train", "search")
+_MAX_INTEGER = 2**63 - 1
+
+
+def find_recipe(name: str) -> Path:
+    """The file that `name` means: a path, or else the name of a shipped recipe."""
+    if Path(name).exists() and not Path(name).is_dir():
+        return Path(name)
+    shipped = shipped_recipes()
+    if name not in shipped:
+        raise InputError(f"{name!r} is neither a file nor a shipped recipe. {suggest(name, shipped)}")
+    return shipped[name]
+
+
+@dataclass
+class _RawRecipe:
+    """The values as the user wrote them, before defaults and validation."""
+
+    path: Path
+    sections: dict[str, Section] = field(default_factory=lambda: {name: {} for name in _SECTIONS})
+    locations: dict[str, str] = field(default_factory=dict)
+    """Where each dotted key was written, for messages."""
+
+    def read_file(self) -> None:
+        document = read_yaml(self.path)
+        self.locations = {key: f"{self.path}, line {line}: {key}" for key, line in document.lines.items()}
+        if not isinstance(document.value, dict):
+            raise InputError(
+                f"{self.path} is not a recipe. It should have the sections {', '.join(_SECTIONS)}."
+            )
+        for section, values in document.value.items():
+            location = self.locations[section]
+            if section not in _SECTIONS:
+                raise InputError(f"{location}: there is no such section. {suggest(section, _SECTIONS)}")
+            if not isinstance(values, dict | None):
+                raise InputError(f"{location}: it should hold indented lines of `key: value`.")
+            self.sections[section].update(values or {})
+
+    def apply_override(self, override: str) -> None:
+        dotted, equals, text = override.partition("=")
+        section, dot, key = dotted.partition(".")
+        if not (equals and dot and section in _SECTIONS):
+            raise InputError(
+                f"{override!r} is not an override. Write SECTION.KEY=VALUE, such as train.max_steps=100. "
+                f"The sections are {', '.join(_SECTIONS)}."
+            )
+        # Only a list is read as YAML, so that a path may hold any character.
+        value = parse_yaml(text, dotted).value if text.startswith("[") else text
+        self.sections[section][key] = None if value in ("", "null", "~") else value
+        self.locations[dotted] = dotted
+
+    def location(self, section: str, key: str) -> str:
+        dotted = f"{section}.{key}"
+        return self.locations.get(dotted, f"{self.path}: {dotted}".rstrip("."))
+
+    def locator(self, section: str) -> Callable[[str], str]:
+        return functools.partial(self.location, section)
+
+    def given(self, section: str) -> Section:
+        """The section without its nulls."""
+        return {key: value for key, value in self.sections[section].items() if value is not None}
+
+    def turned_off(self, section: str, schema: type[Settings]) -> Section:
+        """The section's nulls on keys that can be None. A null on any other key only asks for its default."""
+        values = self.sections[section]
+        return {key: None for key in _nullable_keys(schema) if key in values and values[key] is None}
+
+
+def _nullable_keys(schema: type[Settings]) -> Iterable[str]:
+    return (
+        key for key, info in schema.model_fields.items() if type(None) in typing.get_args(info.annotation)
+    )
+
+
+def load_recipe(path: Path, overrides: Sequence[str] = (), *, resolved: bool = False) -> Recipe:
+    """Read and validate a recipe. A run's own copy is `resolved`: it inherits nothing from `init_from`."""
+    raw = _RawRecipe(path)
+    raw.read_file()
+    for override in overrides:
+        raw.apply_override(override)
+
+    data = raw.given("data")
+    model = raw.given("model")
+    train = raw.given("train")
+    inherited_search: Section = {}
+    if "init_from" in train and not resolved:
+        data, model, inherited_search = inherit(Path(str(train["init_from"])), data, model, raw.locator)
+    task = _task_of(data, raw.location("data", "task"))
+
+    train = {**task.defaults.get("train", {}), **raw.turned_off("train", TrainSettings), **train}
+    search = {
+        **task.defaults.get("search", {}),
+        **inherited_search,
+        **raw.turned_off("search", SearchSettings),
+        **raw.given("search"),
+    }
+    has_default_length_ratio = "max_extra_tokens" not in search and "max_length_ratio" not in search
+    if has_default_length_ratio:
+        search["max_length_ratio"] = USUAL_LENGTH_RATIO
+
+    recipe = Recipe(
+        data=_parse_data(raw, data, task),
+        model=_parse_model(raw, model, task),
+        train=TrainSettings.parse(train, raw.locator("train")),
+        search=SearchSettings.parse(search, raw.locator("search")),
+        has_default_length_ratio=has_default_length_ratio,
+    )
+    _check_integers(raw, recipe)
+    return recipe
+
+
+def _task_of(data: Section, location: str) -> Task:
+    """The recipe's task. A prepared folder records its own."""
+    name = data.get("task")
+    path = Path(str(data.get("path")))
+    if "path" in data and formats.DATA.holds(path):
+        prepared = formats.DATA.read(path).get("options", {}).get("task", "translate")
+        if name not in (None, prepared):
+            raise InputError(f"{location}: {path} was prepared for the task {prepared}, not {name}.")
+        name = prepared
+    return find_task(str(name or "translate"), location)
+
+
+def _parse_data(raw: _RawRecipe, given: Section, task: Task) -> DataSettings:
+    if "path" in given:  # the folder is already prepared, so there are no defaults to apply or turn off
+        values = {key: value for key, value in given.items() if key != "task"}
+    else:
+        corpus = CORPORA.get(str(given.get("corpus")))
+        defaults = corpus.options if corpus else task.defaults.get("data", {})
+        values = {**defaults, **raw.turned_off("data", DataSettings), **given}
+    return DataSettings.parse(values, raw.locator("data"))
+
+
+def _parse_model(raw: _RawRecipe, given: Section, task: Task) -> ModelConfig:
+    defaults = task.defaults.get("model", {})
+    model = ModelConfig.parse({**defaults, **given}, raw.locator("model"))
+    # Which keys can be None is known only once the architecture is.
+    turned_off = raw.turned_off("model", model.architecture.config)
+    return ModelConfig.parse({**defaults, **turned_off, **given}, raw.locator("model"))
+
+
+def _check_integers(raw: _RawRecipe, recipe: Recipe) -> None:
+    """Refuse integers that torch and NumPy cannot hold, in any section and of any architecture."""
+    for section, values in recipe.dump().items():
+        for key, value in values.items():
+            if isinstance(value, int) and value > _MAX_INTEGER:
+                raise InputError(f"{raw.location(section, key)}: the number is too large to fit in 64 bits.")
