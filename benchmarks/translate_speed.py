@@ -21,7 +21,7 @@ from common import NMTKIT, WORK, forward_flops, install, machine, matmul_rate, m
 
 from nmtkit.models.registry import ModelConfig
 from nmtkit.models.weights import ModuleWeights
-from nmtkit.store.directions import Direction
+from nmtkit.store.directions import Directions
 from nmtkit.store.locate import find_model
 from nmtkit.store.model import LoadedModel
 from nmtkit.store.search_settings import SearchSettings
@@ -49,7 +49,7 @@ def make_base() -> tuple[Path, Path]:
         spec, vocabulary = ModelConfig.parse({}), Vocabulary({"": subwords})
         model = spec.build(vocabulary.sizes("a", "b"))
         model.output_weight.data[subwords.template.end] = 0  # so that it never wants to end
-        directions = (Direction("a", "b", subwords.template),)
+        directions = Directions.only("a", "b", subwords.template)
         search = SearchSettings(max_extra_tokens=0)
         LoadedModel(spec.dump(), ModuleWeights(model), vocabulary, directions, 250, 250, search).save(folder)
         text.write_text("".join(" ".join(row) + "\n" for row in rng.choice(whole, (64, BASE_LENGTH))))

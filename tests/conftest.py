@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side, and bit-exact results need a fixed count
 os.environ["CUDA_VISIBLE_DEVICES"] = ""  # `make gpu-check` covers the GPU
@@ -11,6 +12,9 @@ pytest.register_assert_rewrite("helpers")
 
 from helpers import nmtkit, write_pairs  # noqa: E402
 
+from nmtkit import Translator  # noqa: E402
+from nmtkit.convert.hub import HubUnreachable, NotOnHub  # noqa: E402
+from nmtkit.convert.resolve import resolve_model  # noqa: E402
 from nmtkit.data import grammar  # noqa: E402
 
 hypothesis.settings.register_profile(
@@ -90,3 +94,23 @@ def trained(data):
     overrides += ["train.max_steps=200", "train.batch_tokens=512", "train.valid_every=200"]
     nmtkit("train", "demo-de-en", *overrides, "--out", data.parent / "trained").ok()
     return data.parent / "trained"
+
+
+@pytest.fixture(scope="session")
+def t5_small(tmp_path_factory):
+    """The folder of the real google-t5/t5-small, converted."""
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        # Parallel workers share this folder, so only one of them converts the model.
+        shared = tmp_path_factory.getbasetemp()
+        monkeypatch.setenv(
+            "NMTKIT_CACHE", str(shared.parent if "PYTEST_XDIST_WORKER" in os.environ else shared)
+        )
+        try:
+            return resolve_model(Path("google-t5/t5-small@main"))
+        except (HubUnreachable, NotOnHub) as error:
+            pytest.skip(f"t5-small cannot be downloaded here: {error}")
+
+
+@pytest.fixture(scope="session")
+def t5(t5_small):
+    return Translator.load(t5_small, langs="en-de")

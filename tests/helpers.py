@@ -23,7 +23,7 @@ from nmtkit.models.weights import ModuleWeights, build_module
 from nmtkit.search.options import DecodeOptions
 from nmtkit.search.request import Request
 from nmtkit.search.rules import Rules
-from nmtkit.store.directions import Direction
+from nmtkit.store.directions import Directions
 from nmtkit.store.locate import checkpoints
 from nmtkit.store.model import LoadedModel
 from nmtkit.store.search_settings import SearchSettings
@@ -157,7 +157,7 @@ def load_module(folder):
 
 def as_model(config, module, vocabulary, languages=("de", "en"), max_length=99, **search):
     """A torch module with what it needs to be saved."""
-    directions = (Direction(*languages, PLAIN_TEMPLATE),)
+    directions = Directions.only(*languages, PLAIN_TEMPLATE)
     lengths = max_length, max_length
     return LoadedModel(
         config.dump(), ModuleWeights(module), vocabulary, directions, *lengths, SearchSettings(**search)

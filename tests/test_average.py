@@ -4,6 +4,7 @@ from pathlib import Path
 import torch
 from helpers import assert_same_weights, nmtkit, weights
 
+from nmtkit.store.directions import Directions
 from nmtkit.store.model import LoadedModel
 from nmtkit.vocab import KINDS, Vocabulary
 
@@ -31,7 +32,7 @@ def test_other_vocabularies_languages_and_architectures_are_refused(undisturbed,
     )
     assert len(other) == len(model.target_subwords)
     dataclasses.replace(model, vocabulary=Vocabulary({"": other})).save(Path("vocabularies"))
-    dataclasses.replace(model, directions=(model.direction._replace(source="en", target="de"),)).save(
+    dataclasses.replace(model, directions=Directions.only("en", "de", model.direction.template)).save(
         Path("languages")
     )
     for folder, cause in (

@@ -23,6 +23,9 @@ SMALL = {"encoder_layers": 2, "decoder_layers": 2, "d_model": 16, "d_ff": 24, "h
 POSITIONS = typing.get_args(TransformerSpec.model_fields["positions"].annotation)
 VARIANTS = {
     **{name: {"arch": name} for name in ARCHITECTURES},
+    "t5": {"norm": "pre", "norm_kind": "rms", "biases": False, "scale_outputs": True, "norm_epsilon": 1e-3},
+    "flan": {"gated": True, "activation": "gelu-tanh", "tie_embeddings": False, "biases": False},
+    "bart": {"embedding_norm": True, "positions": "learned", "gated": True},
     "marian": {"activation": "swish", "output_bias": True, "scale_embeddings": False},
     "pre-norm": {"norm": "pre"},
     "free-heads": {"heads": 3, "d_k": 4, "d_v": 6},
@@ -34,6 +37,8 @@ VARIANTS = {
             "positions": positions,
             "attention_window": window,
             "max_distance": 2,
+            "position_buckets": 8,
+            "max_bucket_distance": 7,
         }
         for arch in ("transformer-base", "transformer-lm")
         for positions in POSITIONS

@@ -15,7 +15,14 @@ from nmtkit.vocab.base import BOS
 @torch.no_grad()
 @pytest.mark.parametrize(
     ("positions", "window"),
-    [("sinusoidal", None), ("learned", None), ("rotary", None), ("relative", 3), ("alibi", 40)],
+    [
+        ("sinusoidal", None),
+        ("learned", None),
+        ("rotary", None),
+        ("relative", 3),
+        ("alibi", 40),
+        ("bucketed", None),
+    ],
 )
 def test_replayed_steps_are_the_plain_ones_and_seldom_recorded(positions, window):
     torch.manual_seed(0)

@@ -27,6 +27,9 @@ VARIANTS = {
     "plain": {},
     "pre-norm": {"norm": "pre", "d_model": 64, "d_ff": 600},
     "odd-sizes": {"d_model": 13, "d_ff": 7, "heads": 3, "d_k": 5, "d_v": 35},
+    "t5": {"norm": "pre", "norm_kind": "rms", "biases": False, "scale_outputs": True, "norm_epsilon": 1e-3},
+    "flan": {"gated": True, "activation": "gelu-tanh", "tie_embeddings": False, "biases": False},
+    "bart": {"embedding_norm": True, "positions": "learned", "gated": True},
     "marian": {"activation": "swish", "output_bias": True, "scale_embeddings": False},
     "gelu": {"activation": "gelu"},
     **{
@@ -34,6 +37,8 @@ VARIANTS = {
             "positions": positions,
             "attention_window": window,
             "max_distance": 2,
+            "position_buckets": 8,
+            "max_bucket_distance": 7,
         }
         for positions in typing.get_args(TransformerSpec.model_fields["positions"].annotation)
         for window in (None, 3)

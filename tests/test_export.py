@@ -32,7 +32,12 @@ def save(data, settings):
 @pytest.mark.parametrize(
     "settings",
     [
-        *({"positions": kind, "max_distance": 3} for kind in ("sinusoidal", "learned", "relative", "rotary")),
+        *(
+            {"positions": kind, "max_distance": 3}
+            for kind in ("sinusoidal", "learned", "relative", "rotary", "bucketed")
+        ),
+        {"gated": True, "activation": "gelu-tanh", "tie_embeddings": False, "embedding_norm": True},
+        {"norm_kind": "rms", "biases": False, "scale_outputs": True, "d_k": 4, "d_v": 4},
         *({"activation": kind, "output_bias": True, "scale_embeddings": False} for kind in ("swish", "gelu")),
     ],
 )

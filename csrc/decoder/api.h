@@ -14,8 +14,9 @@ typedef struct Request Request;  // one sentence: how to decode it, and what was
 
 // A model is made from the fields of its spec, given its weights by name, and then linked.
 Model *new_model(int encoder_layers, int decoder_layers, int d_model, int heads, int d_k, int d_v,
-                 const char *positions, const char *activation, bool pre_norm, int attention_window,
-                 int max_distance, float embedding_scale);
+                 const char *positions, const char *activation, bool gated, bool pre_norm, bool rms_norm,
+                 float norm_epsilon, int attention_window, int max_distance, float embedding_scale,
+                 float output_scale);
 bool add_array(Model *model, const char *name, const float *array);
 // Packs a copy of a linear layer's weight, so `weight` is not needed afterwards.
 bool add_matrix(Model *model, const char *name, const float *weight, int outputs, int inputs, bool int8);

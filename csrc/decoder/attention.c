@@ -61,6 +61,7 @@ void attend(const Model *model, const Layer *layer, const float *query, Context 
     int count = context.count;
     bool relative = context.own >= 0 && model->positions == RELATIVE;
     bool alibi = context.own >= 0 && model->positions == ALIBI;
+    bool bucketed = context.own >= 0 && model->positions == BUCKETED;
     float scale = 1 / sqrtf(d_k);
 
     const float *relative_keys[relative ? count : 1];
@@ -82,6 +83,12 @@ void attend(const Model *model, const Layer *layer, const float *query, Context 
         if (alibi) {
             float slope = exp2f(-8.0f * (head + 1) / model->heads);
             for (int j = 0; j < count; j++) weights[j] -= slope * abs(j - context.own);
+        }
+        if (bucketed) {
+            const float *by_offset =
+                layer->position_bias + head * (2 * model->max_distance + 1) + model->max_distance;
+            for (int j = 0; j < count; j++)
+                weights[j] += by_offset[clamp(j - context.own, model->max_distance)];
         }
         softmax(weights, count);
         add_values(y, weights, d_v, context.tokens, context.offset + q_size(model) + head * d_v, count);

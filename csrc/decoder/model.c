@@ -13,8 +13,9 @@ typedef struct NamedWeight {
     Matrix matrix;
 } NamedWeight;
 
-static const char *const POSITION_NAMES[] = {"sinusoidal", "learned", "relative", "rotary", "alibi", NULL};
-static const char *const ACTIVATION_NAMES[] = {"relu", "swish", "gelu", NULL};
+static const char *const POSITION_NAMES[] = {"sinusoidal", "learned",  "relative", "rotary",
+                                             "alibi",      "bucketed", NULL};
+static const char *const ACTIVATION_NAMES[] = {"relu", "swish", "gelu", "gelu-tanh", NULL};
 
 static int index_of(const char *name, const char *const *names) {
     for (int i = 0; names[i]; i++)
@@ -23,8 +24,9 @@ static int index_of(const char *name, const char *const *names) {
 }
 
 Model *new_model(int encoder_layers, int decoder_layers, int d_model, int heads, int d_k, int d_v,
-                 const char *positions, const char *activation, bool pre_norm, int attention_window,
-                 int max_distance, float embedding_scale) {
+                 const char *positions, const char *activation, bool gated, bool pre_norm, bool rms_norm,
+                 float norm_epsilon, int attention_window, int max_distance, float embedding_scale,
+                 float output_scale) {
     Model *model = calloc(1, sizeof(Model) + (encoder_layers + decoder_layers) * sizeof(Layer));
     if (!model) return NULL;
     Layer *layers = (Layer *)(model + 1);
@@ -37,8 +39,12 @@ Model *new_model(int encoder_layers, int decoder_layers, int d_model, int heads,
         .max_distance = max_distance,
         .positions = index_of(positions, POSITION_NAMES),
         .activation = index_of(activation, ACTIVATION_NAMES),
+        .gated = gated,
         .pre_norm = pre_norm,
+        .rms_norm = rms_norm,
+        .norm_epsilon = norm_epsilon,
         .embedding_scale = embedding_scale,
+        .output_scale = output_scale,
         .encoder = {.layers = layers, .layer_count = encoder_layers},
         .decoder = {.layers = layers + encoder_layers, .layer_count = decoder_layers},
     };
@@ -96,6 +102,7 @@ static SubLayer find_sub_layer(const Model *model, const char *layer, const char
 
 static void link_stack(const Model *model, Stack *stack, const char *name, const char *positions) {
     stack->learned_positions = find_table(model, "", positions);
+    stack->embedding_norm = find_norm(model, name, "_embedding_norm");
     stack->final_norm = find_norm(model, name, "_norm");
     for (int number = 0; number < stack->layer_count; number++) {
         char layer[32];
@@ -110,6 +117,7 @@ static void link_stack(const Model *model, Stack *stack, const char *name, const
             .cross_kv = find_linear(model, layer, "cross_attention.kv"),
             .relative_keys = find_table(model, layer, "self_attention.relation.to_keys"),
             .relative_values = find_table(model, layer, "self_attention.relation.to_values"),
+            .position_bias = find(model, name, "_position_bias", ".by_offset")->array,
         };
     }
 }

@@ -10,7 +10,8 @@ typedef struct {
 } Linear;
 
 typedef struct {
-    const float *gain, *bias;
+    const float *gain;
+    const float *bias;  // or NULL
 } Norm;
 
 // Attention or a feed-forward layer, with the norm of its residual connection.
@@ -23,6 +24,7 @@ typedef struct {
     SubLayer self_attention, cross_attention, feed_forward;
     Linear cross_kv;                               // from the encoded source to its keys and values
     const float *relative_keys, *relative_values;  // for RELATIVE positions
+    const float *position_bias;                    // for BUCKETED positions: [heads][2 * max_distance + 1]
 } Layer;
 
 // The encoder or the decoder.
@@ -30,18 +32,19 @@ typedef struct {
     const float *embedding, *learned_positions;
     Layer *layers;
     int layer_count;
-    Norm final_norm;  // only with pre-norm
+    Norm embedding_norm;  // its gain is NULL if there is none
+    Norm final_norm;      // only with pre-norm
 } Stack;
 
-typedef enum { SINUSOIDAL, LEARNED, RELATIVE, ROTARY, ALIBI } Positions;
-typedef enum { RELU, SWISH, GELU } Activation;
+typedef enum { SINUSOIDAL, LEARNED, RELATIVE, ROTARY, ALIBI, BUCKETED } Positions;
+typedef enum { RELU, SWISH, GELU, GELU_TANH } Activation;
 
 struct Model {
     int d_model, heads, d_k, d_v, attention_window, max_distance;
     Positions positions;
     Activation activation;
-    bool pre_norm;
-    float embedding_scale;
+    bool gated, pre_norm, rms_norm;
+    float norm_epsilon, embedding_scale, output_scale;
     Stack encoder, decoder;
     Linear output;
     struct NamedWeight *weights;

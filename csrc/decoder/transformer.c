@@ -64,7 +64,7 @@ static void embed(const Pass *pass, const Stack *stack) {
     }
 }
 
-// Makes room for the pass, and embeds its rows.
+// Makes room for the pass.
 static bool begin_pass(Pass *pass, Member *member, const Stack *stack) {
     const Model *model = member->model;
     int last_position = 0;
@@ -79,7 +79,6 @@ static bool begin_pass(Pass *pass, Member *member, const Stack *stack) {
     pass->scratch = pass->x + pass->count * d;
     pass->inner = pass->scratch + pass->count * d;
     pass->heads = pass->inner + pass->count * inner;
-    embed(pass, stack);
     return true;
 }
 
@@ -91,13 +90,14 @@ static void normalize(const Pass *pass, Norm norm, float *y) {
         float sum = 0;
 #pragma omp simd reduction(+ : sum)
         for (size_t i = 0; i < d; i++) sum += x[i];
-        float mean = sum / d;
+        float mean = pass->model->rms_norm ? 0 : sum / d;
         float squares = 0;
 #pragma omp simd reduction(+ : squares)
         for (size_t i = 0; i < d; i++) squares += (x[i] - mean) * (x[i] - mean);
-        float scale = 1 / sqrtf(squares / d + 1e-5f);
+        float scale = 1 / sqrtf(squares / d + pass->model->norm_epsilon);
 #pragma omp simd
-        for (size_t i = 0; i < d; i++) y[r * d + i] = (x[i] - mean) * scale * norm.gain[i] + norm.bias[i];
+        for (size_t i = 0; i < d; i++) y[r * d + i] = (x[i] - mean) * scale * norm.gain[i];
+        for (size_t i = 0; norm.bias && i < d; i++) y[r * d + i] += norm.bias[i];
     }
 }
 
@@ -131,13 +131,25 @@ static void activate(Activation activation, float *x, size_t count) {
         case GELU:
             for (size_t i = 0; i < count; i++) x[i] *= 0.5f + 0.5f * erff(x[i] * 0.70710678f);
             break;
+        case GELU_TANH:  // (1 + tanh(u)) / 2 is the sigmoid of 2u
+            for (size_t i = 0; i < count; i++)
+                x[i] /= 1 + fast_exp(-1.5957691f * (x[i] + 0.044715f * x[i] * x[i] * x[i]));
+            break;
     }
 }
 
 static bool feed_forward(const Pass *pass) {
     const SubLayer *sub_layer = &pass->layer->feed_forward;
     if (!enter(pass, sub_layer)) return false;
-    activate(pass->model->activation, pass->inner, (size_t)pass->count * sub_layer->in.weight->outputs);
+    size_t d_ff = sub_layer->out.weight->inputs;
+    size_t width = sub_layer->in.weight->outputs;
+    for (int r = 0; r < pass->count; r++) {
+        float *x = pass->inner + r * width;
+        activate(pass->model->activation, x, d_ff);
+        // A gated layer's row has two halves. Their product is moved up, so that the rows become contiguous.
+        for (size_t i = 0; pass->model->gated && i < d_ff; i++)
+            pass->inner[r * d_ff + i] = x[i] * x[d_ff + i];
+    }
     return leave(pass, sub_layer, pass->inner);
 }
 
@@ -250,6 +262,8 @@ static bool decoder_layer(Pass *pass) {
 // Takes the rows through a whole stack. The result is in `pass->x`.
 static bool run_stack(Pass *pass, Member *member, const Stack *stack, bool (*run_layer)(Pass *)) {
     if (!begin_pass(pass, member, stack)) return false;
+    embed(pass, stack);
+    if (stack->embedding_norm.gain) normalize(pass, stack->embedding_norm, pass->x);
     for (pass->layer_number = 0; pass->layer_number < stack->layer_count; pass->layer_number++) {
         pass->layer = &stack->layers[pass->layer_number];
         if (!run_layer(pass)) return false;
@@ -278,5 +292,6 @@ bool decode(Member *member, Pool *pool, const Row *rows, int count, float *logit
     const Model *model = member->model;
     Pass pass = {.pool = pool, .rows = rows, .count = count};
     if (!run_stack(&pass, member, &model->decoder, decoder_layer)) return false;
+    for (size_t i = 0; i < (size_t)count * model->d_model; i++) pass.x[i] *= model->output_scale;
     return apply_linear(&pass, model->output, pass.x, logits);
 }

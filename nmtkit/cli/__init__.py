@@ -12,7 +12,7 @@ from nmtkit import __version__
 from nmtkit.cli.average import average_checkpoints
 from nmtkit.cli.common import as_flag
 from nmtkit.cli.compare import compare
-from nmtkit.cli.convert import ctranslate2, marian
+from nmtkit.cli.convert import ctranslate2, huggingface, marian
 from nmtkit.cli.examples import epilog
 from nmtkit.cli.generate import generate
 from nmtkit.cli.info import info
@@ -47,7 +47,7 @@ def _add_group(name: str, purpose: str, commands: list[Callable[..., None]]) -> 
 
 _add_commands(app, [prepare, train, translate, generate, score, average_checkpoints, compare, info])
 _add_group("plot", "Plot training curves or attention weights.", [curves, attention])
-_add_group("import", "Import a model that another toolkit trained.", [marian])
+_add_group("import", "Import a model that another toolkit trained.", [huggingface, marian])
 _add_group("export", "Export a model for another toolkit to run.", [ctranslate2])
 
 

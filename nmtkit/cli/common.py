@@ -16,9 +16,14 @@ Device = Annotated[
 ModelPath = Annotated[
     Path | None,
     typer.Option(
-        metavar="DIR",
-        help="A model folder, checkpoint or run. Default: NMTKIT_MODEL, or else the newest run.",
+        metavar="DIR|NAME",
+        help="A model folder, checkpoint, run, or name on the Hugging Face hub. "
+        "Default: NMTKIT_MODEL, or else the newest run.",
     ),
+]
+Langs = Annotated[
+    str | None,
+    typer.Option(metavar="A-B", help="The direction, such as en-de. A model with only one needs none."),
 ]
 Runs = Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run folders that `nmtkit train` wrote.")]
 Threads = Annotated[

@@ -1,5 +1,6 @@
 """`nmtkit import` and `nmtkit export`: convert models from and to other toolkits' formats."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated
 
@@ -8,57 +9,67 @@ from typer import Argument, Option
 from nmtkit.cli.common import check_choice
 from nmtkit.system.log import logger
 
+Name = Annotated[
+    str,
+    Argument(
+        metavar="NAME_OR_FOLDER", help="A model's name on the Hugging Face hub, or a folder with its files."
+    ),
+]
+Out = Annotated[Path, Option(metavar="DIR", help="The model folder to write.")]
+OwnLangs = Annotated[
+    str | None,
+    Option(
+        metavar="A-B",
+        help="The model's source and target language, such as en-de. Default: the checkpoint's.",
+    ),
+]
 
-def marian(
-    name: Annotated[
-        str,
-        Argument(
-            metavar="NAME_OR_FOLDER",
-            help="A model's name on the Hugging Face hub, or a folder with its files.",
-        ),
-    ],
-    out: Annotated[Path, Option(metavar="DIR", help="The model folder to write.")],
-    langs: Annotated[
-        str | None,
-        Option(
-            metavar="A-B", help="The source and target language, such as en-de. Default: the checkpoint's."
-        ),
-    ] = None,
-) -> None:
-    """Convert a Hugging Face Marian checkpoint, such as an OPUS-MT model, into a model folder."""
+
+def huggingface(name: Name, out: Out, langs: OwnLangs = None) -> None:
+    """Convert a T5, Marian, M2M100, NLLB, BART or mBART checkpoint into a model folder."""
+    from nmtkit.convert.families import FAMILIES
+
+    _import(name, out, langs, FAMILIES)
+
+
+def marian(name: Name, out: Out, langs: OwnLangs = None) -> None:
+    """Convert a Marian checkpoint, such as an OPUS-MT model, and refuse any other."""
+    _import(name, out, langs, ["marian"])
+
+
+def _import(name: str, out: Path, langs: str | None, model_types: Collection[str]) -> None:
+    from nmtkit.convert.huggingface import import_checkpoint
     from nmtkit.data.options import parse_languages
     from nmtkit.store import formats
+    from nmtkit.store.weights import count_parameters
+    from nmtkit.vocab.marian import MarianSubwords
 
     formats.MODEL.check_replaceable(out)
-    languages = parse_languages(langs) if langs else None
-
-    from nmtkit.convert.marian import import_marian
-    from nmtkit.store.weights import count_parameters
-    from nmtkit.vocab.marian import Marian
-
-    model = import_marian(name, languages)
+    model = import_checkpoint(name, parse_languages(langs) if langs else None, model_types)
     model.save(out)
-    source, target, _ = model.direction
-    logger.info(
-        f"Imported {count_parameters(model.weights):,} parameters, from {source} to {target}, into {out}"
-    )
-    if isinstance(subwords := model.source_subwords, Marian) and subwords.tags:
-        logger.info(f"A tag at the start of each line names its target language: {subwords.describe_tags()}")
+    logger.info(f"Imported {count_parameters(model.weights):,} parameters into {out}")
+    logger.info(f"It translates {'; '.join(model.directions.describe())}")
+    if isinstance(subwords := model.source_subwords, MarianSubwords) and subwords.tags:
+        logger.info(
+            f"Without --langs, each line starts with its target language's tag: {subwords.describe_tags()}"
+        )
 
 
 def ctranslate2(
-    model: Annotated[Path, Argument(metavar="MODEL", help="A model folder, checkpoint or run.")],
+    model: Annotated[
+        Path, Argument(metavar="MODEL", help="A model folder, checkpoint, run, or name on the hub.")
+    ],
     out: Annotated[Path, Option(metavar="DIR", help="The folder to write.")],
     quantize: Annotated[str | None, Option(metavar="int8", help="Store the weights in 8 bits.")] = None,
 ) -> None:
     """Export a model and its tokenizer for CTranslate2, and check that the scores agree."""
     from nmtkit.convert.ctranslate2 import export_ctranslate2
+    from nmtkit.convert.resolve import resolve_model
     from nmtkit.inference.ensemble import Ensemble
     from nmtkit.inference.runtime import Runtime
-    from nmtkit.store.locate import find_model
 
     check_choice("--quantize", quantize or "int8", ["int8"])
-    folder = find_model(model)
+    folder = resolve_model(model)
     ensemble = Ensemble.load([folder], Runtime(device="cpu"))
     export_ctranslate2(ensemble.first, ensemble.decode, out, quantize)
     logger.info(f"Exported {folder} to {out}")

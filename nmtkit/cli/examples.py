@@ -1,16 +1,18 @@
 """The examples that end each `--help`. The key is the command's name, and "" is `nmtkit` itself."""
 
+_PUBLISHED = 'echo "The talks ended without a deal." | nmtkit translate --langs en-de'
 _TRAIN = "nmtkit train multi30k-de-en"
 _CURVES = "nmtkit plot curves runs/* --metric loss --metric bleu --out curves.pdf"
 _ATTENTION = 'nmtkit plot attention "Ein Hund rennt." --model runs/multi30k-de-en'
 _IMPORT = "nmtkit import marian Helsinki-NLP/opus-mt-en-de --out opus-en-de"
+_IMPORT_T5 = "nmtkit import huggingface google-t5/t5-small --out t5-small"
 _EXPORT = "nmtkit export ctranslate2 runs/multi30k-de-en --out exported"
 
 EXAMPLES = {
     "": [
+        _PUBLISHED,
         _TRAIN,
         "nmtkit translate < data/multi30k-de-en/test.de > test.out",
-        "nmtkit score data/multi30k-de-en/test.en < test.out",
     ],
     "prepare": [
         "nmtkit prepare multi30k-de-en",
@@ -24,8 +26,8 @@ EXAMPLES = {
     ],
     "translate": [
         "nmtkit translate --model runs/multi30k-de-en < input.de > output.en",
-        'echo "Ein Hund rennt." | nmtkit translate --n-best 4',
-        "nmtkit translate --precision int8 --format jsonl < input.de",
+        _PUBLISHED,
+        "nmtkit translate --model google-t5/t5-base --langs en-fr --precision int8 < input.en",
     ],
     "generate": [
         'echo "This coffee is" | nmtkit generate --model runs/lm --top-p 0.9',
@@ -51,7 +53,8 @@ EXAMPLES = {
     "plot": [_CURVES, _ATTENTION],
     "plot curves": [_CURVES, "nmtkit plot curves runs/* --metric perplexity --against time"],
     "plot attention": [_ATTENTION, 'nmtkit plot attention "Ein Hund rennt." --grid --out heads.png'],
-    "import": [_IMPORT],
+    "import": [_IMPORT_T5],
+    "import huggingface": [_IMPORT_T5, "nmtkit import huggingface ./my-bart --langs en-sv --out en-sv"],
     "import marian": [_IMPORT, "nmtkit import marian ./checkpoint --langs en-fr --out opus-en-fr"],
     "export": [_EXPORT],
     "export ctranslate2": [_EXPORT, "nmtkit export ctranslate2 averaged --quantize int8 --out exported"],

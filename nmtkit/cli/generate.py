@@ -37,14 +37,14 @@ def generate(
     encoding: Encoding = None,
 ) -> None:
     """Continue each line of standard input with a language model, or generate new texts."""
+    from nmtkit.convert.resolve import resolve_model
     from nmtkit.inference.ensemble import Ensemble
     from nmtkit.inference.generator import generate_lines
     from nmtkit.inference.runtime import Runtime
     from nmtkit.readers.lines import STDIN, numbered, read_blocks
     from nmtkit.search.options import DecodeOptions
-    from nmtkit.store.locate import find_model
 
-    folder = find_model(model)
+    folder = resolve_model(model)
     ensemble = Ensemble.load([folder], Runtime(device, threads=threads, owns_process=True))
     if ensemble.task.has_source:
         source, target, _ = ensemble.direction

@@ -17,7 +17,8 @@ def info(
         Path | None,
         Argument(
             metavar="[PATH]",
-            help="A model, run or prepared folder to describe, or the name of a shipped recipe to print.",
+            help="A model, a name on the hub, a run or a prepared folder to describe, "
+            "or the name of a shipped recipe to print.",
             autocompletion=recipe_names,
         ),
     ] = None,

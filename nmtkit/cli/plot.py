@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from nmtkit.cli.common import Device, ModelPath, Runs, check_choice
+from nmtkit.cli.common import Device, Langs, ModelPath, Runs, check_choice
 from nmtkit.errors import InputError
 
 _IMAGE_SUFFIXES = (".png", ".svg", ".pdf")
@@ -49,6 +49,7 @@ def attention(
         str, Argument(metavar="SENTENCE", help="The source sentence, or a language model's text.")
     ],
     model: ModelPath = None,
+    langs: Langs = None,
     out: Annotated[
         list[Path] | None,
         Option(
@@ -95,17 +96,22 @@ def attention(
     if grid and (graph or links):
         raise InputError("Choose one of --grid and --graph.")
 
+    from nmtkit.convert.resolve import resolve_model
+    from nmtkit.inference.ensemble import Ensemble
+    from nmtkit.models.backend import TorchBackend
     from nmtkit.models.weights import build_module
     from nmtkit.nn.device import choose_device
     from nmtkit.reports.plots.attention import plot_attention
     from nmtkit.reports.plots.figures import write_output
     from nmtkit.reports.plots.weights import attention_of
-    from nmtkit.store.locate import find_model
     from nmtkit.store.model import LoadedModel
 
-    loaded = LoadedModel.load(find_model(model))
+    loaded = LoadedModel.load(resolve_model(model, langs))
     module = build_module(loaded).to(choose_device(device))
-    chosen = attention_of(loaded, module, sentence, target, kind, whole_words=not pieces).select(layer, head)
+    ensemble = Ensemble([loaded], TorchBackend([module])).in_direction(langs)
+    chosen = attention_of(ensemble, module, sentence, target, kind, whole_words=not pieces).select(
+        layer, head
+    )
     pictures = [path for path in out if path.suffix.lower() in _IMAGE_SUFFIXES]
     for path in out:
         if path not in pictures:

@@ -70,7 +70,7 @@ def prepare(
         int | None,
         Option(
             metavar="N",
-            help="With --subwords word: words seen fewer than N times are unnamed_corpus. Default: 1.",
+            help="With --subwords word: words seen fewer than N times are unknown. Default: 1.",
         ),
     ] = None,
     vocab_from: Annotated[
@@ -109,6 +109,7 @@ def prepare(
     ] = False,
 ) -> None:
     """Clean text, learn subwords, and write shards for training."""
+    from nmtkit.convert.resolve import published_model
     from nmtkit.data import named
     from nmtkit.data.corpora import CORPORA, find_corpus
     from nmtkit.data.options import PrepareOptions, parse_languages
@@ -135,7 +136,7 @@ def prepare(
         separate_vocabularies=separate_vocabularies,
         lowercase=lowercase,
         min_count=min_count,
-        vocab_from=vocab_from,
+        vocab_from=vocab_from and str(published_model(Path(vocab_from)) or vocab_from),
         max_length=max_length,
         max_ratio=max_ratio,
         keep_duplicates=keep_duplicates,

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from nmtkit.cli.common import Device, Encoding, Threads
+from nmtkit.cli.common import Device, Encoding, Langs, Threads
 from nmtkit.cli.score_kinds import Report, score_brackets, score_text, score_under_model
 from nmtkit.errors import InputError
 from nmtkit.readers.lines import STDIN
@@ -61,6 +61,7 @@ def score(
         list[Path] | None,
         Option(metavar="DIR", help="Print this model's perplexity on the text. Repeat it for an ensemble."),
     ] = None,
+    langs: Langs = None,
     source: Annotated[
         Path | None, Option(metavar="FILE", help="With a translation --model: the source sentences.")
     ] = None,
@@ -87,13 +88,18 @@ def score(
     resampling: dict[str, object] = {"--confidence": confidence, "A second --hyp": systems[1:]}
     for_text = {"--lang": lang, "--lowercase": lowercase, "--tokenize": tokenize} | resampling
     for_trees: dict[str, object] = {"--params": params, "--reference-tags": reference_tags}
-    for_model: dict[str, object] = {"--source": source, "--column": column, "--device": device}
+    for_model: dict[str, object] = {
+        "--source": source,
+        "--column": column,
+        "--device": device,
+        "--langs": langs,
+    }
     if model:
         others: dict[str, object] = {"--hyp": hyp, "--metric": names not in ([], ["perplexity"])}
         _refuse_unused(others | for_text | for_trees, "with --model")
         if source:
             _refuse_unused({"--column": column, "A second reference": references[1:]}, "with --source")
-        score_under_model(model, source, references, column, encoding, device, threads, report)
+        score_under_model(model, langs, source, references, column, encoding, device, threads, report)
     elif "brackets" in names:
         others = {"Another --metric": names[1:], "A second reference": references[1:]}
         _refuse_unused(for_text | for_model | others, "with --metric brackets")

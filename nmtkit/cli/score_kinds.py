@@ -136,6 +136,7 @@ def score_brackets(
 
 def score_under_model(
     models: list[Path],
+    langs: str | None,
     source: Path | None,
     paths: list[Path],
     column: str | None,
@@ -144,17 +145,17 @@ def score_under_model(
     threads: int | None,
     report: Report,
 ) -> None:
+    from nmtkit.convert.resolve import resolve_model
     from nmtkit.data.pairs import read_sides
     from nmtkit.inference.ensemble import Ensemble
     from nmtkit.inference.likelihood import Likelihood, likelihoods, perplexity
     from nmtkit.inference.runtime import Runtime
     from nmtkit.readers.tables import read_texts
     from nmtkit.scoring.metrics import Score
-    from nmtkit.store.locate import find_model
 
     ensemble = Ensemble.load(
-        list(map(find_model, models)), Runtime(device, threads=threads, owns_process=True)
-    )
+        list(map(resolve_model, models)), Runtime(device, threads=threads, owns_process=True)
+    ).in_direction(langs)
     if source and not ensemble.task.has_source:
         raise InputError(f"{models[0]} is a language model, so --source has no use.")
     if not source and ensemble.task.has_source:

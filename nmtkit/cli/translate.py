@@ -11,6 +11,7 @@ from typer import Option
 from nmtkit.cli.common import (
     Device,
     Encoding,
+    Langs,
     Seed,
     Temperature,
     Threads,
@@ -28,11 +29,13 @@ def translate(
     model: Annotated[
         list[Path] | None,
         Option(
-            metavar="DIR",
-            help="A model folder, checkpoint or run. Default: NMTKIT_MODEL, or else the newest run. "
-            "Repeat it for an ensemble.",
+            metavar="DIR|NAME",
+            help="A model folder, checkpoint, run, or name on the Hugging Face hub. "
+            "Repeat it for an ensemble. "
+            "Default: NMTKIT_MODEL, or else the newest run, or else a published model for --langs.",
         ),
     ] = None,
+    langs: Langs = None,
     beam: Annotated[
         int | None,
         Option(metavar="N", help="The beam size. 1 is greedy search. Default: the model's, usually 4."),
@@ -87,13 +90,13 @@ def translate(
     encoding: Encoding = None,
 ) -> None:
     """Translate standard input to standard output, one line for each line."""
+    from nmtkit.convert.resolve import resolve_model
     from nmtkit.inference.runtime import Runtime
-    from nmtkit.inference.stream import translate_stream
+    from nmtkit.inference.stream import Job, translate_stream
     from nmtkit.readers.lines import STDIN, numbered, read_blocks
-    from nmtkit.store.locate import find_model
 
     check_choice("--format", output_format, ("text", "jsonl"))
-    folders = [find_model(path) for path in model] if model else [find_model(None)]
+    folders = [resolve_model(path) for path in model] if model else [resolve_model(None, langs)]
     runtime = Runtime(device, precision, threads, owns_process=True)
     runtime.check_workers(workers)
     # These become a DecodeOptions, which travels with each Request down to the search.
@@ -112,7 +115,7 @@ def translate(
         "batch_tokens": batch_tokens,
     }
     write = _as_json if output_format == "jsonl" else _as_text
-    blocks = translate_stream(folders, runtime, options, read_blocks(STDIN, encoding), workers)
+    blocks = translate_stream(Job(folders, runtime, langs, options), read_blocks(STDIN, encoding), workers)
     for block in numbered(blocks):
         print_lines(line for number, found in block for line in write(number, found, n_best is not None))
 

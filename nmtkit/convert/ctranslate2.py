@@ -18,6 +18,7 @@ from nmtkit.store.weights import Array
 from nmtkit.system.files import checksums, staged_folder
 from nmtkit.system.log import logger
 from nmtkit.tasks import TASKS
+from nmtkit.vocab import Template
 
 _CHECKED_LENGTHS = (1, 4, 11, 24, 40)
 _TOLERANCES = {"fp32": 1e-3, "int8": 2.0}  # a wrong layout is off by far more, and rounding by far less
@@ -45,7 +46,13 @@ def _exportable_spec(model: LoadedModel) -> TransformerSpec:
         "the rule that makes a parser's output a tree": TASKS[model.task].writes_trees,
         f"model.attention_window={spec.attention_window}": spec.attention_window,
         "model.positions=alibi, in an encoder": spec.positions == "alibi",
-        "model.d_k and model.d_v other than d_model / heads": not heads * d_k == heads * d_v == d_model,
+        "model.d_k other than model.d_v": d_k != d_v,
+        "rotary or relative positions with heads of a size other than d_model / heads": (
+            spec.positions in ("rotary", "relative") and heads * d_k != d_model
+        ),
+        "a language token after the source": any(
+            len(entry.template.source_suffix) > 1 for entry in model.directions.entries
+        ),
     }
     if found := [name for name, present in obstacles.items() if present]:
         raise InputError(f"CTranslate2 cannot express {', or '.join(found)}.")
@@ -64,12 +71,14 @@ class _Filler:
 
     def norm(self, theirs: Any, name: str) -> None:
         theirs.gamma = self.array(f"{name}.weight")
-        theirs.beta = self.array(f"{name}.bias")
+        if self._spec.norm_kind == "layer":
+            theirs.beta = self.array(f"{name}.bias") if self._spec.biases else np.zeros_like(theirs.gamma)
 
     def linears(self, theirs: Sequence[Any], module: str, *names: str) -> None:
         for linear, name in zip(theirs, names, strict=True):
             linear.weight = self.array(f"{module}.{name}.weight")
-            linear.bias = self.array(f"{module}.{name}.bias")
+            if self._spec.biases:
+                linear.bias = self.array(f"{module}.{name}.bias")
 
     def layer(self, theirs: Any, name: str) -> None:
         attention, ffn = theirs.self_attention, theirs.ffn
@@ -77,6 +86,13 @@ class _Filler:
         self.linears(attention.linear, f"{name}.self_attention", "qkv", "out")
         self.norm(ffn.layer_norm, f"{name}.around_feed.norm")
         self.linears((ffn.linear_0, ffn.linear_1), f"{name}.feed_forward", "inner", "outer")
+        if self._spec.gated:
+            ffn.linear_0.weight, ffn.linear_0_noact.weight = np.split(ffn.linear_0.weight, 2)
+            if self._spec.biases:
+                ffn.linear_0.bias, ffn.linear_0_noact.bias = np.split(ffn.linear_0.bias, 2)
+        if self._spec.positions == "bucketed":
+            attention.relative_attention_bias = self.array(f"{name.partition('.')[0]}_position_bias.weight")
+            attention.relative_attention_max_distance = np.int32(self._spec.max_bucket_distance)
         if self._spec.positions == "relative":
             attention.relative_position_keys = self.array(f"{name}.self_attention.relation.to_keys.weight")
             attention.relative_position_values = self.array(
@@ -96,6 +112,8 @@ class _Filler:
             theirs.position_encodings.encodings = sinusoids(length, spec.d_model)
         elif hasattr(theirs, "position_encodings"):
             del theirs.position_encodings
+        if spec.embedding_norm:
+            self.norm(theirs.layernorm_embedding, f"{name}_embedding_norm")
         if spec.norm == "pre":
             self.norm(theirs.layer_norm, f"{name}_norm")
         for number, layer in enumerate(theirs.layer):
@@ -107,8 +125,15 @@ def _their_model(model: LoadedModel, spec: TransformerSpec) -> Any:
     options = {
         "num_heads": spec.heads,
         "pre_norm": spec.norm == "pre",
-        "activation": specs.Activation[spec.activation.upper()],
+        "activation": specs.Activation[
+            "GELUTanh" if spec.activation == "gelu-tanh" else spec.activation.upper()
+        ],
+        "ffn_glu": spec.gated,
+        "rms_norm": spec.norm_kind == "rms",
+        "layernorm_embedding": spec.embedding_norm,
+        "head_dim": spec.attention_sizes[2],
         "relative_position": spec.positions == "relative",
+        "relative_attention_bias": spec.positions == "bucketed",
         "rotary_dim": 0 if spec.positions == "rotary" else None,  # 0 is the whole head
     }
     encoder = specs.TransformerEncoderSpec(spec.encoder_layers, **options)
@@ -120,7 +145,8 @@ def _their_model(model: LoadedModel, spec: TransformerSpec) -> Any:
         "source_embedding.weight" if model.sizes.source else "embedding.weight"
     )
     decoder.embeddings.weight = fill.array("embedding.weight")
-    decoder.projection.weight = fill.array("embedding.weight")
+    decoder.projection.weight = fill.array("embedding.weight" if spec.tie_embeddings else "output.weight")
+    decoder.projection.weight *= spec.output_scale
     if spec.output_bias:
         decoder.projection.bias = fill.array("bias")
 
@@ -129,7 +155,7 @@ def _their_model(model: LoadedModel, spec: TransformerSpec) -> Any:
     whole.register_source_vocabulary(model.source_subwords.pieces)
     whole.register_target_vocabulary(target.pieces)
     whole.config.add_source_eos = True
-    whole.config.layer_norm_epsilon = 1e-5
+    whole.config.layer_norm_epsilon = spec.norm_epsilon
     whole.config.unk_token = target.pieces[target.unknown]
     whole.config.eos_token = target.pieces[template.end]
     whole.config.bos_token = whole.config.decoder_start_token = target.pieces[template.target_prefix[0]]
@@ -143,10 +169,19 @@ def _write(model: LoadedModel, spec: TransformerSpec, folder: Path, quantize: st
     whole.save(str(folder))
 
 
+def _checked_template(model: LoadedModel) -> Template:
+    """The first direction's template, with any language for each language token."""
+    language = next(iter(model.directions.language_tokens), "")
+    return model.directions.fill(model.direction.template, language, language)
+
+
 def _our_results(model: LoadedModel, decode: Decode) -> list[tuple[list[int], Hypothesis]]:
     """Sentences of random pieces, each with our greedy translation and its tokens' log-probabilities."""
-    source, target, template = model.source_subwords, model.target_subwords, model.direction.template
-    ordinary = np.setdiff1d(np.arange(len(source)), [*source.banned, *template.encoder_input([])])
+    source, target = model.source_subwords, model.target_subwords
+    template = _checked_template(model)
+    ordinary = np.setdiff1d(
+        np.arange(len(source)), [*source.banned, *model.banned, *template.encoder_input([])]
+    )
     rng = np.random.default_rng(0)
     sources = [rng.choice(ordinary, min(length, model.max_length)).tolist() for length in _CHECKED_LENGTHS]
     greedy = DecodeOptions(beam=1)
@@ -162,11 +197,19 @@ def _our_results(model: LoadedModel, decode: Decode) -> list[tuple[list[int], Hy
 
 def _differences(model: LoadedModel, ours: list[tuple[list[int], Hypothesis]], folder: Path) -> Array:
     """For each token of our translations, how far CTranslate2's log-probability is from ours."""
-    sources = [[model.source_subwords.pieces[index] for index in ids] for ids, _ in ours]
-    targets = [[model.target_subwords.pieces[index] for index in output.tokens] for _, output in ours]
+    template = _checked_template(model)
+    forced = template.target_prefix[1:]
+    sources = [
+        [model.source_subwords.pieces[index] for index in (*template.source_prefix, *ids)] for ids, _ in ours
+    ]
+    targets = [
+        [model.target_subwords.pieces[index] for index in (*forced, *output.tokens)] for _, output in ours
+    ]
     theirs = _library().Translator(str(folder)).score_batch(sources, targets)
     our_log_probs = np.concatenate([output.token_log_probs or [] for _, output in ours])
-    differences: Array = abs(np.concatenate([result.log_probs for result in theirs]) - our_log_probs)
+    differences: Array = abs(
+        np.concatenate([result.log_probs[len(forced) :] for result in theirs]) - our_log_probs
+    )
     return differences
 
 
@@ -193,8 +236,7 @@ def export_ctranslate2(model: LoadedModel, decode: Decode, out: Path, quantize: 
         formats.EXPORT.write(
             folder,
             {
-                "source": model.direction.source,
-                "target": model.direction.target,
+                **model.directions.dump(),
                 "subwords": model.vocabulary.describe(),
                 "checksums": checksums(folder),
             },

@@ -10,7 +10,7 @@ from nmtkit.store import formats
 from nmtkit.system.log import logger
 from nmtkit.vocab import KINDS, Subwords, Vocabulary
 from nmtkit.vocab.base import lower
-from nmtkit.vocab.marian import Marian
+from nmtkit.vocab.marian import MarianSubwords
 from nmtkit.vocab.words import Words
 
 
@@ -36,7 +36,9 @@ def _renamed(vocabulary: Vocabulary, languages: tuple[str, str]) -> Vocabulary:
     """Rename an imported model's languages, such as `eng` or `ROMANCE`, to those of the text."""
     models = vocabulary.models
     theirs = list(models)
-    if vocabulary.covers(languages) or not all(isinstance(model, Marian) for model in models.values()):
+    if vocabulary.covers(languages) or not all(
+        isinstance(model, MarianSubwords) for model in models.values()
+    ):
         return vocabulary
     source, target = languages[::-1] if theirs[0] == languages[1] or theirs[1] == languages[0] else languages
     logger.info(f"Reading {source} as the model's {theirs[0]}, and {target} as its {theirs[1]}")

@@ -22,6 +22,7 @@ class EngineModel:
         self._library = library
         self._borrowed: list[Array] = []
         d_model, heads, d_k, d_v = spec.attention_sizes
+        bucketed = spec.positions == "bucketed"
         self.handle = allocated(
             library.new_model(
                 encoder_layers=spec.encoder_layers,
@@ -32,15 +33,23 @@ class EngineModel:
                 d_v=d_v,
                 positions=spec.positions.encode(),
                 activation=spec.activation.encode(),
+                gated=spec.gated,
                 pre_norm=spec.norm == "pre",
+                rms_norm=spec.norm_kind == "rms",
+                norm_epsilon=spec.norm_epsilon,
                 attention_window=min(spec.attention_window or _UNLIMITED, _UNLIMITED),
-                max_distance=min(spec.max_distance, _UNLIMITED),
+                max_distance=spec.max_bucket_distance if bucketed else min(spec.max_distance, _UNLIMITED),
                 embedding_scale=spec.embedding_scale,
+                output_scale=spec.output_scale,
             )
         )
         # At exit, another thread may still be decoding.
         weakref.finalize(self, library.free_model, self.handle).atexit = False
-        self._add_matrix("output.weight", weights["embedding.weight"], int8)
+        if spec.tie_embeddings:
+            self._add_matrix("output.weight", weights["embedding.weight"], int8)
+        for stack in ("encoder", "decoder") if bucketed else ():
+            by_offset = weights[f"{stack}_position_bias.weight"][spec.buckets(causal=stack == "decoder")]
+            self._add_array(f"{stack}_position_bias.by_offset", by_offset.T)
         for weight in spec.weights(sizes):
             if weight.is_matrix:
                 self._add_matrix(weight.name, weights[weight.name], int8)

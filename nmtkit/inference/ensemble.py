@@ -1,5 +1,6 @@
 """Models that are ready to decode. A single model is an ensemble of one."""
 
+import copy
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
@@ -10,9 +11,11 @@ from nmtkit.inference.scheduler import Scheduler
 from nmtkit.search.backend import Backend
 from nmtkit.search.request import Hypothesis, Request
 from nmtkit.search.rules import Rules
+from nmtkit.store.directions import Direction
 from nmtkit.store.model import LoadedModel
 from nmtkit.system.hardware import thread_count
 from nmtkit.tasks import find_task
+from nmtkit.vocab import Template
 
 
 class Ensemble:
@@ -21,18 +24,46 @@ class Ensemble:
     def __init__(self, models: Sequence[LoadedModel], backend: Backend, threads: int | None = None) -> None:
         self.first = models[0]
         self.task = find_task(self.first.task, str(self.first.folder))
-        self.direction = self.first.direction
-        self.template = self.direction.template
         self.source_subwords = self.first.source_subwords
         self.target_subwords = self.first.target_subwords
+        self.warned_of_tags = False
+        self._models = models
         self._backend = backend
         self._scheduler = Scheduler(backend)
         self._threads = threads
-        special_tokens = max(len(self.template.encoder_input([])), len(self.template.target_prefix))
-        self.max_length = self._limit(min(model.max_length for model in models), special_tokens)
+        self._banned = (*self.target_subwords.banned, *{index for model in models for index in model.banned})
+        self._direction = self.first.directions.default
+        self._views: dict[str, Self] = {}
+
+    def in_direction(self, langs: str | None) -> Self:
+        """A view of the ensemble that translates `langs`, such as `en-de`. Views share batches."""
+        if langs is None:
+            return self
+        if langs not in self._views:
+            view = copy.copy(self)
+            view._direction = self.first.directions.choose(langs)
+            view.warned_of_tags = view.warned_of_tags or bool(view.template.source_prefix)
+            self._views[langs] = view
+        return self._views[langs]
+
+    @property
+    def direction(self) -> Direction:
+        """Raises InputError, with those on offer, if one has to be chosen and none has been."""
+        return self._direction or self.first.directions.choose(None)
+
+    @property
+    def template(self) -> Template:
+        return self.direction.template
+
+    @property
+    def max_length(self) -> int:
         """The most tokens that a source or a given target may have."""
-        self.longest_source = min(self.max_length, max(model.longest_source for model in models))
-        self.warned_of_tags = False
+        special_tokens = max(len(self.template.encoder_input([])), len(self.template.target_prefix))
+        return self._limit(min(model.max_length for model in self._models), special_tokens)
+
+    @property
+    def longest_source(self) -> int:
+        return min(self.max_length, max(model.longest_source for model in self._models))
 
     @classmethod
     def load(cls, folders: Sequence[Path], runtime: Runtime) -> Self:
@@ -46,13 +77,13 @@ class Ensemble:
         return cls(models, runtime.backend(models), runtime.threads)
 
     @classmethod
-    def load_to_translate(cls, folders: Sequence[Path], runtime: Runtime) -> Self:
+    def load_to_translate(cls, folders: Sequence[Path], runtime: Runtime, langs: str | None) -> Self:
         ensemble = cls.load(folders, runtime)
         if not ensemble.task.has_source:
             raise InputError(
                 f"{folders[0]} is a language model, so it cannot translate. Use `nmtkit generate`."
             )
-        return ensemble
+        return ensemble.in_direction(langs)
 
     def _limit(self, length: int, special_tokens: int) -> int:
         """`length`, or the most tokens that the models' positions allow beside the template's."""
@@ -64,7 +95,7 @@ class Ensemble:
     def rules(self, max_length: int) -> Rules:
         """The rules that hold for every output."""
         max_length = self._limit(max_length, len(self.template.target_prefix))
-        return Rules(max_length, self.target_subwords.banned, self.target_subwords.blank)
+        return Rules(max_length, self._banned, self.target_subwords.blank)
 
     def decode(self, requests: Sequence[Request]) -> list[list[Hypothesis]]:
         """Each request's hypotheses, the best first. Several threads may call this at once."""

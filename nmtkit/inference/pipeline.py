@@ -6,6 +6,7 @@ from typing import NamedTuple
 from nmtkit.errors import InputError
 from nmtkit.inference.alignment import ALIGNMENT_LAYERS, align
 from nmtkit.inference.ensemble import Ensemble
+from nmtkit.inference.gaps import fill_gaps
 from nmtkit.inference.translation import Translation
 from nmtkit.readers.lines import STDIN
 from nmtkit.readers.sgml import is_sgml
@@ -96,6 +97,16 @@ def _ranked(
     return [samples[index] for index in (-agreement).argsort(kind="stable")]
 
 
+def _text(ensemble: Ensemble, line: _Line, outputs: Sequence[Hypothesis]) -> str:
+    target = ensemble.target_subwords
+    if not any(target.unknown in output.tokens for output in outputs):
+        return ensemble.task.finish(line.parts, [output.tokens for output in outputs], target)
+    sources = [(line.text, part.ids) for part in line.parts]
+    return " ".join(
+        fill_gaps(ensemble, sources, [target.decode_with_gaps(output.tokens) for output in outputs])
+    )
+
+
 def _finish(
     ensemble: Ensemble, line: _Line, ranked: list[list[Hypothesis]], options: DecodeOptions
 ) -> list[Translation]:
@@ -106,7 +117,7 @@ def _finish(
     sources = [part.ids for part in line.parts]
     return [
         Translation(
-            text=ensemble.task.finish(line.parts, [output.tokens for output in outputs], target),
+            text=_text(ensemble, line, outputs),
             score=sum(output.score for output in outputs),
             log_prob=sum(output.log_prob for output in outputs),
             tokens=[target.pieces[token] for output in outputs for token in output.tokens],

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from nmtkit.errors import NmtkitError
 from nmtkit.inference.ensemble import Ensemble
@@ -13,6 +13,8 @@ from nmtkit.inference.runtime import Runtime
 from nmtkit.inference.translation import Translation
 from nmtkit.readers.lines import numbered
 from nmtkit.search.options import DecodeOptions
+from nmtkit.store import formats
+from nmtkit.store.directions import Directions
 from nmtkit.store.search_settings import SearchSettings
 from nmtkit.system.hardware import core_count
 from nmtkit.system.log import log_to_stderr
@@ -21,19 +23,26 @@ Block = list[list[Translation]]
 """The translations of each of several lines."""
 
 
-def translate_stream(
-    models: Sequence[Path],
-    runtime: Runtime,
-    chosen: Mapping[str, Any],
-    blocks: Iterable[list[str]],
-    workers: int,
-) -> Iterator[Block]:
-    """Translate blocks of lines with the `chosen` options. Each is answered before the next is read."""
+class Job(NamedTuple):
+    models: Sequence[Path]
+    runtime: Runtime
+    langs: str | None
+    decode_options: Mapping[str, Any]
+    """The user's choices, for `DecodeOptions`."""
+
+    def load(self) -> Ensemble:
+        return Ensemble.load_to_translate(self.models, self.runtime, self.langs)
+
+
+def translate_stream(job: Job, blocks: Iterable[list[str]], workers: int) -> Iterator[Block]:
+    """Translate blocks of lines. Each block is answered before the next is read."""
+    # A wrong direction is refused before the weights are loaded, or any input is awaited.
+    Directions.parse(formats.MODEL.read(job.models[0])).choose(job.langs)
     if workers > 1:
-        yield from _translate_in_workers(models, runtime, chosen, blocks, workers)
+        yield from _translate_in_workers(job, blocks, workers)
         return
-    ensemble = Ensemble.load_to_translate(models, runtime)
-    options = DecodeOptions.of(ensemble.first.search, **chosen)
+    ensemble = job.load()
+    options = DecodeOptions.of(ensemble.first.search, **job.decode_options)
     for lines in numbered(blocks):
         yield translate_lines(ensemble, lines, options)
 
@@ -41,9 +50,9 @@ def translate_stream(
 _workers_ensemble: Ensemble  # each worker process has its own
 
 
-def _load_in_worker(models: Sequence[Path], runtime: Runtime) -> SearchSettings:
+def _load_in_worker(job: Job) -> SearchSettings:
     global _workers_ensemble
-    _workers_ensemble = Ensemble.load_to_translate(models, runtime)
+    _workers_ensemble = job.load()
     return _workers_ensemble.first.search
 
 
@@ -51,29 +60,22 @@ def _translate_in_worker(lines: list[tuple[int, str]], options: DecodeOptions) -
     return translate_lines(_workers_ensemble, lines, options)
 
 
-def _translate_in_workers(
-    models: Sequence[Path],
-    runtime: Runtime,
-    chosen: Mapping[str, Any],
-    blocks: Iterable[list[str]],
-    workers: int,
-) -> Iterator[Block]:
+def _translate_in_workers(job: Job, blocks: Iterable[list[str]], workers: int) -> Iterator[Block]:
     from concurrent.futures import BrokenExecutor
 
     from nmtkit.system.processes import process_pool
 
-    threads = runtime.threads or max(1, core_count() // workers)
+    threads = job.runtime.threads or max(1, core_count() // workers)
+    runtimes = [dataclasses.replace(job.runtime, worker=worker, threads=threads) for worker in range(workers)]
     with contextlib.ExitStack() as stack:
         pools = [stack.enter_context(process_pool(1, log_to_stderr)) for _ in range(workers)]
         try:
             loading = [
-                pool.submit(
-                    _load_in_worker, models, dataclasses.replace(runtime, worker=worker, threads=threads)
-                )
-                for worker, pool in enumerate(pools)
+                pool.submit(_load_in_worker, job._replace(runtime=runtime))
+                for pool, runtime in zip(pools, runtimes, strict=True)
             ]
             defaults, *_ = [future.result() for future in loading]
-            options = DecodeOptions.of(defaults, **chosen)
+            options = DecodeOptions.of(defaults, **job.decode_options)
             for lines in numbered(blocks):
                 shares = [
                     pool.submit(_translate_in_worker, lines[worker::workers], options)

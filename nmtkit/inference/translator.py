@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Self
 
+from nmtkit.convert.resolve import resolve_model
 from nmtkit.errors import InputError
 from nmtkit.inference.ensemble import Ensemble
 from nmtkit.inference.likelihood import likelihoods
@@ -12,7 +13,6 @@ from nmtkit.inference.pipeline import translate_lines
 from nmtkit.inference.runtime import Runtime
 from nmtkit.inference.translation import Translation
 from nmtkit.search.options import DecodeOptions
-from nmtkit.store.locate import find_model
 from nmtkit.system.unicode import normalize_given
 
 ModelPath = str | os.PathLike[str]
@@ -31,33 +31,45 @@ def _as_list(lines: Iterable[str]) -> list[str]:
 class Translator:
     """A model or an ensemble, made with `Translator.load`. Threads may share it, and it can be pickled."""
 
-    def __init__(self, folders: Sequence[Path], runtime: Runtime) -> None:
-        self._ensemble = Ensemble.load_to_translate(folders, runtime)
+    def __init__(self, folders: Sequence[Path], runtime: Runtime, langs: str | None) -> None:
+        self._ensemble = Ensemble.load_to_translate(folders, runtime, langs)
+        self._langs = langs
         self._folders = [folder.absolute() for folder in folders]
         self._runtime = runtime
 
-    def __reduce__(self) -> tuple[type[Self], tuple[list[Path], Runtime]]:
+    def __reduce__(self) -> tuple[type[Self], tuple[list[Path], Runtime, str | None]]:
         """It is pickled as its folders, and unpickling loads them again."""
-        return type(self), (self._folders, self._runtime)
+        return type(self), (self._folders, self._runtime, self._langs)
 
     @classmethod
     def load(
-        cls, path: ModelPath | Sequence[ModelPath], *, device: str | None = None, precision: str = "fp32"
+        cls,
+        path: ModelPath | Sequence[ModelPath] | None = None,
+        *,
+        device: str | None = None,
+        precision: str = "fp32",
+        langs: str | None = None,
     ) -> Self:
-        """Open a model folder, a checkpoint or a run. A list of them makes an ensemble.
+        """Open a model folder, a checkpoint, a run, or a model on the hub by its name. A list is an ensemble.
 
         `device` is `cpu`, `cuda` or `cuda:N`; by default CUDA, where there is one. `precision` is `fp32`,
-        `int8`, `bf16`, `fp16` or `auto`.
+        `int8`, `bf16`, `fp16` or `auto`. `langs`, such as `en-de`, is the direction for calls that name none.
+        With no `path`, the model is chosen as `nmtkit translate` chooses it.
         """
-        paths = [path] if isinstance(path, str | os.PathLike) else list(path)
-        if not paths:
+        if path is None:
+            folders = [resolve_model(None, langs)]
+        else:
+            paths = [path] if isinstance(path, str | os.PathLike) else path
+            folders = [resolve_model(Path(one)) for one in paths]
+        if not folders:
             raise InputError("An ensemble needs at least one model.")
-        return cls([find_model(Path(one)) for one in paths], Runtime(device, precision))
+        return cls(folders, Runtime(device, precision), langs)
 
     def translate(
         self,
         lines: Iterable[str],
         *,
+        langs: str | None = None,
         beam: int | None = None,
         beam_margin: float | None = None,
         length_penalty: float | None = None,
@@ -72,6 +84,7 @@ class Translator:
         """A translation for each line, in order. The arguments are the options of `nmtkit translate`."""
         found = self.hypotheses(
             lines,
+            langs=langs,
             beam=beam,
             beam_margin=beam_margin,
             length_penalty=length_penalty,
@@ -89,6 +102,7 @@ class Translator:
         self,
         lines: Iterable[str],
         *,
+        langs: str | None = None,
         n_best: int = 1,
         alignments: bool = False,
         beam: int | None = None,
@@ -118,12 +132,16 @@ class Translator:
             top_p=top_p,
             seed=seed,
         )
-        return translate_lines(self._ensemble, list(enumerate(_as_list(lines), 1)), options)
+        return translate_lines(
+            self._ensemble.in_direction(langs), list(enumerate(_as_list(lines), 1)), options
+        )
 
-    def score(self, sources: Iterable[str], targets: Iterable[str]) -> list[float]:
+    def score(
+        self, sources: Iterable[str], targets: Iterable[str], *, langs: str | None = None
+    ) -> list[float]:
         """The natural logarithm of each target's probability, given its source."""
         sources, targets = _as_list(sources), _as_list(targets)
         if len(sources) != len(targets):
             raise InputError(f"There are {len(sources):,} sources and {len(targets):,} targets.")
         pairs = zip(map(normalize_given, sources), map(normalize_given, targets), strict=True)
-        return [0.0 - one.nll for one in likelihoods(self._ensemble, pairs)]
+        return [0.0 - one.nll for one in likelihoods(self._ensemble.in_direction(langs), pairs)]

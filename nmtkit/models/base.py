@@ -53,8 +53,8 @@ class Model(nn.Module, ABC):
             "output",
             "bias",
         ),
-        "encoder": ("encoder", "encoder_norm"),
-        "decoder": ("decoder", "decoder_norm"),
+        "encoder": ("encoder", "encoder_norm", "encoder_embedding_norm", "encoder_position_bias"),
+        "decoder": ("decoder", "decoder_norm", "decoder_embedding_norm", "decoder_position_bias"),
     }
     """The names that `train.freeze` accepts, each with the modules that it stands for."""
 

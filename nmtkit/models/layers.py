@@ -10,42 +10,62 @@ from nmtkit.nn.blocks import FeedForward, Residual
 from nmtkit.nn.cache import KeyValueCache
 from nmtkit.nn.ops.dropout import dropout
 from nmtkit.nn.packed import Layout
-from nmtkit.nn.positions import Alibi, RelativePositions, Rotary, Shaw, sinusoids
+from nmtkit.nn.positions import Alibi, BucketedBias, RelativePositions, Rotary, Shaw, sinusoids
 from nmtkit.store.specs import LayerSpec
 
 
+def norm(spec: LayerSpec) -> nn.Module:
+    if spec.norm_kind == "rms":
+        return nn.RMSNorm(spec.d_model, spec.norm_epsilon)
+    return nn.LayerNorm(spec.d_model, spec.norm_epsilon, bias=spec.biases)
+
+
 def residual(spec: LayerSpec) -> Residual:
-    return Residual(spec.d_model, spec.dropout, pre_norm=spec.norm == "pre")
+    return Residual(norm(spec), spec.dropout, pre_norm=spec.norm == "pre")
 
 
 def final_norm(spec: LayerSpec) -> nn.Module:
-    return nn.LayerNorm(spec.d_model) if spec.norm == "pre" else nn.Identity()
+    return norm(spec) if spec.norm == "pre" else nn.Identity()
+
+
+def feed_forward(spec: LayerSpec) -> FeedForward:
+    return FeedForward(spec.d_model, spec.d_ff, spec.activation, gated=spec.gated, bias=spec.biases)
+
+
+def position_bias(spec: LayerSpec) -> nn.Embedding | None:
+    return nn.Embedding(spec.position_buckets, spec.heads) if spec.positions == "bucketed" else None
 
 
 def learned_positions(spec: LayerSpec) -> nn.Embedding | None:
     return nn.Embedding(spec.max_positions, spec.d_model) if spec.positions == "learned" else None
 
 
-def self_attention(spec: LayerSpec, *, causal: bool) -> SelfAttention:
+def self_attention(spec: LayerSpec, bias_table: nn.Embedding | None, *, causal: bool) -> SelfAttention:
     _, _, d_k, d_v = spec.attention_sizes
     kinds: dict[str, Callable[[], RelativePositions]] = {
         "relative": lambda: Shaw(spec.max_distance, d_k, d_v),
         "rotary": Rotary,
         "alibi": Alibi,
     }
+    if bias_table:
+        kinds["bucketed"] = lambda: BucketedBias(bias_table, spec.buckets(causal=causal))
     relation = kinds.get(spec.positions, RelativePositions)()
     return SelfAttention(
-        *spec.attention_sizes, causal=causal, relation=relation, window=spec.attention_window
+        *spec.attention_sizes,
+        causal=causal,
+        relation=relation,
+        window=spec.attention_window,
+        bias=spec.biases,
     )
 
 
 class SelfAttentionLayer(nn.Module):
     """A layer of the encoder or, if causal, of a decoder-only model."""
 
-    def __init__(self, spec: LayerSpec, *, causal: bool) -> None:
+    def __init__(self, spec: LayerSpec, bias_table: nn.Embedding | None, *, causal: bool) -> None:
         super().__init__()
-        self.self_attention = self_attention(spec, causal=causal)
-        self.feed_forward = FeedForward(spec.d_model, spec.d_ff, spec.activation) if spec.d_ff else None
+        self.self_attention = self_attention(spec, bias_table, causal=causal)
+        self.feed_forward = feed_forward(spec) if spec.d_ff else None
         self.around_self = residual(spec)
         self.around_feed = residual(spec) if spec.d_ff else None
 
@@ -57,7 +77,7 @@ class SelfAttentionLayer(nn.Module):
 
 
 class PositionalEmbedding(nn.Module):
-    """The step after the token embedding: it scales the vectors, adds positions, and applies dropout."""
+    """It follows the token embedding: it scales, adds positions, and applies any norm and dropout."""
 
     def __init__(self, spec: LayerSpec, scale: float) -> None:
         super().__init__()
@@ -67,7 +87,12 @@ class PositionalEmbedding(nn.Module):
     __call__: Callable[..., Tensor]
 
     def forward(
-        self, x: Tensor, learned: nn.Embedding | None, positions: Tensor | int, length: int
+        self,
+        x: Tensor,
+        learned: nn.Embedding | None,
+        positions: Tensor | int,
+        length: int,
+        norm: nn.Module | None = None,
     ) -> Tensor:
         if learned or self.spec.positions == "sinusoidal":
             table = learned.weight if learned else sinusoids(length, self.spec.d_model, x.device)
@@ -75,6 +100,8 @@ class PositionalEmbedding(nn.Module):
             x = encodings.to(x.dtype).add(x, alpha=self.scale)
         else:  # self-attention applies relative positions
             x = x * self.scale
+        if norm:
+            x = norm(x)
         return dropout(x, self.spec.dropout if self.training else 0)
 
 

@@ -11,7 +11,6 @@ from nmtkit.models.base import Model
 from nmtkit.models.search.stepper import Stepper
 from nmtkit.models.steppers import CudaGraphStepper, TransformerStepper
 from nmtkit.nn.attention import CrossAttention, Memory, PackedMemory
-from nmtkit.nn.blocks import FeedForward
 from nmtkit.nn.cache import BeamHistory, KeyValueCache
 from nmtkit.nn.cuda_graphs import Step, record_graph, wants_graphs
 from nmtkit.nn.packed import Grid, Layout, Packed
@@ -20,11 +19,11 @@ from nmtkit.vocab import Sizes
 
 
 class DecoderLayer(nn.Module):
-    def __init__(self, spec: TransformerSpec) -> None:
+    def __init__(self, spec: TransformerSpec, bias_table: nn.Embedding | None) -> None:
         super().__init__()
-        self.self_attention = layers.self_attention(spec, causal=True)
-        self.cross_attention = CrossAttention(*spec.attention_sizes)
-        self.feed_forward = FeedForward(spec.d_model, spec.d_ff, spec.activation)
+        self.self_attention = layers.self_attention(spec, bias_table, causal=True)
+        self.cross_attention = CrossAttention(*spec.attention_sizes, bias=spec.biases)
+        self.feed_forward = layers.feed_forward(spec)
         self.around_self = layers.residual(spec)
         self.around_cross = layers.residual(spec)
         self.around_feed = layers.residual(spec)
@@ -41,23 +40,31 @@ class Transformer(Model):
     def __init__(self, spec: TransformerSpec, sizes: Sizes) -> None:
         super().__init__()
         self.spec = spec
-        self.embedding = nn.Embedding(sizes.target, spec.d_model)  # for target, output and a joint source
+        self.embedding = nn.Embedding(sizes.target, spec.d_model)  # also for a joint source
         self.source_embedding = nn.Embedding(sizes.source, spec.d_model) if sizes.source else None
         self.source_positions = layers.learned_positions(spec)
         self.target_positions = layers.learned_positions(spec)
+        self.encoder_position_bias = layers.position_bias(spec)
+        self.decoder_position_bias = layers.position_bias(spec)
+        self.encoder_embedding_norm = layers.norm(spec) if spec.embedding_norm else None
+        self.decoder_embedding_norm = layers.norm(spec) if spec.embedding_norm else None
         self.add_positions = layers.PositionalEmbedding(spec, spec.embedding_scale)
         self.encoder = nn.ModuleList(
-            layers.SelfAttentionLayer(spec, causal=False) for _ in range(spec.encoder_layers)
+            layers.SelfAttentionLayer(spec, self.encoder_position_bias, causal=False)
+            for _ in range(spec.encoder_layers)
         )
-        self.decoder = nn.ModuleList(DecoderLayer(spec) for _ in range(spec.decoder_layers))
+        self.decoder = nn.ModuleList(
+            DecoderLayer(spec, self.decoder_position_bias) for _ in range(spec.decoder_layers)
+        )
         self.encoder_norm = layers.final_norm(spec)
         self.decoder_norm = layers.final_norm(spec)
+        self.output = None if spec.tie_embeddings else nn.Embedding(sizes.target, spec.d_model)
         self.bias = nn.Parameter(torch.zeros(sizes.target)) if spec.output_bias else None
         layers.initialize(self)
 
     @property
     def output_weight(self) -> Tensor:
-        return self.embedding.weight
+        return (self.output or self.embedding).weight
 
     @property
     def output_bias(self) -> Tensor | None:
@@ -72,11 +79,17 @@ class Transformer(Model):
     def embed_source(self, source: Packed) -> Tensor:
         vectors = (self.source_embedding or self.embedding)(source.tokens)
         return self.add_positions(
-            vectors, self.source_positions, source.layout.positions, source.layout.width
+            vectors,
+            self.source_positions,
+            source.layout.positions,
+            source.layout.width,
+            self.encoder_embedding_norm,
         )
 
     def embed_target(self, tokens: Tensor, positions: Tensor | int, length: int) -> Tensor:
-        return self.add_positions(self.embedding(tokens), self.target_positions, positions, length)
+        return self.add_positions(
+            self.embedding(tokens), self.target_positions, positions, length, self.decoder_embedding_norm
+        )
 
     def encode(self, source: Packed) -> Tensor:
         x = self.embed_source(source)
@@ -94,8 +107,11 @@ class Transformer(Model):
         for layer, attention in zip(self.decoder, self._cross_attentions(), strict=True):
             memory = attention.memory_for_targets(target.layout, encoded, source.layout)
             x = layer(x, target.layout, target.layout, memory)
+        return self._hidden(x)
+
+    def _hidden(self, x: Tensor) -> Tensor:
         hidden: Tensor = self.decoder_norm(x)
-        return hidden
+        return hidden * self.spec.output_scale if self.spec.scale_outputs else hidden
 
     def memories(self, source: Packed) -> list[Memory]:
         """Encode the sources, and return the cross-attention keys and values of each decoder layer."""
@@ -123,4 +139,4 @@ class Transformer(Model):
         x = self.embed_target(tokens.flatten(), history.position, history.length)
         for layer, cache, memory in zip(self.decoder, caches, memories, strict=True):
             x = layer(x, history.grid, cache, memory)
-        return self.log_probs(self.decoder_norm(x)).view(*tokens.shape, -1)
+        return self.log_probs(self._hidden(x)).view(*tokens.shape, -1)

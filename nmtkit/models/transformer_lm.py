@@ -18,9 +18,11 @@ class LanguageModel(Model):
         self.spec = spec
         self.embedding = nn.Embedding(sizes.target, spec.d_model)
         self.positions = layers.learned_positions(spec)
+        self.decoder_position_bias = layers.position_bias(spec)
         self.add_positions = layers.PositionalEmbedding(spec, spec.d_model**0.5 if spec.tie_embeddings else 1)
         self.decoder = nn.ModuleList(
-            layers.SelfAttentionLayer(spec, causal=True) for _ in range(spec.decoder_layers)
+            layers.SelfAttentionLayer(spec, self.decoder_position_bias, causal=True)
+            for _ in range(spec.decoder_layers)
         )
         self.decoder_norm = layers.final_norm(spec)
         self.output = None if spec.tie_embeddings else nn.Embedding(sizes.target, spec.d_model)

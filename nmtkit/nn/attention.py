@@ -18,11 +18,11 @@ from nmtkit.nn.window import SlidingWindow
 class Projections(Linear):
     """Several projections of one input into heads, fused into one matmul."""
 
-    def __init__(self, d_model: int, heads: int, *head_sizes: int) -> None:
+    def __init__(self, d_model: int, heads: int, *head_sizes: int, bias: bool) -> None:
         self.heads = heads
         self.head_sizes = head_sizes
         self.parts = [heads * size for size in head_sizes]
-        super().__init__(d_model, sum(self.parts))
+        super().__init__(d_model, sum(self.parts), bias)
 
     def padded(self, x: Tensor, layout: Grid) -> tuple[Tensor, ...]:
         """Project [tokens, d_model], and return each projection as [heads, sentences, width, d]."""
@@ -48,12 +48,13 @@ class SelfAttention(nn.Module):
         causal: bool,
         relation: RelativePositions | None = None,
         window: int | None = None,
+        bias: bool = True,
     ) -> None:
         super().__init__()
         self.causal = causal
         self.window = window
-        self.qkv = Projections(d_model, heads, d_k, d_k, d_v)
-        self.out = Linear(heads * d_v, d_model)
+        self.qkv = Projections(d_model, heads, d_k, d_k, d_v, bias=bias)
+        self.out = Linear(heads * d_v, d_model, bias)
         self.relation = relation or RelativePositions()
 
     def forward(self, x: Tensor, context: Layout | KeyValueCache) -> Tensor:
@@ -121,12 +122,12 @@ class PackedMemory(NamedTuple):
 class CrossAttention(nn.Module):
     """Attention from the decoder to the encoder's output."""
 
-    def __init__(self, d_model: int, heads: int, d_k: int, d_v: int) -> None:
+    def __init__(self, d_model: int, heads: int, d_k: int, d_v: int, *, bias: bool) -> None:
         super().__init__()
         self.sizes = heads, d_k, d_v
-        self.q = Projections(d_model, heads, d_k)
-        self.kv = Projections(d_model, heads, d_k, d_v)
-        self.out = Linear(heads * d_v, d_model)
+        self.q = Projections(d_model, heads, d_k, bias=bias)
+        self.kv = Projections(d_model, heads, d_k, d_v, bias=bias)
+        self.out = Linear(heads * d_v, d_model, bias)
 
     def memory(self, encoded: Tensor, layout: Layout) -> Memory:
         """Project the encoder's output into padded keys and values."""

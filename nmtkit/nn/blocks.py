@@ -1,5 +1,6 @@
 """The position-wise parts of a Transformer layer. They see [tokens, d_model], and never any padding."""
 
+import functools
 from collections.abc import Callable
 
 from torch import Tensor, nn
@@ -8,7 +9,12 @@ from torch.nn import functional as F
 from nmtkit.nn.ops.dropout import add_dropout
 from nmtkit.nn.ops.linear import Linear, matmul_kernels, relu_feed_forward
 
-_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"relu": F.relu_, "swish": F.silu, "gelu": F.gelu}
+_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "relu": F.relu_,
+    "swish": F.silu,
+    "gelu": F.gelu,
+    "gelu-tanh": functools.partial(F.gelu, approximate="tanh"),
+}
 
 
 class PositionWise(nn.Module):
@@ -18,16 +24,23 @@ class PositionWise(nn.Module):
 
 
 class FeedForward(PositionWise):
-    def __init__(self, d_model: int, d_ff: int, activation: str = "relu") -> None:
+    """outer(activate(inner(x))). If gated, the second half of `inner` multiplies the activated first."""
+
+    def __init__(self, d_model: int, d_ff: int, activation: str, *, gated: bool, bias: bool) -> None:
         super().__init__()
-        self.activate = _ACTIVATIONS[activation]
-        self.inner = Linear(d_model, d_ff)
-        self.outer = Linear(d_ff, d_model)
+        self.activation = activation
+        self.gated = gated
+        self.inner = Linear(d_model, 2 * d_ff if gated else d_ff, bias)
+        self.outer = Linear(d_ff, d_model, bias)
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.activate is F.relu_ and (kernels := matmul_kernels(x)):
+        activate = _ACTIVATIONS[self.activation]
+        if self.gated:
+            gate, value = self.inner(x).chunk(2, dim=-1)
+            return self.outer(activate(gate.clone()) * value)  # ReLU works in place
+        if self.activation == "relu" and (kernels := matmul_kernels(x)):
             return relu_feed_forward(kernels, x, self.inner, self.outer)
-        return self.outer(self.activate(self.inner(x)))
+        return self.outer(activate(self.inner(x)))
 
 
 class Residual(PositionWise):
@@ -36,9 +49,9 @@ class Residual(PositionWise):
     Post-norm is LayerNorm(x + Dropout(f(x))), and pre-norm x + Dropout(f(LayerNorm(x))).
     """
 
-    def __init__(self, d_model: int, dropout: float, *, pre_norm: bool) -> None:
+    def __init__(self, norm: nn.Module, dropout: float, *, pre_norm: bool) -> None:
         super().__init__()
-        self.norm = nn.LayerNorm(d_model)
+        self.norm: Callable[[Tensor], Tensor] = norm
         self.dropout = dropout
         self.pre_norm = pre_norm
 

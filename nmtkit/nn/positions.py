@@ -71,6 +71,25 @@ class Alibi(RelativePositions):
         return mask - slopes.view(-1, 1, 1, 1) * offsets().abs()
 
 
+class BucketedBias(RelativePositions):
+    """T5's relative bias (Raffel et al., 2020): each head learns a bias for each bucket of offsets."""
+
+    uses_offsets = True
+    buckets: Tensor
+
+    def __init__(self, table: nn.Embedding, buckets: list[int]) -> None:
+        """`buckets` has the bucket of each offset, from the most negative to the most positive."""
+        super().__init__()
+        self._table = (table,)  # all the layers of a stack share it, so it is stored once, by their model
+        self._max_distance = len(buckets) // 2
+        self.register_buffer("buckets", torch.tensor(buckets), persistent=False)
+
+    def add_bias(self, mask: Tensor, q: Tensor, offsets: Offsets) -> Tensor:
+        clipped = offsets().clamp(-self._max_distance, self._max_distance)
+        bias: Tensor = self._table[0](self.buckets[clipped + self._max_distance])  # [queries, keys, heads]
+        return mask + bias.permute(2, 0, 1)[:, None]
+
+
 class Shaw(RelativePositions):
     """Shaw et al. (2018): each clipped offset has vectors that are added to the key and to the value.
 

@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+from nmtkit.convert.resolve import resolve_model
 from nmtkit.data.corpora import CORPORA
 from nmtkit.errors import InputError
 from nmtkit.models.registry import ModelConfig
 from nmtkit.store import formats
+from nmtkit.store.directions import Directions
 from nmtkit.store.documents import ModelDocument
-from nmtkit.store.locate import find_model
 
 Section = dict[str, Any]
 
@@ -24,13 +25,19 @@ def inherit(
     A setting that contradicts the model is refused. `locator(section)(key)` says where a key was written.
     """
     try:
-        folder = find_model(path)
+        folder = resolve_model(path)
     except InputError as error:
         raise InputError(f"{locator('train')('init_from')}: {error}") from None
     ignored = [key for key in _VOCABULARY_KEYS if key in data]
     if ignored and "vocab_from" not in data:
         raise InputError(f"{locator('data')(ignored[0])}: the vocabulary comes from {path}. Unset it.")
     config = formats.MODEL.read(folder)
+    offered = Directions.parse(config)
+    if offered.default is None and not ("source" in data and "target" in data):
+        raise InputError(
+            f"{locator('train')('init_from')}: {path} has several directions, so set data.source and "
+            f"data.target. It offers {'; '.join(offered.describe())}."
+        )
     model = _inherit_model(config["model"], model, path, locator("model"))
     return _inherit_data(config, data, folder), model, dict(config["search"])
 

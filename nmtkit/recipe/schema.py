@@ -83,7 +83,9 @@ class TrainSettings(Settings):
     )
 
     init_from: str | None = Field(
-        None, description="A model to fine-tune. It gives the architecture, the weights and the vocabulary."
+        None,
+        description="A model to fine-tune, by its path or its name on the hub. "
+        "It gives the architecture, the weights and the vocabulary.",
     )
     freeze: Annotated[list[str] | None, _ONE_OR_MORE] = Field(
         None,

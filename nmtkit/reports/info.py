@@ -5,10 +5,12 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
+from nmtkit.convert.resolve import published_model
 from nmtkit.data.corpora import CORPORA, Corpus
 from nmtkit.errors import InputError
 from nmtkit.recipe.shipped import shipped_recipes
 from nmtkit.store import formats
+from nmtkit.store.directions import Directions
 from nmtkit.store.locate import checkpoints
 from nmtkit.store.runs import Result, read_metrics
 from nmtkit.store.specs import ENTRY_POINT_GROUP, PRESETS
@@ -46,6 +48,7 @@ def _size(corpus: Corpus) -> str:
 
 
 def describe(path: Path) -> Facts:
+    path = published_model(path) or path
     describers: dict[formats.Format[Any], Callable[[Path], Facts]] = {
         formats.EXPORT: _export,
         formats.RUN: _run,
@@ -74,13 +77,25 @@ def _vocabulary(described: VocabularyDescription) -> Facts:
     return joint or facts
 
 
+def _languages(offered: Directions) -> Facts:
+    facts: Facts = {}
+    if default := offered.default:
+        facts = {
+            side: language
+            for side, language in zip(("source", "target"), default[:2], strict=True)
+            if language
+        }
+    if len(offered.entries) > 1 or not default:
+        facts["directions"] = list(offered.describe())
+    return facts
+
+
 def _model(folder: Path) -> Facts:
     config = formats.MODEL.read(folder)
-    direction = config["directions"][0]
     return {
+        **({"origin": config["origin"]} if config["origin"] else {}),
         "task": config["task"],
-        **({"source": direction["source"]} if direction["source"] else {}),
-        "target": direction["target"],
+        **_languages(Directions.parse(config)),
         "parameters": count_parameters(MappedWeights(member(folder, formats.WEIGHTS_FILE))),
         "max_length": config["max_length"],
         "model": config["model"],
@@ -133,5 +148,5 @@ def _data(folder: Path) -> Facts:
 
 def _export(folder: Path) -> Facts:
     document = formats.EXPORT.read(folder)
-    sides = {"source": document["source"], "target": document["target"]}
+    sides = _languages(Directions.parse(document))
     return {"for": "CTranslate2", **sides, "vocabulary": _vocabulary(document["subwords"])}

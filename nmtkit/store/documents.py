@@ -8,6 +8,8 @@ from typing_extensions import TypedDict  # before Python 3.12, pydantic needs th
 from nmtkit.vocab import VocabularyDescription
 
 Count = Annotated[int, Field(ge=0)]
+TemplateId = Annotated[int, Field(ge=-2)]
+"""A token's id. -1 stands for the source language's token, and -2 for the target language's."""
 Checksums = dict[str, str]
 """The SHA-256 of each file, by its name."""
 Section = dict[str, Any]
@@ -56,16 +58,30 @@ class DirectionEntry(TypedDict):
 
     source: str
     target: str
-    source_prefix: list[Count]
-    source_suffix: Annotated[list[Count], Field(min_length=1)]
-    target_prefix: Annotated[list[Count], Field(min_length=1)]
+    source_prefix: list[TemplateId]
+    source_suffix: Annotated[list[TemplateId], Field(min_length=1)]
+    target_prefix: Annotated[list[TemplateId], Field(min_length=1)]
     end: Count
 
 
-class ModelDocument(TypedDict):
+class WithDirections(TypedDict):
+    directions: Annotated[list[DirectionEntry], Field(min_length=1)]
+    language_tokens: dict[str, Count]
+
+
+class Origin(TypedDict):
+    """The published model that a model was imported or fine-tuned from."""
+
+    name: str
+    commit: str | None
+    license: str | None
+
+
+class ModelDocument(WithDirections):
     task: str
     model: Section
-    directions: Annotated[list[DirectionEntry], Field(min_length=1)]
+    banned: list[Count]
+    origin: Origin | None
     max_length: Annotated[int, Field(gt=0, le=2**15)]
     longest_source: Count
     search: Section
@@ -97,8 +113,6 @@ class RunDocument(TypedDict):
     """It is absent until the run has finished."""
 
 
-class ExportDocument(TypedDict):
-    source: str
-    target: str
+class ExportDocument(WithDirections):
     subwords: VocabularyDescription
     checksums: Checksums

@@ -92,7 +92,8 @@ class Format(Generic[Document]):
             )
         if self.holds(folder):
             _, content = self._read_as_stored(folder)
-            ours = {self.document, *content.get("checksums", ())}
+            listed = content.get("checksums")
+            ours = {self.document, *(listed if isinstance(listed, dict) else ())}
             if others := sorted(path.name for path in folder.iterdir() if path.name not in ours):
                 raise InputError(
                     f"{folder} also holds {', '.join(others[:5])}, which writing it again would delete. "

@@ -1,12 +1,10 @@
-"""Finding the model that a path stands for: a model folder, a checkpoint, a run, or the newest run."""
+"""Finding the model that a path stands for: a model folder, a checkpoint or a run."""
 
-import os
 import re
 from pathlib import Path
 
-from nmtkit.errors import InputError, option
+from nmtkit.errors import InputError
 from nmtkit.store import formats
-from nmtkit.system.log import logger
 
 RUNS = Path("runs")
 
@@ -23,19 +21,13 @@ def _model_of_run(run: Path) -> Path | None:
     return next(reversed(checkpoints(run).values()), None)
 
 
-def find_model(path: Path | None) -> Path:
-    if path is None and (named := os.environ.get("NMTKIT_MODEL")):
-        path = Path(named)
-    if path is None:
-        models = [model for run in RUNS.glob("*") if (model := _model_of_run(run))]
-        if not models:
-            raise InputError(
-                f"There is no trained run under ./{RUNS}. Name a model with {option('model')} or "
-                "NMTKIT_MODEL, or make one with `nmtkit train`."
-            )
-        newest = max(models, key=lambda model: model.stat().st_mtime_ns)
-        logger.info(f"Using {newest}")
-        return newest
+def models_of_runs() -> list[Path]:
+    """The model of each run under ./runs, the newest first."""
+    models = [model for run in RUNS.glob("*") if (model := _model_of_run(run))]
+    return sorted(models, key=lambda model: model.stat().st_mtime_ns, reverse=True)
+
+
+def find_model(path: Path) -> Path:
     if formats.EXPORT.holds(path):
         raise InputError(f"{path} is an export for CTranslate2. Name the model that it was exported from.")
     if (path / formats.MODEL.document).is_file():

@@ -9,11 +9,15 @@ from typing import Any
 Migration = Callable[[dict[str, Any]], dict[str, Any]]
 
 
-def _add_directions(model: dict[str, Any]) -> dict[str, Any]:
+def _add_directions(document: dict[str, Any]) -> dict[str, Any]:
     """Version 1 had one pair of languages. Its decoder started with id 1, and both sides ended with id 2."""
-    languages = {"source": model.pop("source"), "target": model.pop("target")}
+    languages = {"source": document.pop("source"), "target": document.pop("target")}
     template = {"source_prefix": [], "source_suffix": [2], "target_prefix": [1], "end": 2}
-    return {"task": "translate", **model, "directions": [languages | template]}
+    return document | {"directions": [languages | template], "language_tokens": {}}
+
+
+def _upgrade_model(model: dict[str, Any]) -> dict[str, Any]:
+    return {"task": "translate", "banned": [], "origin": None} | _add_directions(model)
 
 
 def _allow_no_break_spaces(document: dict[str, Any]) -> dict[str, Any]:
@@ -26,9 +30,9 @@ def _allow_no_break_spaces(document: dict[str, Any]) -> dict[str, Any]:
 
 MIGRATIONS: dict[str, list[Migration]] = {
     "data": [_allow_no_break_spaces],
-    "model": [_add_directions],
+    "model": [_upgrade_model],
     "checkpoint": [],
     "run": [],
-    "export": [_allow_no_break_spaces],
+    "export": [_add_directions],
 }
 """For each format, the step from version 1 to 2, then from 2 to 3, and so on."""

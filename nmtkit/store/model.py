@@ -10,7 +10,8 @@ from typing import Any, Self
 from nmtkit.errors import NmtkitError, is_out_of_memory
 from nmtkit.settings import Settings
 from nmtkit.store import formats
-from nmtkit.store.directions import Direction
+from nmtkit.store.directions import Direction, Directions
+from nmtkit.store.documents import Origin
 from nmtkit.store.formats import WEIGHTS_FILE
 from nmtkit.store.search_settings import SearchSettings
 from nmtkit.store.specs import DEFAULT_ARCHITECTURE, PRESETS, TransformerSpec
@@ -25,13 +26,16 @@ class LoadedModel:
     """A recipe's `model` section: `arch`, and every setting."""
     weights: Weights
     vocabulary: Vocabulary
-    directions: tuple[Direction, ...]
+    directions: Directions
     max_length: int
     """The limit on a training sentence's tokens. A longer sentence is translated in parts."""
     longest_source: int
     """The tokens in the longest training source. A longer line is translated sentence by sentence."""
     search: SearchSettings
     task: str = "translate"
+    banned: tuple[int, ...] = ()
+    """The tokens that a search may not write, beside those that the vocabulary bans."""
+    origin: Origin | None = None
     folder: Path = field(default=Path(), compare=False)
     """Where it was loaded from, for messages."""
 
@@ -54,7 +58,7 @@ class LoadedModel:
     @property
     def direction(self) -> Direction:
         """The first direction, which in a model that nmtkit trained is the only one."""
-        return self.directions[0]
+        return self.directions.entries[0]
 
     @property
     def source_subwords(self) -> Subwords:
@@ -73,7 +77,9 @@ class LoadedModel:
         source, target = self.source_subwords.identity, self.target_subwords.identity
         if (source, target) != (other.source_subwords.identity, other.target_subwords.identity):
             return "vocabularies"
-        if [one.template for one in self.directions] != [one.template for one in other.directions]:
+        if [one.template for one in self.directions.entries] != [
+            one.template for one in other.directions.entries
+        ]:
             return "languages"
         # With a vocabulary for each side, what the languages are called makes no difference.
         return "languages" if source == target and self.directions != other.directions else None
@@ -90,7 +96,9 @@ class LoadedModel:
             {
                 "task": self.task,
                 "model": dict(self.architecture),
-                "directions": [direction.dump() for direction in self.directions],
+                **self.directions.dump(),
+                "banned": list(self.banned),
+                "origin": self.origin,
                 "max_length": self.max_length,
                 "longest_source": self.longest_source,
                 "search": self.search.model_dump(),
@@ -113,11 +121,13 @@ class LoadedModel:
                 architecture=document["model"],
                 vocabulary=Vocabulary.load(folder, document["subwords"]),
                 weights=MappedWeights(member(folder, WEIGHTS_FILE)),
-                directions=tuple(map(Direction.parse, document["directions"])),
+                directions=Directions.parse(document),
                 max_length=document["max_length"],
                 longest_source=document["longest_source"],
                 search=SearchSettings.parse(document["search"], lambda key: f"{path}: search.{key}"),
                 task=document["task"],
+                banned=tuple(document["banned"]),
+                origin=document["origin"],
                 folder=folder,
             )
             if name := first_non_finite(model.weights):
@@ -125,10 +135,9 @@ class LoadedModel:
             verify(folder, document["checksums"])
             if not model.fits_its_spec():
                 raise model.misfit()
-        if not all(
-            one.fits(len(model.source_subwords), len(model.target_subwords)) for one in model.directions
-        ):
-            raise DamagedError(f"{path} is damaged: a template has ids that are not in the vocabulary.")
+        source_size, target_size = len(model.source_subwords), len(model.target_subwords)
+        if not model.directions.fit(source_size, target_size) or max(model.banned, default=0) >= target_size:
+            raise DamagedError(f"{path} is damaged: it names ids that are not in the vocabulary.")
         return model
 
     def fits_its_spec(self) -> bool:

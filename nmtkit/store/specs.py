@@ -22,9 +22,13 @@ class LayerSpec(Settings):
     decoder_layers: int = Field(6, gt=0, description="Layers in the decoder.")
     d_model: int = Field(512, gt=0, description="The size of embeddings and of each layer's output.")
     d_ff: int = Field(2048, gt=0, description="The inner size of the feed-forward layers.")
-    activation: Literal["relu", "swish", "gelu"] = Field(
+    activation: Literal["relu", "swish", "gelu", "gelu-tanh"] = Field(
         "relu", description="The activation function of the feed-forward layers."
     )
+    gated: bool = Field(
+        False, description="Multiply the activations by a second projection, as GEGLU and SwiGLU do."
+    )
+    biases: bool = Field(True, description="Give the layers' projections and norms a bias.")
     heads: int = Field(8, gt=0, description="Attention heads.")
     d_k: int | None = Field(
         None, gt=0, description="The size of a head's queries and keys, if not d_model / heads."
@@ -36,22 +40,34 @@ class LayerSpec(Settings):
     norm: Literal["post", "pre"] = Field(
         "post", description="Normalize after each residual sum, as in the paper, or before each sub-layer."
     )
-    positions: Literal["sinusoidal", "learned", "relative", "rotary", "alibi"] = Field(
-        "sinusoidal", description="How the order of tokens is encoded."
+    norm_kind: Literal["layer", "rms"] = Field(
+        "layer", description="LayerNorm, or RMSNorm, which subtracts no mean and adds no bias."
+    )
+    norm_epsilon: float = Field(1e-5, gt=0, lt=1, description="What a norm adds to the variance.")
+    positions: Literal["sinusoidal", "learned", "relative", "rotary", "alibi", "bucketed"] = Field(
+        "sinusoidal", description="How the order of tokens is encoded. `bucketed` is T5's relative bias."
     )
     max_positions: int = Field(256, gt=1, description="For `learned` positions: the length of the tables.")
     max_distance: int = Field(
         16, gt=0, description="For `relative` positions: longer distances are clipped to this."
+    )
+    position_buckets: int = Field(
+        32, ge=4, le=2**10, description="For `bucketed` positions: how many biases each head learns."
+    )
+    max_bucket_distance: int = Field(
+        128, le=2**15, description="For `bucketed` positions: longer distances share the last bucket."
     )
     attention_window: int | None = Field(
         None, gt=0, description="Limit self-attention to tokens that are at most this far away."
     )
 
     @model_validator(mode="after")
-    def _heads_have_a_size(self) -> Self:
+    def _sizes_agree(self) -> Self:
         _, _, d_k, _ = self.attention_sizes
         if self.positions == "rotary" and d_k % 2:
             raise ValueError(f"rotary positions turn pairs of dimensions, so d_k ({d_k}) has to be even.")
+        if self.max_bucket_distance <= self.position_buckets // 2:
+            raise ValueError("max_bucket_distance has to be more than half of position_buckets.")
         return self
 
     @property
@@ -66,6 +82,25 @@ class LayerSpec(Settings):
     def attention_sizes(self) -> tuple[int, int, int, int]:
         """d_model, heads, d_k and d_v."""
         return self.d_model, self.heads, self.d_k or self.head_size, self.d_v or self.head_size
+
+    def buckets(self, *, causal: bool) -> list[int]:
+        """For `bucketed` positions: the bucket of each offset, in order, up to max_bucket_distance each way.
+
+        An offset is the key's position minus the query's. Each short distance has a bucket of its own, and
+        longer ones share buckets that grow logarithmically. Unless attention is causal, each side has half.
+        """
+        count = self.position_buckets if causal else self.position_buckets // 2
+        exact = count // 2
+
+        def bucket(distance: int) -> int:
+            if distance < exact:
+                return distance
+            share = math.log(distance / exact) / math.log(self.max_bucket_distance / exact)
+            return min(count - 1, exact + math.floor(share * (count - exact) + 1e-9))
+
+        distances = range(self.max_bucket_distance + 1)
+        ahead = [0 if causal else count + bucket(distance) for distance in distances[1:]]
+        return [*map(bucket, reversed(distances)), *ahead]
 
     def limit(self, length: int) -> int:
         """`length`, capped at the most tokens that the model's positions allow beside one special token."""
@@ -83,22 +118,39 @@ class TransformerSpec(LayerSpec):
     encoder_layers: int = Field(6, gt=0, description="Layers in the encoder.")
     scale_embeddings: bool = Field(True, description="Multiply embeddings by sqrt(d_model).")
     output_bias: bool = Field(False, description="Add a learned bias to the logits, as Marian does.")
+    tie_embeddings: bool = Field(True, description="Use the target's embeddings as the output matrix.")
+    scale_outputs: bool = Field(
+        False, description="Divide the decoder's output by sqrt(d_model), as T5 does."
+    )
+    embedding_norm: bool = Field(
+        False, description="Normalize the embeddings with their positions, as BART does."
+    )
 
     @property
     def embedding_scale(self) -> float:
         return math.sqrt(self.d_model) if self.scale_embeddings else 1
+
+    @property
+    def output_scale(self) -> float:
+        return 1 / math.sqrt(self.d_model) if self.scale_outputs else 1
 
     def weights(self, sizes: Sizes) -> Iterator[Weight]:
         """Every weight of the model, under the name that it is stored by."""
         yield Weight("embedding.weight", (sizes.target, self.d_model))
         if sizes.source:
             yield Weight("source_embedding.weight", (sizes.source, self.d_model))
+        if not self.tie_embeddings:
+            yield Weight("output.weight", (sizes.target, self.d_model), is_matrix=True)
         if self.output_bias:
             yield Weight("bias", (sizes.target,))
         stacks = ("encoder", "source", self.encoder_layers), ("decoder", "target", self.decoder_layers)
         for stack, side, layer_count in stacks:
             if self.positions == "learned":
                 yield Weight(f"{side}_positions.weight", (self.max_positions, self.d_model))
+            if self.positions == "bucketed":
+                yield Weight(f"{stack}_position_bias.weight", (self.position_buckets, self.heads))
+            if self.embedding_norm:
+                yield from self._norm(f"{stack}_embedding_norm")
             for number in range(layer_count):
                 yield from self._layer(f"{stack}.{number}", reads_source=stack == "decoder")
             if self.norm == "pre":
@@ -118,17 +170,21 @@ class TransformerSpec(LayerSpec):
             yield from self._linear(f"{layer}.cross_attention.kv", d_model, heads * (d_k + d_v))
             yield from self._linear(f"{layer}.cross_attention.out", heads * d_v, d_model)
             yield from self._norm(f"{layer}.around_cross.norm")
-        yield from self._linear(f"{layer}.feed_forward.inner", d_model, self.d_ff)
+        yield from self._linear(
+            f"{layer}.feed_forward.inner", d_model, 2 * self.d_ff if self.gated else self.d_ff
+        )
         yield from self._linear(f"{layer}.feed_forward.outer", self.d_ff, d_model)
         yield from self._norm(f"{layer}.around_feed.norm")
 
     def _linear(self, name: str, inputs: int, outputs: int) -> Iterator[Weight]:
         yield Weight(f"{name}.weight", (outputs, inputs), is_matrix=True)
-        yield Weight(f"{name}.bias", (outputs,))
+        if self.biases:
+            yield Weight(f"{name}.bias", (outputs,))
 
     def _norm(self, name: str) -> Iterator[Weight]:
         yield Weight(f"{name}.weight", (self.d_model,))
-        yield Weight(f"{name}.bias", (self.d_model,))
+        if self.biases and self.norm_kind == "layer":
+            yield Weight(f"{name}.bias", (self.d_model,))
 
 
 class LanguageModelSpec(LayerSpec):

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import torch
 
+from nmtkit.convert.resolve import resolve_model
 from nmtkit.data.prepared import PreparedData
 from nmtkit.errors import InputError, option, suggest
 from nmtkit.models.base import Model
 from nmtkit.models.weights import ModuleWeights, load_weights
 from nmtkit.recipe.schema import Recipe, TrainSettings
 from nmtkit.store import formats
-from nmtkit.store.directions import Direction
-from nmtkit.store.locate import find_model
+from nmtkit.store.directions import Directions
 from nmtkit.store.model import LoadedModel
 from nmtkit.system.log import logger
 from nmtkit.tasks import TASKS
@@ -34,7 +34,7 @@ def initial_model(
         architecture=recipe.model.dump(),
         weights=ModuleWeights(module),
         vocabulary=data.vocabulary,
-        directions=(Direction(data.source, data.target, data.vocabulary[data.target].template),),
+        directions=Directions.only(data.source, data.target, data.vocabulary[data.target].template),
         max_length=module.limit(data.max_length),
         longest_source=longest[0],
         search=recipe.search,
@@ -43,11 +43,14 @@ def initial_model(
     if settings.init_from:
         before = checkpoint or _load_base_weights(model, module, Path(settings.init_from), data)
         document = formats.MODEL.read(before)
-        template = Direction.parse(document["directions"][0]).template
+        offered = Directions.parse(document)
+        direction = offered.default or offered.choose(f"{data.source}-{data.target}")
         # Fine-tuning on short sentences does not lower the base model's length limits.
         model = dataclasses.replace(
             model,
-            directions=(model.direction._replace(template=template),),
+            directions=Directions.only(data.source, data.target, direction.template),
+            banned=tuple(document["banned"]),
+            origin=document["origin"],
             max_length=max(model.max_length, module.limit(document["max_length"])),
             longest_source=max(model.longest_source, document["longest_source"]),
         )
@@ -59,7 +62,7 @@ def initial_model(
 
 
 def _load_base_weights(model: LoadedModel, module: Model, path: Path, data: PreparedData) -> Path:
-    folder = find_model(path)
+    folder = resolve_model(path)
     start = LoadedModel.load(folder)
     ours, theirs = ((one.source_subwords.identity, one.target_subwords.identity) for one in (model, start))
     if ours != theirs and ours == theirs[::-1]:

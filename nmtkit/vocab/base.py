@@ -20,6 +20,8 @@ from nmtkit.vocab.template import Template
 SPECIAL_PIECES = ("<unk>", "<s>", "</s>")
 UNK, BOS, EOS = range(3)
 PLAIN_TEMPLATE = Template(source_prefix=(), source_suffix=(EOS,), target_prefix=(BOS,), end=EOS)
+GAP = "\ufdd0"
+"""In decoded text, this stands for the unknown token. Unicode keeps it for such internal use."""
 
 # The share of the text whose characters get pieces of their own. Rarer ones are spelt in bytes.
 CHARACTER_COVERAGE = 0.9999
@@ -114,6 +116,10 @@ class Subwords(ABC):
     @abstractmethod
     def decode(self, ids: Sequence[int]) -> str:
         """The text of the ids. It is normalized, so it is one line even if they spell a line end."""
+
+    def decode_with_gaps(self, ids: Sequence[int]) -> str:
+        """The text of a search's output, with GAP wherever the model wrote the unknown token."""
+        return self.decode(ids)
 
     def surfaces(self, line: str) -> list[str]:
         """The text that each of a line's ids adds, with any space before it. Half a character adds none."""

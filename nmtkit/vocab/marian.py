@@ -1,21 +1,10 @@
-"""One side of an imported Marian tokenizer: SentencePiece splits the text, and a list gives the ids.
-
-Unlike a model that nmtkit learns, it may change the text, and it has no pieces for unseen characters.
-"""
+"""One side of an imported Marian tokenizer. A line may start with a tag that names its target language."""
 
 import functools
-import json
 from collections.abc import Sequence
-from typing import Self
 
-from sentencepiece import SentencePieceProcessor
-
-from nmtkit.system.unicode import normalize
-from nmtkit.vocab.base import BOS, EOS, UNK, Subwords
-from nmtkit.vocab.pretokenized import VOCABULARY_FILE
-
-MODEL_FILE = "sentencepiece.model"
-UNUSED = "<unused-"  # begins the name of a row that the checkpoint's vocabulary has no piece for
+from nmtkit.vocab.base import UNK
+from nmtkit.vocab.imported import ImportedSentencePiece
 
 _TAGS_SHOWN = 12
 
@@ -24,24 +13,8 @@ def is_tag(piece: str) -> bool:
     return piece.startswith(">>") and piece.endswith("<<")
 
 
-class Marian(Subwords):
+class MarianSubwords(ImportedSentencePiece):
     kind = "marian"
-    file_names = (VOCABULARY_FILE, MODEL_FILE)
-    keeps_no_break_spaces = False
-
-    def __init__(self, files: dict[str, bytes], lowercase: bool = False) -> None:
-        super().__init__(files, lowercase)
-        self._model = SentencePieceProcessor(model_proto=files[MODEL_FILE])
-        self.pieces = json.loads(files[VOCABULARY_FILE])
-        self._ids = {
-            piece: index
-            for index, piece in enumerate(self.pieces)
-            if index > EOS and piece != "<pad>" and not piece.startswith(UNUSED)
-        }
-
-    @classmethod
-    def learn(cls, lines: Sequence[str], size: int) -> Self:
-        raise TypeError("A Marian vocabulary is only ever imported.")
 
     def split_tag(self, line: str) -> tuple[list[int], str]:
         tag, end, rest = line.partition("<<")
@@ -64,24 +37,6 @@ class Marian(Subwords):
         return None
 
     def _encode(self, lines: Sequence[str]) -> list[list[int]]:
-        return [
-            tag + [self._ids.get(piece, UNK) for piece in self._model.encode(text, out_type=str)]
-            for tag, text in map(self.split_tag, lines)
-        ]
-
-    def decode(self, ids: Sequence[int]) -> str:
-        pieces = [self.pieces[index] for index in ids if self.pieces[index] in self._ids]
-        if not pieces:
-            return ""
-        # SentencePiece leaves its space mark in pieces that only the other language's model has.
-        return self.fold_spaces(normalize(self._model.decode_pieces(pieces).replace("▁", " ")))
-
-    @functools.cached_property
-    def banned(self) -> tuple[int, ...]:
-        unused = [index for index, piece in enumerate(self.pieces) if index > EOS and piece not in self._ids]
-        return BOS, *unused
-
-    @functools.cached_property
-    def blank(self) -> tuple[int, ...]:
-        """The ids that show no text. They include the unknown token, which a Marian model may write."""
-        return UNK, *super().blank
+        split = [self.split_tag(line) for line in lines]
+        encoded = super()._encode([text for _, text in split])
+        return [tag + ids for (tag, _), ids in zip(split, encoded, strict=True)]

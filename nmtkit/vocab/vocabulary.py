@@ -10,7 +10,8 @@ from typing_extensions import TypedDict
 from nmtkit.system.files import DamagedError, fingerprint
 from nmtkit.vocab.base import Subwords, SubwordsDescription, identity_of
 from nmtkit.vocab.brackets import Brackets
-from nmtkit.vocab.marian import Marian
+from nmtkit.vocab.imported import ImportedSentencePiece, ImportedTokenizer
+from nmtkit.vocab.marian import MarianSubwords
 from nmtkit.vocab.sentencepiece import SentencePieceBpe, SentencePieceUnigram
 from nmtkit.vocab.subword_nmt import SubwordNmt
 from nmtkit.vocab.wordpiece import WordPiece
@@ -18,7 +19,17 @@ from nmtkit.vocab.words import Words
 
 KINDS: dict[str, type[Subwords]] = {
     model.kind: model
-    for model in (SentencePieceBpe, SentencePieceUnigram, SubwordNmt, WordPiece, Words, Brackets, Marian)
+    for model in (
+        SentencePieceBpe,
+        SentencePieceUnigram,
+        SubwordNmt,
+        WordPiece,
+        Words,
+        Brackets,
+        MarianSubwords,
+        ImportedSentencePiece,
+        ImportedTokenizer,
+    )
 }
 
 

@@ -13,11 +13,9 @@ from numpy.typing import NDArray
 from nmtkit.errors import InputError, option
 from nmtkit.inference.ensemble import Ensemble
 from nmtkit.inference.pipeline import translate_lines
-from nmtkit.models.backend import TorchBackend
 from nmtkit.models.base import Model
 from nmtkit.models.forced import record_attention
 from nmtkit.search.options import DecodeOptions
-from nmtkit.store.model import LoadedModel
 from nmtkit.system.log import logger
 from nmtkit.system.unicode import normalize_given
 from nmtkit.vocab import Subwords
@@ -83,7 +81,7 @@ def labels_of(surfaces: list[str], *, whole_words: bool) -> list[Label]:
 
 
 def attention_of(
-    model: LoadedModel,
+    ensemble: Ensemble,
     module: Model,
     sentence: str,
     target: str | None,
@@ -92,7 +90,7 @@ def attention_of(
     whole_words: bool,
 ) -> Attention:
     """The attention weights for a sentence and its `target`, by default the model's own translation."""
-    ensemble = Ensemble([model], TorchBackend([module]))
+    model = ensemble.first
     direction = ensemble.direction
     task = ensemble.task
     kind = kind or ("cross" if task.has_source else "decoder")

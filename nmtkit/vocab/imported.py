@@ -1,0 +1,105 @@
+"""The tokenizers of published models. A library splits the text, and a list of pieces gives the ids.
+
+Unlike a model that nmtkit learns, these may change the text, and may have no pieces for rare characters.
+"""
+
+import functools
+import json
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Self
+
+from sentencepiece import SentencePieceProcessor
+
+from nmtkit.system.unicode import normalize
+from nmtkit.vocab.base import BOS, EOS, GAP, UNK, Subwords
+from nmtkit.vocab.pretokenized import VOCABULARY_FILE
+
+MODEL_FILE = "sentencepiece.model"
+TOKENIZER_FILE = "tokenizer.json"
+UNUSED = "<unused-"  # begins the name of a row that the checkpoint's vocabulary has no piece for
+
+
+class Imported(Subwords):
+    keeps_no_break_spaces = False
+
+    def __init__(self, files: dict[str, bytes], lowercase: bool = False) -> None:
+        super().__init__(files, lowercase)
+        self.pieces = json.loads(files[VOCABULARY_FILE])
+        self._ids = {
+            piece: index
+            for index, piece in enumerate(self.pieces)
+            if index > EOS and piece != "<pad>" and not piece.startswith(UNUSED)
+        }
+
+    @classmethod
+    def learn(cls, lines: Sequence[str], size: int) -> Self:
+        raise TypeError("A published model's vocabulary is only ever imported.")
+
+    @abstractmethod
+    def _split(self, line: str) -> list[str]: ...
+
+    @abstractmethod
+    def _join(self, pieces: list[str]) -> str: ...
+
+    def _encode(self, lines: Sequence[str]) -> list[list[int]]:
+        return [[self._ids.get(piece, UNK) for piece in self._split(line)] for line in lines]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return self.decode_with_gaps([index for index in ids if index != UNK])
+
+    def decode_with_gaps(self, ids: Sequence[int]) -> str:
+        pieces = [
+            GAP if index == UNK else self.pieces[index]
+            for index in ids
+            if index == UNK or self.pieces[index] in self._ids
+        ]
+        return self.fold_spaces(normalize(self._join(pieces))) if pieces else ""
+
+    @functools.cached_property
+    def banned(self) -> tuple[int, ...]:
+        unused = [index for index, piece in enumerate(self.pieces) if index > EOS and piece not in self._ids]
+        return BOS, *unused
+
+    @functools.cached_property
+    def blank(self) -> tuple[int, ...]:
+        """The ids that show no text. They include the unknown token, which a published model may write."""
+        return UNK, *super().blank
+
+
+class ImportedSentencePiece(Imported):
+    kind = "imported-sentencepiece"
+    file_names = (VOCABULARY_FILE, MODEL_FILE)
+
+    def __init__(self, files: dict[str, bytes], lowercase: bool = False) -> None:
+        super().__init__(files, lowercase)
+        self._model = SentencePieceProcessor(model_proto=files[MODEL_FILE])
+
+    def _split(self, line: str) -> list[str]:
+        return list(self._model.encode(line, out_type=str))
+
+    def _join(self, pieces: list[str]) -> str:
+        # SentencePiece leaves its space mark in pieces that it does not know, such as another language's.
+        return str(self._model.decode_pieces(pieces)).replace("▁", " ")
+
+
+class ImportedTokenizer(Imported):
+    """A model of the tokenizers library, such as BART's byte-level BPE."""
+
+    kind = "imported-tokenizer"
+    file_names = (VOCABULARY_FILE, TOKENIZER_FILE)
+
+    def __init__(self, files: dict[str, bytes], lowercase: bool = False) -> None:
+        from tokenizers import Tokenizer
+
+        super().__init__(files, lowercase)
+        try:
+            self._model = Tokenizer.from_buffer(files[TOKENIZER_FILE])
+        except Exception as error:  # the library raises no narrower kind
+            raise ValueError(error) from None
+
+    def _split(self, line: str) -> list[str]:
+        return [str(self._model.id_to_token(index)) for index in self._model.encode(line).ids]
+
+    def _join(self, pieces: list[str]) -> str:
+        return str(self._model.decoder.decode(pieces)) if self._model.decoder else " ".join(pieces)

@@ -1,0 +1,191 @@
+"""Models by name, from a hub that the tests serve themselves."""
+
+import hashlib
+import json
+import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from urllib.parse import unquote
+
+import checkpoints
+import pytest
+from helpers import nmtkit, spawn
+
+from nmtkit import Translator
+
+COMMIT = "a" * 40
+CARD = "---\nlanguage:\n- de\nlicense: cc-by-nc-4.0\n---\n# A card\n"
+
+
+@pytest.fixture(scope="module")
+def tiny_t5(tmp_path_factory, pairs):
+    folder = tmp_path_factory.mktemp("t5")
+    checkpoints.t5(folder, pairs)
+    checkpoints.edit_json(
+        folder / "config.json", task_specific_params={"translation_en_to_de": {"prefix": "to: "}}
+    )
+    (folder / "README.md").write_text(CARD)
+    return folder
+
+
+class Hub(BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        hub = self.server
+        hub.requests.append(f"{self.command} {self.path}")
+        repository, _, rest = self.path[1:].partition("/resolve/")
+        revision, _, file = rest.partition("/")
+        if repository == "us/gated":
+            return self.refuse(403, "GatedRepo")
+        if repository not in hub.models:
+            return self.refuse(404, "RepoNotFound")
+        if unquote(revision) not in ("main", "v2", COMMIT):
+            return self.refuse(404, "RevisionNotFound")
+        path = hub.models[repository] / file
+        if not path.exists():
+            return self.refuse(404, "EntryNotFound")
+        content = path.read_bytes()
+        self.answer(200, {"ETag": hashlib.sha1(content).hexdigest(), "Content-Length": len(content)})
+        if self.command == "GET":
+            self.wfile.write(content[:100] if file == hub.cut_short else content)
+        return None
+
+    do_GET = do_HEAD
+
+    def refuse(self, status, code):
+        self.answer(status, {"X-Error-Code": code, "Content-Length": 0})
+
+    def answer(self, status, headers):
+        self.send_response(status)
+        for name, value in (headers | {"X-Repo-Commit": COMMIT}).items():
+            self.send_header(name, str(value))
+        self.end_headers()
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def hub(tiny_t5, monkeypatch, tmp_path):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        server.models = {"us/t5": tiny_t5, "google-t5/t5-small": tiny_t5}
+        server.requests = []
+        server.cut_short = None
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True)
+        yield server
+        server.shutdown()
+
+
+def disconnect(hub):
+    hub.shutdown()
+    hub.server_close()
+
+
+def converted():
+    return sorted(path.parent.name for path in Path("cache").glob("models-*/**/config.json"))
+
+
+def translate(*options):
+    return nmtkit("translate", *options, stdin="The dog.\n")
+
+
+def test_the_first_run_shows_the_licence_and_the_second_needs_no_network_and_no_torch(hub, tiny_t5):
+    first = translate("--model", "us/t5").ok()
+    assert "cc-by-nc-4.0, which forbids commercial use" in first.err
+    disconnect(hub)
+    second = spawn(
+        "translate", "--model", "us/t5", stdin=b"The dog.\n", env={"PYTHONPROFILEIMPORTTIME": "1"}
+    ).ok()
+    assert second.out == first.out == translate("--model", tiny_t5).out
+    assert not {"torch", "huggingface_hub", "licence"} & set(second.err.split())
+    facts = json.loads(nmtkit("info", "us/t5", "--json").ok().out)
+    assert facts["origin"] == {"name": "us/t5", "commit": COMMIT, "license": "cc-by-nc-4.0"}
+
+
+def test_each_revision_is_kept_apart(hub):
+    translate("--model", "us/t5@v2").ok()
+    assert converted() == ["us--t5@v2"] and "HEAD /us/t5/resolve/v2/config.json" in hub.requests
+
+
+def test_a_local_path_wins_and_a_mistyped_one_is_not_sent_to_the_hub(hub, trained):
+    shutil.copytree(trained / "model", "us/t5")
+    assert translate("--model", "us/t5").ok().out == translate("--model", trained).out
+    translate("--model", "us/t6").refused("does not exist")
+    assert not hub.requests
+
+
+@pytest.mark.parametrize(
+    ("name", "remedy"),
+    [("us/t6", "Check the spelling"), ("us/gated", "HF_TOKEN"), ("us/t5@v9", "no branch, tag or commit v9")],
+)
+def test_a_name_that_cannot_be_fetched_is_given_its_remedy(hub, name, remedy):
+    translate("--model", name).refused(name, remedy)
+    assert not converted()
+
+
+def test_a_decoder_only_model_is_refused_before_its_weights_are_fetched(hub, tiny_t5):
+    hub.models["us/gpt"] = Path(shutil.copytree(tiny_t5, "gpt")).absolute()
+    (hub.models["us/gpt"] / "config.json").write_text('{"model_type": "gpt2"}')
+    translate("--model", "us/gpt").refused("'gpt2'", "not an encoder-decoder model")
+    assert not any("safetensors" in request for request in hub.requests)
+
+
+def test_without_a_network_only_what_the_hubs_cache_holds_can_be_converted(hub):
+    wanted = translate("--model", "us/t5").ok().out
+    shutil.rmtree("cache")
+    disconnect(hub)
+    assert translate("--model", "us/t5").ok().out == wanted
+    translate("--model", "google-t5/t5-small").refused("cannot be reached", "Connect to a network")
+
+
+def test_a_download_that_is_cut_short_leaves_nothing_half_made(hub, monkeypatch):
+    monkeypatch.setattr("time.sleep", lambda seconds: None)  # between the library's own attempts
+    hub.cut_short = "model.safetensors"
+    translate("--model", "us/t5").refused("download of model.safetensors", "again", status=1)
+    assert not converted()
+    hub.cut_short = None
+    translate("--model", "us/t5").ok()
+
+
+def test_jobs_that_race_convert_it_once(hub):
+    with ThreadPoolExecutor(4) as pool:
+        outputs = list(pool.map(lambda _: Translator.load("us/t5").translate(["The dog."]), range(4)))
+    assert outputs == outputs[:1] * 4
+    assert hub.requests.count("HEAD /us/t5/resolve/main/config.json") == 1
+
+
+def test_a_conversion_that_was_cut_short_is_made_again(hub):
+    wanted = translate("--model", "us/t5").ok().out
+    (weights,) = Path("cache").glob("models-*/*/model.safetensors")
+    weights.write_bytes(weights.read_bytes()[:500])
+    assert translate("--model", "us/t5").ok().out == wanted
+
+
+def test_a_folder_is_converted_again_when_it_changes(tiny_t5):
+    folder = Path(shutil.copytree(tiny_t5, "mine"))
+    assert "Converted" in translate("--model", folder).ok().err
+    assert "Converted" not in translate("--model", folder).ok().err
+    checkpoints.edit_json(folder / "config.json", task_specific_params=checkpoints.T5_TASKS)
+    translate("--model", folder).refused("--langs", "de-en, de-fr")
+    assert len(converted()) == 1
+
+
+def test_a_direction_alone_takes_the_users_run_or_else_opus_mt_or_else_t5(hub, trained, pairs):
+    shutil.copytree(trained / "model", "runs/mine/model")
+    assert "Using runs/mine/model" in translate("--langs", "deu-eng").ok().err
+
+    Path("opus").mkdir()
+    checkpoints.marian(Path("opus"), pairs)
+    hub.models["Helsinki-NLP/opus-mt-de-fr"] = Path("opus").absolute()
+    assert "Using Helsinki-NLP/opus-mt-de-fr" in translate("--langs", "de-DE-fra").ok().err
+
+    translate("--langs", "en-fi").refused("No model for en-fi", "--model")
+    assert "Using google-t5/t5-small" in translate("--langs", "en-de").ok().err
+    hub.requests.clear()
+    assert Translator.load(langs="en-de").translate(["The dog."])
+    assert not hub.requests
