@@ -1,5 +1,6 @@
 """The scheduler, on a backend whose requests each take a known number of steps."""
 
+import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -16,7 +17,7 @@ class Countdown:
         self.before_step = before_step
         self.sizes = []
 
-    def share_of_batch(self, request):
+    def batch_fraction(self, request):
         return 1 / 4
 
     def max_batches(self, threads):
@@ -135,3 +136,20 @@ def test_a_failure_reaches_the_caller_and_the_next_call_works(threads):
         scheduler.run(work("bad", [3] * 40), threads)
     requests = work("good", [3] * 9)
     assert scheduler.run(requests, threads) == sources(requests)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_fork_can_translate_while_a_thread_of_its_parent_does():
+    parent = os.getpid()
+    forked = threading.Event()
+    backend = Countdown(lambda batch: os.getpid() == parent and forked.wait())
+    scheduler = Scheduler(backend)
+    requests = work("a", [2] * 3)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(scheduler.run, requests, 1)
+        wait_until(lambda: scheduler._busy, pause=0.001)
+        child = os.fork()
+        if child == 0:
+            os._exit(scheduler.run(requests, 1) != sources(requests))
+        forked.set()
+    assert os.waitpid(child, 0)[1] == 0

@@ -59,15 +59,15 @@ void attend(const Model *model, const Layer *layer, const float *query, Context 
     int d_k = model->d_k;
     int d_v = model->d_v;
     int count = context.count;
-    bool relative = context.own >= 0 && model->positions == RELATIVE;
-    bool alibi = context.own >= 0 && model->positions == ALIBI;
-    bool bucketed = context.own >= 0 && model->positions == BUCKETED;
+    bool relative = context.query_index >= 0 && model->positions == RELATIVE;
+    bool alibi = context.query_index >= 0 && model->positions == ALIBI;
+    bool bucketed = context.query_index >= 0 && model->positions == BUCKETED;
     float scale = 1 / sqrtf(d_k);
 
     const float *relative_keys[relative ? count : 1];
     const float *relative_values[relative ? count : 1];
     for (int j = 0; relative && j < count; j++) {
-        size_t row = model->max_distance + clamp(j - context.own, model->max_distance);
+        size_t row = model->max_distance + clamp(j - context.query_index, model->max_distance);
         relative_keys[j] = layer->relative_keys + row * d_k;
         relative_values[j] = layer->relative_values + row * d_v;
     }
@@ -82,13 +82,13 @@ void attend(const Model *model, const Layer *layer, const float *query, Context 
         if (relative) add_scores(weights, q, d_k, relative_keys, 0, count, scale);
         if (alibi) {
             float slope = exp2f(-8.0f * (head + 1) / model->heads);
-            for (int j = 0; j < count; j++) weights[j] -= slope * abs(j - context.own);
+            for (int j = 0; j < count; j++) weights[j] -= slope * abs(j - context.query_index);
         }
         if (bucketed) {
             const float *by_offset =
                 layer->position_bias + head * (2 * model->max_distance + 1) + model->max_distance;
             for (int j = 0; j < count; j++)
-                weights[j] += by_offset[clamp(j - context.own, model->max_distance)];
+                weights[j] += by_offset[clamp(j - context.query_index, model->max_distance)];
         }
         softmax(weights, count);
         add_values(y, weights, d_v, context.tokens, context.offset + q_size(model) + head * d_v, count);

@@ -8,7 +8,7 @@ typedef struct {
     const float **tokens;  // token j's keys begin at tokens[j] + offset, and its values follow them
     size_t offset;
     int count;
-    int own;  // in self-attention, the index of the query's own token. In cross-attention, -1
+    int query_index;  // in self-attention, the index of the query's own token. In cross-attention, -1
 } Context;
 
 // Writes the heads' results side by side to `heads`. If `weight_sums` is not NULL, every head's attention

@@ -4,17 +4,17 @@
 
 void extend_beam(Request *request, Node *node, Scores *scores) {
     if (node->length == request->rules.max_length) {
-        offer_hypothesis(request, ending_of(request, node, scores));
+        offer_hypothesis(request, eos_hypothesis(request, node, scores));
         return;
     }
     apply_rules(request, node, scores);
-    request->endings[request->ending_count++] = ending_of(request, node, scores);
+    request->eos_hypotheses[request->eos_count++] = eos_hypothesis(request, node, scores);
     scores->logits[request->end] = -INFINITY;
     offer_candidates(&request->candidates, node, scores, -INFINITY);
 }
 
 // How many of the sorted candidates are worth another step.
-static int count_hopeful(const Request *request) {
+static int count_live_beams(const Request *request) {
     const DecodeOptions *options = &request->options;
     const TopK *candidates = &request->candidates;
     bool list_is_full = request->hypothesis_count == options->n_best;
@@ -36,10 +36,11 @@ static int count_hopeful(const Request *request) {
 bool select_beams(Request *request) {
     TopK *candidates = &request->candidates;
     sort_candidates(candidates);
-    // An ending counts only if it is likely enough to have been in the beam.
+    // EOS is accepted only if it ranks among the top `beam` candidates.
     int beam = request->options.beam;
     double worst = candidates->count == beam ? candidates->items[beam - 1].log_prob : -INFINITY;
-    for (int i = 0; i < request->ending_count; i++)
-        if (request->endings[i].log_prob >= worst) offer_hypothesis(request, request->endings[i]);
-    return continue_with(request, count_hopeful(request));
+    for (int i = 0; i < request->eos_count; i++)
+        if (request->eos_hypotheses[i].log_prob >= worst)
+            offer_hypothesis(request, request->eos_hypotheses[i]);
+    return continue_with(request, count_live_beams(request));
 }

@@ -79,9 +79,9 @@ bool start_request(Request *request) {
     int beam = request->options.beam;
     request->rows = malloc(max_int(beam, prefix.count + forced.count) * sizeof(Node *));
     request->candidates = (TopK){.items = malloc(beam * sizeof(Candidate)), .capacity = beam};
-    request->endings = malloc(beam * sizeof(Hypothesis));
+    request->eos_hypotheses = malloc(beam * sizeof(Hypothesis));
     request->hypotheses = malloc(request->options.n_best * sizeof(Hypothesis));
-    if (!request->rows || !request->candidates.items || !request->endings || !request->hypotheses)
+    if (!request->rows || !request->candidates.items || !request->eos_hypotheses || !request->hypotheses)
         return false;
 
     Node *last = NULL;
@@ -107,7 +107,7 @@ bool continue_with(Request *request, int count) {
     }
     request->rows_read = 0;
     request->candidates.count = 0;
-    request->ending_count = 0;
+    request->eos_count = 0;
     if (count == 0) request->stage = FINISHED;
     return request->row_count == count;
 }
@@ -141,7 +141,7 @@ bool read_hypothesis(const Request *request, int rank, int *tokens, float *log_p
             log_probs[node->length - 1] = node->token_log_prob;
         }
     }
-    return hypothesis->cut;
+    return hypothesis->truncated;
 }
 
 void free_request(Request *request) {
@@ -150,7 +150,7 @@ void free_request(Request *request) {
     free(request->memory);
     free(request->rows);
     free(request->candidates.items);
-    free(request->endings);
+    free(request->eos_hypotheses);
     free(request->hypotheses);
     free(request);
 }

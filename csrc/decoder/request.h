@@ -67,7 +67,7 @@ typedef struct {
     Node *last;
     float end_log_prob;
     double log_prob, score;
-    bool cut;
+    bool truncated;
 } Hypothesis;
 
 typedef enum { WAITING, DECODING, FINISHED } Stage;
@@ -88,8 +88,8 @@ struct Request {
     Node **rows;
     int row_count, rows_read;
     TopK candidates;
-    Hypothesis *endings;  // for each beam that has been read, the hypothesis that ends there
-    int ending_count;
+    Hypothesis *eos_hypotheses;  // for each beam that has been read, the hypothesis that ends there
+    int eos_count;
     Hypothesis *hypotheses;  // the n_best best, in order
     int hypothesis_count;
 };

@@ -50,13 +50,14 @@ void apply_rules(const Request *request, const Node *node, Scores *scores) {
     if (rules->tree.kinds) apply_tree_rule(request, node, scores);
 }
 
-Hypothesis ending_of(const Request *request, Node *node, const Scores *scores) {
+Hypothesis eos_hypothesis(const Request *request, Node *node, const Scores *scores) {
     Candidate end = candidate_of(node, scores, request->end);
     return (Hypothesis){
         .last = node,
         .end_log_prob = end.token_log_prob,
         .log_prob = end.log_prob,
         .score = end.log_prob / length_penalty(request, node->length),
-        .cut = node->length == request->rules.max_length && scores->logits[request->end] < scores->top_logit,
+        .truncated =
+            node->length == request->rules.max_length && scores->logits[request->end] < scores->top_logit,
     };
 }

@@ -69,7 +69,7 @@ bool draw_token(Request *request, Node *node, Scores *scores) {
         token = choose(&request->options, node, scores, likeliest, (double *)(items + vocabulary));
         free(items);
     }
-    if (token == request->end) offer_hypothesis(request, ending_of(request, node, scores));
+    if (token == request->end) offer_hypothesis(request, eos_hypothesis(request, node, scores));
     if (token == request->end || token < 0) return continue_with(request, 0);
     request->candidates.items[0] = candidate_of(node, scores, token);
     return continue_with(request, 1);

@@ -1,6 +1,6 @@
 #include "scores.h"
 
-void summarize(Scores *scores) {
+void compute_normalizer(Scores *scores) {
     const float *logits = scores->logits;
     int vocabulary = scores->vocabulary;
     int blocks = block_count(vocabulary);

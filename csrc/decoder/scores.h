@@ -16,7 +16,7 @@ typedef struct {
 static inline int block_count(int vocabulary) { return (vocabulary + SCORE_BLOCK - 1) / SCORE_BLOCK; }
 
 // Computes the fields that follow from the logits.
-void summarize(Scores *scores);
+void compute_normalizer(Scores *scores);
 
 // The candidate that continues `node` with `token`.
 static inline Candidate candidate_of(Node *node, const Scores *scores, int token) {

@@ -7,7 +7,7 @@
 void apply_rules(const Request *request, const Node *node, Scores *scores);
 
 // rules.c: the hypothesis that ends after `node`.
-Hypothesis ending_of(const Request *request, Node *node, const Scores *scores);
+Hypothesis eos_hypothesis(const Request *request, Node *node, const Scores *scores);
 
 // beam.c: takes in one beam's scores.
 void extend_beam(Request *request, Node *node, Scores *scores);

@@ -136,7 +136,7 @@ static void average_members(Scores *scores, int member_count, size_t stride) {
     for (int m = 0; m < member_count; m++) {
         Scores member = *scores;
         member.logits += m * stride;
-        summarize(&member);
+        compute_normalizer(&member);
         normalizers[m] = member.normalizer;
     }
     for (int token = 0; token < scores->vocabulary; token++) {
@@ -148,17 +148,17 @@ static void average_members(Scores *scores, int member_count, size_t stride) {
             sum += fast_exp(scores->logits[m * stride + token] - normalizers[m] - top);
         scores->logits[token] = top + logf(sum / member_count);
     }
-    summarize(scores);
+    compute_normalizer(scores);
     if (isfinite(scores->normalizer))
         scores->normalizer = 0;  // exactly, so that equal members change nothing
 }
 
-static void summarize_rows(void *context, int first, int end) {
+static void normalize_rows(void *context, int first, int end) {
     Slots *slots = context;
     for (int r = first; r < end; r++) {
         Scores *scores = &slots->scores[r];
         if (slots->member_count == 1)
-            summarize(scores);
+            compute_normalizer(scores);
         else
             average_members(scores, slots->member_count, (size_t)slots->row_count * scores->vocabulary);
     }
@@ -198,7 +198,7 @@ static bool run_decoder(Slots *slots) {
                                     .vocabulary = vocabulary,
                                     .block_maxima = block_maxima + r * blocks};
     }
-    parallel_for(slots->pool, count, 1, summarize_rows, slots);
+    parallel_for(slots->pool, count, 1, normalize_rows, slots);
     for (int r = 0; r < count; r++)
         if (!read_scores(rows[r].request, &slots->scores[r])) return false;
     return true;

@@ -25,7 +25,7 @@ static size_t sinusoid_size(const Model *model) {
     return model->positions == ROTARY ? model->d_k : 0;
 }
 
-// Extends the table of sines and cosines, in turn, to at least `count` positions.
+// Extends the table of interleaved sines and cosines to at least `count` positions.
 static bool reserve_sinusoids(Member *member, int count) {
     const Model *model = member->model;
     size_t size = sinusoid_size(model);
@@ -106,14 +106,14 @@ static bool apply_linear(const Pass *pass, Linear linear, const float *x, float 
 }
 
 // The first half of a sub-layer: from the residual stream to `inner`.
-static bool enter(const Pass *pass, const SubLayer *sub_layer) {
+static bool sub_layer_in(const Pass *pass, const SubLayer *sub_layer) {
     if (!pass->model->pre_norm) return apply_linear(pass, sub_layer->in, pass->x, pass->inner);
     normalize(pass, sub_layer->norm, pass->scratch);
     return apply_linear(pass, sub_layer->in, pass->scratch, pass->inner);
 }
 
 // The second half: from `y` back into the residual stream.
-static bool leave(const Pass *pass, const SubLayer *sub_layer, const float *y) {
+static bool sub_layer_out(const Pass *pass, const SubLayer *sub_layer, const float *y) {
     if (!apply_linear(pass, sub_layer->out, y, pass->scratch)) return false;
     for (size_t i = 0; i < (size_t)pass->count * pass->model->d_model; i++) pass->x[i] += pass->scratch[i];
     if (!pass->model->pre_norm) normalize(pass, sub_layer->norm, pass->x);
@@ -140,7 +140,7 @@ static void activate(Activation activation, float *x, size_t count) {
 
 static bool feed_forward(const Pass *pass) {
     const SubLayer *sub_layer = &pass->layer->feed_forward;
-    if (!enter(pass, sub_layer)) return false;
+    if (!sub_layer_in(pass, sub_layer)) return false;
     size_t d_ff = sub_layer->out.weight->inputs;
     size_t width = sub_layer->in.weight->outputs;
     for (int r = 0; r < pass->count; r++) {
@@ -150,7 +150,7 @@ static bool feed_forward(const Pass *pass) {
         for (size_t i = 0; pass->model->gated && i < d_ff; i++)
             pass->inner[r * d_ff + i] = x[i] * x[d_ff + i];
     }
-    return leave(pass, sub_layer, pass->inner);
+    return sub_layer_out(pass, sub_layer, pass->inner);
 }
 
 // Applies rotary positions to the queries and keys in `inner`.
@@ -195,7 +195,7 @@ static void attend_within_source(void *context, int first, int end) {
         const float *tokens[before + 1 + after];
         for (int j = 0; j <= before + after; j++) tokens[j] = pass->inner + (r - before + j) * width;
         Context visible = {
-            .tokens = tokens, .offset = q_size(model), .count = before + 1 + after, .own = before};
+            .tokens = tokens, .offset = q_size(model), .count = before + 1 + after, .query_index = before};
         attend(model, pass->layer, pass->inner + r * width, visible, heads_of(pass, r), NULL);
     }
 }
@@ -210,7 +210,7 @@ static void attend_to_ancestors(void *context, int first, int end) {
             .tokens = row.caches + row.position - before,
             .offset = cache_offset(pass),
             .count = before + 1,
-            .own = before,
+            .query_index = before,
         };
         attend(model, pass->layer, pass->inner + r * qkv_size(model), visible, heads_of(pass, r), NULL);
     }
@@ -227,23 +227,23 @@ static void attend_to_source(void *context, int first, int end) {
         bool recorded = pass->member->is_first && request->first_attention_layer <= pass->layer_number &&
                         pass->layer_number < request->end_attention_layer;
         float *weight_sums = recorded ? pass->rows[r].node->attention : NULL;
-        Context visible = {.tokens = tokens, .count = count, .own = -1};
+        Context visible = {.tokens = tokens, .count = count, .query_index = -1};
         attend(model, pass->layer, pass->inner + r * q_size(model), visible, heads_of(pass, r), weight_sums);
     }
 }
 
 static bool encoder_layer(Pass *pass) {
     const SubLayer *self_attention = &pass->layer->self_attention;
-    if (!enter(pass, self_attention)) return false;
+    if (!sub_layer_in(pass, self_attention)) return false;
     if (pass->model->positions == ROTARY) rotate(pass);
     parallel_for(pass->pool, pass->count, 1, attend_within_source, pass);
-    return leave(pass, self_attention, pass->heads) && feed_forward(pass);
+    return sub_layer_out(pass, self_attention, pass->heads) && feed_forward(pass);
 }
 
 static bool decoder_layer(Pass *pass) {
     const Model *model = pass->model;
     const SubLayer *self_attention = &pass->layer->self_attention;
-    if (!enter(pass, self_attention)) return false;
+    if (!sub_layer_in(pass, self_attention)) return false;
     if (model->positions == ROTARY) rotate(pass);
     for (int r = 0; r < pass->count; r++) {
         const float *keys_and_values = pass->inner + r * qkv_size(model) + q_size(model);
@@ -251,12 +251,12 @@ static bool decoder_layer(Pass *pass) {
                kv_size(model) * sizeof(float));
     }
     parallel_for(pass->pool, pass->count, 1, attend_to_ancestors, pass);
-    if (!leave(pass, self_attention, pass->heads)) return false;
+    if (!sub_layer_out(pass, self_attention, pass->heads)) return false;
 
     const SubLayer *cross_attention = &pass->layer->cross_attention;
-    if (!enter(pass, cross_attention)) return false;
+    if (!sub_layer_in(pass, cross_attention)) return false;
     parallel_for(pass->pool, pass->count, 1, attend_to_source, pass);
-    return leave(pass, cross_attention, pass->heads) && feed_forward(pass);
+    return sub_layer_out(pass, cross_attention, pass->heads) && feed_forward(pass);
 }
 
 // Takes the rows through a whole stack. The result is in `pass->x`.

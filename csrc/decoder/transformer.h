@@ -43,5 +43,5 @@ typedef struct {
 // Encodes whole sources, given token by token, and fills their requests' `memory`.
 bool encode(Member *member, Pool *pool, const Row *rows, int count);
 
-// Fills each node's cache, and writes [count][vocabulary] logits. A row may follow its own parent.
+// Fills each node's cache, and writes [count][vocabulary] logits. A node and its parent may be in one pass.
 bool decode(Member *member, Pool *pool, const Row *rows, int count, float *logits);

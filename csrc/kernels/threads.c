@@ -1,6 +1,6 @@
 // Each thread starts with the same share of every loop, so that its weights stay in its cache. When it has
-// finished, it takes chunks from the others' shares. So no loop waits for a thread that is asleep, or that
-// has lost its core to another process.
+// finished, it takes chunks from the others' shares. So a loop never waits for a thread that is asleep or
+// without a core, unless that thread is in the middle of a chunk.
 
 #include "threads.h"
 
@@ -22,7 +22,7 @@ enum {
 typedef struct {
     _Alignas(64) atomic_int next;  // the first item of this thread's share that nobody has taken
     int end;
-    atomic_uint calls;  // how often this thread has been called to a loop
+    atomic_uint wakes;  // how often this thread has been called to a loop
     atomic_bool asleep;
     pthread_cond_t called;
     pthread_t id;
@@ -63,20 +63,20 @@ static void run_chunks(Pool *pool, int own) {
     }
 }
 
-static void wait_for_call(Thread *thread, unsigned answered) {
+static void wait_to_be_woken(Thread *thread, unsigned seen_wakes) {
     for (int spin = 0; spin < SPINS; spin++) {
-        if (thread->calls != answered) return;
+        if (thread->wakes != seen_wakes) return;
         pause_briefly();
     }
     pthread_mutex_lock(&thread->pool->lock);
     thread->asleep = true;
-    while (thread->calls == answered) pthread_cond_wait(&thread->called, &thread->pool->lock);
+    while (thread->wakes == seen_wakes) pthread_cond_wait(&thread->called, &thread->pool->lock);
     thread->asleep = false;
     pthread_mutex_unlock(&thread->pool->lock);
 }
 
-static void call(Thread *thread) {
-    thread->calls++;
+static void wake(Thread *thread) {
+    thread->wakes++;
     if (!thread->asleep) return;
     pthread_mutex_lock(&thread->pool->lock);
     pthread_cond_signal(&thread->called);
@@ -87,9 +87,9 @@ static void *help(void *argument) {
     Thread *thread = argument;
     Pool *pool = thread->pool;
     int own = thread - pool->threads;
-    for (unsigned answered = 0;;) {
-        wait_for_call(thread, answered);
-        answered = thread->calls;
+    for (unsigned seen_wakes = 0;;) {
+        wait_to_be_woken(thread, seen_wakes);
+        seen_wakes = thread->wakes;
         if (pool->closing) return NULL;
         pool->helping++;
         if (pool->open && own < pool->sharing) run_chunks(pool, own);
@@ -132,7 +132,7 @@ Pool *new_pool(void) {
 void free_pool(Pool *pool) {
     if (pool && pool->process == getpid()) {
         pool->closing = true;
-        for (int i = 1; i < pool->started; i++) call(&pool->threads[i]);
+        for (int i = 1; i < pool->started; i++) wake(&pool->threads[i]);
         for (int i = 1; i < pool->started; i++) pthread_join(pool->threads[i].id, NULL);
     }
     free(pool);
@@ -160,7 +160,7 @@ void parallel_for(Pool *pool, int count, int grain, Task *task, void *context) {
         pool->threads[i].end = (int64_t)count * (i + 1) / sharing;
     }
     pool->open = true;
-    for (int i = 1; i < sharing; i++) call(&pool->threads[i]);
+    for (int i = 1; i < sharing; i++) wake(&pool->threads[i]);
     run_chunks(pool, 0);
     pool->open = false;
     for (int spin = 0; pool->helping; spin++) {

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nmtkit.engine.library import Library, allocated, c_ints
+from nmtkit.engine.library import Library, c_ints, check_allocation
 from nmtkit.engine.model import EngineModel
 from nmtkit.search.backend import Finished
 from nmtkit.search.request import Hypothesis, Request, length_penalty
 
-_BATCH_ROWS = 128  # the beams in flight. With fewer, the weights are read for too little work
+_BATCH_ROWS = 128  # the beams in flight. Smaller batches are limited by memory bandwidth
 _BATCH_TOKENS = 1024  # the source tokens in flight, which bounds the memory that long sentences take
-_SECONDS_PER_CALL = 0.02  # then Python sees to Ctrl-C, and to requests that have arrived or been given up
+_SECONDS_PER_CALL = 0.02  # return to Python this often, for Ctrl-C and for new or cancelled requests
 
 
 class EngineBackend:
@@ -29,13 +29,15 @@ class EngineBackend:
     def limit(self, length: int) -> int:
         return min(model.spec.limit(length) for model in self.models)
 
-    def share_of_batch(self, request: Request) -> float:
+    def batch_fraction(self, request: Request) -> float:
         options = request.options
         tokens = len(request.source) + 1
         if options.batch_tokens:
             return tokens / options.batch_tokens
-        if request.rules.forces_everything:
-            rows = request.rules.max_length // 4 + 1  # it is read in one go, so a few batches' worth can wait
+        if request.rules.is_scoring:
+            rows = (
+                request.rules.max_length // 4 + 1
+            )  # scoring takes one pass, so a token counts as a quarter of a row
         else:
             rows = 1 if options.sample_count else options.beam
         return max(rows / _BATCH_ROWS, tokens / _BATCH_TOKENS)
@@ -54,7 +56,7 @@ class _InFlight:
     borrowed: list[bytes] = field(default_factory=list)
     """The arrays that the C request points into."""
 
-    def lend(self, values: Iterable[int]) -> bytes:
+    def keep_alive(self, values: Iterable[int]) -> bytes:
         self.borrowed.append(c_ints(values))
         return self.borrowed[-1]
 
@@ -65,7 +67,7 @@ class EngineSlots:
         self._library = backend.library
         self._in_flight: dict[int, _InFlight] = {}  # by the C request's address
         models = np.array([model.handle for model in backend.models], np.uintp)
-        self._handle = allocated(self._library.new_slots(models.tobytes(), len(models)))
+        self._handle = check_allocation(self._library.new_slots(models.tobytes(), len(models)))
         # At exit, another thread may still be decoding.
         weakref.finalize(self, self._library.free_slots, self._handle).atexit = False
 
@@ -80,12 +82,12 @@ class EngineSlots:
         assert self._backend.limit(longest) == longest, "the request is too long for the learned positions"
 
         entry = _InFlight(ticket, request)
-        handle = allocated(
+        handle = check_allocation(
             library.add_request(
                 self._handle,
-                source=entry.lend(source),
+                source=entry.keep_alive(source),
                 source_length=len(source),
-                target_prefix=entry.lend(template.target_prefix),
+                target_prefix=entry.keep_alive(template.target_prefix),
                 prefix_length=len(template.target_prefix),
                 end=template.end,
             )
@@ -94,16 +96,20 @@ class EngineSlots:
         library.set_rules(
             handle,
             max_length=rules.max_length,
-            banned=entry.lend(rules.banned),
+            banned=entry.keep_alive(rules.banned),
             banned_count=len(rules.banned),
-            blank=entry.lend(rules.blank),
+            blank=entry.keep_alive(rules.blank),
             blank_count=len(rules.blank),
-            forced=entry.lend(rules.forced),
+            forced=entry.keep_alive(rules.forced),
             forced_length=len(rules.forced),
         )
         if tree := rules.tree:
             library.set_tree_rule(
-                handle, tree.words, tree.max_depth, entry.lend(tree.kinds), entry.lend(tree.closers)
+                handle,
+                tree.words,
+                tree.max_depth,
+                entry.keep_alive(tree.kinds),
+                entry.keep_alive(tree.closers),
             )
         if options.sample_count:
             entry.borrowed.append(request.uniforms().tobytes())
@@ -135,7 +141,7 @@ class EngineSlots:
 
     def advance(self, threads: int) -> Finished:
         library = self._library
-        allocated(library.advance(self._handle, threads, _SECONDS_PER_CALL))
+        check_allocation(library.advance(self._handle, threads, _SECONDS_PER_CALL))
         finished: Finished = []
         while handle := library.finished_request(self._handle):
             entry = self._in_flight[handle]
@@ -163,7 +169,7 @@ class EngineSlots:
         if attention is not None:
             attention /= len(layers) * self._backend.models[0].spec.heads
         log_prob = sum(log_probs)
-        forced = request.rules.forces_everything
+        forced = request.rules.is_scoring
         return Hypothesis(
             tokens=tokens.tolist(),
             score=log_prob / length_penalty(length, request.options.length_penalty),

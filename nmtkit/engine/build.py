@@ -1,4 +1,4 @@
-"""Compiling the C files for this machine's processor, once. A cluster's nodes may each have another."""
+"""Compiling the C files for this machine's processor, once. A cluster's nodes may have different ones."""
 
 import ctypes
 import functools

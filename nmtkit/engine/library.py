@@ -55,7 +55,7 @@ def c_ints(values: Iterable[int]) -> bytes:
     return array.array("i", values).tobytes()
 
 
-def allocated(result: Result) -> Result:
+def check_allocation(result: Result) -> Result:
     """The result of a C function that returns NULL or false when memory has run out."""
     if not result:
         raise MemoryError

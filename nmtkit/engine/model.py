@@ -4,7 +4,7 @@ import weakref
 
 import numpy as np
 
-from nmtkit.engine.library import Library, allocated
+from nmtkit.engine.library import Library, check_allocation
 from nmtkit.store.specs import TransformerSpec
 from nmtkit.store.weights import Array, Weights
 from nmtkit.vocab import Sizes
@@ -23,7 +23,7 @@ class EngineModel:
         self._borrowed: list[Array] = []
         d_model, heads, d_k, d_v = spec.attention_sizes
         bucketed = spec.positions == "bucketed"
-        self.handle = allocated(
+        self.handle = check_allocation(
             library.new_model(
                 encoder_layers=spec.encoder_layers,
                 decoder_layers=spec.decoder_layers,
@@ -59,11 +59,11 @@ class EngineModel:
 
     def _add_matrix(self, name: str, matrix: Array, int8: bool) -> None:
         matrix = np.ascontiguousarray(matrix, np.float32)
-        allocated(
+        check_allocation(
             self._library.add_matrix(self.handle, name.encode(), matrix.ctypes.data, *matrix.shape, int8)
         )
 
     def _add_array(self, name: str, array: Array) -> None:
         array = np.ascontiguousarray(array, np.float32)
         self._borrowed.append(array)
-        allocated(self._library.add_array(self.handle, name.encode(), array.ctypes.data))
+        check_allocation(self._library.add_array(self.handle, name.encode(), array.ctypes.data))

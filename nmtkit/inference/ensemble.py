@@ -69,7 +69,7 @@ class Ensemble:
     def load(cls, folders: Sequence[Path], runtime: Runtime) -> Self:
         models = [LoadedModel.load(folder) for folder in folders]
         for model in models[1:]:
-            if difference := model.difference_in_text(models[0]):
+            if difference := model.vocabulary_mismatch(models[0]):
                 raise InputError(
                     f"{folders[0]} and {model.folder} cannot make an ensemble: their {difference} differ. "
                     "Train its members on one prepared folder, or on data prepared with one vocabulary."
@@ -104,7 +104,7 @@ class Ensemble:
         except Exception as error:
             if not is_out_of_memory(error):
                 raise
-            remedy = f"Lower {option('beam')} or {option('batch_tokens')}."
+            remedy = f"Lower {option('beam')}, or set a small {option('batch_tokens')}, such as 64."
             raise NmtkitError(f"There is too little memory to translate. {remedy}") from None
         if not all(results):
             cause = (

@@ -55,7 +55,7 @@ def _split(ensemble: Ensemble, lines: Sequence[tuple[int, str]], warn: Warn) -> 
     for (number, _), text, ids in zip(lines, texts, subwords.encode(texts), strict=True):
         if number <= 2 and is_sgml(text, STDIN):
             warn("The input looks like SGML, and its tags are translated as text. `prepare` unpacks it.")
-        if not ensemble.warned_of_tags and ids and (fault := subwords.fault_in_tag(text)):
+        if not ensemble.warned_of_tags and ids and (fault := subwords.language_tag_error(text)):
             ensemble.warned_of_tags = True
             warn(f"line {number} {fault}")
         parts = task.parts(text, ids, subwords, longest, ensemble.max_length) if ids else []

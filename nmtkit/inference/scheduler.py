@@ -5,7 +5,9 @@ an idle batch, tops it up from the queue, advances it a little, and puts it back
 callers' requests too. A call with work for several batches starts helpers that do the same.
 """
 
+import contextlib
 import math
+import os
 import threading
 from collections import deque
 from collections.abc import Sequence
@@ -13,6 +15,8 @@ from typing import NamedTuple
 
 from nmtkit.search.backend import Backend, Finished, Slots
 from nmtkit.search.request import Hypothesis, Request
+
+_INHERITED: list[object] = []
 
 
 class _Job:
@@ -23,12 +27,12 @@ class _Job:
         # The longest go first, so that neighbours are alike and the job ends on short ones.
         self.waiting = deque(sorted(range(len(requests)), key=lambda index: -_length(requests[index])))
         self.results: dict[int, list[Hypothesis]] = {}
-        self.error: Exception | None = None
-        self.given_up = False
+        self.errors: list[Exception] = []
+        self.cancelled = False
 
     @property
     def is_over(self) -> bool:
-        return self.given_up or len(self.results) == len(self.requests)
+        return self.cancelled or len(self.results) == len(self.requests)
 
 
 def _length(request: Request) -> int:
@@ -44,13 +48,17 @@ class _Ticket(NamedTuple):
 class _Batch:
     def __init__(self, slots: Slots) -> None:
         self.slots = slots
-        self.shares: dict[_Ticket, float] = {}
-        """The requests in flight, each with its share of the slots."""
+        self.fractions: dict[_Ticket, float] = {}
+        """The requests in flight, each with the fraction of the slots that it takes."""
 
 
 class Scheduler:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
+        self._reset()
+
+    def _reset(self) -> None:
+        self._process = os.getpid()
         self._changed = threading.Condition()  # it guards all that follows, and the jobs
         self._queue: deque[_Job] = deque()
         self._idle: list[_Batch] = []
@@ -58,26 +66,31 @@ class Scheduler:
 
     def run(self, requests: Sequence[Request], threads: int) -> list[list[Hypothesis]]:
         """Each request's hypotheses, in order. Any number of threads may call this at once."""
+        if self._process != os.getpid():
+            # This is a fork. The parent's batches may be in mid-step, so they are neither used nor freed.
+            _INHERITED.append(self._busy)
+            self._reset()
         job = _Job(requests)
-        batches = math.ceil(sum(map(self._backend.share_of_batch, requests)))
+        batches = math.ceil(sum(map(self._backend.batch_fraction, requests)))
         workers = min(batches, len(requests), self._backend.max_batches(threads))
         helpers = [threading.Thread(target=self._work, args=(job, threads)) for _ in range(workers - 1)]
         try:
             with self._changed:
                 self._queue.append(job)
-            for helper in helpers:
-                helper.start()
+            with contextlib.suppress(RuntimeError):  # past a limit on threads, fewer do the work
+                for helper in helpers:
+                    helper.start()
             self._work(job, threads)
         finally:
             with self._changed:
-                job.given_up = True
+                job.cancelled = True  # this stops the helpers, and frees any slots that it still has
                 if job in self._queue:
                     self._queue.remove(job)
                 self._changed.notify_all()
             for helper in filter(threading.Thread.is_alive, helpers):
                 helper.join()
-        if job.error:
-            raise job.error
+        if job.errors:
+            raise job.errors.pop()  # left in the job, its traceback would keep the failed batch alive
         return [job.results[number] for number in range(len(requests))]
 
     def _work(self, job: _Job, threads: int) -> None:
@@ -100,63 +113,70 @@ class Scheduler:
                 if not self._idle and len(self._busy) < max_batches:
                     self._idle.append(_Batch(self._backend.new_slots()))
                 if self._idle:
-                    batch = next((batch for batch in self._idle if batch.shares), self._idle[0])
-                    self._idle.remove(batch)
+                    # Of the empty batches, the one used last is taken, so that the others' threads stay few.
+                    batch = next((batch for batch in self._idle if batch.fractions), self._idle[-1])
                     self._busy[threading.get_ident()] = batch
+                    self._idle.remove(batch)
                     self._refill(batch)
-                    if batch.shares:
+                    if batch.fractions:
                         return batch
-                    self._idle.append(self._busy.pop(threading.get_ident()))
-                if not any(batch.shares for batch in self._idle):
+                    self._release(batch)
+                if not any(batch.fractions for batch in self._idle):
                     self._changed.wait()
         return None
 
     def _refill(self, batch: _Batch) -> None:
         """Fill free slots from the jobs in turn, so that a short job is not stuck behind a long one."""
-        for ticket in [ticket for ticket in batch.shares if ticket.job.given_up]:
+        for ticket in [ticket for ticket in batch.fractions if ticket.job.cancelled]:
             batch.slots.remove(ticket)
-            del batch.shares[ticket]
-        room = 1 - sum(batch.shares.values())
+            del batch.fractions[ticket]
+        room = 1 - sum(batch.fractions.values())
         refused = 0
         while refused < len(self._queue):
             job = self._queue[refused]
-            if job.given_up or not job.waiting:
+            if job.cancelled or not job.waiting:
                 del self._queue[refused]
                 continue
             request = job.requests[job.waiting[0]]
-            share = self._backend.share_of_batch(request)
-            if batch.shares and not batch.slots.accepts(request):
+            fraction = self._backend.batch_fraction(request)
+            if batch.fractions and not batch.slots.accepts(request):
                 refused += 1
                 continue
-            if batch.shares and share > room:
+            if batch.fractions and fraction > room:
                 return  # it keeps its turn, or smaller requests could pass it for ever
             # A job that is served goes to the back of the queue. One that was refused keeps its turn.
             del self._queue[refused]
             self._queue.append(job)
             ticket = _Ticket(job, job.waiting[0])
-            batch.shares[ticket] = share
+            batch.fractions[ticket] = fraction
             job.waiting.popleft()
             batch.slots.add(ticket, request)
-            room -= share
+            room -= fraction
+
+    def _release(self, batch: _Batch) -> None:
+        self._idle.append(batch)
+        del self._busy[threading.get_ident()]
 
     def _put_back(self, batch: _Batch, finished: Finished) -> None:
         with self._changed:
             for ticket, hypotheses in finished:
                 assert isinstance(ticket, _Ticket)
                 ticket.job.results[ticket.number] = hypotheses
-                del batch.shares[ticket]
-            self._idle.append(self._busy.pop(threading.get_ident()))
+                del batch.fractions[ticket]
+            self._release(batch)
             self._changed.notify_all()
 
     def _discard_batch(self, own_job: _Job, error: Exception | None) -> None:
         """Drop this thread's batch. Its jobs fail with the error. Without one, they queue again."""
         with self._changed:
             batch = self._busy.pop(threading.get_ident(), None)
-            tickets = list(batch.shares) if batch else []
+            if batch in self._idle:  # the interruption came as it was being moved
+                self._idle.remove(batch)
+            tickets = list(batch.fractions) if batch else []
             for job, number in tickets or [_Ticket(own_job, 0)]:
                 if error:
-                    job.error = error
-                    job.given_up = True
+                    job.errors[:] = [error]
+                    job.cancelled = True
                 elif job is not own_job:
                     job.waiting.appendleft(number)
                     if job not in self._queue:

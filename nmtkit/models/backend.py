@@ -41,12 +41,14 @@ class TorchBackend:
     def limit(self, length: int) -> int:
         return min(module.limit(length) for module in self.modules)
 
-    def share_of_batch(self, request: Request) -> float:
+    def batch_fraction(self, request: Request) -> float:
         options = request.options
         tokens = max(len(request.source), len(request.rules.forced)) + 1
         if options.batch_tokens:
             return tokens / options.batch_tokens
-        if not request.source:  # a language model, whose memory goes to its output
+        if (
+            not request.source
+        ):  # a language model has no source, and most of its outputs end well short of the limit
             tokens = max(tokens, request.rules.max_length // 8)
         # A wider beam gets fewer sentences, so that it takes about the same memory.
         beams = 1 if options.sample_count else options.beam
@@ -62,7 +64,7 @@ class TorchBackend:
     def decode(self, requests: Sequence[Request]) -> list[list[Hypothesis]]:
         """The hypotheses for requests that `TorchSlots` accepts together."""
         first = requests[0]
-        if first.rules.forces_everything:
+        if first.rules.is_scoring:
             results = self._score(requests)
         else:
             sources = pack_sources([request.source for request in requests], first.template)
@@ -100,7 +102,7 @@ class TorchBackend:
 def _shared_by_a_batch(request: Request) -> tuple[object, ...]:
     # Options are compared by identity. A caller's results then do not vary with the other callers' work.
     rules = request.rules
-    return id(request.options), request.template, rules.banned, rules.blank, rules.forces_everything
+    return id(request.options), request.template, rules.banned, rules.blank, rules.is_scoring
 
 
 class TorchSlots:
@@ -115,7 +117,7 @@ class TorchSlots:
         if _shared_by_a_batch(request) != _shared_by_a_batch(first):
             return False
         # Every source is padded to the first, which is the longest.
-        return (len(self._requests) + 1) * self._backend.share_of_batch(first) <= 1
+        return (len(self._requests) + 1) * self._backend.batch_fraction(first) <= 1
 
     def add(self, ticket: Hashable, request: Request) -> None:
         self._requests[ticket] = request

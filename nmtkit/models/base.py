@@ -63,7 +63,7 @@ class Model(nn.Module, ABC):
         return sum(weight.numel() for weight in self.parameters())
 
     def limit(self, length: int) -> int:
-        """`length`, capped at the most tokens that the model's positions allow beside one special token."""
+        """`length`, capped at what the position table allows, leaving one position for BOS or EOS."""
         return length
 
     @abstractmethod

@@ -73,5 +73,5 @@ def build_module(model: LoadedModel) -> Model:
         except (RuntimeError, TypeError) as error:  # TypeError is for a size past 64 bits
             if is_out_of_memory(error):
                 raise
-            raise model.misfit() from None
+            raise model.shape_mismatch_error() from None
     return module.eval()

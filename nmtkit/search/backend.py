@@ -30,9 +30,9 @@ class Backend(Protocol):
     half_precision: bool
 
     def limit(self, length: int) -> int:
-        """`length`, capped at the most tokens that the models' positions allow beside one special token."""
+        """`length`, capped at what the position table allows, leaving one position for BOS or EOS."""
 
-    def share_of_batch(self, request: Request) -> float:
+    def batch_fraction(self, request: Request) -> float:
         """How much of a batch's slots the request takes. A full batch is 1."""
 
     def max_batches(self, threads: int) -> int:

@@ -40,9 +40,9 @@ class DecodeOptions(SearchSettings):
         return self.beam_margin if self.beam_margin and self.n_best == 1 else math.inf
 
     @classmethod
-    def of(cls, defaults: SearchSettings, /, **chosen: object) -> Self:
-        """A model's settings, overridden by the `chosen` options that are not None."""
-        given = {key: value for key, value in chosen.items() if value is not None}
+    def of(cls, defaults: SearchSettings, /, **overrides: object) -> Self:
+        """A model's settings, with the `overrides` that are not None."""
+        given = {key: value for key, value in overrides.items() if value is not None}
         options = cls.parse(defaults.model_dump() | given, option)
         return options._for_sampling(given) if options.sample_count else options._for_beam_search(given)
 

@@ -29,12 +29,12 @@ class Rules(NamedTuple):
     banned: Sequence[int] = ()
     """The tokens that the search never chooses."""
     blank: Sequence[int] = ()
-    """The tokens that show no text. An output is never empty or one of these, and never starts with two."""
+    """The tokens that show no text. An output cannot be empty, be one of these, or start with two."""
     forced: Sequence[int] = ()
     """The tokens that the output starts with, whatever the other rules say. At most `max_length` of them."""
     tree: TreeRule | None = None
 
     @property
-    def forces_everything(self) -> bool:
+    def is_scoring(self) -> bool:
         """Whether the whole output is given, so that it only has to be scored."""
         return len(self.forced) == self.max_length

@@ -34,7 +34,7 @@ def _settings(model: LoadedModel) -> dict[str, Any]:
 
 
 def _difference(one: LoadedModel, other: LoadedModel) -> str | None:
-    if difference := one.difference_in_text(other):
+    if difference := one.vocabulary_mismatch(other):
         return difference
     first, second = _settings(one), _settings(other)
     keys = [key for key in first | second if first.get(key) != second.get(key)]
@@ -51,7 +51,7 @@ def average(folders: Sequence[Path]) -> LoadedModel:
         if {name: weight.shape for name, weight in other.weights.items()} != {
             name: total.shape for name, total in sums.items()
         }:
-            raise other.misfit()
+            raise other.shape_mismatch_error()
         for name, weight in other.weights.items():
             sums[name] += weight
     means = {name: (total / len(folders)).astype(last.weights[name].dtype) for name, total in sums.items()}

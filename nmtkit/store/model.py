@@ -72,7 +72,7 @@ class LoadedModel:
     def sizes(self) -> Sizes:
         return self.vocabulary.sizes(self.direction.source, self.direction.target)
 
-    def difference_in_text(self, other: "LoadedModel") -> str | None:
+    def vocabulary_mismatch(self, other: "LoadedModel") -> str | None:
         """What stops two models from giving the same ids the same meaning, if anything does."""
         source, target = self.source_subwords.identity, self.target_subwords.identity
         if (source, target) != (other.source_subwords.identity, other.target_subwords.identity):
@@ -134,7 +134,7 @@ class LoadedModel:
                 raise DamagedError(f"{folder / WEIGHTS_FILE}: the weights of {name} hold NaN or infinity.")
             verify(folder, document["checksums"])
             if not model.fits_its_spec():
-                raise model.misfit()
+                raise model.shape_mismatch_error()
         source_size, target_size = len(model.source_subwords), len(model.target_subwords)
         if not model.directions.fit(source_size, target_size) or max(model.banned, default=0) >= target_size:
             raise DamagedError(f"{path} is damaged: it names ids that are not in the vocabulary.")
@@ -148,7 +148,7 @@ class LoadedModel:
         listed = self.spec.weights(self.sizes)
         return all(shapes.pop(weight.name, None) == weight.shape for weight in listed) and not shapes
 
-    def misfit(self) -> DamagedError:
+    def shape_mismatch_error(self) -> DamagedError:
         document = self.folder / formats.MODEL.document
         return DamagedError(f"{self.folder / WEIGHTS_FILE} does not fit the architecture in {document}.")
 

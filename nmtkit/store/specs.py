@@ -103,7 +103,7 @@ class LayerSpec(Settings):
         return [*map(bucket, reversed(distances)), *ahead]
 
     def limit(self, length: int) -> int:
-        """`length`, capped at the most tokens that the model's positions allow beside one special token."""
+        """`length`, capped at what the position table allows, leaving one position for BOS or EOS."""
         return min(length, self.max_positions - 1) if self.positions == "learned" else length
 
 

@@ -30,7 +30,7 @@ _SMALLEST_MAP = 1 << 18  # a smaller array is copied, because each map holds a f
 
 
 class MappedWeights(Mapping[str, Array]):
-    """A file's arrays. Each is mapped when it is asked for, and leaves memory when its user drops it."""
+    """A file's arrays. Each is mapped when it is asked for, and unmapped when it is no longer used."""
 
     def __init__(self, path: Path) -> None:
         try:

@@ -92,7 +92,7 @@ class Subwords(ABC):
         """The ids of a tag that names the language to translate into, if the line has one, and the rest."""
         return [], line
 
-    def fault_in_tag(self, line: str) -> str | None:
+    def language_tag_error(self, line: str) -> str | None:
         """What is wrong with the line's target-language tag, if anything."""
         return None
 

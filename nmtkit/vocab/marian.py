@@ -30,7 +30,7 @@ class MarianSubwords(ImportedSentencePiece):
             return f"{shown} and {len(self.tags) - _TAGS_SHOWN} more"
         return shown or "none"
 
-    def fault_in_tag(self, line: str) -> str | None:
+    def language_tag_error(self, line: str) -> str | None:
         tag, _ = self.split_tag(line)
         if tag == [UNK] or (not tag and len(self.tags) > 1):
             return f"starts with no tag of a target language that the model has: {self.describe_tags()}."

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 
 class Template(NamedTuple):
-    """How a model wants the sentences of one direction framed. All four fields are token ids."""
+    """The ids of the special tokens around a source and a target, in one direction."""
 
     source_prefix: tuple[int, ...]
     source_suffix: tuple[int, ...]

@@ -34,26 +34,33 @@ def beam_search(
     for length in range(max(max_lengths) + 1):
         next_log_probs = stepper.step(history[:, :, -1])
         at_limit = rules.max_lengths == length
-        cut = torch.zeros_like(log_probs, dtype=torch.bool)
+        truncated = torch.zeros_like(log_probs, dtype=torch.bool)
         if length in max_lengths:
-            cut = at_limit[:, None] & (next_log_probs[:, :, template.end] < next_log_probs.amax(2))
+            truncated = at_limit[:, None] & (next_log_probs[:, :, template.end] < next_log_probs.amax(2))
         rules.apply(next_log_probs, length, history[:, :, -1])
-        endings = log_probs + next_log_probs[:, :, template.end]
+        eos_log_probs = log_probs + next_log_probs[:, :, template.end]
         next_log_probs[:, :, template.end] = -math.inf
         log_probs, parents, tokens = top_candidates(next_log_probs, log_probs, options.beam)
 
-        # An ending counts only if it is likely enough to have been in the beam.
-        counts = endings >= log_probs[:, -1:]
-        scores = torch.where(counts, endings / length_penalty(length, alpha), -math.inf)
+        # EOS is accepted only if it ranks among the top `beam` candidates.
+        eos_in_beam = eos_log_probs >= log_probs[:, -1:]
+        scores = torch.where(eos_in_beam, eos_log_probs / length_penalty(length, alpha), -math.inf)
         rows, beams = (scores > best_scores[:, -1:]).nonzero().T
         if len(rows):
             best_scores, chosen = torch.cat([best_scores, scores], dim=1).topk(options.n_best)
             if beam_margin < math.inf:
-                counted = endings.masked_fill(~counts, -math.inf)
-                best_log_prob = torch.cat([best_log_prob, counted], dim=1).gather(1, chosen)
-            ended = indices[rows], history[rows, beams, 1:], endings[rows, beams], cut[rows, beams]
-            for index, output, log_prob, was_cut in zip(*(column.tolist() for column in ended), strict=True):
-                reason: FinishReason = "length" if was_cut else "end"
+                accepted = eos_log_probs.masked_fill(~eos_in_beam, -math.inf)
+                best_log_prob = torch.cat([best_log_prob, accepted], dim=1).gather(1, chosen)
+            ended = (
+                indices[rows],
+                history[rows, beams, 1:],
+                eos_log_probs[rows, beams],
+                truncated[rows, beams],
+            )
+            for index, output, log_prob, was_truncated in zip(
+                *(column.tolist() for column in ended), strict=True
+            ):
+                reason: FinishReason = "length" if was_truncated else "end"
                 results[index].append(
                     Hypothesis(output, log_prob / length_penalty(length, alpha), log_prob, reason)
                 )
@@ -62,10 +69,10 @@ def beam_search(
             leader = torch.maximum(log_probs[:, :1], best_log_prob)
             log_probs = log_probs.masked_fill(log_probs < leader - beam_margin, -math.inf)
         # A log-probability only falls, so the best that a beam can do is to keep it up to the longest output.
-        hopeful = log_probs[:, 0] / largest_penalties > best_scores[:, -1]
+        can_still_win = log_probs[:, 0] / largest_penalties > best_scores[:, -1]
         if options.beam == 1:
-            hopeful &= ~counts[:, 0]
-        live = (hopeful & ~at_limit).nonzero()[:, 0]
+            can_still_win &= ~eos_in_beam[:, 0]
+        live = (can_still_win & ~at_limit).nonzero()[:, 0]
         if not len(live):
             break
         if len(live) < len(indices):

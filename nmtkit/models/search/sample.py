@@ -44,10 +44,10 @@ def sample(stepper: Stepper, requests: Sequence[Request], device: torch.device) 
             break
         would_go_on = (log_probs[:, 0, template.end] < log_probs[:, 0].amax(1)).tolist()
         rules.apply(log_probs, length, tokens)
-        chances = torch.tensor(
+        step_uniforms = torch.tensor(
             [uniforms[index][length] for index in live], dtype=torch.float64, device=device
         )
-        tokens = draw(log_probs[:, 0], chances, options)[:, None]
+        tokens = draw(log_probs[:, 0], step_uniforms, options)[:, None]
         drawn = zip(
             live, tokens[:, 0].tolist(), log_probs[:, 0].gather(1, tokens)[:, 0].tolist(), strict=True
         )
@@ -59,8 +59,8 @@ def sample(stepper: Stepper, requests: Sequence[Request], device: torch.device) 
                 outputs[index].append(token)
                 unfinished.append(row)
                 continue
-            cut = length == requests[index].rules.max_length and would_go_on[row]
-            reason: FinishReason = "length" if cut else "end"
+            truncated = length == requests[index].rules.max_length and would_go_on[row]
+            reason: FinishReason = "length" if truncated else "end"
             score = totals[index] / length_penalty(length, options.length_penalty)
             results[index].append(Hypothesis(outputs[index], score, totals[index], reason))
         if 0 < len(unfinished) < len(live):

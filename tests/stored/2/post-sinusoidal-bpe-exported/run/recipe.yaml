@@ -6,18 +6,27 @@ model:
   d_model: 8
   d_ff: 16
   activation: relu
+  gated: false
+  biases: true
   heads: 2
   d_k: null
   d_v: null
   dropout: 0.0
   norm: post
+  norm_kind: layer
+  norm_epsilon: 1.0e-05
   positions: sinusoidal
   max_positions: 256
   max_distance: 16
+  position_buckets: 32
+  max_bucket_distance: 128
   attention_window: null
   encoder_layers: 1
   scale_embeddings: true
   output_bias: false
+  tie_embeddings: true
+  scale_outputs: false
+  embedding_norm: false
 train:
   batch_tokens: 200
   max_steps: 2
@@ -57,5 +66,5 @@ search:
   beam: 4
   length_penalty: 0.6
   max_extra_tokens: 50
-  max_length_ratio: null
+  max_length_ratio: 2.0
   beam_margin: null
