@@ -62,7 +62,8 @@ def test_a_model_that_was_replaced_is_scored_anew(recipe, texts):
     assert compare("run") == compare("run", "--on", texts / "valid")
 
 
-def test_the_tables_hold_the_same_cells(runs):
+def test_the_tables_hold_the_same_cells(runs, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
     plain, markdown = (nmtkit("compare", *runs, *flag).ok().out.splitlines() for flag in ([], ["--markdown"]))
     assert len(plain) == 3 and len(set(map(len, plain))) == 1
     assert plain[1].startswith("model.d_ff=32 train.average_last=null")

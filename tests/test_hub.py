@@ -156,7 +156,7 @@ def test_jobs_that_race_convert_it_once(hub):
     with ThreadPoolExecutor(4) as pool:
         outputs = list(pool.map(lambda _: Translator.load("us/t5").translate(["The dog."]), range(4)))
     assert outputs == outputs[:1] * 4
-    assert hub.requests.count("HEAD /us/t5/resolve/main/config.json") == 1
+    assert sum(request.startswith("HEAD") and "safetensors" in request for request in hub.requests) == 1
 
 
 def test_a_conversion_that_was_cut_short_is_made_again(hub):

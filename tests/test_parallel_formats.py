@@ -14,7 +14,7 @@ from helpers import SHARED, manifest, needs_real_data, nmtkit, spawn, write_pair
 
 from nmtkit.data.pairs import find_text
 from nmtkit.errors import InputError
-from nmtkit.readers import tmx
+from nmtkit.readers import xml_stream
 
 PAIRS = [
     ('"Nein", sagte sie; leise.', '"No," she said; softly.'),
@@ -157,7 +157,7 @@ def test_quotes_in_a_file_that_quotes_nothing_stay_text():
         (tmx_file(unit(("de", "a & b"))), "line 3: this is not well-formed"),
         (tmx_file(units())[:-20], "not well-formed"),
         ('<?xml version="1.0"?><xliff/>', "not TMX"),
-        (tmx_file("<a>" * tmx.MAX_DEPTH), "nested more than 100"),
+        (tmx_file("<a>" * xml_stream.MAX_DEPTH), "nested more than 100"),
         (tmx_file("&x;", '<!DOCTYPE tmx [<!ENTITY x SYSTEM "secret">]>'), "another file"),
         (
             tmx_file(

@@ -144,6 +144,9 @@ def hash_example_architecture():
 
 def assert_same_calls_work(found, released, name):
     """Released parameters keep their names, order and defaults. New ones are optional and displace none."""
+    found = [
+        one.partition("=")[0] if one.partition("=")[0] in released else one for one in found
+    ]  # now optional
     assert [one for one in found if one in released] == released, name
     positional = [one for one in released if one.startswith("positional")]
     assert found[: len(positional)] == positional, name

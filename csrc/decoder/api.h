@@ -33,6 +33,8 @@ Request *add_request(Slots *slots, const int *source, int source_length, const i
 void set_rules(Request *request, int max_length, const int *banned, int banned_count, const int *blank,
                int blank_count, const int *forced, int forced_length);
 void set_tree_rule(Request *request, int words, int max_depth, const int *kinds, const int *closers);
+// `tokens` has the phrases one after another, and `lengths` has the length of each.
+void set_required_phrases(Request *request, const int *tokens, const int *lengths, int count);
 void set_beam_search(Request *request, int beam, int n_best, double length_penalty, double beam_margin);
 // Replaces beam search. `uniforms` has a random number in [0, 1) for each length up to `max_length`.
 void set_sampling(Request *request, double temperature, int top_k, double top_p, const double *uniforms);

@@ -3,6 +3,10 @@
 #include "search.h"
 
 void extend_beam(Request *request, Node *node, Scores *scores) {
+    if (request->rules.required.count) {
+        extend_beam_with_phrases(request, node, scores);
+        return;
+    }
     if (node->length == request->rules.max_length) {
         offer_hypothesis(request, eos_hypothesis(request, node, scores));
         return;
@@ -35,7 +39,10 @@ static int count_live_beams(const Request *request) {
 
 bool select_beams(Request *request) {
     TopK *candidates = &request->candidates;
-    sort_candidates(candidates);
+    if (request->rules.required.count)
+        allocate_beams(request);
+    else
+        sort_candidates(candidates);
     // EOS is accepted only if it ranks among the top `beam` candidates.
     int beam = request->options.beam;
     double worst = candidates->count == beam ? candidates->items[beam - 1].log_prob : -INFINITY;

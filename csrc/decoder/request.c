@@ -14,6 +14,10 @@ void set_tree_rule(Request *request, int words, int max_depth, const int *kinds,
     request->rules.tree = (TreeRule){words, max_depth, kinds, closers};
 }
 
+void set_required_phrases(Request *request, const int *tokens, const int *lengths, int count) {
+    request->rules.required = (Phrases){tokens, lengths, count};
+}
+
 void set_beam_search(Request *request, int beam, int n_best, double length_penalty, double beam_margin) {
     request->options = (DecodeOptions){
         .beam = beam, .n_best = n_best, .length_penalty = length_penalty, .beam_margin = beam_margin};
@@ -78,7 +82,9 @@ bool start_request(Request *request) {
     Ids forced = request->rules.forced;
     int beam = request->options.beam;
     request->rows = malloc(max_int(beam, prefix.count + forced.count) * sizeof(Node *));
-    request->candidates = (TopK){.items = malloc(beam * sizeof(Candidate)), .capacity = beam};
+    int phrases = request->rules.required.count;
+    size_t candidates = phrases ? (size_t)beam * (beam + phrases) : (size_t)beam;
+    request->candidates = (TopK){.items = malloc(candidates * sizeof(Candidate)), .capacity = beam};
     request->eos_hypotheses = malloc(beam * sizeof(Hypothesis));
     request->hypotheses = malloc(request->options.n_best * sizeof(Hypothesis));
     if (!request->rows || !request->candidates.items || !request->eos_hypotheses || !request->hypotheses)

@@ -35,8 +35,14 @@ typedef struct {
 } TreeRule;
 
 typedef struct {
+    const int *tokens, *lengths;
+    int count;
+} Phrases;
+
+typedef struct {
     int max_length;
     Ids banned, blank, forced;
+    Phrases required;
     TreeRule tree;
 } Rules;
 
@@ -54,6 +60,7 @@ typedef struct {
     int token;
     float token_log_prob;
     double log_prob;
+    int bank;  // with required phrases: how many of their tokens it has
 } Candidate;
 
 // The best candidates so far, as a heap with the worst of them first.

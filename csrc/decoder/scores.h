@@ -21,7 +21,8 @@ void compute_normalizer(Scores *scores);
 // The candidate that continues `node` with `token`.
 static inline Candidate candidate_of(Node *node, const Scores *scores, int token) {
     float log_prob = scores->logits[token] - scores->normalizer;
-    return (Candidate){node, token, log_prob, node->log_prob + log_prob};
+    return (Candidate){
+        .parent = node, .token = token, .token_log_prob = log_prob, .log_prob = node->log_prob + log_prob};
 }
 
 // Adds the continuations of `node` that are good enough, and whose logits are above `floor`.

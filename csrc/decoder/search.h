@@ -15,5 +15,11 @@ void extend_beam(Request *request, Node *node, Scores *scores);
 // beam.c: once every beam has been extended, chooses the next step's. False if memory runs out.
 bool select_beams(Request *request);
 
+// phrases.c: `extend_beam` for a request with required phrases.
+void extend_beam_with_phrases(Request *request, Node *node, Scores *scores);
+
+// phrases.c: keeps `beam` candidates, shared out among the banks, and sorts them.
+void allocate_beams(Request *request);
+
 // sample.c: draws the token that follows `node`. False if memory runs out.
 bool draw_token(Request *request, Node *node, Scores *scores);

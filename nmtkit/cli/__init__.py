@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from nmtkit import __version__
+from nmtkit.cli.align import align
 from nmtkit.cli.average import average_checkpoints
 from nmtkit.cli.common import as_flag
 from nmtkit.cli.compare import compare
@@ -45,7 +46,7 @@ def _add_group(name: str, purpose: str, commands: list[Callable[..., None]]) -> 
     app.add_typer(group, name=name)
 
 
-_add_commands(app, [prepare, train, translate, generate, score, average_checkpoints, compare, info])
+_add_commands(app, [prepare, train, translate, align, generate, score, average_checkpoints, compare, info])
 _add_group("plot", "Plot training curves or attention weights.", [curves, attention])
 _add_group("import", "Import a model that another toolkit trained.", [huggingface, marian])
 _add_group("export", "Export a model for another toolkit to run.", [ctranslate2])

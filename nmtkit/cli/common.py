@@ -67,6 +67,10 @@ def check_choice(flag: str, value: str, choices: Collection[str]) -> None:
         raise InputError(f"{flag}: there is no {value!r}. {suggest(value, choices)}")
 
 
+def format_alignment(alignment: list[tuple[int, int]]) -> str:
+    return " ".join(f"{source}-{target}" for source, target in alignment)
+
+
 def print_lines(lines: Iterable[str]) -> None:
     """Write to standard output now, in UTF-8 whatever the locale."""
     if sys.stdout is None:

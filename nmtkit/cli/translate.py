@@ -18,6 +18,7 @@ from nmtkit.cli.common import (
     TopK,
     TopP,
     check_choice,
+    format_alignment,
     print_lines,
 )
 
@@ -36,6 +37,23 @@ def translate(
         ),
     ] = None,
     langs: Langs = None,
+    split: Annotated[
+        str,
+        Option(metavar="HOW", help="sentences translates a line sentence by sentence. none keeps it whole."),
+    ] = "sentences",
+    protect: Annotated[
+        bool,
+        Option(
+            "--protect/--no-protect",
+            help="Keep placeholders, addresses, code, emoji, digits and capitals as they are.",
+        ),
+    ] = True,
+    markup: Annotated[
+        str | None, Option(metavar="KIND", help="html or xml: keep the tags, around the translated words.")
+    ] = None,
+    glossary: Annotated[
+        Path | None, Option(metavar="FILE", help="Terms and their translations, in TSV, CSV or TBX.")
+    ] = None,
     beam: Annotated[
         int | None,
         Option(metavar="N", help="The beam size. 1 is greedy search. Default: the model's, usually 4."),
@@ -114,29 +132,28 @@ def translate(
         "alignments": alignments,
         "batch_tokens": batch_tokens,
     }
+    text_options = {"split": split, "protect": protect, "markup": markup, "glossary": glossary}
     write = _as_json if output_format == "jsonl" else _as_text
-    blocks = translate_stream(Job(folders, runtime, langs, options), read_blocks(STDIN, encoding), workers)
+    job = Job(folders, runtime, langs, options, text_options)
+    blocks = translate_stream(job, read_blocks(STDIN, encoding), workers)
     for block in numbered(blocks):
         print_lines(line for number, found in block for line in write(number, found, n_best is not None))
-
-
-def _format_alignment(alignment: list[tuple[int, int]]) -> str:
-    return " ".join(f"{source}-{target}" for source, target in alignment)
 
 
 def _as_text(number: int, found: list["Translation"], is_n_best: bool) -> Iterator[str]:
     for one in found:
         columns = [str(number), f"{one.score:.6f}", one.text] if is_n_best else [one.text]
         if one.alignment is not None:
-            columns.append(_format_alignment(one.alignment))
-        yield "\t".join(columns)
+            columns.append(format_alignment(one.alignment))
+        # A translation keeps the tabs of its source, which must not be taken for columns.
+        yield "\t".join(column.replace("\t", " ") for column in columns) if columns[1:] else one.text
 
 
 def _as_json(number: int, found: list["Translation"], is_n_best: bool) -> Iterator[str]:
     objects = [dataclasses.asdict(one) for one in found]
     for one in objects:
         if (alignment := one.pop("alignment")) is not None:
-            one["alignment"] = _format_alignment(alignment)
+            one["alignment"] = format_alignment(alignment)
     record = {"line": number, **objects[0]}
     if is_n_best:
         record["n_best"] = objects

@@ -60,7 +60,6 @@ class Repository:
         try:
             # Unlike a download, this is not retried for half a minute.
             get_hf_file_metadata(url, timeout=_CONTACT_SECONDS, endpoint=self._endpoint)
-
         except Exception as error:  # each release of the library has other kinds
             if _status_of(error) in (401, 403, 404):
                 raise NotOnHub(f"{name} cannot be fetched: {self._refusal(error)}") from None

@@ -35,9 +35,8 @@ class EngineBackend:
         if options.batch_tokens:
             return tokens / options.batch_tokens
         if request.rules.is_scoring:
-            rows = (
-                request.rules.max_length // 4 + 1
-            )  # scoring takes one pass, so a token counts as a quarter of a row
+            # Scoring takes one pass, so a token counts as a quarter of a row.
+            rows = request.rules.max_length // 4 + 1
         else:
             rows = 1 if options.sample_count else options.beam
         return max(rows / _BATCH_ROWS, tokens / _BATCH_TOKENS)
@@ -110,6 +109,13 @@ class EngineSlots:
                 tree.max_depth,
                 entry.keep_alive(tree.kinds),
                 entry.keep_alive(tree.closers),
+            )
+        if rules.required:
+            library.set_required_phrases(
+                handle,
+                tokens=entry.keep_alive(token for phrase in rules.required for token in phrase),
+                lengths=entry.keep_alive(map(len, rules.required)),
+                count=len(rules.required),
             )
         if options.sample_count:
             entry.borrowed.append(request.uniforms().tobytes())

@@ -1,41 +1,132 @@
 """Word alignments from cross-attention. Words are split at spaces."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
+from nmtkit.documents.links import Links, as_array, owners
+from nmtkit.documents.offsets import OffsetMap, Spans
+from nmtkit.documents.segment import Span
+from nmtkit.errors import InputError
+from nmtkit.inference.alignment_layers import alignment_layers
 from nmtkit.inference.ensemble import Ensemble
-from nmtkit.search.request import Hypothesis
+from nmtkit.search.options import DecodeOptions
+from nmtkit.search.request import Hypothesis, Request
+from nmtkit.search.rules import Rules
+from nmtkit.system.log import logger
+from nmtkit.system.unicode import normalize_given, split_words
 from nmtkit.vocab import Subwords
 
-ALIGNMENT_LAYERS = slice(-2, None)  # earlier layers often attend to the word before
+WordLinks = list[tuple[int, int]]
+"""Pairs of a source word's index and a target word's, counted from 0."""
+
+_WORD = re.compile(r"[\S\u00a0\u202f\u2007]+")
 
 
-def _words_of_output(subwords: Subwords, ids: Sequence[int]) -> list[int]:
-    """The index of the word that each token is in. A token that adds no text belongs to the next word."""
-    texts = [subwords.decode(ids[:count]) for count in range(len(ids) + 1)]
-    words = [texts[-1].count(" ")]
-    for count in range(len(ids), 0, -1):
-        adds_text = texts[count] != texts[count - 1]
-        words.append(min(words[-1], texts[count].count(" ")) if adds_text else words[-1])
-    return words[:0:-1]
+def require_attention(ensemble: Ensemble) -> None:
+    """Raise InputError unless the model can give alignments."""
+    if ensemble.task.writes_trees:
+        raise InputError("A parser's output holds its input's words, so there is nothing to align.")
+    probe = _forced(ensemble, [ensemble.source_subwords.unknown], [ensemble.target_subwords.unknown])
+    if ensemble.remember("lacks attention", lambda: ensemble.decode([probe])[0][0].attention is None):
+        raise InputError("This model has no cross-attention, so it gives no alignments.")
 
 
-def align(
-    ensemble: Ensemble, line: str, sources: Sequence[list[int]], outputs: Sequence[Hypothesis]
-) -> list[tuple[int, int]]:
-    """Links from each target word to the source word that it attends to most. The line may be in parts."""
-    words_by_part = ensemble.source_subwords.word_numbers(line, sources)
-    skipped = len(ensemble.template.source_prefix)
-    links: list[tuple[int, int]] = []
-    for source_words, output in zip(words_by_part, outputs, strict=True):
-        text = ensemble.target_subwords.decode(output.tokens)
-        if not text or output.attention is None:
+def _forced(ensemble: Ensemble, source: Sequence[int], target: Sequence[int]) -> Request:
+    rules = Rules(len(target), forced=target)
+    layers = alignment_layers(ensemble).layers
+    return Request(source, ensemble.template, rules, DecodeOptions(beam=1), attention_layers=layers)
+
+
+def _weights(ensemble: Ensemble, hypothesis: Hypothesis, source_length: int) -> NDArray[np.float32]:
+    """[output tokens, source tokens]. A model without attention is taken to keep the order of the words."""
+    if hypothesis.attention is None:
+        rows = np.linspace(0, source_length - 1, len(hypothesis.tokens)).round().astype(int)
+        return np.eye(source_length, dtype=np.float32).take(rows, axis=0)
+    end = hypothesis.attention.shape[1] - len(ensemble.template.source_suffix)
+    attention = hypothesis.attention[:, end - source_length : end]
+    return attention[1:] if alignment_layers(ensemble).at_input else attention[:-1]
+
+
+def _token_spans(subwords: Subwords, ids: Sequence[int], text: str) -> Spans:
+    """Where each token is in a text that the ids spell, or nearly spell. A token may have no characters."""
+    whole = subwords.decode_with_gaps(ids)
+    spans = []
+    end = 0
+    for count in range(1, len(ids) + 1):
+        so_far = subwords.decode_with_gaps(ids[:count])
+        start = end + 1 if whole.startswith(" ", end) else end
+        if whole.startswith(so_far):  # it does not if it ends in half a character
+            end = max(end, len(so_far))
+        spans.append((start, max(start, end)))
+    return OffsetMap.between(whole, text.lower() if subwords.lowercase else text).apply(as_array(spans))
+
+
+def links_of(ensemble: Ensemble, source: str, ids: Sequence[int], output: str, found: Hypothesis) -> Links:
+    """The alignment of a source with an output that was found for it."""
+    if found.attention is None and found.tokens:
+        ((found,),) = ensemble.decode([_forced(ensemble, ids, found.tokens)])
+    return Links(
+        Span(0, len(source)),
+        Span(0, len(output)),
+        _token_spans(ensemble.source_subwords, ids, source),
+        _token_spans(ensemble.target_subwords, found.tokens, output),
+        _weights(ensemble, found, len(ids)),
+    )
+
+
+def link_each_word(source: str, target: str, sentences: Sequence[Links]) -> WordLinks:
+    """A link from each target word to the source word that it attends to most."""
+    source_starts, target_starts = (
+        np.array([word.start() for word in _WORD.finditer(text)], np.int64) for text in (source, target)
+    )
+    best: dict[int, int] = {}
+    for links in sentences:
+        if not links.weights.size:
             continue
-        first = source_words[0]
-        weights = np.zeros((text.count(" ") + 1, source_words[-1] + 1 - first))
-        rows = np.array(_words_of_output(ensemble.target_subwords, output.tokens))[:, None]
-        columns = np.array(source_words) - first
-        np.add.at(weights, (rows, columns), output.attention[:-1, skipped : skipped + len(source_words)])
-        links += [(first + int(best), word) for word, best in enumerate(weights.argmax(1), len(links))]
-    return sorted(links)
+        rows = owners(target_starts, links.target_tokens)
+        columns = owners(source_starts, links.source_tokens)
+        weights = np.zeros((np.ptp(rows) + 1, np.ptp(columns) + 1))
+        np.add.at(weights, (rows[:, None] - rows.min(), columns - columns.min()), links.weights)
+        for row, column in enumerate(weights.argmax(1).tolist(), int(rows.min())):
+            best.setdefault(row, column + int(columns.min()))
+    # A word that was put back has no token, and goes with the word before it.
+    for word in range(len(target_starts)):
+        best.setdefault(word, best.get(word - 1, 0))
+    return sorted((best[word], word) for word in range(len(target_starts)))
+
+
+def _encode_words(subwords: Subwords, line: str) -> tuple[list[int], list[int]]:
+    """A line's ids, and the index of the word that each is in."""
+    words = subwords.encode(split_words(normalize_given(line)))
+    return [one for ids in words for one in ids], [index for index, ids in enumerate(words) for _ in ids]
+
+
+def align_pairs(ensemble: Ensemble, pairs: Sequence[tuple[int, tuple[str, str]]]) -> list[WordLinks]:
+    """For numbered pairs of a source and its translation: the words whose tokens are each other's best."""
+    require_attention(ensemble)
+    requests = []
+    words = {}
+    for number, (source, target) in pairs:
+        source_ids, source_words = _encode_words(ensemble.source_subwords, source)
+        target_ids, target_words = _encode_words(ensemble.target_subwords, target)
+        longer = max(len(source_ids), len(target_ids))
+        if longer > ensemble.max_length:
+            logger.warning(
+                f"line {number} has {longer:,} tokens, and the model takes {ensemble.max_length}. "
+                "It gets no links."
+            )
+        elif source_ids and target_ids:
+            requests.append(_forced(ensemble, source_ids, target_ids))
+            words[number] = source_words, target_words
+    links = {}
+    for (number, (source_words, target_words)), (scored,) in zip(
+        words.items(), ensemble.decode(requests), strict=True
+    ):
+        weights = _weights(ensemble, scored, len(source_words))
+        best_rows = weights.argmax(0)
+        mutual = [(column, row) for row, column in enumerate(weights.argmax(1)) if best_rows[column] == row]
+        links[number] = sorted({(source_words[column], target_words[row]) for column, row in mutual})
+    return [links.get(number, []) for number, _ in pairs]

@@ -1,9 +1,9 @@
 """Models that are ready to decode. A single model is an ensemble of one."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, Self, TypeVar
 
 from nmtkit.errors import InputError, NmtkitError, is_out_of_memory, option
 from nmtkit.inference.runtime import Runtime
@@ -16,6 +16,8 @@ from nmtkit.store.model import LoadedModel
 from nmtkit.system.hardware import thread_count
 from nmtkit.tasks import find_task
 from nmtkit.vocab import Template
+
+Value = TypeVar("Value")
 
 
 class Ensemble:
@@ -34,6 +36,7 @@ class Ensemble:
         self._banned = (*self.target_subwords.banned, *{index for model in models for index in model.banned})
         self._direction = self.first.directions.default
         self._views: dict[str, Self] = {}
+        self._remembered: dict[tuple[str, Template], Any] = {}
 
     def in_direction(self, langs: str | None) -> Self:
         """A view of the ensemble that translates `langs`, such as `en-de`. Views share batches."""
@@ -45,6 +48,20 @@ class Ensemble:
             view.warned_of_tags = view.warned_of_tags or bool(view.template.source_prefix)
             self._views[langs] = view
         return self._views[langs]
+
+    def with_language_tag(self, tag: Sequence[int]) -> Self:
+        """A view that puts a line's own language tag before each source."""
+        view = copy.copy(self)
+        view._direction = self.direction._replace(template=self.template._replace(source_prefix=tuple(tag)))
+        return view
+
+    def remember(self, name: str, compute: Callable[[], Value]) -> Value:
+        """A fact about the models in this direction. It is computed when it is first needed."""
+        key = name, self.template
+        if key not in self._remembered:
+            self._remembered[key] = compute()
+        value: Value = self._remembered[key]
+        return value
 
     @property
     def direction(self) -> Direction:
@@ -58,12 +75,11 @@ class Ensemble:
     @property
     def max_length(self) -> int:
         """The most tokens that a source or a given target may have."""
+        return self.remember("max length", self._max_length)
+
+    def _max_length(self) -> int:
         special_tokens = max(len(self.template.encoder_input([])), len(self.template.target_prefix))
         return self._limit(min(model.max_length for model in self._models), special_tokens)
-
-    @property
-    def longest_source(self) -> int:
-        return min(self.max_length, max(model.longest_source for model in self._models))
 
     @classmethod
     def load(cls, folders: Sequence[Path], runtime: Runtime) -> Self:

@@ -1,128 +1,109 @@
-"""Raw text in, raw text out. The command line, validation and the Python API all translate through here."""
+"""Raw text in, raw text out. The command line, validation and the Python API all translate through here.
 
+1. `markup` sets a line's tags aside, which leaves a segment of plain text.
+2. `splitting` finds its sentences. Each becomes a `Draft`, in which stand-ins replace protected strings.
+3. `searching` translates the drafts in shared batches, and tries again where something is missing.
+4. `restoring` puts back the protected strings and capitals, and `joining` the spacing and the tags.
+"""
+
+import re
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
 
-from nmtkit.errors import InputError
-from nmtkit.inference.alignment import ALIGNMENT_LAYERS, align
+from nmtkit.documents.markup import MarkedUpLine
+from nmtkit.documents.segment import Segment
+from nmtkit.errors import InputError, option
+from nmtkit.inference.alignment import require_attention
 from nmtkit.inference.ensemble import Ensemble
-from nmtkit.inference.gaps import fill_gaps
-from nmtkit.inference.translation import Translation
+from nmtkit.inference.joining import join
+from nmtkit.inference.restoring import restore
+from nmtkit.inference.searching import translate_drafts
+from nmtkit.inference.splitting import Splitter
+from nmtkit.inference.text_options import TextOptions
+from nmtkit.inference.translation import Translation, combine
+from nmtkit.inference.trees import parse_lines
 from nmtkit.readers.lines import STDIN
 from nmtkit.readers.sgml import is_sgml
-from nmtkit.scoring.consensus import expected_chrf
 from nmtkit.search.options import DecodeOptions
-from nmtkit.search.request import Hypothesis, Request
 from nmtkit.system.log import logger
-from nmtkit.system.unicode import is_blank, normalize_given
-from nmtkit.tasks import Part
+from nmtkit.system.unicode import is_blank
 
 _OUTPUTS_AT_ONCE = 20_000  # this bounds the memory that many samples a line take
+_LONG_LINE = 2000  # tokens. A longer line is more likely a mistake than a paragraph
+_LINE_ENDS = re.compile("[\n\r\v\f\x1c-\x1f\x85\u2028\u2029]")
+_DEFAULTS = TextOptions()
 
 Warn = Callable[[str], None]
 
 
-class _Line(NamedTuple):
-    number: int
-    text: str
-    parts: list[Part]
-    """A blank line has none, and a line that is too long for the model has several."""
-
-
 def translate_lines(
-    ensemble: Ensemble, lines: Sequence[tuple[int, str]], options: DecodeOptions, warn: Warn = logger.warning
+    ensemble: Ensemble,
+    lines: Sequence[tuple[int, str]],
+    options: DecodeOptions,
+    text_options: TextOptions = _DEFAULTS,
+    warn: Warn = logger.warning,
 ) -> list[list[Translation]]:
     """The `n_best` translations of each line. A line comes with its number, for warnings and for sampling."""
-    if options.alignments and ensemble.task.writes_trees:
-        raise InputError("A parser's output holds its input's words, so there is nothing to align.")
+    if options.alignments:
+        require_attention(ensemble)
+    if ensemble.task.writes_trees and (text_options.markup or text_options.glossary):
+        raise InputError(f"A parser has no use for {option('markup')} or {option('glossary')}.")
+    if not text_options.markup and any(is_sgml(line, STDIN) for number, line in lines[:2] if number <= 2):
+        warn("The input looks like SGML, and its tags are translated as text. `prepare` unpacks it.")
     size = max(1, _OUTPUTS_AT_ONCE // max(options.n_best, options.sample_count))
     translations = []
     for start in range(0, len(lines), size):
-        block = list(_split(ensemble, lines[start : start + size], warn))
-        requests = [request for line in block for request in _requests(ensemble, line, options)]
-        results = iter(ensemble.decode(requests))
-        for line in block:
-            ranked = [_ranked(ensemble, results, options) for _ in line.parts]
-            translations.append(_finish(ensemble, line, ranked, options))
-            if translations[-1][0].finish_reason == "length":
-                warn(f"line {line.number}: the translation reached the length limit, and was cut off.")
+        block = lines[start : start + size]
+        if ensemble.task.writes_trees:
+            translations += parse_lines(ensemble, block, options)
+            continue
+        prepared = [_Line(ensemble, number, line, text_options, warn) for number, line in block]
+        translate_drafts(ensemble, [one.draft for line in prepared for one in line.sentences], options)
+        translations += [list(line.translations(options)) for line in prepared]
+    for (number, _), (best, *_) in zip(lines, translations, strict=True):
+        for warning in best.warnings:
+            warn(f"line {number}: {warning}")
     return translations
 
 
-def _split(ensemble: Ensemble, lines: Sequence[tuple[int, str]], warn: Warn) -> Iterator[_Line]:
-    task, subwords, longest = ensemble.task, ensemble.source_subwords, ensemble.longest_source
-    texts = ["" if is_blank(line) else task.read_input(normalize_given(line)) for _, line in lines]
-    for (number, _), text, ids in zip(lines, texts, subwords.encode(texts), strict=True):
-        if number <= 2 and is_sgml(text, STDIN):
-            warn("The input looks like SGML, and its tags are translated as text. `prepare` unpacks it.")
-        if not ensemble.warned_of_tags and ids and (fault := subwords.language_tag_error(text)):
+class _Line:
+    def __init__(self, ensemble: Ensemble, number: int, line: str, options: TextOptions, warn: Warn) -> None:
+        # A caller's string, unlike decoded text, may hold half of a surrogate pair.
+        line = _LINE_ENDS.sub(" ", line.encode(errors="replace").decode())
+        line = "" if is_blank(line) else line.rstrip()
+        if (
+            line
+            and not ensemble.warned_of_tags
+            and (fault := ensemble.source_subwords.language_tag_error(line))
+        ):
             ensemble.warned_of_tags = True
             warn(f"line {number} {fault}")
-        parts = task.parts(text, ids, subwords, longest, ensemble.max_length) if ids else []
-        if len(parts) > 1:
-            warn(
-                f"line {number} has {len(ids):,} tokens, and the model was trained on at most {longest}. "
-                f"It is translated in {len(parts):,} parts."
+        if (tagged := ensemble.source_subwords.split_tag(line))[0]:
+            ensemble = ensemble.with_language_tag(tagged[0])
+            line = tagged[1].lstrip()
+        self._target = ensemble.target_subwords
+        self._markup = MarkedUpLine(line, options.markup) if options.markup else None
+        self._segment = self._markup.segment if self._markup else Segment(line)
+        self._splitter = Splitter(ensemble, self._segment, options)
+        self.sentences = self._splitter.sentences()
+        for index, sentence in enumerate(self.sentences):
+            sentence.draft.sample_key = number, index
+        if (tokens := sum(len(one.draft.ids) for one in self.sentences)) > _LONG_LINE:
+            warn(f"line {number} has {tokens:,} tokens. Check that the input's line ends are intact.")
+
+    def translations(self, options: DecodeOptions) -> Iterator[Translation]:
+        """The k-th is made of the k-th output for each sentence."""
+        for rank in range(min((len(one.draft.outputs) for one in self.sentences), default=options.n_best)):
+            restored = [
+                (span, restore(draft, rank, with_links=options.alignments or draft.has_tags))
+                for span, draft in self.sentences
+            ]
+            joined = join(
+                self._segment, self._splitter.protected, restored, with_alignment=options.alignments
             )
-        yield _Line(number, text, parts)
-
-
-def _requests(ensemble: Ensemble, line: _Line, options: DecodeOptions) -> Iterator[Request]:
-    """For each part of a line: one request for a beam search, or one for each sample."""
-    for index, part in enumerate(line.parts):
-        rules = ensemble.rules(max(options.max_output_length(len(part.ids)), part.shortest_output))
-        if tree := ensemble.task.tree_rule(part, ensemble.target_subwords):
-            rules = rules._replace(tree=tree)
-        for sample in range(options.sample_count or 1):
-            yield Request(
-                source=part.ids,
-                template=ensemble.template,
-                rules=rules,
-                options=options,
-                sample_key=(line.number, index, sample),
-                attention_layers=ALIGNMENT_LAYERS if options.alignments else None,
+            yield combine(
+                self._markup.write(joined.segment) if self._markup else joined.segment.text,
+                [one.hypothesis for _, one in restored],
+                self._target,
+                joined.alignment,
+                [*self._splitter.warnings, *(warning for _, one in restored for warning in one.warnings)],
             )
-
-
-def _ranked(
-    ensemble: Ensemble, results: Iterator[list[Hypothesis]], options: DecodeOptions
-) -> list[Hypothesis]:
-    """Take the next part's hypotheses from the results, in the order in which they are listed."""
-    if not options.sample_count:
-        return next(results)
-    samples = [next(results)[0] for _ in range(options.sample_count)]
-    if not options.mbr:
-        return samples
-    agreement = expected_chrf([ensemble.target_subwords.decode(one.tokens) for one in samples])
-    return [samples[index] for index in (-agreement).argsort(kind="stable")]
-
-
-def _text(ensemble: Ensemble, line: _Line, outputs: Sequence[Hypothesis]) -> str:
-    target = ensemble.target_subwords
-    if not any(target.unknown in output.tokens for output in outputs):
-        return ensemble.task.finish(line.parts, [output.tokens for output in outputs], target)
-    sources = [(line.text, part.ids) for part in line.parts]
-    return " ".join(
-        fill_gaps(ensemble, sources, [target.decode_with_gaps(output.tokens) for output in outputs])
-    )
-
-
-def _finish(
-    ensemble: Ensemble, line: _Line, ranked: list[list[Hypothesis]], options: DecodeOptions
-) -> list[Translation]:
-    """A line's translations. The k-th is made of the k-th hypothesis of each part."""
-    if not line.parts:
-        return [Translation("", 0.0, 0.0, [], [] if options.alignments else None)] * options.n_best
-    target = ensemble.target_subwords
-    sources = [part.ids for part in line.parts]
-    return [
-        Translation(
-            text=_text(ensemble, line, outputs),
-            score=sum(output.score for output in outputs),
-            log_prob=sum(output.log_prob for output in outputs),
-            tokens=[target.pieces[token] for output in outputs for token in output.tokens],
-            alignment=align(ensemble, line.text, sources, outputs) if options.alignments else None,
-            finish_reason="length" if any(output.finish_reason == "length" for output in outputs) else "end",
-        )
-        for outputs in list(zip(*ranked, strict=False))[: options.n_best]
-    ]

@@ -10,6 +10,7 @@ from nmtkit.errors import NmtkitError
 from nmtkit.inference.ensemble import Ensemble
 from nmtkit.inference.pipeline import translate_lines
 from nmtkit.inference.runtime import Runtime
+from nmtkit.inference.text_options import TextOptions
 from nmtkit.inference.translation import Translation
 from nmtkit.readers.lines import numbered
 from nmtkit.search.options import DecodeOptions
@@ -29,6 +30,8 @@ class Job(NamedTuple):
     langs: str | None
     decode_options: Mapping[str, Any]
     """The user's choices, for `DecodeOptions`."""
+    text_options: Mapping[str, Any]
+    """Those for `TextOptions`."""
 
     def load(self) -> Ensemble:
         return Ensemble.load_to_translate(self.models, self.runtime, self.langs)
@@ -37,30 +40,36 @@ class Job(NamedTuple):
 def translate_stream(job: Job, blocks: Iterable[list[str]], workers: int) -> Iterator[Block]:
     """Translate blocks of lines. Each block is answered before the next is read."""
     # A wrong direction is refused before the weights are loaded, or any input is awaited.
-    Directions.parse(formats.MODEL.read(job.models[0])).choose(job.langs)
+    direction = Directions.parse(formats.MODEL.read(job.models[0])).choose(job.langs)
+    text_options = TextOptions.of(direction, **job.text_options)
     if workers > 1:
-        yield from _translate_in_workers(job, blocks, workers)
+        yield from _translate_in_workers(job, text_options, blocks, workers)
         return
     ensemble = job.load()
     options = DecodeOptions.of(ensemble.first.search, **job.decode_options)
     for lines in numbered(blocks):
-        yield translate_lines(ensemble, lines, options)
+        yield translate_lines(ensemble, lines, options, text_options)
 
 
-_workers_ensemble: Ensemble  # each worker process has its own
+# Each worker process has its own.
+_workers_ensemble: Ensemble
+_workers_text_options: TextOptions
 
 
-def _load_in_worker(job: Job) -> SearchSettings:
-    global _workers_ensemble
+def _load_in_worker(job: Job, text_options: TextOptions) -> SearchSettings:
+    global _workers_ensemble, _workers_text_options
+    _workers_text_options = text_options
     _workers_ensemble = job.load()
     return _workers_ensemble.first.search
 
 
 def _translate_in_worker(lines: list[tuple[int, str]], options: DecodeOptions) -> Block:
-    return translate_lines(_workers_ensemble, lines, options)
+    return translate_lines(_workers_ensemble, lines, options, _workers_text_options)
 
 
-def _translate_in_workers(job: Job, blocks: Iterable[list[str]], workers: int) -> Iterator[Block]:
+def _translate_in_workers(
+    job: Job, text_options: TextOptions, blocks: Iterable[list[str]], workers: int
+) -> Iterator[Block]:
     from concurrent.futures import BrokenExecutor
 
     from nmtkit.system.processes import process_pool
@@ -71,7 +80,7 @@ def _translate_in_workers(job: Job, blocks: Iterable[list[str]], workers: int) -
         pools = [stack.enter_context(process_pool(1, log_to_stderr)) for _ in range(workers)]
         try:
             loading = [
-                pool.submit(_load_in_worker, job._replace(runtime=runtime))
+                pool.submit(_load_in_worker, job._replace(runtime=runtime), text_options)
                 for pool, runtime in zip(pools, runtimes, strict=True)
             ]
             defaults, *_ = [future.result() for future in loading]

@@ -6,11 +6,14 @@ from pathlib import Path
 from typing import Self
 
 from nmtkit.convert.resolve import resolve_model
+from nmtkit.documents.markup import Markup
 from nmtkit.errors import InputError
 from nmtkit.inference.ensemble import Ensemble
+from nmtkit.inference.glossary import GlossarySource
 from nmtkit.inference.likelihood import likelihoods
 from nmtkit.inference.pipeline import translate_lines
 from nmtkit.inference.runtime import Runtime
+from nmtkit.inference.text_options import Split, TextOptions
 from nmtkit.inference.translation import Translation
 from nmtkit.search.options import DecodeOptions
 from nmtkit.system.unicode import normalize_given
@@ -70,6 +73,10 @@ class Translator:
         lines: Iterable[str],
         *,
         langs: str | None = None,
+        split: Split = "sentences",
+        protect: bool = True,
+        markup: Markup | None = None,
+        glossary: GlossarySource | None = None,
         beam: int | None = None,
         beam_margin: float | None = None,
         length_penalty: float | None = None,
@@ -85,6 +92,10 @@ class Translator:
         found = self.hypotheses(
             lines,
             langs=langs,
+            split=split,
+            protect=protect,
+            markup=markup,
+            glossary=glossary,
             beam=beam,
             beam_margin=beam_margin,
             length_penalty=length_penalty,
@@ -105,6 +116,10 @@ class Translator:
         langs: str | None = None,
         n_best: int = 1,
         alignments: bool = False,
+        split: Split = "sentences",
+        protect: bool = True,
+        markup: Markup | None = None,
+        glossary: GlossarySource | None = None,
         beam: int | None = None,
         beam_margin: float | None = None,
         length_penalty: float | None = None,
@@ -132,9 +147,12 @@ class Translator:
             top_p=top_p,
             seed=seed,
         )
-        return translate_lines(
-            self._ensemble.in_direction(langs), list(enumerate(_as_list(lines), 1)), options
+        numbered = list(enumerate(_as_list(lines), 1))
+        ensemble = self._ensemble.in_direction(langs)
+        text_options = TextOptions.of(
+            ensemble.direction, split=split, protect=protect, markup=markup, glossary=glossary
         )
+        return translate_lines(ensemble, numbered, options, text_options)
 
     def score(
         self, sources: Iterable[str], targets: Iterable[str], *, langs: str | None = None

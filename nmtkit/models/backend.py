@@ -46,9 +46,7 @@ class TorchBackend:
         tokens = max(len(request.source), len(request.rules.forced)) + 1
         if options.batch_tokens:
             return tokens / options.batch_tokens
-        if (
-            not request.source
-        ):  # a language model has no source, and most of its outputs end well short of the limit
+        if not request.source:  # a language model, most of whose outputs end well short of the limit
             tokens = max(tokens, request.rules.max_length // 8)
         # A wider beam gets fewer sentences, so that it takes about the same memory.
         beams = 1 if options.sample_count else options.beam
@@ -102,7 +100,14 @@ class TorchBackend:
 def _shared_by_a_batch(request: Request) -> tuple[object, ...]:
     # Options are compared by identity. A caller's results then do not vary with the other callers' work.
     rules = request.rules
-    return id(request.options), request.template, rules.banned, rules.blank, rules.is_scoring
+    return (
+        id(request.options),
+        request.template,
+        rules.banned,
+        rules.blank,
+        rules.is_scoring,
+        bool(rules.required),
+    )
 
 
 class TorchSlots:

@@ -7,7 +7,6 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from nmtkit.errors import InputError
 from nmtkit.models.base import Batch, Model
 from nmtkit.models.search.ensemble import log_mean_exp
 from nmtkit.nn import recording
@@ -46,10 +45,12 @@ def record_attention(module: Model, pair: Pair, template: Template) -> dict[str,
     return {kind: torch.stack(layers)[:, :, 0].float().cpu().numpy() for kind, layers in recorded.items()}
 
 
-def cross_attention(module: Model, pair: Pair, template: Template, layers: slice) -> NDArray[np.float32]:
-    """What `Hypothesis.attention` holds."""
+def cross_attention(
+    module: Model, pair: Pair, template: Template, layers: slice
+) -> NDArray[np.float32] | None:
+    """What `Hypothesis.attention` holds. It is None if the model has no cross-attention."""
     recorded = record_attention(module, pair, template)
-    if "cross" not in recorded:
-        raise InputError("This model has no cross-attention, so it gives no alignments.")
+    if not len(recorded.get("cross", [])[layers]):
+        return None
     mean: NDArray[np.float32] = recorded["cross"][layers].mean((0, 1))
     return mean[len(template.target_prefix) - 1 :]

@@ -33,6 +33,11 @@ class Rules(NamedTuple):
     forced: Sequence[int] = ()
     """The tokens that the output starts with, whatever the other rules say. At most `max_length` of them."""
     tree: TreeRule | None = None
+    required: Sequence[tuple[int, ...]] = ()
+    """The phrases that the output of a beam search has to contain. One that is listed twice is needed twice.
+
+    They have no banned token, and together they are shorter than `max_length`.
+    """
 
     @property
     def is_scoring(self) -> bool:

@@ -30,7 +30,7 @@ class LoadedModel:
     max_length: int
     """The limit on a training sentence's tokens. A longer sentence is translated in parts."""
     longest_source: int
-    """The tokens in the longest training source. A longer line is translated sentence by sentence."""
+    """The tokens in the longest training source."""
     search: SearchSettings
     task: str = "translate"
     banned: tuple[int, ...] = ()

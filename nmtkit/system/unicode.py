@@ -3,6 +3,12 @@
 import re
 import unicodedata
 
+UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+"""For a regular expression: the characters of Chinese and Japanese, which put no spaces between words."""
+_MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0970-\u0dff\u0e31-\u0e4e"  # which \w lacks
+WORD_OR_SYMBOL = rf"(?:[^\W{UNSPACED}]|[{_MARKS}])++|\S"
+"""A regular expression. Each Chinese or Japanese character counts as a word."""
+
 _MAX_COMBINING_MARKS = 500
 _BREAKING_SPACES = re.compile(r"[^\S\u00a0\u202f\u2007]+")
 

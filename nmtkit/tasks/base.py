@@ -2,27 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 from nmtkit.data.options import PrepareOptions
 from nmtkit.data.pairs import ParallelText, Texts
-from nmtkit.search.rules import TreeRule
 from nmtkit.vocab import Subwords
-from nmtkit.vocab.splitting import split_line
 
 Scoring = Callable[[Sequence[str]], float]
-
-
-class Part(NamedTuple):
-    """The piece of an input line that the model reads at once: all of it, unless it is too long."""
-
-    ids: list[int]
-    words: Sequence[str] = ()
-    """For a parser: the words that the tree has to cover."""
-
-    @property
-    def shortest_output(self) -> int:
-        return len(self.words) + 2 if self.words else 1
 
 
 class Task(ABC):
@@ -64,20 +50,6 @@ class Task(ABC):
     def read_input(self, line: str) -> str:
         """Convert a normalized input line to the form that the training text has."""
         return line
-
-    def parts(self, line: str, ids: list[int], subwords: Subwords, longest: int, limit: int) -> list[Part]:
-        """The line as one part or, if it has more than `longest` ids, as parts of at most `limit` ids."""
-        if len(ids) <= longest:
-            return [Part(ids)]
-        return [Part(part) for part in split_line(line, subwords, limit)]
-
-    def tree_rule(self, part: Part, target: Subwords) -> TreeRule | None:
-        """The rule that keeps the search to outputs that `finish` can use, if the task needs one."""
-        return None
-
-    def finish(self, parts: Sequence[Part], outputs: Sequence[list[int]], target: Subwords) -> str:
-        """Join the outputs for a line's parts into one line of text."""
-        return " ".join(map(target.decode, outputs))
 
     def scoring(
         self, references: Sequence[str], language: str, target: Subwords, tokenize: str | None

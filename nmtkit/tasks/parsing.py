@@ -4,14 +4,14 @@ import functools
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from nmtkit.data.options import PrepareOptions
 from nmtkit.data.pairs import Pair, ParallelText
 from nmtkit.readers import trees
 from nmtkit.search.rules import SymbolKind, TreeRule
 from nmtkit.system.unicode import fold_no_break_spaces
-from nmtkit.tasks.base import Part, Scoring, Task
+from nmtkit.tasks.base import Scoring, Task
 from nmtkit.vocab import Subwords
 from nmtkit.vocab.brackets import Brackets
 
@@ -33,6 +33,47 @@ def _read_pairs(path: Path, encoding: str | None) -> Iterator[Pair]:
         yield " ".join(trees.words_of(tree)), trees.to_line(tree)
 
 
+class Part(NamedTuple):
+    """The piece of a line that the model reads at once: all of it, unless it is too long."""
+
+    ids: list[int]
+    words: Sequence[str]
+    """The words that the tree has to cover."""
+
+    @property
+    def shortest_output(self) -> int:
+        return len(self.words) + 2
+
+
+def split_into_parts(line: str, subwords: Subwords, limit: int) -> list[Part]:
+    """Split a sentence between words, unless a flat tree over all of it is within the limit."""
+    room = max(1, limit - 2)  # the root's two brackets take the rest
+    words = line.split()
+    (ids,) = subwords.encode([line])
+    if len(ids) <= room:
+        return [Part(ids, words)] if ids else []
+    parts: list[Part] = []
+    for word, pieces in zip(words, subwords.encode(words), strict=True):
+        fits = parts and len(parts[-1].ids) + len(pieces) <= room
+        before = parts.pop() if fits else Part([], [])
+        parts.append(Part(before.ids + pieces[:room], [*before.words, word]))
+    return parts
+
+
+def tree_rule(part: Part, target: Subwords) -> TreeRule:
+    return TreeRule(len(part.words), trees.MAX_DEPTH, *_symbol_tables(target))
+
+
+def join_trees(parts: Sequence[Part], outputs: Sequence[list[int]], target: Subwords) -> str:
+    """One tree for a line, from the outputs for its parts."""
+    first, *others = (
+        trees.rebuild(target.decode(ids).split(), part.words)
+        for part, ids in zip(parts, outputs, strict=True)
+    )
+    # The first part's root adopts the children of the other parts' roots.
+    return trees.to_line([*first[:-1], *(symbol for tree in others for symbol in tree[1:-1]), first[-1]])
+
+
 class Parsing(Task):
     name = "parse"
     sides = "words", "trees"
@@ -50,30 +91,6 @@ class Parsing(Task):
 
     def read_input(self, line: str) -> str:
         return trees.escape(fold_no_break_spaces(line))  # in a tree, any white space separates words
-
-    def parts(self, line: str, ids: list[int], subwords: Subwords, longest: int, limit: int) -> list[Part]:
-        """Split a sentence between words, unless a flat tree over all of it is within the limit."""
-        room = max(1, limit - 2)  # the root's two brackets take the rest
-        words = line.split()
-        if len(ids) <= room:
-            return [Part(ids, words)]
-        parts: list[Part] = []
-        for word, pieces in zip(words, subwords.encode(words), strict=True):
-            fits = parts and len(parts[-1].ids) + len(pieces) <= room
-            before = parts.pop() if fits else Part([])
-            parts.append(Part(before.ids + pieces[:room], [*before.words, word]))
-        return parts
-
-    def tree_rule(self, part: Part, target: Subwords) -> TreeRule:
-        return TreeRule(len(part.words), trees.MAX_DEPTH, *_symbol_tables(target))
-
-    def finish(self, parts: Sequence[Part], outputs: Sequence[list[int]], target: Subwords) -> str:
-        first, *others = (
-            trees.rebuild(target.decode(ids).split(), part.words)
-            for part, ids in zip(parts, outputs, strict=True)
-        )
-        # The first part's root adopts the children of the other parts' roots.
-        return trees.to_line([*first[:-1], *(symbol for tree in others for symbol in tree[1:-1]), first[-1]])
 
     def scoring(
         self, references: Sequence[str], language: str, target: Subwords, tokenize: str | None

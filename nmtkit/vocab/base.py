@@ -13,7 +13,7 @@ from typing_extensions import TypedDict
 
 from nmtkit.errors import InputError, option
 from nmtkit.system.files import DamagedError, fingerprint, member
-from nmtkit.system.unicode import fold_no_break_spaces, has_no_break_space, normalize, split_words
+from nmtkit.system.unicode import fold_no_break_spaces, has_no_break_space, normalize
 from nmtkit.vocab.template import Template
 
 # A vocabulary that nmtkit learns begins with these. Code outside this package asks a `Template` for ids.
@@ -109,10 +109,6 @@ class Subwords(ABC):
         """The ids of normalized lines, with no BOS or EOS."""
         return self._encode([self.fold(line) for line in lines])
 
-    def encode_words(self, line: str) -> list[list[int]]:
-        """The ids of each word of a normalized line. A no-break space that is kept is part of its word."""
-        return self._encode(split_words(self.fold(line)))
-
     @abstractmethod
     def decode(self, ids: Sequence[int]) -> str:
         """The text of the ids. It is normalized, so it is one line even if they spell a line end."""
@@ -130,12 +126,6 @@ class Subwords(ABC):
             so_far = self.decode(ids[:count])
             ends.append(max(ends[-1], len(so_far)) if whole.startswith(so_far) else ends[-1])
         return [whole[start:end] for start, end in itertools.pairwise(ends)]
-
-    def word_numbers(self, line: str, parts: Sequence[Sequence[int]]) -> list[list[int]]:
-        """The index of the word that each id belongs to, for a line whose ids are split into `parts`."""
-        sizes = [len(ids) for ids in self.encode_words(line)]
-        numbers = (number for number, size in enumerate(sizes) for _ in range(size))
-        return [[next(numbers, len(sizes) - 1) for _ in ids] for ids in parts]
 
     def spellings(self) -> dict[int, str]:
         """By id, the text of each piece that could have a word vector: not the special ones, nor bytes."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import torch
 
+from nmtkit.models.search.phrases import candidates_by_bank, has_every_phrase
 from nmtkit.models.search.rules import RuleMask
 from nmtkit.models.search.stepper import Stepper, feed_prefix
 from nmtkit.models.search.top import top_candidates
@@ -18,6 +19,7 @@ def beam_search(
     options, template = requests[0].options, requests[0].template
     beam_margin, alpha = options.effective_beam_margin, options.length_penalty
     max_lengths = [request.rules.max_length for request in requests]
+    has_phrases = bool(requests[0].rules.required)
     rules = RuleMask(requests, device)
     results: list[list[Hypothesis]] = [[] for _ in requests]
 
@@ -27,9 +29,8 @@ def beam_search(
     best_scores = torch.full((len(requests), options.n_best), -math.inf, device=device)  # of the results
     best_log_prob = best_scores[:, :1]  # of the best result. Only the margin needs it
     log_probs = torch.zeros(len(requests), 1, device=device)  # of the live beams
-    history = feed_prefix(stepper, template, len(requests), device)[
-        :, :, None
-    ]  # [sentences, beams, 1 + length]
+    last_of_prefix = feed_prefix(stepper, template, len(requests), device)
+    history = last_of_prefix[:, :, None]  # [sentences, beams, 1 + length]
 
     for length in range(max(max_lengths) + 1):
         next_log_probs = stepper.step(history[:, :, -1])
@@ -39,11 +40,20 @@ def beam_search(
             truncated = at_limit[:, None] & (next_log_probs[:, :, template.end] < next_log_probs.amax(2))
         rules.apply(next_log_probs, length, history[:, :, -1])
         eos_log_probs = log_probs + next_log_probs[:, :, template.end]
-        next_log_probs[:, :, template.end] = -math.inf
-        log_probs, parents, tokens = top_candidates(next_log_probs, log_probs, options.beam)
+        if has_phrases:
+            required = [requests[index].rules.required for index in indices.tolist()]
+            eos_is_likeliest = next_log_probs[:, :, template.end] >= next_log_probs.amax(2)
+            eos_in_beam = eos_is_likeliest & has_every_phrase(required, history[:, :, 1:])
+            next_log_probs[:, :, template.end] = -math.inf
+            log_probs, parents, tokens = candidates_by_bank(
+                required, history[:, :, 1:], next_log_probs, log_probs, options.beam
+            )
+        else:
+            next_log_probs[:, :, template.end] = -math.inf
+            log_probs, parents, tokens = top_candidates(next_log_probs, log_probs, options.beam)
+            # EOS is accepted only if it ranks among the top `beam` candidates.
+            eos_in_beam = eos_log_probs >= log_probs[:, -1:]
 
-        # EOS is accepted only if it ranks among the top `beam` candidates.
-        eos_in_beam = eos_log_probs >= log_probs[:, -1:]
         scores = torch.where(eos_in_beam, eos_log_probs / length_penalty(length, alpha), -math.inf)
         rows, beams = (scores > best_scores[:, -1:]).nonzero().T
         if len(rows):
@@ -69,6 +79,9 @@ def beam_search(
             leader = torch.maximum(log_probs[:, :1], best_log_prob)
             log_probs = log_probs.masked_fill(log_probs < leader - beam_margin, -math.inf)
         # A log-probability only falls, so the best that a beam can do is to keep it up to the longest output.
+        if has_phrases:  # a beam that cannot win must not take a bank's turn
+            hopeless = log_probs / largest_penalties[:, None] <= best_scores[:, -1:]
+            log_probs = log_probs.masked_fill(hopeless, -math.inf)
         can_still_win = log_probs[:, 0] / largest_penalties > best_scores[:, -1]
         if options.beam == 1:
             can_still_win &= ~eos_in_beam[:, 0]

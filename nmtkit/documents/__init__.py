@@ -1,0 +1,1 @@
+"""Text with its markup set aside. Nothing here knows about models."""

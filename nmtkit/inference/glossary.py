@@ -1,0 +1,98 @@
+"""A glossary, indexed for finding its terms in sentences."""
+
+import functools
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from nmtkit.documents.segment import Span
+from nmtkit.errors import InputError, option
+from nmtkit.readers.glossary import Entry, read_glossary
+from nmtkit.system.log import logger
+from nmtkit.system.unicode import WORD_OR_SYMBOL, normalize_given
+
+GlossarySource = str | os.PathLike[str] | Mapping[str, str]
+
+_WORD = re.compile(WORD_OR_SYMBOL)
+_CONFLICTS_SHOWN = 10
+
+
+class Term(NamedTuple):
+    span: Span
+    targets: Sequence[str]
+    """The translations that are right. The first is the one that is put in if the output has none."""
+
+
+def _key(words: Iterable[str]) -> str:
+    key = " ".join(words).casefold()
+    return key if key.isascii() else normalize_given(key).replace("’", "'")
+
+
+class Glossary:
+    def __init__(self, entries: Iterable[Entry], name: str) -> None:
+        self._entries: dict[str, list[Entry]] = {}
+        self._most_words: dict[str, int] = {}
+        """By first word, the length of the longest term."""
+        conflicts = []
+        for entry in entries:
+            words = _WORD.findall(entry.source)
+            key = _key(words)
+            earlier = self._entries.setdefault(key, [])
+            if any(other.target.casefold() == entry.target.casefold() for other in earlier):
+                continue
+            if earlier and earlier[0].line != entry.line:
+                conflicts.append((earlier[0], entry))
+            earlier.append(entry)
+            first = key.partition(" ")[0]
+            self._most_words[first] = max(len(words), self._most_words.get(first, 0))
+        for one, other in conflicts[:_CONFLICTS_SHOWN]:
+            logger.warning(
+                f"{name}: {one.source!r:.60} is {one.target!r:.60} on line {one.line}, and "
+                f"{other.target!r:.60} on line {other.line}. Either is accepted, and the first is preferred."
+            )
+        if len(conflicts) > _CONFLICTS_SHOWN:
+            logger.warning(f"{name}: {len(conflicts) - _CONFLICTS_SHOWN:,} more rows give a second target.")
+
+    @classmethod
+    def load(cls, source: GlossarySource, languages: tuple[str, str]) -> "Glossary":
+        """Read a file, or take a mapping from source terms to target terms."""
+        if isinstance(source, Mapping):
+            return cls._from_mapping(source)
+        path = Path(source)
+        if not path.is_file():  # a pipe, or an error for the reader to name
+            return cls(read_glossary(path, languages), str(path))
+        status = path.stat()
+        return _load_file(path, (status.st_ino, status.st_size, status.st_mtime_ns), languages)
+
+    @classmethod
+    def _from_mapping(cls, terms: Mapping[str, str]) -> Self:
+        entries = []
+        for number, pair in enumerate(terms.items(), 1):
+            if not all(isinstance(term, str) and term.strip() for term in pair):
+                raise InputError(f"{option('glossary')}: {pair!r:.80} is not a source and a target term.")
+            entries.append(Entry(number, *map(normalize_given, pair)))
+        return cls(entries, option("glossary"))
+
+    def find(self, sentence: str, excluded: Sequence[Span]) -> list[Term]:
+        """The terms in a sentence, as whole words in any case. Where two overlap, the longer one wins."""
+        words = list(_WORD.finditer(sentence))
+        keys = [_key([word[0]]) for word in words]
+        candidates = []
+        for first, key in enumerate(keys):
+            for end in range(first + 1, min(first + self._most_words.get(key, 0), len(keys)) + 1):
+                if entries := self._entries.get(" ".join(keys[first:end])):
+                    span = Span(words[first].start(), words[end - 1].end())
+                    candidates.append(Term(span, [entry.target for entry in entries]))
+        terms: list[Term] = []
+        for term in sorted(candidates, key=lambda term: -term.span.size):
+            if not any(map(term.span.overlaps, [*excluded, *(other.span for other in terms)])):
+                terms.append(term)
+        return terms
+
+
+@functools.lru_cache(maxsize=4)
+def _load_file(path: Path, state: tuple[int, ...], languages: tuple[str, str]) -> Glossary:
+    """A file is read again only when its `state` changes."""
+    return Glossary(read_glossary(path, languages), str(path))

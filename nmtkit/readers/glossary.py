@@ -1,0 +1,123 @@
+"""Glossaries in TSV, CSV or TBX."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from nmtkit.errors import InputError
+from nmtkit.readers.columns import find_columns
+from nmtkit.readers.languages import known_language, labels_for
+from nmtkit.readers.lines import display_name, lines_of, peek, read_chunks
+from nmtkit.readers.rows import DELIMITERS, HEADER_WITHIN_LINES, Row, look_ahead, read_rows, try_rows
+from nmtkit.readers.tbx import read_tbx
+from nmtkit.system.log import logger
+
+MAX_TERM_CHARACTERS = 500
+
+# These words say nothing about a column's side, as in `sourceString` or `Target term`.
+_FILLER = re.compile(r"[ _-]?(?:string|term|word|phrase)s?$|^terms?[ _]", re.IGNORECASE)
+
+
+class Entry(NamedTuple):
+    line: int
+    source: str
+    target: str
+
+
+def read_glossary(path: Path, languages: tuple[str, str]) -> list[Entry]:
+    name = display_name(path)
+    start, chunks = peek(read_chunks(path))
+    if re.match(r"<(?:[?!]|martif|tbx)", start, re.IGNORECASE):
+        found = list(itertools.starmap(Entry, read_tbx(chunks, name, languages)))
+    else:
+        found = list(_read_table(lines_of(chunks, name), name, languages))
+    for entry in found:
+        if max(len(entry.source), len(entry.target)) > MAX_TERM_CHARACTERS:
+            raise InputError(f"{name}, line {entry.line}: a term has over {MAX_TERM_CHARACTERS} characters.")
+    entries = [entry for entry in found if entry.source and entry.target]
+    if not entries:
+        raise InputError(f"{name} has no terms. A row is a source term, a tab or a comma, and a target term.")
+    if len(entries) < len(found):
+        lines = [str(entry.line) for entry in found if not (entry.source and entry.target)]
+        more = f" and {len(lines) - 5:,} more" if len(lines) > 5 else ""
+        logger.warning(f"{name}, line {', '.join(lines[:5])}{more}: left out, because a side is missing.")
+    return entries
+
+
+def _read_table(lines: Iterator[str], name: str, languages: tuple[str, str]) -> Iterator[Entry]:
+    head = look_ahead(lines)
+    tables = {delimiter: try_rows(head, delimiter) for delimiter in DELIMITERS}
+    # The delimiter is the one that splits the most rows. A tab wins a tie, and then a semicolon.
+    delimiter = max(tables, key=lambda one: sum(len(row.cells) > 1 for row in tables[one]))
+    rows = read_rows(itertools.chain(head, lines), delimiter, name)
+    sample = [row for row in tables[delimiter] if sum(map(bool, row.cells)) > 1]
+    header, columns = _find_header(sample, name, languages)
+    columns = columns or _first_two_columns(sample, name)
+    if header:
+        _check_language_columns(header, sample, name, languages)
+    widths = [row.width for row in sample]
+    width = header.width if header else max(set(widths), key=widths.count, default=2)
+    for row in rows:
+        if header and (row.first_line <= header.first_line or row.cells == header.cells):
+            continue
+        if row.width > width and delimiter != "\t":
+            raise InputError(
+                f"{name}, line {row.first_line}: this row has {row.width} cells, and the others {width}. "
+                f"A term that holds a {delimiter!r} needs double quotes around it."
+            )
+        source, target = (row.cells[column] if column < len(row.cells) else "" for column in columns)
+        yield Entry(row.first_line, source, target)
+
+
+def _find_header(
+    rows: list[Row], name: str, languages: tuple[str, str]
+) -> tuple[Row, list[int]] | tuple[None, None]:
+    for index, row in enumerate(rows[:HEADER_WITHIN_LINES]):
+        labels = [_FILLER.sub("", cell) or "source" if cell else "" for cell in row.cells]
+        # A row such as "English, Englisch" or "source, Quelle" is a term, and names only one side.
+        try:
+            columns = find_columns(labels, languages, None)
+        except ValueError:
+            raise InputError(f"{name}, line {row.first_line}: several columns name one language.") from None
+        named = {known_language(label) for label in labels} - {None}
+        is_repeated = any(set(row.cells) & set(other.cells) - {""} for other in rows[index + 1 : index + 2])
+        if columns and index <= 1:
+            return row, columns
+        if index == 0 and len(named) > 1 and not is_repeated:
+            raise InputError(
+                f"{name}, line {row.first_line}: the columns are {', '.join(filter(None, row.cells)):.100}, "
+                f"but the translation is from {languages[0]} into {languages[1]}."
+            )
+    return None, None
+
+
+def _first_two_columns(rows: list[Row], name: str) -> list[int]:
+    """Without a header, the terms are in the first two columns with words. Later ones are comments."""
+    width = max((row.width for row in rows), default=0)
+    with_words = [
+        column
+        for column in range(min(width, 100))
+        if 2 * sum(any(map(str.isalpha, "".join(row.cells[column : column + 1]))) for row in rows) > len(rows)
+    ]
+    if len(with_words) > 3:
+        raise InputError(
+            f"{name}, line {rows[0].first_line}: there are {len(with_words)} columns, and no header says "
+            "which hold the terms. Name two of them after the languages, or `source` and `target`."
+        )
+    return with_words[:2] if len(with_words) > 1 else [0, 1]
+
+
+def _check_language_columns(header: Row, rows: list[Row], name: str, languages: tuple[str, str]) -> None:
+    """Refuse a table whose `sourceLang` or `targetLang` column names another language."""
+    labels = [re.sub("[ _-]", "", cell.lower()).removesuffix("uage") for cell in header.cells]
+    for row in rows[rows.index(header) + 1 :]:
+        cells = dict(zip(labels, row.cells, strict=False))
+        for side, language in zip(("source", "target"), languages, strict=True):
+            label = cells.get(f"{side}lang", "")
+            if known_language(label) and known_language(language) and not labels_for(language, [label]):
+                raise InputError(
+                    f"{name}, line {row.first_line}: the {side} language is {label}, "
+                    f"but the translation is from {languages[0]} into {languages[1]}."
+                )
