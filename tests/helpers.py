@@ -28,7 +28,7 @@ from nmtkit.store.locate import checkpoints
 from nmtkit.store.model import LoadedModel
 from nmtkit.store.search_settings import SearchSettings
 from nmtkit.system import log
-from nmtkit.tasks import TASKS, Part
+from nmtkit.tasks.parsing import Part, tree_rule
 from nmtkit.training.signals import STOP_SIGNALS
 from nmtkit.vocab import PLAIN_TEMPLATE
 from nmtkit.vocab.brackets import Brackets
@@ -175,7 +175,7 @@ def requests_for(sources, max_lengths, rules=NO_SPECIAL_TOKENS, **options):
 
 def tree_rules(max_length, words):
     """The rules for a tree of SYMBOLS over so many words."""
-    rule = TASKS["parse"].tree_rule(Part([], ["word"] * words), Brackets(vocabulary_file(SYMBOLS)))
+    rule = tree_rule(Part([], ["word"] * words), Brackets(vocabulary_file(SYMBOLS)))
     return NO_SPECIAL_TOKENS._replace(max_length=max_length, tree=rule)
 
 

@@ -233,3 +233,17 @@ def test_without_a_compiler_torch_translates_the_same_and_int8_falls_back(
     result = nmtkit(*command, "--precision", "int8", stdin=text).ok()
     assert result.out == wanted.out
     assert "Install a C compiler" in result.err and "Falling back to fp32" in result.err
+
+
+@pytest.mark.parametrize("beam", [1, 3, 8])
+@pytest.mark.parametrize("phrases", [[(20,)], [(20, 21, 22), (30,)], [(20, 20), (20, 21), (20, 21)]], ids=str)
+def test_required_phrases_appear_as_they_do_in_torch(phrases, beam):
+    module = make({"output_bias": True})
+    module.output_bias[END] += 3  # so that some outputs end before the limit
+    rules = NO_SPECIAL_TOKENS._replace(required=phrases)
+    requests = requests_for(SOURCES, [14, 7, 9, 20], rules, beam=beam, n_best=min(beam, 2))
+    for hypotheses in assert_same_results(requests, module):
+        for tokens in (tuple(one.tokens) for one in hypotheses):
+            for phrase in phrases:
+                times = sum(tokens[start : start + len(phrase)] == phrase for start in range(len(tokens)))
+                assert times >= phrases.count(phrase)

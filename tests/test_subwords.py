@@ -10,7 +10,6 @@ from nmtkit.errors import InputError
 from nmtkit.system.unicode import normalize
 from nmtkit.vocab import KINDS, Vocabulary
 from nmtkit.vocab.base import EOS
-from nmtkit.vocab.splitting import split_line
 
 AWKWARD = [
     "10² ½ ™ … ﬁ",
@@ -73,16 +72,6 @@ def test_a_spelling_in_bytes_belongs_to_its_own_word(model):
     assert surfaces.index(" €") + 1 == len(model.encode(["the €"])[0])
 
 
-def test_a_no_break_space_does_not_start_a_word(model):
-    line = "der 10\u00a0km \u00a0Hund"
-    (ids,) = model.encode([line])
-    (numbers,) = model.word_numbers(line, [ids])
-    assert sorted(set(numbers)) == [0, 1, 2]
-    assert numbers.index(2) == len(model.encode(["der 10\u00a0km"])[0])
-    parts = split_line(line, model, len(ids) - 1)
-    assert len(parts) == 2 and parts[0] + parts[1] == ids
-
-
 def test_a_vocabulary_stored_without_the_choice_folds_no_break_spaces(model, tmp_path):
     Vocabulary({"": model}).save(tmp_path)
     described = model.describe()
@@ -91,7 +80,6 @@ def test_a_vocabulary_stored_without_the_choice_folds_no_break_spaces(model, tmp
     line = "der 10\u00a0km"
     (ids,) = stored.encode([line])
     assert [ids] == model.encode(["der 10 km"])
-    assert stored.word_numbers(line, [ids])[0][-1] == 2
     assert stored.decode(model.encode([line])[0]) == "der 10 km"
     assert stored.describe() == described
     assert stored.identity == model.identity

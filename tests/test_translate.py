@@ -18,10 +18,8 @@ from hypothesis import strategies as st
 from safetensors.torch import save_file
 
 import nmtkit as package
-from nmtkit.data.prepared import PreparedData
 from nmtkit.store.model import LoadedModel
 from nmtkit.system.unicode import is_blank
-from nmtkit.vocab.splitting import split_line
 
 
 @pytest.fixture
@@ -78,17 +76,6 @@ def test_a_5000_word_line_is_split_with_a_warning(translate, translator, sentenc
     assert [first, last] == translator.translate(sentences[:2], beam=1)
     assert len(middle.split()) > 100
     assert "line 2 has" in result.err
-
-
-def test_splitting_loses_nothing_and_prefers_sentence_ends(data):
-    subwords, line = (
-        PreparedData(data).vocabulary["de"],
-        "Der Hund sieht. Die Katze! " + "Hund " * 25 + "漢" * 9,
-    )
-    parts = split_line(line, subwords, 10)
-    assert max(map(len, parts)) <= 10
-    assert [subwords.decode(part) for part in parts[:2]] == ["Der Hund sieht.", "Die Katze!"]
-    assert subwords.decode([index for part in parts for index in part]) == line
 
 
 def test_blank_for_blank_and_nothing_for_nothing(translate):

@@ -33,7 +33,7 @@ _ORDINAL = re.compile(r"(?<![\d.,:/–-])\d{1,3}\.$")
 _LIST_MARK = re.compile(r"(?:\d{1,2}(?:\.\d{1,2})*[.)]|\(\d{1,3}\)|\(?[a-z]\)|[-*•▪]|#{1,6}) +(?=\S)")
 _GERMAN_DATE = re.compile(r"\d+\. +(?:Januar|Februar|März|April|Mai|Ju[nl]i|August|Oktober|\w+ember)\b")
 # sentencex never splits between quotation marks, but a quotation may be long, or never closed.
-_QUOTATION_MARK = re.compile(r"""["“”„«»「」『』]|(?<!\w)['‘’]|['’](?!\w)""")
+_QUOTATION_MARK = re.compile(r"""["“”„«»「」『』]|(?<!\w)['‘’]|['’](?!\w)|(?<=\D[.!?])\)|(?<=[.!?]")\)""")
 _CLOSING = re.compile(r"""["“”«»'’)\]]*+(?=\s)(?:\s»(?=\s))?|[”」』）]*""")
 _INNER_PUNCTUATION = re.compile(r"[^\w\s,'’-]\W*+\w")
 _PAUSE = re.compile(r"[,;:–—] |[，；、]")
@@ -41,7 +41,8 @@ _PAUSE = re.compile(r"[,;:–—] |[，；、]")
 
 def _shadow(text: str, span: Span, protected: Sequence[Span]) -> str:
     """The span as the splitter should see it, at the same length."""
-    characters = list(_QUOTATION_MARK.sub(" ", span.of(text)))
+    plain = re.sub(r"[^\S ]", " ", span.of(text))  # sentencex can crash at a space of several bytes
+    characters = list(_QUOTATION_MARK.sub(" ", plain))
     for start, end in (one.shifted(-span.start) for one in protected if span.contains(one)):
         characters[start:end] = "X" * (end - start)
     return "".join(characters)
@@ -66,8 +67,11 @@ def _sentence_ends(text: str, span: Span, language: str, protected: Sequence[Spa
         if sentence.size and following and not _goes_on(sentence.of(shadow), following, language):
             closing = _CLOSING.match(text, span.start + sentence.end, span.end)
             assert closing
-            if not any(one.start < closing.end() < one.end for one in protected):
-                yield closing.end()
+            # A full stop ends a sentence only before a space. Chinese and Japanese marks need none.
+            end = closing.end()
+            is_spaced = text[end : end + 1].isspace() or not shadow[sentence.end - 1].isascii()
+            if is_spaced and not any(one.start < end < one.end for one in protected):
+                yield end
                 start = boundary
 
 
