@@ -71,6 +71,12 @@ def test_broken_markup_loses_no_tag(translator, line):
     assert sorted(re.findall("<.*?>", output)) == sorted(re.findall("<.*?>", line))
 
 
+def test_plain_text_keeps_the_elements_that_it_surely_has(translator):
+    line = "Der <b>{name}</b> sieht die Katze."
+    assert translator.translate([line]) == translator.translate([line], markup="html")
+    assert "`<b>a</b>`" in translator.translate(["Der Hund sieht `<b>a</b>`."])[0]
+
+
 def test_text_never_becomes_a_tag():
     parsed = MarkedUpLine("a < b", "html")
     assert parsed.write(parsed.segment._replace(text="<b> a < b & c")) == "&lt;b&gt; a < b &amp; c"

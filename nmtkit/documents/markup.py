@@ -89,6 +89,11 @@ _BLOCKS = {"html": _HTML_BLOCKS, "xml": frozenset({"br", "li", "p", "td", "title
 _ESCAPES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
 
 
+def has_elements(line: str) -> bool:
+    """Whether a line that was given as plain text surely has markup. A tag in a code span is only quoted."""
+    return ">" in line and "`" not in line and bool(re.search(r"</\w++>|<br ?/?>", line))
+
+
 class MarkedUpLine:
     """A line's `segment`, and what is needed to write a translation of it in the same way."""
 

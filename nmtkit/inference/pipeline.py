@@ -9,7 +9,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 
-from nmtkit.documents.markup import MarkedUpLine
+from nmtkit.documents.markup import MarkedUpLine, has_elements
 from nmtkit.documents.segment import Segment
 from nmtkit.errors import InputError, option
 from nmtkit.inference.alignment import require_attention
@@ -48,7 +48,7 @@ def translate_lines(
     if ensemble.task.writes_trees and (text_options.markup or text_options.glossary):
         raise InputError(f"A parser has no use for {option('markup')} or {option('glossary')}.")
     if not text_options.markup and any(is_sgml(line, STDIN) for number, line in lines[:2] if number <= 2):
-        warn("The input looks like SGML, and its tags are translated as text. `prepare` unpacks it.")
+        warn("The input looks like SGML, and not like plain text. `prepare` unpacks it.")
     size = max(1, _OUTPUTS_AT_ONCE // max(options.n_best, options.sample_count))
     translations = []
     for start in range(0, len(lines), size):
@@ -81,7 +81,8 @@ class _Line:
             ensemble = ensemble.with_language_tag(tagged[0])
             line = tagged[1].lstrip()
         self._target = ensemble.target_subwords
-        self._markup = MarkedUpLine(line, options.markup) if options.markup else None
+        markup = options.markup or ("html" if options.protect and has_elements(line) else None)
+        self._markup = MarkedUpLine(line, markup) if markup else None
         self._segment = self._markup.segment if self._markup else Segment(line)
         self._splitter = Splitter(ensemble, self._segment, options)
         self.sentences = self._splitter.sentences()
