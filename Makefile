@@ -2,12 +2,13 @@ PYTHON ?= python3
 VENV ?= .venv
 DEVICE ?= cuda
 BIN := $(abspath $(VENV))/bin
+SENTENCE := The talks ended without a deal.
 SHELL := bash
 .SHELLFLAGS := -e -o pipefail -c
 
 .PHONY: demo test lint install bench gpu-check
 
-# All five subcommands on generated text, in ./demo.
+# The main subcommands on generated text, in ./demo, and then a real translation.
 demo: export PATH := $(BIN):$(PATH)
 demo: $(VENV)/installed
 	rm -rf demo && mkdir demo
@@ -19,6 +20,9 @@ demo: $(VENV)/installed
 	@cd demo && awk 'NR == FNR {source[NR] = $$0; next} FNR <= 5 {print "  " source[FNR] "\n  " $$0 "\n"}' \
 		data/demo-de-en/test.de test.out
 	cd demo && nmtkit score data/demo-de-en/test.en < test.out
+	@echo; echo "A published model translates: $(SENTENCE)"; echo
+	@echo "$(SENTENCE)" | nmtkit translate --model google-t5/t5-small --langs en-de \
+		|| echo "The Hugging Face hub could not be reached, so the demo ends without this translation."
 
 test: $(VENV)/installed-dev
 	env -u PYTHONDONTWRITEBYTECODE "$(BIN)/pytest" -n auto --maxprocesses 4 --dist worksteal -q

@@ -2,10 +2,13 @@
 
 from pathlib import Path
 
+import numpy as np
 from helpers import nmtkit, write_pairs
 
 from nmtkit import Translator
+from nmtkit.inference.alignment import link_each_word, links_of
 from nmtkit.inference.alignment_layers import alignment_layers
+from nmtkit.search.request import Hypothesis
 
 
 def test_each_pair_gets_a_line_of_links_within_its_words(trained, pairs):
@@ -32,6 +35,15 @@ def test_the_words_of_later_sentences_are_counted_on(trained):
     )
     size = len(one.text.split())
     assert two.alignment == one.alignment + [(i + 5, j + size) for i, j in one.alignment]
+
+
+def test_links_follow_the_attention_through_subwords(trained):
+    ensemble = Translator.load(trained)._ensemble
+    line = "Ein Zebra☃  rennt 10\u00a0km!"
+    (ids,) = ensemble.source_subwords.encode([line.replace("  ", " ")])
+    copy = Hypothesis(ids, 0, 0, attention=np.eye(len(ids) + 1))
+    links = links_of(ensemble, line, ids, line, copy)
+    assert link_each_word(line, line, [links]) == [(word, word) for word in range(4)]
 
 
 def test_a_real_model_aligns_reordered_words_with_its_early_layers(t5, t5_small):

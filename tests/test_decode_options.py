@@ -15,12 +15,8 @@ from hypothesis import strategies as st
 
 import nmtkit as package
 from nmtkit import NmtkitError, Tokenizer, Translator
-from nmtkit.inference import alignment
-from nmtkit.inference.ensemble import Ensemble
-from nmtkit.inference.runtime import Runtime
 from nmtkit.models.forced import token_log_probs
 from nmtkit.scoring.consensus import expected_chrf
-from nmtkit.search.request import Hypothesis
 from nmtkit.store.model import LoadedModel
 from nmtkit.vocab import PLAIN_TEMPLATE
 
@@ -140,14 +136,6 @@ def test_alignments_link_each_target_word_to_a_source_word(translate, sources):
         pairs = [tuple(map(int, link.split("-"))) for link in links.split()]
         assert text == plain and sorted(target for _, target in pairs) == list(range(len(text.split())))
         assert all(source < len(line.split()) for source, _ in pairs)
-
-
-def test_alignments_follow_the_attention_through_subwords_and_parts(trained):
-    ensemble = Ensemble.load([trained / "model"], Runtime())
-    parts = ensemble.source_subwords.encode(["Ein Zebra☃ rennt.", "Der Hund!"])
-    copies = [Hypothesis(ids, 0, 0, attention=np.eye(len(ids) + 1)) for ids in parts]
-    links = alignment.align(ensemble, "Ein Zebra☃ rennt. Der Hund!", parts, copies)
-    assert links == [(word, word) for word in range(5)]
 
 
 @pytest.mark.parametrize(

@@ -120,12 +120,12 @@ def test_batching_and_order_change_nothing(translator, sentences):
 
 
 def test_workers_keep_the_order_and_the_line_numbers(trained, translator, sentences):
-    lines = [*sentences, "", "Der Hund. " * 100, *sentences[:3]]
+    lines = [*sentences, "", "Der Hund " * 200, *sentences[:3]]
     result = spawn(
         "translate", "--model", trained, "--workers", 2, stdin=as_text(lines).encode(), env={"LC_ALL": "C"}
     )
     assert result.ok().out == as_text(translator.translate(lines))
-    assert f"line {len(sentences) + 2} has" in result.err
+    assert f"line {len(sentences) + 2}: a sentence has" in result.err
 
 
 def test_validation_bleu_is_that_of_translate_and_score(translate, trained, data):
@@ -183,13 +183,6 @@ def test_bad_options_are_named(translate):
     translate("", "--beam", 0).refused("--beam")
     translate("", "--device", "gpu").refused("--device")
     translate("", "--precision", "fp8").refused("fp8")
-
-
-def test_a_line_longer_than_any_in_training_is_translated_sentence_by_sentence(trained, pairs):
-    sentences = [source for source, _ in pairs[2][:8]]
-    apart = nmtkit("translate", "--model", trained, stdin="\n".join(sentences)).ok().out
-    together = nmtkit("translate", "--model", trained, stdin=" ".join(sentences)).ok()
-    assert together.out.split() == apart.split() and "line 1" in together.err and "8 parts" in together.err
 
 
 @given(

@@ -27,7 +27,6 @@ EXAMPLES = {
     "translate": [
         "nmtkit translate --model runs/multi30k-de-en < input.de > output.en",
         _PUBLISHED,
-        "nmtkit translate --model google-t5/t5-base --langs en-fr < input.en",
         "nmtkit translate --langs en-de --markup html --glossary terms.tsv < input.en",
     ],
     "align": ["nmtkit align --langs en-fr corpus.en corpus.fr > corpus.links"],

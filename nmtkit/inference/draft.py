@@ -1,5 +1,6 @@
 """One sentence on its way through the model: what the model reads, and what it has written so far."""
 
+import itertools
 import unicodedata
 from collections.abc import Sequence
 
@@ -21,7 +22,6 @@ from nmtkit.inference.requirements import (
 from nmtkit.inference.text_options import TextOptions
 from nmtkit.search.request import Hypothesis
 from nmtkit.system.unicode import normalize
-from nmtkit.vocab import Subwords
 
 
 def is_cased(character: str) -> bool:
@@ -29,17 +29,14 @@ def is_cased(character: str) -> bool:
     return character.isupper() or character.islower()
 
 
-def _lacking_symbols(subwords: Subwords, sentence: str) -> list[Span]:
-    """The symbols and whole words that the vocabulary cannot spell. Quotation marks are free to change."""
-    return [
-        Span(start, end)
-        for start, end in unknown_spans(subwords, sentence)
-        if not {unicodedata.category(one) for one in sentence[start:end]} & {"Pi", "Pf", "Pd", "Cf", "Mn"}
-        and not (
-            sentence[start:end].isalpha()
-            and (sentence[start - 1 : start] + sentence[end : end + 1]).strip(" .,()")
-        )
-    ]
+def _must_be_copied(sentence: str, span: Span) -> bool:
+    """Whether characters that the vocabulary lacks are symbols, or a whole word."""
+    text = span.of(sentence)
+    if text.isalpha():
+        neighbours = sentence[: span.start][-1:] + sentence[span.end :][:1]
+        return not any(map(str.isalpha, neighbours))
+    # A language has its own quotation marks and punctuation.
+    return all(unicodedata.category(one)[0] in "SL" or one in "{}[]#%&*@\\§" for one in text)
 
 
 class Draft:
@@ -76,8 +73,9 @@ class Draft:
             if subwords.unknown in self.ids and subwords.unknown not in subwords.banned:
                 self.requirements += [
                     Copy(span, span.of(text), stand_ins.name(), Effort.NONE)
-                    for span in _lacking_symbols(subwords, text)
-                    if not any(span.overlaps(other.span) for other in self.requirements)
+                    for span in itertools.starmap(Span, unknown_spans(subwords, text))
+                    if _must_be_copied(text, span)
+                    and not any(span.overlaps(other.span) for other in self.requirements)
                 ]
 
     @property
