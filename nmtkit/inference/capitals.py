@@ -46,7 +46,7 @@ def _is_emphasis(subwords: Subwords, run: Sequence[re.Match[str]]) -> bool:
 
 
 def recase(subwords: Subwords, sentence: str, protected: Sequence[Span]) -> Recased:
-    if sentence[1:].islower() or not any(len(word) > 1 and word.isupper() for word in sentence.split()):
+    if max(map(len, filter(str.isupper, sentence.split())), default=0) < 2:
         return Recased(sentence)
     words = [
         word for word in _WORD.finditer(sentence) if not any(map(Span(*word.span()).overlaps, protected))

@@ -1,5 +1,6 @@
 """Noticing outputs that are plainly bad."""
 
+import itertools
 import re
 from collections.abc import Sequence
 
@@ -13,7 +14,7 @@ _MIN_SOURCE_LENGTH = 40  # the ratio of a shorter sentence says little
 
 def _repeats(ids: Sequence[int]) -> bool:
     """A quick test that every loop passes, and few other sentences."""
-    return len(ids) - len(set(ids)) >= 4
+    return len(ids) - len(set(itertools.pairwise(ids))) > 3
 
 
 def _length(text: str) -> int:

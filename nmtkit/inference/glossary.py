@@ -40,7 +40,7 @@ class Glossary:
             words = _WORD.findall(entry.source)
             key = _key(words)
             earlier = self._entries.setdefault(key, [])
-            if any(other.target.casefold() == entry.target.casefold() for other in earlier):
+            if earlier and any(other.target.casefold() == entry.target.casefold() for other in earlier):
                 continue
             if earlier and earlier[0].line != entry.line:
                 conflicts.append((earlier[0], entry))

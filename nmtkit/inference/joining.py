@@ -47,6 +47,9 @@ def join(
 ) -> Joined:
     """The translated segment. Each sentence comes with its span in the source."""
     source = segment.text
+    is_one_sentence = len(sentences) == 1 and sentences[0][0].size == len(source)
+    if is_one_sentence and not (segment.tags or segment.verbatim or with_alignment):
+        return Joined(Segment(sentences[0][1].text), None)
     text = ""
     links: list[Links] = []
     copies: dict[Span, Span] = {}

@@ -111,19 +111,19 @@ class StandIns:
     """Makes short strings that models copy well, and that a sentence does not have."""
 
     def __init__(self, sentence: str) -> None:
-        self._names = self._unused(sentence.upper(), (f"X{number}" for number in itertools.count(1)))
-        self._numbers = self._unused(sentence, map(str, itertools.count(37, 11)))
+        self._sentence = sentence.upper()
+        self._names = map("X{}".format, itertools.count(1))
+        self._numbers = map(str, itertools.count(37, 11))
 
-    @staticmethod
-    def _unused(sentence: str, candidates: Iterator[str]) -> Iterator[str]:
-        return (candidate for candidate in candidates if candidate not in sentence)
+    def _unused(self, candidates: Iterator[str]) -> str:
+        return next(candidate for candidate in candidates if candidate not in self._sentence)
 
     def name(self) -> str:
-        return next(self._names)
+        return self._unused(self._names)
 
     def number(self) -> str:
         """A number gives the words around it the right form, as in "37 items"."""
-        return next(self._numbers)
+        return self._unused(self._numbers)
 
     def of(self, protected: str) -> str:
         return self.number() if is_numeric(protected) else self.name()

@@ -78,6 +78,8 @@ class Splitter:
     def _without_outer_emoji(self, span: Span) -> Span:
         """An emoji at either end of a sentence is no part of its grammar."""
         span = span.stripped(self._text)
+        if not self.protected:
+            return span
         emoji = [one.span for one in self._protected_in(span) if one.kind == "emoji"]
         for one in emoji:
             if one.start == span.start:
@@ -88,8 +90,9 @@ class Splitter:
         return span
 
     def _has_words(self, span: Span) -> bool:
-        if not self._options.protect and not self.protected:
-            return not is_blank(span.of(self._text))
+        if not self.protected:
+            text = span.of(self._text)
+            return bool(_LETTER.search(text)) if self._options.protect else not is_blank(text)
         edges = [span.start, *itertools.chain.from_iterable(self._spans_in(span)), span.end]
         return any(_LETTER.search(self._text, *edges[index : index + 2]) for index in range(0, len(edges), 2))
 
@@ -114,7 +117,7 @@ class Splitter:
             for part in parts:
                 yield from self._drafts(part, is_part=True)
         elif draft and 0 < len(draft.ids) <= limit:
-            draft.has_tags = _has_edge_in(self._segment.tags, span)
+            draft.has_tags = bool(self._segment.tags) and _has_edge_in(self._segment.tags, span)
             yield Sentence(span, draft)
 
 

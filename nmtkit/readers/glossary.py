@@ -59,16 +59,17 @@ def _read_table(lines: Iterator[str], name: str, languages: tuple[str, str]) -> 
         _check_language_columns(header, sample, name, languages)
     widths = [row.width for row in sample]
     width = header.width if header else max(set(widths), key=widths.count, default=2)
+    padding = [""] * max(columns)
     for row in rows:
         if header and (row.first_line <= header.first_line or row.cells == header.cells):
             continue
-        if row.width > width and delimiter != "\t":
+        if delimiter != "\t" and any(row.cells[width:]):
             raise InputError(
                 f"{name}, line {row.first_line}: this row has {row.width} cells, and the others {width}. "
                 f"A term that holds a {delimiter!r} needs double quotes around it."
             )
-        source, target = (row.cells[column] if column < len(row.cells) else "" for column in columns)
-        yield Entry(row.first_line, source, target)
+        cells = row.cells + padding
+        yield Entry(row.first_line, cells[columns[0]], cells[columns[1]])
 
 
 def _find_header(
