@@ -1,7 +1,7 @@
 """Choosing where a model's cross-attention shows word alignments, without gold data.
 
-In some early layers of a large model, the decoder looks up the source of the token that it has just read
-(Chen et al., 2020). To find those layers, the model is given lists of words, with the same words in another
+In some early layers of a large model, the decoder looks up the source of the token that it has just read.
+To find those layers, the model is given lists of words, with the same words in another
 order as their translations. The right links are then known.
 """
 
