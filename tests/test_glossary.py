@@ -41,10 +41,11 @@ def read(content):
         "Term,Translation\n" + rows("{},{}\n"),
         "id,sourceLang,targetLang,sourceString,targetString\n" + rows("1,en,de_DE,{},{}\n"),
         rows("7,{},{}\n"),
+        rows("{}\t\t{}\n").replace("river bank\t", "river bank"),
         TBX.format(rows(ENTRY)),
         TBX_3.format(rows(ENTRY_3)),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_every_layout_gives_the_same_terms(content):
     assert read(content) == TERMS
@@ -58,11 +59,12 @@ def test_every_layout_gives_the_same_terms(content):
         ("en,fr\nbank,banque\n", "line 1: the columns are en, fr"),
         ("targetLang,source,target\nfr,bank,banque\n", "line 2: the target language is fr"),
         ("a,b\nc,d\ne,f, g\n", "line 3: this row has 3 cells"),
+        ("car,Auto;Wagen\nbus,Bus;Omnibus", "both a comma and a semicolon"),
         ("a\t" + "b" * 501, "line 1: a term has over 500"),
         (TBX.format(rows(ENTRY).replace("de-DE", "fr")), "no entry in both en and de"),
         ("<?xml version='1.0'?><html/>", "not TBX"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_an_unusable_file_is_refused_with_the_cause(content, cause):
     with pytest.raises(NmtkitError, match=cause):
@@ -74,6 +76,11 @@ def test_the_longest_term_matches_whole_words_in_any_case():
     text = "The River  Bank, online banking, a BANK in C++ and 大银行了"
     found = {term.span.of(text): term.targets[0] for term in glossary.find(text, [])}
     assert found == {"River  Bank": "Ufer", "BANK": "Geldhaus", "C++": "C++", "银行": "Bank"}
+
+
+def test_a_term_does_not_match_another_word_that_is_spelt_like_it():
+    glossary = Glossary.load({"can": "Dose", "US": "USA", "C": "C", ".NET": ".NET"}, ("en", "de"))
+    assert glossary.find("They can't give us C++ or C#. Net profit fell", []) == []
 
 
 @pytest.mark.parametrize("options", [[], ["--workers", 2], ["--beam", 1]], ids=str)

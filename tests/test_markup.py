@@ -100,6 +100,8 @@ def test_an_unknown_kind_is_refused(trained):
             "<h1>Our team</h1><p>We are <em>small</em></p>",
             "^<h1>Unser Team</h1><p>Wir sind <em>klein</em></p>$",
         ),
+        ("<p>Visit us</p><p>https://example.org/a is the address</p>", "^<p>Besuchen Sie uns</p><p>https://"),
+        ("The price is 5&nbsp;km and <b>10&nbsp;euros</b> today.", "5&nbsp;km.*10&nbsp;Euro"),
         ("If a < b, wait 10&nbsp;seconds.", "a < b.*10&nbsp;Sekunden"),
     ],
 )

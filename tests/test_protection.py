@@ -9,12 +9,13 @@ from hypothesis import strategies as st
 
 from nmtkit import Translator
 from nmtkit.documents.segment import Span
-from nmtkit.inference.protection import find_protected
+from nmtkit.inference.protection import find_protected, is_numeric
 from nmtkit.inference.requirements import StandIns, find_numbers, missing_from
 
 PROTECTED = [
     *("%d", "%s", "%1$s", "%(name)s", "%.2f", "%@", "%1", "%{count}", "{}", "{0}", "{count}", "{{user}}"),
     *("{{ count }}", "${path}", "$1", "$HOME", "{% if a %}", "{n, plural, one {# a} other {# b}}", "\\n"),
+    *("%Y", "%L1", "%<name>s", "$(HOME)", "Example.com", "example.com.au/help", "C:\\Program Files\\a.txt"),
     *("help@example.org", "https://example.org/a_b?x=1&y=2", "www.example.org", "https://a.org/b_(c)"),
     *(
         "/usr/bin/env",
@@ -53,7 +54,40 @@ def test_ordinary_text_is_not_protected(text):
     assert protected_in(text) == []
 
 
-@pytest.mark.parametrize("unit", ["{", "{{", "%(", "a.", "a/", "`", "a@", "http://)", "\\", "{%", "1", "😀 "])
+@pytest.mark.parametrize(
+    ("text", "strings"),
+    [
+        ("请访问https://example.org/a了解更多", ["https://example.org/a"]),
+        ("请发邮件到help@example.org联系我们", ["help@example.org"]),
+        (
+            "See https://a.org/b\\nThen https://a.org/c—it is good",
+            ["https://a.org/b", "\\n", "https://a.org/c"],
+        ),
+        ("100%%, 5%s left", ["%%", "%s"]),
+        ("Don`t go, it isn`t safe", []),
+    ],
+)
+def test_a_string_ends_where_its_neighbour_begins(text, strings):
+    assert protected_in(text) == strings
+
+
+def test_only_placeholders_for_numbers_count_as_plurals():
+    names = [
+        "%d",
+        "%(n)s",
+        "{count}",
+        "{{ fileCount }}",
+        "%s",
+        "{country}",
+        "{account}",
+        "https://a.org/count",
+    ]
+    assert list(filter(is_numeric, names)) == names[:4]
+
+
+@pytest.mark.parametrize(
+    "unit", ["{", "%00000000", "{{", "%(", "a.", "a/", "`", "a@", "http://)", "\\", "{%", "1", "😀 "]
+)
 def test_a_long_odd_line_is_scanned_to_its_end(unit):
     assert protected_in(unit * 20_000 + " \n %(last)s")[-1] == "%(last)s"
 
@@ -129,6 +163,8 @@ def test_capitals_are_translated_like_other_text(translator):
         ("DO NOT OPEN THE DOOR", "^[^a-z]*TÜR[^a-z]*$"),
         ("WARNING: the oven is hot.", "^WARNUNG: Der Ofen"),
         ("NATO and the EU", "^NATO und (die )?EU$"),
+        ("Add ¼ of the water to 80 m² of soil.", "¼.*80 m²"),
+        ("The size is %d%s today.", "%d%s"),
         ("If a < b then use ~ here.", "a < b.*~"),
     ],
 )

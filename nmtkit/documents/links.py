@@ -1,5 +1,6 @@
 """Soft alignments between a text and its translation, and finding what a span or an offset became."""
 
+import bisect
 import math
 import re
 from collections.abc import Sequence
@@ -94,12 +95,18 @@ class Alignment:
         ]
         self.words = as_array(sorted([*words, *atoms]))
 
+    def sentences_at(self, span: Span) -> Sequence[Links]:
+        """The sentences whose sources overlap a span."""
+        first = bisect.bisect_right(self.sentences, span.start, key=lambda links: links.source.end)
+        end = bisect.bisect_left(self.sentences, span.end, key=lambda links: links.source.start)
+        return self.sentences[first:end]
+
     def _shares(self, span: Span) -> NDArray[np.float64]:
         """For each target word, the share of its weight that comes from a source span."""
         inside = np.zeros(len(self.words))
         total = np.full(len(self.words), 1e-9)
-        for links in self.sentences:
-            if not (span.overlaps(links.source) and links.weights.size):
+        for links in self.sentences_at(span):
+            if not links.weights.size:
                 continue
             # A link counts for less if its source token has a stronger one.
             weights = links.weights**2 / (links.weights.max(0) + 1e-9)
@@ -121,10 +128,12 @@ class Alignment:
 
     def span_of(self, span: Span, within: Span, taken: Sequence[Span] = ()) -> Span | None:
         """The words that translate a source span. None if no word is left `within` and not `taken`."""
-        if not len(self.words):
+        sentences = self.sentences_at(span)
+        if not (sentences and len(self.words)):
             return None
+        within = Span(max(within.start, sentences[0].target.start), min(within.end, sentences[-1].target.end))
         gains = self._shares(span) - _MIN_SHARE
-        for other in taken:
+        for other in filter(within.overlaps, taken):
             gains[(self.words[:, 0] < other.end) & (self.words[:, 1] > other.start)] = -math.inf
         indices = self._words_in(within)
         run = _best_run(gains[indices.start : indices.stop].tolist())
@@ -148,16 +157,18 @@ class Alignment:
         if not indices:
             return within.start
         words = self.words[indices.start : indices.stop]
-        shares = self._shares(Span(0, offset))[indices.start : indices.stop]
-        for links in self.sentences:  # a word that no token ends in has no weights
-            if links.source.end <= offset:
-                shares[words[:, 1] <= links.target.end] = 1
+        # For each word, the share of it that comes from before the offset. For earlier sentences it is 1.
+        earlier = bisect.bisect_right(self.sentences, offset, key=lambda links: links.source.end)
+        last = self.sentences[earlier - 1] if earlier else Links.whole(Span(0, 0), Span(0, 0))
+        shares = self._shares(Span(last.source.end, offset))[indices.start : indices.stop]
+        shares[words[:, 1] <= last.target.end] = 1
         agreement = np.concatenate([[0], np.cumsum(shares - 0.5)])
         # In the space between two words, it keeps to the same side as in the source.
         if self.source[offset : offset + 1].strip():
             offsets = np.concatenate([words[:, 0], [within.end]])
         else:
             offsets = np.concatenate([[within.start], words[:, 1]])
-        for other in taken:
-            agreement[(offsets > other.start) & (offsets < other.end)] = -math.inf
-        return int(offsets[agreement.argmax()])
+        for best in offsets[np.argsort(-agreement, kind="stable")]:
+            if not any(other.start < best < other.end for other in taken):
+                return int(best)
+        return within.end

@@ -23,9 +23,7 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
-_DO_NOT_TRANSLATE = re.compile(
-    r"""[\s:]translate\s*=\s*["']?no\b|\sclass\s*=\s*["'][^"']*\bnotranslate\b""", re.IGNORECASE
-)
+_ATTRIBUTE = re.compile(r"""(?<![\w-])([\w-]++)\s*+=\s*+("[^"]*+"|'[^']*+'|[^\s>]++)""")
 _VERBATIM = {"html": {"code", "kbd", "samp", "pre", "script", "style"}, "xml": {"code"}}
 _HTML_VOID = frozenset(
     ["area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "source", "track", "wbr"]
@@ -89,9 +87,17 @@ _BLOCKS = {"html": _HTML_BLOCKS, "xml": frozenset({"br", "li", "p", "td", "title
 _ESCAPES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
 
 
-def has_elements(line: str) -> bool:
-    """Whether a line that was given as plain text surely has markup. A tag in a code span is only quoted."""
-    return ">" in line and "`" not in line and bool(re.search(r"</\w++>|<br ?/?>", line))
+def has_markup(line: str) -> bool:
+    """Whether a line that was given as plain text surely has markup. A code span only quotes it."""
+    if "<" not in line and "&" not in line:
+        return False
+    is_quoted = any(_TOKEN.search(code) for code in line.split("`")[1::2])
+    return not is_quoted and bool(re.search(r"</\w++>|<br ?/?>|&(?:amp|nbsp|lt|gt|quot|#\d++);", line))
+
+
+def _is_untranslatable(tag: str) -> bool:
+    attributes = {name.lower(): value.strip("\"'").lower() for name, value in _ATTRIBUTE.findall(tag)}
+    return attributes.get("translate") == "no" or "notranslate" in attributes.get("class", "").split()
 
 
 class MarkedUpLine:
@@ -157,7 +163,7 @@ class MarkedUpLine:
                 tags += self._read_entity(token[0])
             elif last == index:
                 tags.append(self._read_empty(token))
-            elif name in _VERBATIM[self._markup] or _DO_NOT_TRANSLATE.search(token[0]):
+            elif name in _VERBATIM[self._markup] or _is_untranslatable(token[0]):
                 self._verbatim.append(self._add(self._line[token.start() : closing.end()]))
             else:
                 children = self._read(index + 1, last, Span(token.end(), closing.start()))
@@ -180,9 +186,11 @@ class MarkedUpLine:
 
     def _read_entity(self, entity: str) -> list[Tag]:
         character = html.unescape(entity)
-        if character.isspace():  # a model may not keep a special space, so it is placed like a tag
-            start = self._add(" ").start
-            return [Tag(Span(start, start), entity)]
+        if character.isspace():
+            # A model may not keep a special space, so it is placed like a closing tag of the last word.
+            last_word = re.split(r"\s", self._parts[-1])[-1]
+            end = self._add(" ").start
+            return [Tag(Span(end - len(last_word), end), "", entity)]
         if len(character) == 1:
             self._spellings.setdefault(character, entity)
             self._add(character)
@@ -195,16 +203,12 @@ class MarkedUpLine:
         text = translation.text
         written = [self._spell(text, offset) for offset in range(len(text))]
         for span in translation.verbatim:
-            written[span.start : span.end] = span.of(text)
+            written[span.start : span.end] = list(span.of(text))
         before = [""] * (len(text) + 1)
         for offset, markup in _in_order(translation.tags):
             before[offset] += markup
-            if markup.startswith("&"):  # it takes the place of a space
-                following = (index for index in range(offset, len(text)) if written[index])
-                for index in (next(following, offset - 1), offset - 1):
-                    if index >= 0 and written[index] == " ":
-                        written[index] = ""
-                        break
+            if markup.startswith("&"):
+                _remove_space_at(written, offset)
         return "".join(markup + character for markup, character in zip(before, [*written, ""], strict=True))
 
     def _spell(self, text: str, offset: int) -> str:
@@ -215,6 +219,17 @@ class MarkedUpLine:
         if character in self._bare and not could_start_markup:
             return character
         return _ESCAPES.get(character, character)
+
+
+def _remove_space_at(characters: list[str], offset: int) -> None:
+    """Make room for a special space: remove the next plain one that is left, or else the one before."""
+    following = offset
+    while characters[following : following + 1] == [""]:
+        following += 1
+    for index in (following, offset - 1):
+        if characters[index : index + 1] == [" "]:
+            characters[index] = ""
+            return
 
 
 def _in_order(tags: Sequence[Tag]) -> Iterator[tuple[int, str]]:

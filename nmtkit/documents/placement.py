@@ -18,13 +18,14 @@ def _place(tags: Sequence[Tag], alignment: Alignment, parent: Span, within: Span
     """Place the children of an element that was around `parent`, and is now around `within`."""
     spans: dict[int, Span] = {}
     texts = {index: tag.span.stripped(alignment.source) for index, tag in enumerate(tags)}
+    parents_text = parent.stripped(alignment.source)
     with_text = sorted((index for index, text in texts.items() if text.size), key=lambda one: texts[one].size)
     for find in (_whole_sentences, _copy_of, Alignment.span_of):
         for index in with_text:
             if index in spans:
                 continue
             taken = list(spans.values())
-            if texts[index] == parent.stripped(alignment.source):
+            if texts[index] == parents_text:
                 found: Span | None = within.stripped(alignment.target)
             else:
                 found = find(alignment, texts[index], within, taken)
@@ -55,11 +56,10 @@ def _place(tags: Sequence[Tag], alignment: Alignment, parent: Span, within: Span
 
 def _whole_sentences(alignment: Alignment, span: Span, within: Span, taken: Sequence[Span]) -> Span | None:
     """The translation of a span that begins and ends with a sentence."""
-    starts = (links.target.start for links in alignment.sentences if links.source.start == span.start)
-    ends = (links.target.end for links in alignment.sentences if links.source.end == span.end)
-    start = next(starts, None)
-    end = next(ends, None)
-    return None if start is None or end is None else Span(start, end)
+    sentences = alignment.sentences_at(span)
+    if sentences and (sentences[0].source.start, sentences[-1].source.end) == span:
+        return Span(sentences[0].target.start, sentences[-1].target.end)
+    return None
 
 
 def _copy_of(alignment: Alignment, span: Span, within: Span, taken: Sequence[Span]) -> Span | None:
@@ -68,7 +68,7 @@ def _copy_of(alignment: Alignment, span: Span, within: Span, taken: Sequence[Spa
     before = re.findall(r"^\w*", source[max(0, span.start - _MAX_WORD) : span.start][::-1])[0][::-1]
     after = re.findall(r"^\w*", source[span.end : span.end + _MAX_WORD])[0]
     words = re.compile(rf"(?<!\w){re.escape(before + span.of(source) + after)}(?!\w)")
-    for links in alignment.sentences:
+    for links in alignment.sentences_at(span):
         if links.source.contains(span) and len(words.findall(source, *links.source)) == 1:
             copies = list(words.finditer(alignment.target, *links.target))
             if len(copies) == 1 and alignment.is_whole_words(Span(*copies[0].span())):

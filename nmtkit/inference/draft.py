@@ -1,6 +1,7 @@
 """One sentence on its way through the model: what the model reads, and what it has written so far."""
 
 import itertools
+import re
 import unicodedata
 from collections.abc import Sequence
 
@@ -22,6 +23,9 @@ from nmtkit.inference.requirements import (
 from nmtkit.inference.text_options import TextOptions
 from nmtkit.search.request import Hypothesis
 from nmtkit.system.unicode import normalize
+
+# Many tokenizers turn ½ into three characters, and ² into 2. A number or a unit goes together with such a character.
+_COMPATIBILITY_FORM = re.compile(r"(?:\b\d++|\b[A-Za-z]{1,3})?[¼-¾⅐-⅞¹²³⁰⁴-⁹₀-₉™℃№]++")
 
 
 def is_cased(character: str) -> bool:
@@ -68,15 +72,26 @@ class Draft:
         self.model_input = self._model_input()
         (self.ids,) = ensemble.source_subwords.encode([self.model_input])
         if options.protect:
+            for span in self._fragile_spans():
+                if not any(map(span.overlaps, spans)):
+                    is_number = text[span.start].isnumeric()
+                    stand_in = stand_ins.number() if is_number else stand_ins.name()
+                    self.requirements.append(Copy(span, span.of(text), stand_in, Effort.NONE))
+                    spans.append(span)
             self.requirements += find_numbers(text, spans, stand_ins)
-            subwords = ensemble.source_subwords
-            if subwords.unknown in self.ids and subwords.unknown not in subwords.banned:
-                self.requirements += [
-                    Copy(span, span.of(text), stand_ins.name(), Effort.NONE)
-                    for span in itertools.starmap(Span, unknown_spans(subwords, text))
-                    if _must_be_copied(text, span)
-                    and not any(span.overlaps(other.span) for other in self.requirements)
-                ]
+
+    def _fragile_spans(self) -> list[Span]:
+        """The symbols that the tokenizer may change or lack."""
+        spans = (
+            [Span(*found.span()) for found in _COMPATIBILITY_FORM.finditer(self.text)]
+            if not self.text.isascii()
+            else []
+        )
+        subwords = self.ensemble.source_subwords
+        if subwords.unknown in self.ids and subwords.unknown not in subwords.banned:
+            unknown = itertools.starmap(Span, unknown_spans(subwords, self.text))
+            spans += [span for span in unknown if _must_be_copied(self.text, span)]
+        return spans
 
     @property
     def has_emphasis(self) -> bool:
@@ -85,19 +100,27 @@ class Draft:
 
     def masked(self) -> Edited:
         """The text that the model reads."""
-        text = self.recased.text
-        edits = []
-        for one in self.requirements:
-            if one.effort > Effort.NONE:
-                # A name that is stuck to a word would make the model copy the word.
-                is_name = one.is_masked and not one.stand_in.isdigit()
-                before = " " if is_name and is_cased(text[: one.span.start][-1:]) else ""
-                after = text[one.span.end : one.span.end + 1]
-                is_stuck = (is_name and is_cased(after)) or (one.is_masked and after.isdigit())
-                if one.is_masked and text[: one.span.start][-1:].isdigit():
-                    before = " "
-                edits.append(Edit(one.span, before + one.stand_in + (" " if is_stuck else "")))
-        return apply_edits(text, edits)
+        edits = [Edit(one.span, self._padded(one)) for one in self.requirements if one.effort > Effort.NONE]
+        return apply_edits(self.recased.text, edits)
+
+    def _padded(self, one: Requirement) -> str:
+        """A stand-in, with a space on each side where it would merge with its neighbour."""
+        before, after = (" " if is_padded else "" for is_padded in self.padding(one))
+        return before + one.stand_in + after
+
+    def padding(self, one: Requirement) -> tuple[bool, bool]:
+        """The sides on which a stand-in gets a space. A number keeps its ending, as in `1990s`."""
+        return self.touches(one) if isinstance(one, Copy) else (False, False)
+
+    def touches(self, one: Requirement) -> tuple[bool, bool]:
+        """On each side of a string, whether a word, a number or a protected string is stuck to it."""
+        before = self.text[: one.span.start][-1:]
+        after = self.text[one.span.end :][:1]
+        others = [other.span for other in self.protected]
+        return (
+            is_cased(before) or before.isdigit() or any(other.end == one.span.start for other in others),
+            is_cased(after) or after.isdigit() or any(other.start == one.span.end for other in others),
+        )
 
     def _model_input(self) -> str:
         is_edited = any(one.effort > Effort.NONE for one in self.requirements)

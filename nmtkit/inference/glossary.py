@@ -11,11 +11,13 @@ from nmtkit.documents.segment import Span
 from nmtkit.errors import InputError, option
 from nmtkit.readers.glossary import Entry, read_glossary
 from nmtkit.system.log import logger
-from nmtkit.system.unicode import WORD_OR_SYMBOL, normalize_given
+from nmtkit.system.unicode import WORD_OR_SYMBOL, normalize, normalize_given
 
 GlossarySource = str | os.PathLike[str] | Mapping[str, str]
 
 _WORD = re.compile(WORD_OR_SYMBOL)
+_ENDING = re.compile(r"['’]t\b|\+\+|#(?!\w)")
+_MAX_ABBREVIATION = 3  # letters
 _CONFLICTS_SHOWN = 10
 
 
@@ -25,28 +27,34 @@ class Term(NamedTuple):
     """The translations that are right. The first is the one that is put in if the output has none."""
 
 
-def _key(words: Iterable[str]) -> str:
-    key = " ".join(words).casefold()
-    return key if key.isascii() else normalize_given(key).replace("’", "'")
+def _key(term: str) -> str:
+    key = " ".join(term.casefold().split())
+    return key if key.isascii() else normalize(key).replace("’", "'")
+
+
+def _is_other_word(term: str, sentence: str, span: Span) -> bool:
+    """Whether text that matches a term is something else: `us` for US, or the start of `can't` or `C++`."""
+    is_abbreviation = term.isupper() and len(term) <= _MAX_ABBREVIATION
+    return (is_abbreviation and span.of(sentence).islower()) or bool(_ENDING.match(sentence, span.end))
 
 
 class Glossary:
     def __init__(self, entries: Iterable[Entry], name: str) -> None:
         self._entries: dict[str, list[Entry]] = {}
-        self._most_words: dict[str, int] = {}
-        """By first word, the length of the longest term."""
+        self._longest: dict[str, int] = {}
+        """By first word, the characters in the longest term."""
         conflicts = []
         for entry in entries:
-            words = _WORD.findall(entry.source)
-            key = _key(words)
+            key = _key(entry.source)
             earlier = self._entries.setdefault(key, [])
             if earlier and any(other.target.casefold() == entry.target.casefold() for other in earlier):
                 continue
             if earlier and earlier[0].line != entry.line:
                 conflicts.append((earlier[0], entry))
             earlier.append(entry)
-            first = key.partition(" ")[0]
-            self._most_words[first] = max(len(words), self._most_words.get(first, 0))
+            first = _WORD.match(key)
+            assert first
+            self._longest[first[0]] = max(len(key), self._longest.get(first[0], 0))
         for one, other in conflicts[:_CONFLICTS_SHOWN]:
             logger.warning(
                 f"{name}: {one.source!r:.60} is {one.target!r:.60} on line {one.line}, and "
@@ -78,12 +86,20 @@ class Glossary:
     def find(self, sentence: str, excluded: Sequence[Span]) -> list[Term]:
         """The terms in a sentence, as whole words in any case. Where two overlap, the longer one wins."""
         words = list(_WORD.finditer(sentence))
-        keys = [_key([word[0]]) for word in words]
         candidates = []
-        for first, key in enumerate(keys):
-            for end in range(first + 1, min(first + self._most_words.get(key, 0), len(keys)) + 1):
-                if entries := self._entries.get(" ".join(keys[first:end])):
-                    span = Span(words[first].start(), words[end - 1].end())
+        for index, first in enumerate(words):
+            longest = self._longest.get(_key(first[0]), 0)
+            for last in words[index : index + longest]:
+                span = Span(first.start(), last.end())
+                key = _key(span.of(sentence))
+                if len(key) > longest:
+                    break
+                entries = [
+                    one
+                    for one in self._entries.get(key, ())
+                    if not _is_other_word(one.source, sentence, span)
+                ]
+                if entries:
                     candidates.append(Term(span, [entry.target for entry in entries]))
         terms: list[Term] = []
         for term in sorted(candidates, key=lambda term: -term.span.size):

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -53,18 +54,21 @@ def join(
     text = ""
     links: list[Links] = []
     copies: dict[Span, Span] = {}
+    waiting = deque(one.span for one in protected)  # those outside every sentence are copied with their gap
+    breaks = set(segment.breaks)
     gap_start = 0
     for span, restored in [*sentences, (Span(len(source), len(source)), None)]:
         gap = Span(gap_start, span.start)
         shift = len(text) - gap.start
         if segment.tags or with_alignment:
             links += _copied_links(source, gap, shift)
-        if gap.size > 0 and protected:
-            copies |= {one.span: one.span.shifted(shift) for one in protected if gap.contains(one.span)}
+        while waiting and waiting[0].start < gap.end:
+            copies.setdefault(waiting[0], waiting[0].shifted(shift))
+            waiting.popleft()
         if restored is None:
             text += gap.of(source)
             break
-        if gap_start and gap_start not in segment.breaks and span.start not in segment.breaks:
+        if gap_start and not breaks & {gap_start, span.start}:
             text += _space_between(gap.of(source), text, restored.text)
         else:
             text += gap.of(source)

@@ -9,7 +9,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 
-from nmtkit.documents.markup import MarkedUpLine, has_elements
+from nmtkit.documents.markup import MarkedUpLine, has_markup
 from nmtkit.documents.segment import Segment
 from nmtkit.errors import InputError, option
 from nmtkit.inference.alignment import require_attention
@@ -81,7 +81,7 @@ class _Line:
             ensemble = ensemble.with_language_tag(tagged[0])
             line = tagged[1].lstrip()
         self._target = ensemble.target_subwords
-        markup = options.markup or ("html" if options.protect and has_elements(line) else None)
+        markup = options.markup or ("html" if options.protect and has_markup(line) else None)
         self._markup = MarkedUpLine(line, markup) if markup else None
         self._segment = self._markup.segment if self._markup else Segment(line)
         self._splitter = Splitter(ensemble, self._segment, options)

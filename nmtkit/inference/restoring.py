@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from nmtkit.documents.links import Alignment, Links
-from nmtkit.documents.offsets import Edit, apply_edits
+from nmtkit.documents.offsets import Edit, Edited, apply_edits
 from nmtkit.documents.segment import Span
 from nmtkit.inference.alignment import links_of
 from nmtkit.inference.checks import faults_of
@@ -57,8 +57,8 @@ def restore(draft: Draft, rank: int, *, with_links: bool) -> Restored:
             warnings.append(
                 f"the model left out {one.wanted!r:.80}. It was put back, perhaps in the wrong place."
             )
-    text_after, links, copies = _unmask(draft, text, _in_source_order(spans), repeated, links)
-    return Restored(text_after, hypothesis, warnings, links, copies)
+    edited, copies = _unmask(draft, text, _in_source_order(spans), repeated)
+    return Restored(edited.text, hypothesis, warnings, links and links.in_target(edited), copies)
 
 
 def _links(draft: Draft, output: str, hypothesis: Hypothesis) -> Links:
@@ -88,51 +88,58 @@ def _in_source_order(spans: dict[Requirement, Span]) -> dict[Requirement, Span]:
     return spans | dict(zip(unnumbered, sorted(spans[one] for one in unnumbered), strict=True))
 
 
-def _spacing(draft: Draft, one: Requirement, output: str, span: Span) -> tuple[Span, str, str]:
-    """The span to replace, and the spaces to put around the string, so that it is spaced as in the source."""
+def _with_surplus_space(draft: Draft, one: Requirement, output: str, span: Span) -> Span:
+    """A stand-in's span, widened over the characters beside it that the source does not have."""
     start, end = span
-    source_before = draft.text[: one.span.start][-1:]
-    source_after = draft.text[one.span.end :][:1]
-    if (is_cased(source_before) or source_before.isdigit()) and output[:start].endswith(" "):
+    padded_before, padded_after = draft.padding(one)
+    if padded_before and output[:start].endswith(" "):
         start -= 1
-    is_address = Protected(one.span, "address") in draft.protected
-    if (
-        ((is_cased(source_after) or source_after.isdigit()) and output.startswith(" ", end))
-        or (source_after != " " and re.match(r" [,.](?!\S)", output[end:]))
-        or (is_address and re.match(r"-\w", output[end:]))  # a compound would change the address
-    ):
+    rest = output[end:]
+    was_padded = padded_after and rest.startswith(" ")
+    is_space_before_comma = re.match(r" [,.](?!\S)", rest) and not draft.text.startswith(" ", one.span.end)
+    would_lengthen_address = re.match(r"-\w", rest) and Protected(one.span, "address") in draft.protected
+    if was_padded or is_space_before_comma or would_lengthen_address:
         end += 1
-    before = output[:start][-1:]
-    after = output[end:][:1]
-    is_insertion = not span.size
-    space_before = not source_before.isalnum() and (is_cased(before) or (is_insertion and before.strip()))
-    space_after = not source_after.isalnum() and (is_cased(after) or (is_insertion and after.isalnum()))
-    return Span(start, end), " " if space_before else "", " " if space_after else ""
+    return Span(start, end)
+
+
+def _spaces_around(draft: Draft, one: Requirement, output: str, span: Span) -> tuple[str, str]:
+    """What to put on each side of a string, so that it is not stuck to a word unless it was in the source."""
+    touches_before, touches_after = draft.touches(one)
+    before = output[: span.start][-1:]
+    after = output[span.end :][:1]
+    needs_before = is_cased(before) if span.size else bool(before.strip())
+    needs_after = is_cased(after) or after.isdigit()
+    return (
+        " " if needs_before and not touches_before else "",
+        " " if needs_after and not touches_after else "",
+    )
 
 
 def _unmask(
-    draft: Draft, output: str, spans: dict[Requirement, Span], repeated: list[Span], links: Links | None
-) -> tuple[str, Links | None, dict[Span, Span]]:
+    draft: Draft, output: str, spans: dict[Requirement, Span], repeated: list[Span]
+) -> tuple[Edited, dict[Span, Span]]:
     """Put each string in its span of the output, and remove the stand-ins that were repeated."""
+    in_order = sorted(spans, key=lambda one: (spans[one], one.span))
     edits = []
-    own_edits = {}
+    leading_spaces = []
     done = 0
-    places: list[tuple[Span, Requirement | None]] = [(span, one) for one, span in spans.items()]
-    places += [(span, None) for span in repeated]
-    for span, one in sorted(places, key=lambda pair: (pair[0], pair[1].span if pair[1] else pair[0])):
-        if one is None:
-            start = span.start - 1 if output[done : span.start].endswith(" ") else span.start
-            edits.append(Edit(Span(start, span.end), ""))
-        else:
-            span, before, after = _spacing(draft, one, output, span)
-            span = Span(max(done, span.start), max(done, span.end))
-            own_edits[one] = len(edits) + 1
-            edits += [
-                Edit(Span(span.start, span.start), before),
-                Edit(span, one.wanted),
-                Edit(Span(span.end, span.end), after),
-            ]
+    for one in in_order:
+        start, end = _with_surplus_space(draft, one, output, spans[one])
+        span = Span(max(done, start), max(done, end))  # two strings may both claim the space between them
+        before, after = _spaces_around(draft, one, output, span)
+        edits.append(Edit(span, before + one.wanted + after))
+        leading_spaces.append(len(before))
         done = span.end
+    for span in repeated:
+        with_space = Span(span.start - 1, span.end)
+        may_take_space = with_space.of(output).startswith(" ") and not any(
+            with_space.overlaps(edit.span) or edit.span.start == span.start for edit in edits
+        )
+        edits.append(Edit(with_space if may_take_space else span, ""))
     edited = apply_edits(output, edits)
-    copies = {one.span: edited.spans[index] for one, index in own_edits.items()}
-    return edited.text, links and links.in_target(edited), copies
+    copies = {
+        one.span: Span(0, len(one.wanted)).shifted(span.start + spaces)
+        for one, span, spaces in zip(in_order, edited.spans, leading_spaces, strict=False)
+    }
+    return edited, copies

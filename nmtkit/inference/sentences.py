@@ -6,43 +6,28 @@ from collections.abc import Iterator, Sequence
 
 from nmtkit.documents.segment import Span
 
-# The languages that write an ordinal number with a full stop, as in "am 3. Oktober".
-_ORDINAL_STOP = frozenset(
-    [
-        "bs",
-        "cs",
-        "da",
-        "de",
-        "et",
-        "fi",
-        "hr",
-        "hu",
-        "is",
-        "lv",
-        "nb",
-        "nn",
-        "no",
-        "pl",
-        "sk",
-        "sl",
-        "sr",
-        "tr",
-    ]
-)
-_ORDINAL = re.compile(r"(?<![\d.,:/–-])\d{1,3}\.$")
 _LIST_MARK = re.compile(r"(?:\d{1,2}(?:\.\d{1,2})*[.)]|\(\d{1,3}\)|\(?[a-z]\)|[-*•▪]|#{1,6}) +(?=\S)")
+# German writes an ordinal with a full stop. One follows an article, as in "im 19. Jahrhundert", or is a date.
+_GERMAN_ORDINAL = re.compile(
+    r"\b(?:d(?:er|ie|as|e[nms])|[aiu]m|zu[mr]|vom|beim|ins|und|bis|(?:s?ein|ihr|jed|unser)\w*) \d{1,3}\.$",
+    re.IGNORECASE,
+)
 _GERMAN_DATE = re.compile(r"\d+\. +(?:Januar|Februar|März|April|Mai|Ju[nl]i|August|Oktober|\w+ember)\b")
-# sentencex never splits between quotation marks, but a quotation may be long, or never closed.
-_QUOTATION_MARK = re.compile(r"""["“”„«»「」『』]|(?<!\w)['‘’]|['’](?!\w)|(?<=\D[.!?])\)|(?<=[.!?]")\)""")
-_CLOSING = re.compile(r"""["“”«»'’)\]]*+(?=\s)(?:\s»(?=\s))?|[”」』）]*""")
-_INNER_PUNCTUATION = re.compile(r"[^\w\s,'’-]\W*+\w")
+_SPEAKER = re.compile(
+    r"(?:[A-Z]\S* ){1,3}(?:asked|said|says|replied|cried|shouted)(?:[.,]|$)"
+)  # "Why?" Tom asked.
+# sentencex never splits between a pair of these marks, so they are hidden from it. A quotation may be long.
+_PAIRED_MARK = re.compile(r"""["“”„«»「」『』*]|(?<!\w)['‘’]|['’](?!\w)|(?<=\D[.!?])\)|(?<=[.!?]")\)""")
+# The marks after a full stop that still belong to its sentence. French puts a space before its own.
+_CLOSING_MARKS = re.compile(r"""["“”«»'’*)\]]*+(?=\s)(?:\s»(?=\s))?|[”」』）]*""")
+_INNER_PUNCTUATION = re.compile(r"[^\w\s,'’-][\s,'’-]*+\w")
 _PAUSE = re.compile(r"[,;:–—] |[，；、]")
 
 
 def _shadow(text: str, span: Span, protected: Sequence[Span]) -> str:
     """The span as the splitter should see it, at the same length."""
     plain = re.sub(r"[^\S ]", " ", span.of(text))  # sentencex can crash at a space of several bytes
-    characters = list(_QUOTATION_MARK.sub(" ", plain))
+    characters = list(_PAIRED_MARK.sub(" ", plain))
     for start, end in (one.shifted(-span.start) for one in protected if span.contains(one)):
         characters[start:end] = "X" * (end - start)
     return "".join(characters)
@@ -50,9 +35,15 @@ def _shadow(text: str, span: Span, protected: Sequence[Span]) -> str:
 
 def _goes_on(sentence: str, following: str, language: str) -> bool:
     """Whether a proposed boundary is in fact inside a sentence."""
-    if language in _ORDINAL_STOP and _ORDINAL.search(sentence[-5:]):
-        return not sentence[:-1].isdigit() or bool(_GERMAN_DATE.match(f"{sentence} {following}"))
-    return following[:1].islower() and not sentence[:1].islower()
+    last_word = sentence.rpartition(" ")[2]
+    if language == "de" and (
+        _GERMAN_ORDINAL.search(sentence[-20:]) or _GERMAN_DATE.match(f"{last_word} {following}")
+    ):
+        return True
+    if sentence.endswith(("?", "!")) and _SPEAKER.match(following):
+        return True
+    # A word in lower case starts a sentence only in text that is all typed so.
+    return following.partition(" ")[0].islower() and following[0].isalpha() and not sentence[0].islower()
 
 
 def _sentence_ends(text: str, span: Span, language: str, protected: Sequence[Span]) -> Iterator[int]:
@@ -63,14 +54,13 @@ def _sentence_ends(text: str, span: Span, language: str, protected: Sequence[Spa
     start = 0
     for boundary in starts[1:]:
         sentence = Span(start, boundary).stripped(shadow)
-        following = shadow[boundary : boundary + 30].lstrip()
+        following = shadow[boundary : boundary + 50].lstrip()
         if sentence.size and following and not _goes_on(sentence.of(shadow), following, language):
-            closing = _CLOSING.match(text, span.start + sentence.end, span.end)
+            closing = _CLOSING_MARKS.match(text, span.start + sentence.end, span.end)
             assert closing
-            # A full stop ends a sentence only before a space. Chinese and Japanese marks need none.
+            # A full stop ends a sentence only before a space, except in Chinese and Japanese.
             end = closing.end()
-            is_spaced = text[end : end + 1].isspace() or not shadow[sentence.end - 1].isascii()
-            if is_spaced and not any(one.start < end < one.end for one in protected):
+            if text[end : end + 1].isspace() or not (shadow[sentence.end - 1] + following[0]).isascii():
                 yield end
                 start = boundary
 

@@ -33,7 +33,8 @@ class Splitter:
         self._text = segment.text
         self._options = options
         if options.protect:
-            self.protected = find_protected(segment.text, segment.verbatim)
+            breaks = (Span(offset, offset) for offset in segment.breaks)
+            self.protected = find_protected(segment.text, sorted([*segment.verbatim, *breaks]))
         else:
             self.protected = [Protected(span, "code") for span in segment.verbatim]
         self.warnings: list[str] = []
@@ -45,6 +46,10 @@ class Splitter:
             bisect.bisect_left(self.protected, offset, key=lambda one: one.span.start) for offset in span
         )
         return self.protected[first:end]
+
+    def _is_protected(self, offset: int) -> bool:
+        index = bisect.bisect_right(self.protected, offset, key=lambda one: one.span.start)
+        return index > 0 and offset < self.protected[index - 1].span.end
 
     def _spans_in(self, span: Span) -> list[Span]:
         return [one.span for one in self._protected_in(span)]
@@ -68,7 +73,7 @@ class Splitter:
         if self._options.split == "sentences":
             gaps += [one.span for one in self.protected if one.kind == "escape"]
             tabs = [Span(*tab.span()) for tab in re.finditer("\t", self._text)] if "\t" in self._text else []
-            gaps += [tab for tab in tabs if not any(one.span.contains(tab) for one in self.protected)]
+            gaps += [tab for tab in tabs if not self._is_protected(tab.start)]
         start = 0
         for gap in sorted(gaps):
             yield Span(start, max(start, gap.start))

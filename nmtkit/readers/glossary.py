@@ -10,7 +10,7 @@ from nmtkit.errors import InputError
 from nmtkit.readers.columns import find_columns
 from nmtkit.readers.languages import known_language, labels_for
 from nmtkit.readers.lines import display_name, lines_of, peek, read_chunks
-from nmtkit.readers.rows import DELIMITERS, HEADER_WITHIN_LINES, Row, look_ahead, read_rows, try_rows
+from nmtkit.readers.rows import DELIMITERS, Row, look_ahead, read_rows, try_rows
 from nmtkit.readers.tbx import read_tbx
 from nmtkit.system.log import logger
 
@@ -49,12 +49,17 @@ def read_glossary(path: Path, languages: tuple[str, str]) -> list[Entry]:
 def _read_table(lines: Iterator[str], name: str, languages: tuple[str, str]) -> Iterator[Entry]:
     head = look_ahead(lines)
     tables = {delimiter: try_rows(head, delimiter) for delimiter in DELIMITERS}
-    # The delimiter is the one that splits the most rows. A tab wins a tie, and then a semicolon.
-    delimiter = max(tables, key=lambda one: sum(len(row.cells) > 1 for row in tables[one]))
+    delimiter = _choose_delimiter(tables, head, name)
     rows = read_rows(itertools.chain(head, lines), delimiter, name)
     sample = [row for row in tables[delimiter] if sum(map(bool, row.cells)) > 1]
     header, columns = _find_header(sample, name, languages)
-    columns = columns or _first_two_columns(sample, name)
+    # People line up two columns by typing several tabs.
+    is_lined_up = (
+        not header
+        and all(row.cells[0] and sum(map(bool, row.cells)) == 2 for row in sample)
+        and delimiter == "\t"
+    )
+    columns = columns or ([0, 1] if is_lined_up else _first_two_columns(sample, name))
     if header:
         _check_language_columns(header, sample, name, languages)
     widths = [row.width for row in sample]
@@ -68,29 +73,51 @@ def _read_table(lines: Iterator[str], name: str, languages: tuple[str, str]) -> 
                 f"{name}, line {row.first_line}: this row has {row.width} cells, and the others {width}. "
                 f"A term that holds a {delimiter!r} needs double quotes around it."
             )
-        cells = row.cells + padding
+        cells = (list(filter(None, row.cells)) if is_lined_up and row.cells[0] else row.cells) + padding
         yield Entry(row.first_line, cells[columns[0]], cells[columns[1]])
+
+
+def _choose_delimiter(tables: dict[str, list[Row]], head: list[str], name: str) -> str:
+    """The delimiter that splits the most rows. In a tie, a comma or semicolon before a space is text."""
+    counts = {delimiter: sum(len(row.cells) > 1 for row in rows) for delimiter, rows in tables.items()}
+    best = [delimiter for delimiter, count in counts.items() if count == max(counts.values())]
+    if best != [";", ","]:
+        return best[0]
+    text = "\n".join(head)
+    unspaced = [delimiter for delimiter in best if re.search(rf"{delimiter}\S", text)]
+    if len(unspaced) == 2:
+        raise InputError(f"{name}: every row has both a comma and a semicolon. Add a header, or use tabs.")
+    return (unspaced or best)[0]
+
+
+def _label(cell: str) -> str:
+    """A header's cell as `find_columns` knows it. A bare `Term` names the source."""
+    return "source" if _FILLER.fullmatch(cell) else _FILLER.sub("", cell)
 
 
 def _find_header(
     rows: list[Row], name: str, languages: tuple[str, str]
 ) -> tuple[Row, list[int]] | tuple[None, None]:
-    for index, row in enumerate(rows[:HEADER_WITHIN_LINES]):
-        labels = [_FILLER.sub("", cell) or "source" if cell else "" for cell in row.cells]
-        # A row such as "English, Englisch" or "source, Quelle" is a term, and names only one side.
+    """The header is the first row, or the second if the first is a title."""
+    for row in rows[:2]:
         try:
-            columns = find_columns(labels, languages, None)
+            columns = find_columns(list(map(_label, row.cells)), languages, None)
         except ValueError:
             raise InputError(f"{name}, line {row.first_line}: several columns name one language.") from None
-        named = {known_language(label) for label in labels} - {None}
-        is_repeated = any(set(row.cells) & set(other.cells) - {""} for other in rows[index + 1 : index + 2])
-        if columns and index <= 1:
+        if columns:
+            if row is not rows[0]:
+                logger.warning(
+                    f"{name}: line {row.first_line} is the header, so what is above it is left out."
+                )
             return row, columns
-        if index == 0 and len(named) > 1 and not is_repeated:
-            raise InputError(
-                f"{name}, line {row.first_line}: the columns are {', '.join(filter(None, row.cells)):.100}, "
-                f"but the translation is from {languages[0]} into {languages[1]}."
-            )
+    # Languages that are named in the second row too are data, and not a header.
+    named = [{known_language(_label(cell)) for cell in row.cells} - {None} for row in rows[:2]]
+    if named and len(named[0]) > 1 and named[0] not in named[1:]:
+        columns_named = ", ".join(filter(None, rows[0].cells))
+        raise InputError(
+            f"{name}, line {rows[0].first_line}: the columns are {columns_named:.100}, "
+            f"but the translation is from {languages[0]} into {languages[1]}."
+        )
     return None, None
 
 
