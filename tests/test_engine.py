@@ -112,6 +112,15 @@ def test_its_cache_serves_every_kind_of_model(settings):
     assert_same_results(requests_for(SOURCES, MAX_LENGTHS, n_best=3), make(settings))
 
 
+@pytest.mark.parametrize("norm", ["pre", "post"])
+def test_int8_is_not_swamped_by_an_outlier_in_the_last_norm(norm):
+    module = make({"norm": norm, "tie_embeddings": False})
+    last_norm = module.decoder_norm if norm == "pre" else module.decoder[-1].around_feed.norm
+    last_norm.weight[3] *= 200
+    module.output.weight[:, 3] /= 200
+    assert_same_log_probs(module, engine_for(module, int8=True), 0.4)
+
+
 @pytest.mark.parametrize("lanes", [4, 8, 16])
 def test_other_widths_of_vector_compute_the_same(lanes, tmp_path):
     """As other processors have them, though without their own instructions."""

@@ -18,8 +18,9 @@ Model *new_model(int encoder_layers, int decoder_layers, int d_model, int heads,
                  float norm_epsilon, int attention_window, int max_distance, float embedding_scale,
                  float output_scale);
 bool add_array(Model *model, const char *name, const float *array);
-// Packs a copy of a linear layer's weight, so `weight` is not needed afterwards.
-bool add_matrix(Model *model, const char *name, const float *weight, int outputs, int inputs, bool int8);
+// Packs a copy of a linear layer's weight, so `weight` is not needed afterwards. See `pack_matrix`.
+bool add_matrix(Model *model, const char *name, const float *weight, int outputs, int inputs, bool int8,
+                const float *factors);
 void link_model(Model *model);
 void free_model(Model *model);
 

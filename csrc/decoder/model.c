@@ -66,9 +66,10 @@ bool add_array(Model *model, const char *name, const float *array) {
     return weight;
 }
 
-bool add_matrix(Model *model, const char *name, const float *weight, int outputs, int inputs, bool int8) {
+bool add_matrix(Model *model, const char *name, const float *weight, int outputs, int inputs, bool int8,
+                const float *factors) {
     NamedWeight *named = add_weight(model, name);
-    return named && pack_matrix(&named->matrix, weight, outputs, inputs, int8);
+    return named && pack_matrix(&named->matrix, weight, outputs, inputs, int8, factors);
 }
 
 // The weight whose name is the three parts joined. One that the model lacks has a NULL array.

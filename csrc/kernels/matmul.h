@@ -15,7 +15,9 @@ typedef struct {
 // These two return false if memory runs out.
 
 // Packs `weight`, which is [outputs][inputs]. Freeing `panels` frees the whole matrix.
-bool pack_matrix(Matrix *matrix, const float *weight, int outputs, int inputs, bool int8);
+// In int8, each input's weights are first multiplied by its entry of `factors`, unless that is NULL.
+bool pack_matrix(Matrix *matrix, const float *weight, int outputs, int inputs, bool int8,
+                 const float *factors);
 
 // y = x W^T + bias, where x is [rows][inputs]. `bias` may be NULL.
 bool matmul(Pool *pool, const Matrix *matrix, const float *bias, const float *x, int rows, float *y);

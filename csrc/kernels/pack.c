@@ -12,8 +12,10 @@ static void pack_fp32(Matrix *matrix, const float *weight) {
 }
 
 // Rounds one output's weights to the levels from -127 to 127.
-static void pack_int8_row(Matrix *matrix, int output, const float *row) {
+static void pack_int8_row(Matrix *matrix, int output, const float *weights, const float *factors) {
     int inputs = matrix->inputs;
+    float row[inputs];
+    for (int i = 0; i < inputs; i++) row[i] = factors ? weights[i] * factors[i] : weights[i];
     int quads = (inputs + 3) / 4;
     float largest = 1e-30f;
 #pragma omp simd reduction(max : largest)
@@ -33,7 +35,8 @@ static void pack_int8_row(Matrix *matrix, int output, const float *row) {
     matrix->sums[output] = sum * scale;
 }
 
-bool pack_matrix(Matrix *matrix, const float *weight, int outputs, int inputs, bool int8) {
+bool pack_matrix(Matrix *matrix, const float *weight, int outputs, int inputs, bool int8,
+                 const float *factors) {
     size_t padded_outputs = (size_t)(outputs + PANEL - 1) / PANEL * PANEL;
     size_t panel_floats = padded_outputs * (int8 ? (inputs + 3) / 4 : inputs);
     size_t bytes = (panel_floats + (int8 ? 2 * padded_outputs : 0)) * sizeof(float);
@@ -47,6 +50,6 @@ bool pack_matrix(Matrix *matrix, const float *weight, int outputs, int inputs, b
     matrix->scales = (float *)matrix->panels + panel_floats;
     matrix->sums = matrix->scales + padded_outputs;
     for (int output = 0; output < outputs; output++)
-        pack_int8_row(matrix, output, weight + (size_t)output * inputs);
+        pack_int8_row(matrix, output, weight + (size_t)output * inputs, factors);
     return true;
 }

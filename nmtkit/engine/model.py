@@ -10,6 +10,17 @@ from nmtkit.store.weights import Array, Weights
 from nmtkit.vocab import Sizes
 
 _UNLIMITED = 2**30
+_BALANCE = 0.75  # how much of an outlier's size moves from the inputs to the weights
+
+
+def _outlier_factors(gain: Array) -> Array:
+    """For each output of a norm, what to divide it by before it is rounded, and to multiply its weights by.
+
+    A few gains of T5's last norm are 60 times the rest. Rounded on their scale, the other outputs are lost.
+    """
+    size = np.abs(gain.astype(np.float32))
+    typical = max(np.sort(size)[len(size) // 2], 1e-6)
+    return np.asarray(np.maximum(size / typical, 1) ** _BALANCE, np.float32)
 
 
 class EngineModel:
@@ -45,22 +56,38 @@ class EngineModel:
         )
         # At exit, another thread may still be decoding.
         weakref.finalize(self, library.free_model, self.handle).atexit = False
-        if spec.tie_embeddings:
-            self._add_matrix("output.weight", weights["embedding.weight"], int8)
+        last_norm = (
+            "decoder_norm" if spec.norm == "pre" else f"decoder.{spec.decoder_layers - 1}.around_feed.norm"
+        )
+        factors = _outlier_factors(weights[f"{last_norm}.weight"]) if int8 else None
+        output = weights["embedding.weight" if spec.tie_embeddings else "output.weight"]
+        self._add_matrix("output.weight", output, int8, factors)
+        del output  # this unmaps it
         for stack in ("encoder", "decoder") if bucketed else ():
             by_offset = weights[f"{stack}_position_bias.weight"][spec.buckets(causal=stack == "decoder")]
             self._add_array(f"{stack}_position_bias.by_offset", by_offset.T)
         for weight in spec.weights(sizes):
+            if weight.name == "output.weight":
+                continue
             if weight.is_matrix:
                 self._add_matrix(weight.name, weights[weight.name], int8)
+            elif factors is not None and weight.name.startswith(f"{last_norm}."):
+                self._add_array(weight.name, weights[weight.name] / factors)
             else:
                 self._add_array(weight.name, weights[weight.name])
         library.link_model(self.handle)
 
-    def _add_matrix(self, name: str, matrix: Array, int8: bool) -> None:
+    def _add_matrix(self, name: str, matrix: Array, int8: bool, factors: Array | None = None) -> None:
         matrix = np.ascontiguousarray(matrix, np.float32)
         check_allocation(
-            self._library.add_matrix(self.handle, name.encode(), matrix.ctypes.data, *matrix.shape, int8)
+            self._library.add_matrix(
+                self.handle,
+                name.encode(),
+                matrix.ctypes.data,
+                *matrix.shape,
+                int8,
+                None if factors is None else factors.tobytes(),
+            )
         )
 
     def _add_array(self, name: str, array: Array) -> None:

@@ -24,7 +24,7 @@ from nmtkit.inference.text_options import TextOptions
 from nmtkit.search.request import Hypothesis
 from nmtkit.system.unicode import normalize
 
-# Many tokenizers turn ½ into three characters, and ² into 2. A number or a unit goes together with such a character.
+# Many tokenizers turn ½ into three characters, and ² into 2. Any number or unit before one goes with it.
 _COMPATIBILITY_FORM = re.compile(r"(?:\b\d++|\b[A-Za-z]{1,3})?[¼-¾⅐-⅞¹²³⁰⁴-⁹₀-₉™℃№]++")
 
 
