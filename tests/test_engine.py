@@ -1,6 +1,7 @@
 """The C engine against the torch models, given the same requests."""
 
 import ctypes
+import os
 import shutil
 import typing
 
@@ -11,6 +12,7 @@ from helpers import NO_SPECIAL_TOKENS, SYMBOLS, nmtkit, requests_for, tree_rules
 
 from nmtkit.engine import build
 from nmtkit.engine.backend import EngineBackend
+from nmtkit.engine.compiler import compile_library
 from nmtkit.engine.library import Library, find_library
 from nmtkit.engine.model import EngineModel
 from nmtkit.inference.scheduler import Scheduler
@@ -60,6 +62,8 @@ def make(settings, sizes=SIZES, seed=0):
 
 
 def engine_for(*modules, sizes=SIZES, int8=False, library=None):
+    if not library and (other := os.environ.get("ENGINE_UNDER_TEST")):  # such as one with sanitizers
+        library = Library(ctypes.CDLL(other))
     library = library or find_library()
     models = [EngineModel(library, one.spec, sizes, ModuleWeights(one), int8=int8) for one in modules]
     return EngineBackend(library, models)
@@ -124,7 +128,7 @@ def test_int8_is_not_swamped_by_an_outlier_in_the_last_norm(norm):
 @pytest.mark.parametrize("lanes", [4, 8, 16])
 def test_other_widths_of_vector_compute_the_same(lanes, tmp_path):
     """As other processors have them, though without their own instructions."""
-    build.compile_library("decoder", tmp_path / "other.so", [(f"-DLANES={lanes}", "-O0", "-fopenmp-simd")])
+    compile_library("decoder", tmp_path / "other.so", [(f"-DLANES={lanes}", "-O0", "-fopenmp-simd")])
     library = Library(ctypes.CDLL(tmp_path / "other.so"))
     for settings in (VARIANTS["odd-sizes"], VARIANTS["pre-norm"]):
         module = make(settings)
@@ -219,12 +223,12 @@ def unbuilt(tmp_path, monkeypatch):
     """No library has been built or loaded yet, and one is built without optimization."""
     monkeypatch.setattr(build, "_HERE", tmp_path)
     monkeypatch.setattr(build, "_load", build._load.__wrapped__)
-    monkeypatch.setitem(build._ATTEMPTS, "decoder", [("-O0",)])
+    monkeypatch.setattr(build, "_attempts", lambda *_: [("-O0",)])
 
 
 @pytest.mark.parametrize("size", [0, 5000])
-def test_a_cached_library_that_was_cut_short_is_built_again(size, unbuilt, tmp_path):
-    path = build._build("decoder", tmp_path / "__pycache__", build._stem("decoder"))
+def test_a_cached_library_that_was_cut_short_is_built_again(size, unbuilt):
+    path = build._compiled("decoder", build.chosen_instruction_set("decoder"))
     path.write_bytes(path.read_bytes()[:size])
     module = make({})
     assert_same_log_probs(module, engine_for(module), 5e-5)

@@ -12,6 +12,7 @@ from torch.nn import functional as F
 from torch.testing import assert_close
 
 from nmtkit.engine import build
+from nmtkit.engine.compiler import compile_library
 from nmtkit.models.base import Batch
 from nmtkit.models.registry import ModelConfig
 from nmtkit.nn.ops import kernels, linear
@@ -134,7 +135,7 @@ def test_the_compiled_attention_serves_every_layer(compiled, monkeypatch):
 def test_other_widths_of_vector_compute_the_same(lanes, tmp_path, monkeypatch):
     """As other processors have them, though without their own instructions."""
     flags = f"-DLANES={lanes}", "-O0", "-fopenmp-simd", "-U__SSE__"
-    build.compile_library("training", tmp_path / "other.so", [flags])
+    compile_library("training", tmp_path / "other.so", [flags])
     results = (
         loss_and_gradients(VARIANTS["rotary"], monkeypatch, bound)
         for bound in (every_kernel(ctypes.CDLL(tmp_path / "other.so")), None)

@@ -8,7 +8,10 @@ import sys
 import zipfile
 
 import pytest
-from helpers import ROOT, finish, spawn, started
+from helpers import ROOT, spawn, started
+
+from nmtkit.engine.compiler import file_name
+from nmtkit.engine.isa import machine_instruction_sets, supported_instruction_sets
 
 
 def imported_by(*arguments, stdin=b""):
@@ -78,7 +81,7 @@ def test_a_terminal_gets_a_progress_bar_and_text_stays_text(recipe):
     assert "━" in shown.decode() and b"20/20" in shown and rb"[bold]\x1b[31m" in shown
 
 
-def test_a_wheel_trains_a_shipped_recipe_and_translates(tmp_path):
+def test_a_wheel_trains_and_translates_without_a_compiler(tmp_path):
     subprocess.run(
         [sys.executable, "-m", "build", "--no-isolation", "--outdir", "dist", ROOT],
         check=True,
@@ -86,9 +89,14 @@ def test_a_wheel_trains_a_shipped_recipe_and_translates(tmp_path):
     )
     (wheel,) = tmp_path.glob("dist/*.whl")
     zipfile.ZipFile(wheel).extractall("installed")
-    env = {"PYTHONPATH": str(tmp_path / "installed")}
+    built = {path.name for path in tmp_path.glob("installed/nmtkit/engine/built/*")}
+    assert {file_name("decoder", one) for one in machine_instruction_sets()} <= built
+    env = {"PYTHONPATH": str(tmp_path / "installed"), "CC": "no-such-compiler"}
     where = "from nmtkit.recipe.loading import find_recipe; print(find_recipe('wmt14-en-de-base'))"
     assert spawn(where, command=[sys.executable, "-c"], env=env).ok().out.startswith(env["PYTHONPATH"])
-    spawn("train", "demo-de-en", "train.max_steps=2", "search.max_extra_tokens=0", env=env).ok()
-    with started("translate", env=env) as process:
-        assert finish(process, b"Der Hund sieht die Katze.\n").ok().out.count("\n") == 1
+    settings = "train.max_steps=2", "search.max_extra_tokens=0"
+    assert "compiler" not in spawn("train", "demo-de-en", *settings, env=env, fresh=True).ok().err
+    for one in supported_instruction_sets():
+        forced = env | {"NMTKIT_ISA": one.name}
+        result = spawn("translate", "--precision", "int8", stdin=b"Der Hund sieht.\n", env=forced).ok()
+        assert result.out.count("\n") == 1 and "compiler" not in result.err

@@ -2,13 +2,11 @@
 
 #include "matmul.h"
 
-#ifdef __SSSE3__
-#include <immintrin.h>
-#endif
+#include "dot4.h"
 
 enum {
     FP32_TILE_ROWS = 6,
-    INT8_TILE_ROWS = 4,
+    INT8_TILE_ROWS = VECTOR_REGISTERS > 16 ? 6 : 4,
     BLOCK_BYTES = 192 << 10,    // of input rows, which stay in the cache while all the panels pass by
     PREFETCH_VECTORS = 32,      // how far ahead the weights are fetched
     WORK_PER_THREAD = 32 << 10  // the fewest multiplications that are worth a thread
@@ -43,22 +41,6 @@ static Range quantize(const float *x, int count, uint8_t *levels) {
     float per_step = step > 1e-30f ? 1 / step : 0;
     for (int i = 0; i < count; i++) levels[i] = (uint8_t)(int)((x[i] - low) * per_step + 0.5f);
     return (Range){low, step};
-}
-
-// In each lane, the dot product of four levels with four weights.
-INLINE Ints dot4(Ints levels, Ints weights) {
-#if LANES == 16 && defined(__AVX512BW__)
-    return (Ints)_mm512_madd_epi16(_mm512_maddubs_epi16((__m512i)levels, (__m512i)weights),
-                                   _mm512_set1_epi16(1));
-#elif LANES == 8 && defined(__AVX2__)
-    return (Ints)_mm256_madd_epi16(_mm256_maddubs_epi16((__m256i)levels, (__m256i)weights),
-                                   _mm256_set1_epi16(1));
-#else
-    Ints sums = {0};
-    for (int shift = 0; shift < 32; shift += 8)
-        sums += (levels >> shift & 127) * (weights << (24 - shift) >> 24);
-    return sums;
-#endif
 }
 
 // Adds the bias to one row of a tile, and writes it. The last panel may be only partly used.
@@ -124,8 +106,8 @@ INLINE void int8_tile(const Block *block, int top, int first, int rows) {
         if (LANES == 16) __builtin_prefetch(weights + 1 + PREFETCH_VECTORS);
         UNROLLED for (int r = 0; r < rows; r++) {
             Ints levels = x[r * quads + i] + (Ints){0};
-            left[r] += dot4(levels, weights[0]);
-            right[r] += dot4(levels, weights[1]);
+            left[r] = add_dot4(left[r], levels, weights[0]);
+            right[r] = add_dot4(right[r], levels, weights[1]);
         }
     }
     const Floats *scales = (const Floats *)(matrix->scales + first);
@@ -155,6 +137,8 @@ static void int8_panels(void *context, int first_panel, int end_panel) {
     const Block block = *(const Block *)context;
     for (int first = first_panel * PANEL; first < end_panel * PANEL; first += PANEL) {
         int top = 0;
+        for (; INT8_TILE_ROWS == 6 && block.rows - top >= 6 && block.rows - top != 8; top += 6)
+            int8_tile(&block, top, first, INT8_TILE_ROWS);
         for (; block.rows - top >= 4; top += 4) int8_tile(&block, top, first, 4);
         if (block.rows - top == 3) int8_tile(&block, top, first, 3);
         if (block.rows - top == 2) int8_tile(&block, top, first, 2);

@@ -7,7 +7,8 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from nmtkit.engine.build import SOURCES, load_library
+from nmtkit.engine.build import load_library
+from nmtkit.engine.compiler import SOURCES
 
 Result = TypeVar("Result")
 

@@ -3,7 +3,7 @@
 import torch
 
 from nmtkit.errors import InputError, option, suggest
-from nmtkit.system.hardware import keep_freed_memory, resume_garbage_collection
+from nmtkit.system.hardware import core_count, cpu_quota, keep_freed_memory, resume_garbage_collection
 
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -69,8 +69,8 @@ def tune_process(threads: int | None) -> None:
     # Small probabilities and moments become denormal, and arithmetic on those is many times slower.
     # Threads inherit this when they start, so it comes before any work.
     torch.set_flush_denormal(True)
-    if threads:
-        torch.set_num_threads(threads)
+    if threads or cpu_quota():  # torch counts the cores, but knows nothing of a quota
+        torch.set_num_threads(threads or min(torch.get_num_threads(), core_count()))
     # cuDNN builds a plan for each new shape, and nearly every batch has a shape of its own.
     torch.backends.cuda.enable_cudnn_sdp(False)
     keep_freed_memory()

@@ -7,6 +7,7 @@ from typing import Any
 
 from nmtkit.convert.resolve import published_model
 from nmtkit.data.corpora import CORPORA, Corpus
+from nmtkit.engine.build import chosen_instruction_set
 from nmtkit.errors import InputError
 from nmtkit.recipe.shipped import shipped_recipes
 from nmtkit.store import formats
@@ -16,6 +17,7 @@ from nmtkit.store.runs import Result, read_metrics
 from nmtkit.store.specs import ENTRY_POINT_GROUP, PRESETS
 from nmtkit.store.weights import MappedWeights, count_parameters
 from nmtkit.system.files import member
+from nmtkit.system.hardware import thread_count
 from nmtkit.system.log import duration
 from nmtkit.vocab import VocabularyDescription, by_language
 
@@ -33,6 +35,7 @@ def catalogue() -> Facts:
         "architectures": architectures,
         "recipes": {name: _first_sentence(path) for name, path in shipped_recipes().items()},
         "corpora": {name: _size(corpus) for name, corpus in CORPORA.items()},
+        "engine": {"isa": chosen_instruction_set("decoder").name, "threads": thread_count()},
     }
 
 

@@ -1,7 +1,10 @@
 """The cores, GPUs and memory settings of this process, found without importing torch."""
 
+import contextlib
 import ctypes
+import functools
 import gc
+import math
 import os
 import platform
 import sys
@@ -14,11 +17,40 @@ _M_TRIM_THRESHOLD = -1
 _M_MMAP_MAX = -4
 
 
+def _quota_of(group: Path) -> float | None:
+    """The cores' worth of time that one control group allows, in version 2 or version 1."""
+    for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
+        with contextlib.suppress(OSError, ValueError):  # the file is absent, or says "max"
+            quota, period = map(int, " ".join((group / name).read_text() for name in names).split())
+            return quota / period if quota > 0 else None
+    return None
+
+
+@functools.cache
+def cpu_quota(listing: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/fs/cgroup")) -> int | None:
+    """The cores that a container's CPU quota is worth, rounded up. None if there is no quota."""
+    quotas = []
+    for line in listing.read_text().splitlines() if listing.exists() else ():
+        _, controllers, name = line.split(":", 2)
+        if not controllers or "cpu" in controllers.split(","):
+            group = Path(name.lstrip("/"))
+            mount = root / "cpu" if controllers else root
+            quotas += [_quota_of(mount / one) for one in (group, *group.parents)]
+    return min(map(math.ceil, filter(None, quotas)), default=None)
+
+
 def core_count() -> int:
-    """The number of cores that this process may use. A job scheduler may allow only some."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """The number of cores that this process may use. A job scheduler or a container may allow only some."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, cpu_quota() or cores)
+
+
+def made_by_amd() -> bool:
+    """Whether the processor is AMD's, and has AVX2."""
+    with contextlib.suppress(OSError), Path("/proc/cpuinfo").open("rb") as file:
+        first_core = file.read(8192)
+        return b"AuthenticAMD" in first_core and b" avx2" in first_core
+    return False
 
 
 def thread_count() -> int:

@@ -8,8 +8,9 @@ from ctypes import byref, c_bool, c_double, c_int, c_int64, c_uint64, c_void_p
 import torch
 from torch import Tensor
 
-from nmtkit.engine.build import load_library, made_by_amd
+from nmtkit.engine.build import load_library
 from nmtkit.nn.ops import structures as c
+from nmtkit.system.hardware import made_by_amd
 
 
 def _address(x: Tensor | None) -> int | None:
