@@ -3,7 +3,8 @@
     python benchmarks/parity.py google-t5/t5-small newstest2013.en --prefix "translate English to German: "
 
 nmtkit translates greedily, in the C engine and in torch. transformers then scores each output. If its
-likeliest token is nmtkit's at every step, its own greedy search would give the same output.
+likeliest token is nmtkit's at every step, its own greedy search would give the same output. BART often
+repeats its start token, which nmtkit never writes, so that token is left out of the comparison.
 """
 
 import argparse
@@ -44,6 +45,7 @@ def score(name, pairs):
     """By source and output: for each token, its log-probability and whether it is the likeliest."""
     model = AutoModelForSeq2SeqLM.from_pretrained(name).eval()
     tokenizer = AutoTokenizer.from_pretrained(name)
+    start_token = torch.tensor([tokenizer.bos_token_id] if tokenizer.bos_token else [], dtype=torch.long)
     pairs = sorted(set(pairs), key=lambda pair: len(pair[1]))
     results = {}
     for start in range(0, len(pairs), BATCH):
@@ -53,7 +55,8 @@ def score(name, pairs):
         labels = torch.nn.utils.rnn.pad_sequence(outputs, batch_first=True, padding_value=-100)
         for pair, output, logits in zip(batch, outputs, model(**inputs, labels=labels).logits, strict=True):
             log_probs = logits[: len(output)].log_softmax(1)
-            results[pair] = log_probs.gather(1, output[:, None])[:, 0], log_probs.argmax(1) == output
+            likeliest = log_probs.index_fill(1, start_token, -torch.inf).argmax(1)
+            results[pair] = log_probs.gather(1, output[:, None])[:, 0], likeliest == output
     return results
 
 

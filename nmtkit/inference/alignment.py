@@ -1,5 +1,6 @@
 """Word alignments from cross-attention. Words are split at spaces."""
 
+import functools
 import re
 from collections.abc import Sequence
 
@@ -34,10 +35,16 @@ def require_attention(ensemble: Ensemble) -> None:
         raise InputError("This model has no cross-attention, so it gives no alignments.")
 
 
+@functools.cache
+def _scoring_options() -> DecodeOptions:
+    """torch batches only requests that have the very same options."""
+    return DecodeOptions(beam=1)
+
+
 def _forced(ensemble: Ensemble, source: Sequence[int], target: Sequence[int]) -> Request:
     rules = Rules(len(target), forced=target)
     layers = alignment_layers(ensemble).layers
-    return Request(source, ensemble.template, rules, DecodeOptions(beam=1), attention_layers=layers)
+    return Request(source, ensemble.template, rules, _scoring_options(), attention_layers=layers)
 
 
 def _weights(ensemble: Ensemble, hypothesis: Hypothesis, source_length: int) -> NDArray[np.float32]:
