@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from nmtkit.convert.checkpoint import CONFIG_FILE, Checkpoint
-from nmtkit.convert.families import FAMILIES, Family, Marian
+from nmtkit.convert.families import FAMILIES, T5, Family, Marian
 from nmtkit.convert.templates import Generation, read_directions
 from nmtkit.convert.vocabularies import Side, read_sides
 from nmtkit.convert.weights import Misfit, WeightConverter
@@ -20,6 +20,7 @@ from nmtkit.vocab import Vocabulary
 
 _USUAL_BEAM = 4
 _LENGTH_PENALTY = 1.0  # transformers divides by the length, to which this alpha comes nearest
+_T5_LENGTH_PENALTY = 0.6  # it is as good on newstest2013, and rewards a runaway output less
 
 
 def import_checkpoint(
@@ -64,7 +65,7 @@ def import_checkpoint(
         longest_source=max_length,
         search=SearchSettings(
             beam=generation.num_beams or _USUAL_BEAM,
-            length_penalty=_LENGTH_PENALTY,
+            length_penalty=_T5_LENGTH_PENALTY if isinstance(family, T5) else _LENGTH_PENALTY,
             max_length_ratio=USUAL_LENGTH_RATIO,
         ),
         banned=_banned(family, generation, directions, target),
