@@ -88,7 +88,7 @@ def test_a_sentence_that_is_too_long_is_translated_in_parts(trained):
     result = nmtkit("translate", "--model", trained, "--format", "jsonl", stdin="Der Hund\n" + "Hund " * 600)
     short, long = map(json.loads, result.ok().out.splitlines())
     assert short["warnings"] == []
-    assert "in parts" in long["warnings"][0] and f"line 2: {long['warnings'][0]}" in result.err
+    assert "in parts" in long["warnings"][0] and "line 2 has a sentence" in result.err
 
 
 @pytest.mark.parametrize(

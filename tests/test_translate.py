@@ -125,7 +125,7 @@ def test_workers_keep_the_order_and_the_line_numbers(trained, translator, senten
         "translate", "--model", trained, "--workers", 2, stdin=as_text(lines).encode(), env={"LC_ALL": "C"}
     )
     assert result.ok().out == as_text(translator.translate(lines))
-    assert f"line {len(sentences) + 2}: a sentence has" in result.err
+    assert f"line {len(sentences) + 2} has" in result.err
 
 
 def test_validation_bleu_is_that_of_translate_and_score(translate, trained, data):

@@ -61,7 +61,12 @@ def translate_lines(
         translations += [list(line.translations(options)) for line in prepared]
     for (number, _), (best, *_) in zip(lines, translations, strict=True):
         for warning in best.warnings:
-            warn(f"line {number}: {warning}")
+            is_about_the_line = warning.startswith("it ")
+            warn(
+                warning.replace("it", f"line {number}", 1)
+                if is_about_the_line
+                else f"line {number}: {warning}"
+            )
     return translations
 
 

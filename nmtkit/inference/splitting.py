@@ -114,7 +114,9 @@ class Splitter:
         parts: Sequence[Span] | None = None
         if draft is None or len(draft.ids) > limit:
             if not is_part:
-                self.warnings.append(f"a sentence has over {limit} tokens. It is translated in parts.")
+                self.warnings.append(
+                    f"it has a sentence of over {limit} tokens, which is translated in parts."
+                )
                 parts = list(self._split(span))
             if not parts or parts == [span]:
                 parts = halves(self._text, span, self._spans_in(span))
