@@ -21,7 +21,7 @@ _FILES: dict[Name, tuple[str, ...]] = {
     "training": ("training/*.c",),
 }
 # A library takes the first set of flags that the compiler accepts. Apple's has no OpenMP, for example.
-_ATTEMPTS = {
+_ATTEMPTS: dict[Name, list[tuple[str, ...]]] = {
     "decoder": [("-pthread", "-fopenmp-simd", "-fvisibility=hidden")],
     "training": [("-fopenmp",), ("-fopenmp-simd",)],
 }
