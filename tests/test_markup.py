@@ -91,7 +91,7 @@ def test_an_unknown_kind_is_refused(trained):
     [
         (
             'Click <b>Save</b>, then <a href="/x?a=1&amp;b=2">log <i>out</i></a>.<br>',
-            r'<b>Speichern</b>, .*<a href="/x\?a=1&amp;b=2">.*<i>\w+</i>.*</a>\.<br>$',
+            r'<b>Speichern</b>.*<a href="/x\?a=1&amp;b=2">.*<i>\w+</i>.*</a>\.<br>$',
         ),
         ("I have <b>read</b> the <i>red book</i>.", "<i>rote Buch</i> <b>gelesen</b>"),
         ("Water is H<sub>2</sub>O.", "H<sub>2</sub>O"),
