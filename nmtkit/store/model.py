@@ -43,6 +43,11 @@ class LoadedModel:
     def arch(self) -> str:
         return str(self.architecture.get("arch", DEFAULT_ARCHITECTURE))
 
+    @property
+    def weights_checksum(self) -> str | None:
+        """The verified checksum of the weights' file. None if the weights did not come from a folder."""
+        return self.weights.checksum if isinstance(self.weights, MappedWeights) else None
+
     @functools.cached_property
     def spec(self) -> Settings | None:
         """The spec of a built-in architecture, or None for one from another package."""
@@ -117,10 +122,12 @@ class LoadedModel:
         document = formats.MODEL.read(folder)
         path = folder / formats.MODEL.document
         with loading(folder):
+            vocabulary = Vocabulary.load(folder, document["subwords"])
+            weights = MappedWeights(member(folder, WEIGHTS_FILE))
             model = cls(
                 architecture=document["model"],
-                vocabulary=Vocabulary.load(folder, document["subwords"]),
-                weights=MappedWeights(member(folder, WEIGHTS_FILE)),
+                vocabulary=vocabulary,
+                weights=weights,
                 directions=Directions.parse(document),
                 max_length=document["max_length"],
                 longest_source=document["longest_source"],
@@ -133,6 +140,7 @@ class LoadedModel:
             if name := first_non_finite(model.weights):
                 raise DamagedError(f"{folder / WEIGHTS_FILE}: the weights of {name} hold NaN or infinity.")
             verify(folder, document["checksums"])
+            weights.checksum = document["checksums"].get(WEIGHTS_FILE)
             if not model.fits_its_spec():
                 raise model.shape_mismatch_error()
         source_size, target_size = len(model.source_subwords), len(model.target_subwords)

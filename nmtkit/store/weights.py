@@ -33,6 +33,8 @@ class MappedWeights(Mapping[str, Array]):
     """A file's arrays. Each is mapped when it is asked for, and unmapped when it is no longer used."""
 
     def __init__(self, path: Path) -> None:
+        self.checksum: str | None = None
+        """The file's SHA-256, once the model's loader has verified it."""
         try:
             safe_open(path, "np")  # it checks that the header describes the file
         except SafetensorError as error:
