@@ -126,7 +126,9 @@ def test_a_models_loss_and_gradients_are_torchs(settings, frozen, compiled, monk
 def test_the_compiled_attention_serves_every_layer(compiled, monkeypatch):
     calls = []
     attention = compiled.attention
-    monkeypatch.setattr(compiled, "attention", lambda *arguments: calls.append(attention(*arguments)))
+    monkeypatch.setattr(
+        compiled, "attention", lambda *tensors, **options: calls.append(attention(*tensors, **options))
+    )
     loss_and_gradients(VARIANTS["rotary"], monkeypatch, compiled)
     assert len(calls) == 2 * (2 + 2 + 2)
 

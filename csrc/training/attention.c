@@ -162,8 +162,7 @@ static void run_head(const Attention *a, const Heads *all, const Heads *grad, in
         multiply(transposed(w.weights), x.v, x.out, w.queries, w.keys, a->d_v);
 }
 
-// Without `grad`, fills x->out. With it, reads grad->out and fills the gradients of q, k and v.
-bool attention(const Attention *a, const Heads *x, const Heads *grad, int threads) {
+static bool run_heads(const Attention *a, const Heads *x, const Heads *grad, int threads) {
     size_t width = PANEL * ceil_div(a->longest, PANEL);
     size_t per_thread = width * (3 * a->d_k + a->d_v + 2 * width);
     float *memory = allocate(threads * per_thread * sizeof(float));
@@ -179,4 +178,14 @@ bool attention(const Attention *a, const Heads *x, const Heads *grad, int thread
     }
     free(memory);
     return true;
+}
+
+bool attention(int sentences, int heads, int d_k, int d_v, int longest, bool causal,
+               const int64_t *query_starts, const int64_t *key_starts, float *rotations, float *q, float *k,
+               float *v, int64_t query_stride, int64_t key_stride, float *out, float *grad_q, float *grad_k,
+               float *grad_v, int threads) {
+    Attention a = {sentences, heads, d_k, d_v, longest, causal, query_starts, key_starts, rotations};
+    Heads x = {{q, query_stride, 1}, {k, key_stride, 1}, {v, key_stride, 1}, {out, heads * d_v, 1}};
+    Heads grad = {{grad_q, query_stride, 1}, {grad_k, key_stride, 1}, {grad_v, key_stride, 1}, x.out};
+    return run_heads(&a, &x, grad_q ? &grad : NULL, threads);
 }

@@ -6,15 +6,13 @@
 
 #include "training.h"
 
-// c = a b, for a of [rows][depth] and b of [depth][columns]. A row of c is contiguous.
+// The arguments of `matmul`, or a part of its work.
 typedef struct {
     int rows, columns, depth;
     View a, b, c;
-    const float *bias;  // [columns], if any: added to each row
-    float *gate;        // laid out as c, if any: c is 0 wherever the gate is 0
-    float *row_sums;    // [rows], if any: the sum of each row of a is added here, while that is in the cache
-    bool accumulate;    // add to what c holds; the bias is then ignored
-    bool relu;          // end with ReLU
+    const float *bias;
+    float *gate, *row_sums;
+    bool accumulate, relu;
 } Matmul;
 
 enum {
@@ -25,7 +23,7 @@ enum {
     MIN_WORK_PER_THREAD = 256 << 10       // multiplications
 };
 
-const int panel_width = PANEL;
+int panel_width(void) { return PANEL; }
 
 // Packs b into [panels][depth][PANEL], with zeros after the last column.
 static void pack_block(View b, int depth, int columns, float *panels) {
@@ -202,8 +200,7 @@ static void run_depth_slice(const Matmul *p, float *all_scratch, int threads, in
     }
 }
 
-// No size may be 0. The result does not depend on the number of threads, or on which does what.
-bool matmul(const Matmul *p, int team) {
+static bool run_matmul(const Matmul *p, int team) {
     int threads = fmin(team, 1 + (double)p->rows * p->columns * p->depth / MIN_WORK_PER_THREAD);
     float *all_scratch = allocate((size_t)threads * SCRATCH * sizeof(float));
     if (!all_scratch) return false;
@@ -221,4 +218,21 @@ bool matmul(const Matmul *p, int team) {
     }
     free(all_scratch);
     return true;
+}
+
+bool matmul(int rows, int columns, int depth, float *a, int64_t a_row_stride, int64_t a_column_stride,
+            float *b, int64_t b_row_stride, int64_t b_column_stride, float *c, const float *bias, float *gate,
+            float *row_sums, bool accumulate, bool relu, int threads) {
+    Matmul whole = {.rows = rows,
+                    .columns = columns,
+                    .depth = depth,
+                    .a = {a, a_row_stride, a_column_stride},
+                    .b = {b, b_row_stride, b_column_stride},
+                    .c = {c, columns, 1},
+                    .bias = bias,
+                    .gate = gate,
+                    .row_sums = row_sums,
+                    .accumulate = accumulate,
+                    .relu = relu};
+    return run_matmul(&whole, threads);
 }

@@ -1,8 +1,9 @@
-// What the C files for training share. structures.py declares the same structures for Python.
+// What the C files for training share.
 
 #include <stddef.h>
 
 #include "../kernels/simd.h"
+#include "api.h"
 
 #ifdef __SSE__
 #include <xmmintrin.h>

@@ -23,7 +23,7 @@ _FILES: dict[Name, tuple[str, ...]] = {
 # A library takes the first set of flags that the compiler accepts. Apple's has no OpenMP, for example.
 _ATTEMPTS: dict[Name, list[tuple[str, ...]]] = {
     "decoder": [("-pthread", "-fopenmp-simd", "-fvisibility=hidden")],
-    "training": [("-fopenmp",), ("-fopenmp-simd",)],
+    "training": [("-fopenmp", "-fvisibility=hidden"), ("-fopenmp-simd", "-fvisibility=hidden")],
 }
 
 

@@ -1,4 +1,4 @@
-"""The engine's C functions as Python functions. Their signatures are read from csrc/decoder/api.h."""
+"""A C library's functions as Python functions. Their signatures are read from its api.h, under csrc/."""
 
 import array
 import ctypes
@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from nmtkit.engine.build import load_library
-from nmtkit.engine.compiler import SOURCES
+from nmtkit.engine.compiler import SOURCES, Name
 
 Result = TypeVar("Result")
 
@@ -18,6 +18,8 @@ _SCALARS = {
     "void": None,
     "bool": ctypes.c_bool,
     "int": ctypes.c_int,
+    "int64_t": ctypes.c_int64,
+    "uint64_t": ctypes.c_uint64,
     "float": ctypes.c_float,
     "double": ctypes.c_double,
 }
@@ -31,12 +33,12 @@ def _ctype(declared: str) -> Any:
 class Library:
     """Each function of api.h is an attribute. Pointers are addresses or `bytes`. Calls release the GIL."""
 
-    def __init__(self, compiled: ctypes.CDLL) -> None:
-        header = (SOURCES / "decoder" / "api.h").read_text()
+    def __init__(self, compiled: ctypes.CDLL, name: Name = "decoder") -> None:
+        header = (SOURCES / name / "api.h").read_text()
         for result, function, declared in _DECLARATION.findall(header):
             parameters = _PARAMETER.findall(declared)
             prototype = ctypes.CFUNCTYPE(_ctype(result), *(_ctype(kind) for kind, _ in parameters))
-            keywords = tuple((_INPUT, name) for _, name in parameters)
+            keywords = tuple((_INPUT, keyword) for _, keyword in parameters)
             setattr(self, function, prototype((function, compiled), keywords))
 
     def __getattr__(self, function: str) -> Callable[..., Any]:

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from nmtkit.nn import recording
-from nmtkit.nn.ops import structures
 from nmtkit.nn.ops.kernels import Kernels, training_kernels
 from nmtkit.nn.packed import Layout
 from nmtkit.nn.positions import sinusoids
@@ -47,21 +46,18 @@ class FusedAttention(NamedTuple):
         values_start = last.shape[1] - self.heads * self.d_v
         return first[:, :width], last[:, values_start - width : values_start], last[:, values_start:]
 
-    def run(self, heads: tuple[Tensor, ...], grads: tuple[Tensor, ...] = ()) -> None:
+    def run(self, qkv: Sequence[Tensor], out: Tensor, grads: Sequence[Tensor] = ()) -> None:
         longest = max(self.queries.width, self.keys.width)
-        rotations = sinusoids(longest, self.d_k, heads[0].device) if self.rotary else None
-        attention = structures.Attention(
-            sentences=self.queries.sentences,
+        self.kernels.attention(
+            qkv,
+            out,
+            grads,
+            queries=self.queries,
+            keys=self.keys,
             heads=self.heads,
-            d_k=self.d_k,
-            d_v=self.d_v,
-            longest=longest,
             causal=self.causal,
-            query_starts=self.queries.starts.data_ptr(),
-            key_starts=self.keys.starts.data_ptr(),
-            rotations=None if rotations is None else rotations.data_ptr(),
+            rotations=sinusoids(longest, self.d_k, out.device) if self.rotary else None,
         )
-        self.kernels.attention(attention, heads, grads)
 
 
 class _Attend(torch.autograd.Function):
@@ -69,7 +65,7 @@ class _Attend(torch.autograd.Function):
     def forward(ctx: Any, attention: FusedAttention, *projections: Tensor) -> Tensor:
         q, k, v = attention.split(projections)
         out = q.new_empty(len(q), v.shape[1])
-        attention.run((q, k, v, out))
+        attention.run((q, k, v), out)
         ctx.attention = attention
         ctx.save_for_backward(*projections)
         return out
@@ -80,5 +76,5 @@ class _Attend(torch.autograd.Function):
         projections = ctx.saved_tensors
         grad = grad.contiguous()
         grads = tuple(map(torch.empty_like, projections))
-        attention.run((*attention.split(projections), grad), (*attention.split(grads), grad))
+        attention.run(attention.split(projections), grad, attention.split(grads))
         return None, *grads

@@ -3,13 +3,13 @@
 import ctypes
 import functools
 from collections.abc import Sequence
-from ctypes import byref, c_bool, c_double, c_int, c_int64, c_uint64, c_void_p
 
 import torch
 from torch import Tensor
 
 from nmtkit.engine.build import load_library
-from nmtkit.nn.ops import structures as c
+from nmtkit.engine.library import Library
+from nmtkit.nn.packed import Layout
 from nmtkit.system.hardware import made_by_amd
 
 
@@ -18,9 +18,10 @@ def _address(x: Tensor | None) -> int | None:
     return None if x is None else x.data_ptr()
 
 
-def _view(x: Tensor) -> c.View:
+def _view(x: Tensor) -> tuple[int, ...]:
+    """A matrix's address, row stride and column stride."""
     assert x.dtype == torch.float32
-    return c.View(x.data_ptr(), *x.stride())
+    return x.data_ptr(), *x.stride()
 
 
 def _check(succeeded: bool) -> None:
@@ -29,15 +30,11 @@ def _check(succeeded: bool) -> None:
 
 
 class Kernels:
-    def __init__(self, library: ctypes.CDLL) -> None:
-        library.matmul.argtypes = [c_void_p, c_int]
-        library.attention.argtypes = [c_void_p, c_void_p, c_void_p, c_int]
-        library.add_dropout.argtypes = [c_void_p, c_void_p, c_void_p, c_int64, c_double, c_uint64, c_int]
-        library.softmax_rows.argtypes = [c_void_p, c_int, c_int, c_int]
-        library.matmul.restype = library.attention.restype = c_bool
-        library.add_dropout.restype = library.softmax_rows.restype = None
-        self._library = library
-        self.panel = c_int.in_dll(library, "panel_width").value
+    """The functions of csrc/training/api.h, on tensors."""
+
+    def __init__(self, compiled: ctypes.CDLL) -> None:
+        self._library = Library(compiled, "training")
+        self.panel: int = self._library.panel_width()
         self.fast_matmul = made_by_amd()
         """Whether our matmul beats torch's, whose library is tuned for Intel's processors and not AMD's."""
 
@@ -53,41 +50,76 @@ class Kernels:
         accumulate: bool = False,
         relu: bool = False,
     ) -> Tensor:
-        """a @ b, with the options of matmul.c."""
+        """a @ b, with the options that api.h describes."""
         rows, depth = a.shape
         columns = b.shape[1]
         out = a.new_empty(rows, columns) if out is None else out
         assert len(b) == depth and out.shape == (rows, columns) and out.is_contiguous() and a.numel()
-        arguments = c.Matmul(
-            rows,
-            columns,
-            depth,
-            _view(a),
-            _view(b),
-            _view(out),
-            _address(bias),
-            _address(gate),
-            _address(row_sums),
-            accumulate,
-            relu,
-        )
-        _check(self._library.matmul(byref(arguments), torch.get_num_threads()))
+        operands = *_view(a), *_view(b), *map(_address, (out, bias, gate, row_sums))
+        threads = torch.get_num_threads()
+        _check(self._library.matmul(rows, columns, depth, *operands, accumulate, relu, threads))
         return out
 
     def attention(
-        self, attention: c.Attention, heads: Sequence[Tensor], grads: Sequence[Tensor] = ()
+        self,
+        qkv: Sequence[Tensor],
+        out: Tensor,
+        grads: Sequence[Tensor],
+        *,
+        queries: Layout,
+        keys: Layout,
+        heads: int,
+        causal: bool,
+        rotations: Tensor | None,
     ) -> None:
-        """Fill the output in `heads`, which is (q, k, v, output).
-
-        With `grads` in the same order, fill the gradients of q, k and v from that of the output instead.
-        """
-        values = byref(c.Heads(*map(_view, heads)))
-        gradients = byref(c.Heads(*map(_view, grads))) if grads else None
-        _check(self._library.attention(byref(attention), values, gradients, torch.get_num_threads()))
+        """Fill `out`. If there are `grads`, fill those from `out`, which is then the output's gradient."""
+        q, k, v = qkv
+        assert k.stride() == v.stride() and all(x.dtype == torch.float32 for x in qkv)
+        grad_q, grad_k, grad_v = [grad.data_ptr() for grad in grads] or [None] * 3
+        succeeded = self._library.attention(
+            sentences=queries.sentences,
+            heads=heads,
+            d_k=q.shape[1] // heads,
+            d_v=v.shape[1] // heads,
+            longest=max(queries.width, keys.width),
+            causal=causal,
+            query_starts=queries.starts.data_ptr(),
+            key_starts=keys.starts.data_ptr(),
+            rotations=_address(rotations),
+            q=q.data_ptr(),
+            k=k.data_ptr(),
+            v=v.data_ptr(),
+            query_stride=q.stride(0),
+            key_stride=k.stride(0),
+            out=_address(out),
+            grad_q=grad_q,
+            grad_k=grad_k,
+            grad_v=grad_v,
+            threads=torch.get_num_threads(),
+        )
+        _check(succeeded)
 
     def softmax_(self, x: Tensor) -> Tensor:
         self._library.softmax_rows(_address(x), *x.shape, torch.get_num_threads())
         return x
+
+    def bf16_logit_gradients_(
+        self, logits: Tensor, bias: Tensor | None, labels: Tensor, label_mass: float
+    ) -> tuple[Tensor, Tensor]:
+        """Replace bf16 logits with their softmax, less `label_mass` at each row's label.
+
+        Returns the labels' logits and negative log-likelihoods.
+        """
+        rows, count = logits.shape
+        assert logits.dtype == torch.bfloat16 and logits.is_contiguous() and labels.shape == (rows,)
+        if labels.min() < 0 or labels.max() >= count:
+            raise IndexError(f"a label is outside the vocabulary of {count}")
+        labels = labels.long().contiguous()
+        label_logits, nll = torch.empty(2, rows, dtype=torch.float32)
+        inputs = logits.data_ptr(), _address(bias), labels.data_ptr(), label_mass
+        outputs = _address(label_logits), _address(nll)
+        _check(self._library.bf16_logit_gradients(*inputs, *outputs, rows, count, torch.get_num_threads()))
+        return label_logits, nll
 
     def add_dropout(self, x: Tensor | None, y: Tensor, rate: float, seed: int) -> Tensor:
         x = None if x is None else x.contiguous()
