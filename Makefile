@@ -35,9 +35,10 @@ lint: $(VENV)/installed-dev
 
 install: $(VENV)/installed
 
+# TRANSLATE holds options for translate_speed.py, such as TRANSLATE="--lines 300".
 bench: $(VENV)/installed-dev
 	"$(BIN)/python" benchmarks/train_speed.py $(if $(NEWS),--news "$(NEWS)")
-	"$(BIN)/python" benchmarks/translate_speed.py
+	"$(BIN)/python" benchmarks/translate_speed.py $(TRANSLATE)
 
 gpu-check: $(VENV)/installed
 	"$(BIN)/python" benchmarks/gpu_check.py --device $(DEVICE)

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from nmtkit.system.hardware import core_count
 
+CHECKOUT = Path(__file__).resolve().parents[1]
 WORK = Path(os.environ.get("NMTKIT_BENCH_DIR") or Path(__file__).parent / "scratch").resolve()
 NMTKIT = [sys.executable, "-m", "nmtkit"]
 
@@ -36,7 +37,7 @@ def _resident_kib(pid: int) -> int:
     return own + sum(_resident_kib(int(child)) for child in children)
 
 
-def _highest_kib(pid: int) -> int:
+def highest_kib(pid: int) -> int:
     """One process's peak resident memory. Unlike `ru_maxrss`, it does not start from the parent's size."""
     try:
         found = re.search(r"VmHWM:\s*(\d+)", Path("/proc", str(pid), "status").read_text())
@@ -54,7 +55,7 @@ def measure(command: list[str | Path], cwd: Path = WORK) -> Measured:
     def watch() -> None:
         nonlocal peak
         while not done.wait(0.25):
-            peak = max(peak, _resident_kib(process.pid), _highest_kib(process.pid))
+            peak = max(peak, _resident_kib(process.pid), highest_kib(process.pid))
 
     threading.Thread(target=watch, daemon=True).start()
     lines = [(time.monotonic() - start, line.rstrip()) for line in process.stdout or ()]
@@ -73,9 +74,9 @@ def machine() -> str:
     return f"{core_count()} cores of {names[0].partition(': ')[2] if names else platform.machine()}"
 
 
-def install(name: str, *steps: list[str]) -> Path:
-    """Install another toolkit in its own virtual environment, and return that environment's Python."""
-    environment = WORK / name
+def install(folder: str | Path, *steps: list[str]) -> Path:
+    """Install packages in their own virtual environment, and return its Python. `folder` starts from WORK."""
+    environment = WORK / folder
     python = environment / "bin" / "python"
     if not (environment / "installed").exists():
         subprocess.run([sys.executable, "-m", "venv", environment], check=True)
@@ -86,7 +87,7 @@ def install(name: str, *steps: list[str]) -> Path:
 
 
 def pinned(package: str) -> str:
-    constraints = (Path(__file__).parents[1] / "constraints.txt").read_text().split()
+    constraints = (CHECKOUT / "constraints.txt").read_text().split()
     return next(line for line in constraints if line.startswith(f"{package}=="))
 
 

@@ -1,163 +1,151 @@
-"""Translation speed: nmtkit and CTranslate2 on the same weights, alternately and in separate processes.
+"""Translation speed: nmtkit and CTranslate2 with t5-small on newstest2014 en-de, alternately, on Linux.
 
-One workload is a trained Multi30k model on the validation set. The other is Transformer base with random
-weights and 32,000 pieces, held to 28 tokens in and out. CTranslate2 first tries several settings, and the
-rounds use its fastest. The trained model searches with its own beam margin, and is also timed over the whole
-file without one.
+nmtkit runs from a wheel, with no compiler on the path. CTranslate2 runs at the settings that were fastest on
+newstest2013. Each row's result is saved when it is done, and the tables show all that have been saved.
 """
 
 import argparse
-import itertools
-import json
-import platform
-import statistics
-import sys
+import functools
+import gzip
 from pathlib import Path
 
-import numpy as np
-import sacrebleu
-import torch
-from common import NMTKIT, WORK, forward_flops, install, machine, matmul_rate, measure, pinned, spread
+import translate_report as report
+from common import WORK, machine
+from ctranslate2_tuning import LIBRARIES, best_settings, build_vmap
+from sacrebleu import corpus_bleu, get_reference_files, get_source_file
+from translate_tools import CTranslate2, Mode, Nmtkit, busy_process, their_model
 
-from nmtkit.models.registry import ModelConfig
-from nmtkit.models.weights import ModuleWeights
-from nmtkit.store.directions import Directions
-from nmtkit.store.locate import find_model
-from nmtkit.store.model import LoadedModel
-from nmtkit.store.search_settings import SearchSettings
 from nmtkit.system.hardware import core_count
-from nmtkit.vocab import KINDS, Vocabulary
 
-BASE_LENGTH = 28
-BLEU_TOLERANCE = 0.2
-WAYS = {
-    "whole file": {"singly": False, "options": {}},
-    "a sentence at a time": {"singly": True, "options": {}},
-    "whole file, no margin": {"singly": False, "options": {"beam_margin": 1000, "length_penalty": 1}},
-}
-ONCE = Path(__file__).resolve().with_name("translate_once.py")
+TEST_SET = "wmt14/full"
+TUNING_SET = "wmt13"
+VMAP_SETS = [f"wmt{year:02}" for year in (8, 9, 10, 11, 12, 15, 16, 17, 18, 19, 20)]
 
 
-def make_base() -> tuple[Path, Path]:
-    folder, text = WORK / "base", WORK / "base.txt"
-    if not text.exists():
-        rng = np.random.default_rng(0)
-        words = ["".join(row) for row in rng.choice(list("abcdefghijklmnop"), (30_000, 5))]
-        subwords = KINDS["bpe"].learn([" ".join(row) for row in rng.choice(words, (10_000, 20))], 32_000)
-        whole = [word for word, ids in zip(words, subwords.encode(words), strict=True) if len(ids) == 1]
-        torch.manual_seed(0)
-        spec, vocabulary = ModelConfig.parse({}), Vocabulary({"": subwords})
-        model = spec.build(vocabulary.sizes("a", "b"))
-        model.output_weight.data[subwords.template.end] = 0  # so that it never wants to end
-        directions = Directions.only("a", "b", subwords.template)
-        search = SearchSettings(max_extra_tokens=0)
-        LoadedModel(spec.dump(), ModuleWeights(model), vocabulary, directions, 250, 250, search).save(folder)
-        text.write_text("".join(" ".join(row) + "\n" for row in rng.choice(whole, (64, BASE_LENGTH))))
-    return folder, text
+def read(path: Path | str) -> list[str]:
+    content = Path(path).read_bytes()
+    if str(path).endswith(".gz"):
+        content = gzip.decompress(content)
+    return content.decode().removesuffix("\n").split("\n")
 
 
-def run(python: Path | str, contender: str, job: dict) -> dict:
-    measured = measure([python, ONCE, contender, json.dumps(job)])
-    result = json.loads(measured.lines[-1][1])
-    return result | {"rate": result["tokens"] / result["seconds"], "mib": measured.peak_mib}
+def sources_of(path: Path | None, *test_sets: str) -> list[str]:
+    """The lines of a file or, without one, the English side of sacreBLEU's test sets."""
+    paths = [path] if path else [get_source_file(name, "en-de") for name in test_sets]
+    return [line for one in paths for line in read(one)]
 
 
-def their_best(peer: Path, job: dict, references: list[str] | None) -> dict:
-    """The job with the settings, found one at a time, at which CTranslate2 is fastest and loses no BLEU."""
-    cores, fixed = core_count(), references is None
-    search = dict.fromkeys(("min_decoding_length", "max_decoding_length"), BASE_LENGTH) if fixed else {}
-    if job["singly"]:
-        changes = [{"threads": {"intra_threads": count}, "search": search} for count in {1, cores}]
-    else:
-        threads, sizes = {"inter_threads": cores, "intra_threads": 1}, (32,) if fixed else (16, 32, 64)
-        changes = [{"threads": threads, "search": search | {"max_batch_size": size}} for size in sizes]
-    if platform.machine() == "x86_64":  # by itself it takes MKL, with packed weights, only on Intel
-        changes.append({"environment": {"CT2_USE_MKL": "1", "CT2_PACKED_GEMM": "1"}})
-    if not (fixed or job["options"]):  # the nearest that it has to a margin: waiting for fewer endings
-        changes += [{"patience": 0.5}, {"patience": 0.25}]
-    best, highest, least_bleu = job, 0.0, None
-    for change in changes:
-        result = run(peer, "ctranslate2", best | change)
-        score = 0 if fixed else bleu(result, references)
-        least_bleu = score - BLEU_TOLERANCE if least_bleu is None else least_bleu
-        if result["rate"] > highest and score >= least_bleu:
-            best, highest = best | change, result["rate"]
-    return best
+def references_of(path: Path | None, *test_sets: str) -> list[str]:
+    paths = [path] if path else [get_reference_files(name, "en-de")[0] for name in test_sets]
+    return [line for one in paths for line in read(one)]
 
 
-def bleu(result: dict, references: list[str]) -> float:
-    return sacrebleu.corpus_bleu(result["texts"], [references]).score
+def sample(lines: list[str], count: int | None) -> list[str]:
+    """Lines that are evenly spread over the file."""
+    if count is None or count >= len(lines):
+        return lines
+    return [lines[index * len(lines) // count] for index in range(count)]
 
 
-def compare(peer: Path, job: dict, references: list[str] | None, rounds: int) -> str:
-    best = their_best(peer, job, references)
-    pairs = [(run(sys.executable, "nmtkit", job), run(peer, "ctranslate2", best)) for _ in range(rounds)]
-    rates, memory = (
-        [statistics.median(one[key] for one in side) for side in zip(*pairs, strict=True)]
-        for key in ("rate", "mib")
+class Benchmark:
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        self.arguments = arguments
+        self.sources = sources_of(arguments.source, TEST_SET)
+        self.references = references_of(arguments.reference, TEST_SET)
+        self.ours = Nmtkit(from_wheel=not arguments.no_wheel)
+        self.theirs = CTranslate2()
+        if not their_model("int8", vmap=True).exists():
+            source, target = arguments.vmap_text
+            build_vmap(sources_of(source, *VMAP_SETS), references_of(target, *VMAP_SETS))
+
+    def measure(self, row: str) -> dict:
+        if row == report.FIRST_LINE:
+            return self._first_line()
+        if row in report.BESIDE_A_BUSY_PROCESS:
+            return self._beside_a_busy_process(report.BESIDE_A_BUSY_PROCESS[row])
+        return self._compare(*report.COMPARISONS[row])
+
+    def tune(self, mode: Mode) -> dict:
+        lines = functools.partial(sources_of, self.arguments.tuning_source, TUNING_SET)
+        return best_settings(self.theirs, mode, lines)
+
+    def _sample(self, lines: list[str], mode: Mode) -> list[str]:
+        return sample(lines, self.arguments.sentence_lines if mode.singly else self.arguments.lines)
+
+    def _compare(self, our_mode: Mode, their_mode: Mode) -> dict:
+        settings = self.tune(their_mode)
+        lines = self._sample(self.sources, our_mode)
+        references = self._sample(self.references, our_mode)
+        self.ours.translate(our_mode, lines[:1])  # a model's first use fills nmtkit's cache
+        rounds = [
+            [self.ours.translate(our_mode, lines), self.theirs.translate(their_mode, lines, settings)]
+            for _ in range(self.arguments.rounds)
+        ]
+        for pair in rounds:
+            for run in pair:
+                run["bleu"] = corpus_bleu(run["texts"], [references]).score
+        return {"lines": len(lines), "rounds": rounds, "settings": settings}
+
+    def _first_line(self) -> dict:
+        """Packing weights slows CTranslate2's start, so it has the library that starts soonest."""
+
+        def theirs(library: dict[str, str]) -> dict:
+            return self.theirs.first_line(core_count(), library)
+
+        self.ours.first_line()  # this fills nmtkit's cache
+        library = min(LIBRARIES, key=lambda one: min(theirs(one)["seconds"] for _ in range(2)))
+        rounds = [[self.ours.first_line(), theirs(library)] for _ in range(2 * self.arguments.rounds + 1)]
+        return {"lines": 1, "rounds": rounds, "settings": {"environment": library}}
+
+    def _beside_a_busy_process(self, mode: Mode) -> dict:
+        lines = self._sample(self.sources, mode)
+        rounds = []
+        for _ in range(self.arguments.rounds):
+            alone = self.ours.translate(mode, lines)
+            with busy_process():
+                rounds.append([alone, self.ours.translate(mode, lines)])
+        return {"lines": len(lines), "rounds": rounds}
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--rows", nargs="*", choices=report.ROWS, default=report.ROWS, help="with none, it only installs")
+    add("--rounds", type=int, default=3)
+    add("--lines", type=int, help="the size of an evenly spread sample. Default: the whole file")
+    add("--sentence-lines", type=int, default=200, help="the same, for a sentence at a time")
+    add("--source", type=Path, help="newstest2014's English side, in place of a download")
+    add("--reference", type=Path, help="its German side")
+    add("--tuning-source", type=Path, help="newstest2013's English side, in place of a download")
+    add(
+        "--vmap-text",
+        type=Path,
+        nargs=2,
+        default=(None, None),
+        metavar=("ENGLISH", "GERMAN"),
+        help="parallel text to learn the vmap from. Default: WMT's test sets of other years",
     )
-    cells = [
-        f"{rates[0]:,.0f}",
-        f"{rates[1]:,.0f}",
-        spread([ours["rate"] / theirs["rate"] for ours, theirs in pairs]),
-    ]
-    cells.append(f"{memory[0]:,.0f} / {memory[1]:,.0f}")
-    cells.append(f"patience {best.get('patience', 1)}" + ", MKL" * ("environment" in best))
-    if references is None:  # at a fixed length the work is known: one row in the first step, and then four
-        source, target = forward_flops(ModelConfig.parse({}).dump(), 32_000)
-        work = ((BASE_LENGTH + 1) * source + (1 + 4 * BASE_LENGTH) * target) / BASE_LENGTH
-        return " | ".join([*cells, f"{rates[0] * work / matmul_rate():.0%} of the fp32 product rate"])
-    scores = (bleu(one, references) for one in pairs[0])
-    return " | ".join([*cells, "BLEU {:.2f} / {:.2f}".format(*scores)])
-
-
-def first_line(model: Path, rounds: int) -> str:
-    """From the start of the process to its first line of output."""
-    translating = ["sh", "-c", 'echo "Ein Hund rennt." | "$@"', "sh", *NMTKIT, "translate", "--model", model]
-    commands = translating, [sys.executable, "-c", "import torch; print(flush=True)"]
-    times = [[measure(command).lines[0][0] for command in commands] for _ in range(2 * rounds + 1)]
-    return "first line after {:.2f} s; import torch takes {:.2f} s".format(*np.median(times, axis=0))
+    add("--tune-only", action="store_true", help="find CTranslate2's settings for the rows, and stop")
+    add("--no-wheel", action="store_true", help="run the nmtkit of this environment, for a quick trial")
+    add("--plot", type=Path, default=WORK / "speed.png", help="where to plot BLEU against speed")
+    return parser.parse_args()
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", type=Path, help="a Multi30k de-en model. By default one is trained")
-    parser.add_argument("--rounds", type=int, default=3)
-    arguments = parser.parse_args()
+    arguments = parse_arguments()
     WORK.mkdir(parents=True, exist_ok=True)
-    peer = install("ctranslate2", [pinned("ctranslate2"), pinned("sentencepiece")])
-    data = WORK / "data" / "multi30k-de-en"
-    measure([*NMTKIT, "prepare" if arguments.model else "train", "multi30k-de-en"])
-    trained = find_model(arguments.model or WORK / "runs" / "multi30k-de-en").resolve()
-    references = (data / "valid.en").read_text(encoding="utf-8").splitlines()
-
-    print(f"{machine()}, {matmul_rate() / 1e9:.0f} GFLOP/s in large products")
-    print(first_line(trained, arguments.rounds))
-    print("workload | tokens/s: nmtkit | CTranslate2 | ratio | peak MiB | its settings | notes", flush=True)
-    workloads = (
-        ("trained", trained, data / "valid.de", references, (1014, 1014)),
-        ("base", *make_base(), None, (64, 6)),
-    )
-    for (name, model, text, wanted, lines), precision in itertools.product(workloads, ("fp32", "int8")):
-        exported = WORK / f"exported-{name}-{precision}"
-        measure(
-            [
-                *NMTKIT,
-                "export",
-                "ctranslate2",
-                model,
-                "--out",
-                exported,
-                *["--quantize", "int8"] * (precision == "int8"),
-            ]
-        )
-        job = {"model": str(model), "exported": str(exported), "input": str(text), "precision": precision}
-        for way in list(WAYS)[: 3 if wanted else 2]:
-            settings = job | WAYS[way] | {"lines": lines[WAYS[way]["singly"]]}
-            print(
-                f"{name}, {precision}, {way} | {compare(peer, settings, wanted, arguments.rounds)}",
-                flush=True,
-            )
+    benchmark = Benchmark(arguments)
+    if arguments.tune_only:
+        for row, (_, mode) in report.COMPARISONS.items():
+            if row in arguments.rows:
+                print(row, benchmark.tune(mode), flush=True)
+        return
+    print(machine(), flush=True)
+    for row in arguments.rows:
+        print(f"Measuring {row}", flush=True)
+        report.save(row, benchmark.measure(row) | {"machine": machine(), "wheel": not arguments.no_wheel})
+    report.print_tables()
+    report.plot(arguments.plot)
 
 
 if __name__ == "__main__":
