@@ -16,9 +16,9 @@ typedef struct {
 } Matmul;
 
 enum {
-    BLOCK = 64 << 10,  // floats of b
+    BLOCK = (LANES == 16 ? 128 : 64) << 10,  // floats of b. Processors with AVX-512 have a larger L2 cache
     MAX_DEPTH = 384,
-    STRIP = 8 * TILE_ROWS,                // the rows of a task
+    STRIP = 48,                           // the rows of a task
     SCRATCH = BLOCK + STRIP * MAX_DEPTH,  // the floats that a thread packs into
     MIN_WORK_PER_THREAD = 256 << 10       // multiplications
 };
@@ -95,14 +95,15 @@ INLINE void finish(const Matmul *p, int first, Tile sums) {
 // A packed tile of a times a packed block. The tile's strides have to be constants, to spare registers.
 INLINE void multiply_tile(const Matmul *p, View tile, const float *b) {
     for (int j = 0; j < p->columns; j += PANEL) {
-        UNROLLED for (int r = 0; r < TILE_ROWS; r++) __builtin_prefetch(offset(p->c, r, j).data, 1);
+        EACH_ROW(TILE_ROWS) __builtin_prefetch(offset(p->c, r, j).data, 1);
         for (int r = 0; p->gate && r < TILE_ROWS; r++) __builtin_prefetch(p->gate + r * p->c.row_stride + j);
         if (tile.column_stride == 1 && j < p->depth)  // what the next tile will be packed from
-            UNROLLED for (int r = 0; r < TILE_ROWS; r++)
-                __builtin_prefetch(offset(p->a, r + TILE_ROWS, j).data, 0, 2);
+            EACH_ROW(TILE_ROWS)
+        __builtin_prefetch(offset(p->a, r + TILE_ROWS, j).data, 0, 2);
         Tile sums = {0};
         const float *a = tile.data, *end = b + p->depth / 4 * 4 * PANEL;
         ROLLED for (; b < end; a += 4 * tile.column_stride, b += 4 * PANEL) {
+            if (LANES == 16) EACH_ROW(8) __builtin_prefetch(b + 8 * PANEL + 16 * r);  // two turns ahead
             UNROLLED for (int k = 0; k < 4; k++)
                 add_outer(sums, TILE_ROWS, a + k * tile.column_stride, tile.row_stride, b + k * PANEL);
         }

@@ -21,20 +21,22 @@ static inline View offset(View x, ptrdiff_t row, ptrdiff_t column) {
     return (View){x.data + row * x.row_stride + column * x.column_stride, x.row_stride, x.column_stride};
 }
 
-enum { TILE_ROWS = 6 };  // their sums have to fit the registers
+// A tile's sums have to fit the registers. AVX-512 has 32 of those, where AVX2 has 16.
+enum { TILE_ROWS = LANES == 16 ? 8 : 6 };
 typedef Floats Tile[TILE_ROWS][2];
+
+#define EACH_ROW(rows) _Pragma("GCC unroll 8") for (int r = 0; r < (rows); r++)
+#define EACH_VECTOR(rows) EACH_ROW(rows) UNROLLED for (int h = 0; h < 2; h++)
 
 // sums += a b, for a column of a and a panel's width of a row of b. `rows` has to be a constant.
 INLINE void add_outer(Tile sums, int rows, const float *a, ptrdiff_t row_stride, const float *b) {
     Floats left = *(const Floats *)b, right = *(const Floats *)(b + LANES);
-    UNROLLED for (int r = 0; r < rows; r++) {
+    EACH_ROW(rows) {
         Floats x = a[r * row_stride] - (Floats){0};
         sums[r][0] = multiply_add(sums[r][0], x, left);
         sums[r][1] = multiply_add(sums[r][1], x, right);
     }
 }
-
-#define EACH_VECTOR(rows) UNROLLED for (int r = 0; r < (rows); r++) UNROLLED for (int h = 0; h < 2; h++)
 
 static inline Floats *vectors(View x, int row) { return (Floats *)(x.data + row * x.row_stride); }
 
