@@ -2,14 +2,18 @@
 
 Both train the same architecture on the same subwords, with about 4,096 target tokens an update. Each rate is
 of real target tokens, over the steps after the first few.
+
+Then nmtkit trains alone and beside one busy process.
 """
 
 import argparse
 import itertools
 import json
+import os
 import re
 import shutil
 import statistics
+import subprocess
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -24,6 +28,7 @@ from nmtkit.data.named import corpus_texts
 from nmtkit.data.prepared import PreparedData
 from nmtkit.errors import InputError
 from nmtkit.models.registry import ModelConfig
+from nmtkit.system.hardware import core_count
 from nmtkit.vocab.base import EOS
 
 EOLE_TRAINING = {
@@ -65,6 +70,7 @@ class Workload(NamedTuple):
 
 
 WORKLOADS = {"small": Workload("small", 1216, 3, 15), "base": Workload("base", 1280, 1, 4)}
+BESIDE_A_BUSY_PROCESS = WORKLOADS["small"]._replace(warm_steps=1, steps=5)
 
 
 def fetch_news(folder: Path) -> Path:
@@ -111,7 +117,7 @@ def prepare(workload: Workload, news: Path | None) -> float:
     return 3 * float(np.dot(forward_flops(workload.model, len(pieces)), tokens / tokens[1]))
 
 
-def run_nmtkit(workload: Workload) -> tuple[float, float]:
+def run_nmtkit(workload: Workload, *options: str) -> tuple[float, float]:
     folder = workload.folder
     train = {
         "batch_tokens": 4096,
@@ -127,7 +133,7 @@ def run_nmtkit(workload: Workload) -> tuple[float, float]:
     }
     (folder / "nmtkit.yaml").write_text(yaml.safe_dump(recipe))
     shutil.rmtree(folder / "run", ignore_errors=True)
-    run = measure([*NMTKIT, "train", "nmtkit.yaml", "--out", "run", "--device", "cpu"], folder)
+    run = measure([*NMTKIT, "train", "nmtkit.yaml", "--out", "run", "--device", "cpu", *options], folder)
     lines = map(json.loads, (folder / "run" / "metrics.jsonl").read_text().splitlines())
     first, *_, last = (line for line in lines if "loss" in line)
     return (last["tokens"] - first["tokens"]) / (last["seconds"] - first["seconds"]), run.peak_mib
@@ -187,6 +193,22 @@ def compare(workload: Workload, operations: float, python: Path, rounds: int) ->
     )
 
 
+def slowdown_when_busy(workload: Workload) -> float:
+    """How many times as long two threads take on two cores, when a busy process shares those cores."""
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(allowed)[:2])  # the processes that start from here inherit it
+    try:
+        alone, _ = run_nmtkit(workload, "--threads", "2")
+        with subprocess.Popen(["sh", "-c", "while :; do :; done"]) as busy:
+            try:
+                shared, _ = run_nmtkit(workload, "--threads", "2")
+            finally:
+                busy.kill()
+    finally:
+        os.sched_setaffinity(0, allowed)
+    return alone / shared
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
@@ -205,6 +227,9 @@ def main() -> None:
             print(f"{name} | not run: News Commentary cannot be fetched. Try `make bench NEWS=PATH`.")
             continue
         print(f"{name} | {compare(WORKLOADS[name], operations, python, arguments.rounds)}", flush=True)
+    if arguments.only != "base" and hasattr(os, "sched_setaffinity") and core_count() > 1:
+        slowdowns = [slowdown_when_busy(BESIDE_A_BUSY_PROCESS) for _ in range(arguments.rounds)]
+        print(f"small, beside one busy process | times as long: {spread(slowdowns)}")
 
 
 if __name__ == "__main__":

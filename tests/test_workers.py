@@ -7,6 +7,7 @@ import re
 import resource
 import signal
 import socket
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -25,6 +26,7 @@ from helpers import (
 )
 
 from nmtkit.errors import InputError
+from nmtkit.training.launch import limit_spinning
 from nmtkit.training.placement import Placement, find_placement
 
 ENDLESS = "train.max_steps=100000"
@@ -123,6 +125,25 @@ def test_two_tasks_with_slurms_variables_train_as_one(recipe, alone):
         ]
         assert "2 workers" in "".join(finish(task).ok().err for task in tasks)
     assert_same_training("run", alone)
+
+
+@pytest.mark.parametrize(
+    ("variables", "spins"),
+    [({}, 1000), ({"GOMP_SPINCOUNT": "7"}, 7), ({"OMP_WAIT_POLICY": "passive"}, 0)],
+    ids=["default", "count", "policy"],
+)
+def test_openmp_spins_briefly_unless_the_user_has_chosen(variables, spins, monkeypatch):
+    monkeypatch.setattr(os, "environ", dict(variables))
+    limit_spinning()
+    assert int(os.environ.get("GOMP_SPINCOUNT", 0)) == spins
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere torch has another OpenMP")
+def test_train_limits_spinning_before_torch_loads_openmp():
+    command = [sys.executable, "-m", "nmtkit", "train", "no-such-recipe"]
+    environment = os.environ | {"OMP_DISPLAY_ENV": "verbose"}
+    result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    assert "GOMP_SPINCOUNT = '1000'" in result.stderr
 
 
 def test_placement_under_slurm():

@@ -62,12 +62,13 @@ def train(
     ] = False,
 ) -> None:
     """Train a model from a recipe. Run the same command again to resume."""
-    from nmtkit.training.launch import follow_launcher, launch
+    from nmtkit.training.launch import follow_launcher, launch, limit_spinning
     from nmtkit.training.placement import Placement, find_placement
     from nmtkit.training.signals import StopRequest
 
     stop = StopRequest()  # before the slow imports, so that an early signal is not fatal
     follow_launcher()
+    limit_spinning()
 
     from nmtkit.nn.device import choose_device, count_workers, tune_process
     from nmtkit.recipe.loading import find_recipe, load_recipe

@@ -18,6 +18,16 @@ from nmtkit.training.signals import STOP_SIGNALS, StopRequest
 _LAUNCHER_PIPE_VARIABLE = "NMTKIT_LIFELINE"
 _GRACE_SECONDS = 5  # for the others to print what they know, once one worker has failed
 _POLL_SECONDS = 0.05
+_SPINS_BEFORE_SLEEP = 1000  # tens of microseconds. OpenMP's own 300,000 last for milliseconds
+
+
+def limit_spinning() -> None:
+    """Make a waiting OpenMP thread give up its core soon. It has no effect once torch has been imported.
+
+    On a busy machine, the thread that it waits for may need that very core.
+    """
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", str(_SPINS_BEFORE_SLEEP))
 
 
 def follow_launcher() -> None:
