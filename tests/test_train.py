@@ -100,6 +100,14 @@ def test_autocast_follows_fp32(train, undisturbed, precision):
     assert metrics("run", "grad_norm") == pytest.approx(metrics(undisturbed, "grad_norm"), rel=0.1)
 
 
+@pytest.mark.parametrize("has_bf16", [False, True])
+def test_bf16_warns_only_on_a_processor_without_it(train, monkeypatch, has_bf16):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": has_bf16})
+    result = train("train.precision=bf16", "train.optimizer=muon", "train.max_steps=2").ok()
+    assert ("no bf16 instructions" in result.err) != has_bf16
+    assert "Skipped" not in result.err
+
+
 def test_compiled_blocks_train_as_the_plain_ones(train, monkeypatch):
     compile_block = torch.nn.Module.compile  # tracing is our part, and generating kernels takes a minute
     monkeypatch.setattr(

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from nmtkit.nn.ops.dropout import add_dropout
-from nmtkit.nn.ops.linear import Linear, matmul_kernels, relu_feed_forward
+from nmtkit.nn.ops.linear import Linear, relu_feed_forward
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": F.relu_,
@@ -38,8 +38,8 @@ class FeedForward(PositionWise):
         if self.gated:
             gate, value = self.inner(x).chunk(2, dim=-1)
             return self.outer(activate(gate.clone()) * value)  # ReLU works in place
-        if self.activation == "relu" and (kernels := matmul_kernels(x)):
-            return relu_feed_forward(kernels, x, self.inner, self.outer)
+        if self.activation == "relu":
+            return relu_feed_forward(x, self.inner, self.outer)
         return self.outer(activate(self.inner(x)))
 
 

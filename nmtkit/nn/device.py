@@ -63,6 +63,12 @@ def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
     return PRECISIONS[precision]
 
 
+def cpu_has_bf16() -> bool:
+    """Whether the processor has instructions that multiply bf16: AVX512-BF16, AMX or ARM's."""
+    capabilities = torch.cpu.get_capabilities()
+    return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
+
+
 def tune_process(threads: int | None) -> None:
     """Apply process-wide settings for speed. Only the command line calls this, never the library."""
     resume_garbage_collection()

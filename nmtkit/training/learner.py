@@ -10,6 +10,8 @@ from torch.nn.parallel import DistributedDataParallel
 
 from nmtkit.models.base import Batch, Model
 from nmtkit.nn.blocks import PositionWise
+from nmtkit.nn.device import cpu_has_bf16
+from nmtkit.nn.ops.bf16 import casting_weights_once
 from nmtkit.training.optimizer import Optimizer
 from nmtkit.training.schedule import Schedule
 from nmtkit.training.world import World
@@ -34,7 +36,8 @@ class Learner:
         self._dtype = dtype
         self._world = world
         self._seed = settings.seed
-        self.optimizer = Optimizer(model, schedule, scale_loss=dtype == torch.float16)
+        cpu_bf16 = dtype == torch.bfloat16 and world.device.type == "cpu" and cpu_has_bf16()
+        self.optimizer = Optimizer(model, schedule, scale_loss=dtype == torch.float16, muon_in_bf16=cpu_bf16)
         self._objective: nn.Module = _Objective(model, settings.label_smoothing)
         self._no_sync: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
         if settings.compile:
@@ -63,6 +66,7 @@ class Learner:
             result: tuple[Tensor, Tensor] = self._objective(batch)
         return result
 
+    @casting_weights_once()
     def accumulate(self, batches: Sequence[Batch], tokens: int) -> Tensor:
         """Compute the gradient of the mean loss over an update of `tokens` tokens.
 

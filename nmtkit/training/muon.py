@@ -15,13 +15,14 @@ _NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315
 _ITERATIONS = 5
 
 
-def orthogonalize(matrices: Tensor) -> Tensor:
+def orthogonalize(matrices: Tensor, in_bf16: bool = False) -> Tensor:
     """Bring the singular values of each of [count, rows, columns] near 1."""
     if matrices.shape[1] > matrices.shape[2]:
-        return orthogonalize(matrices.mT).mT
+        return orthogonalize(matrices.mT, in_bf16).mT
     a, b, c = _NEWTON_SCHULZ
     x: Tensor = matrices / torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True).clamp(min=1e-7)
-    x = x.bfloat16() if x.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False) else x
+    if in_bf16 or (x.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False)):
+        x = x.bfloat16()
     for _ in range(_ITERATIONS):
         gram = x @ x.mT
         polynomial = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
@@ -36,8 +37,9 @@ def _gradient(weight: Tensor, rows: slice) -> Tensor:
 
 
 class Muon:
-    def __init__(self, matrices: Mapping[Tensor, Sequence[int]]) -> None:
+    def __init__(self, matrices: Mapping[Tensor, Sequence[int]], *, in_bf16: bool = False) -> None:
         """`matrices` maps each weight to the row counts of the projections that are fused in it."""
+        self._in_bf16 = in_bf16
         self._groups: dict[str, list[tuple[Tensor, slice]]] = defaultdict(list)
         for weight, parts in matrices.items():
             start = 0
@@ -58,7 +60,7 @@ class Muon:
             grads = torch.stack([_gradient(weight, rows) for weight, rows in group])
             grads = grads.div_(grad_scale).nan_to_num_(0, 0, 0).mul_(active)
             momentum = self.state[name].lerp_(grads, active * (1 - MOMENTUM))
-            updates = orthogonalize(grads.lerp_(momentum, MOMENTUM))  # Nesterov
+            updates = orthogonalize(grads.lerp_(momentum, MOMENTUM), self._in_bf16)  # Nesterov
             updates *= active * lr * max(1, grads.shape[1] / grads.shape[2]) ** 0.5
             for (weight, rows), update in zip(group, updates, strict=True):
                 weight[rows].mul_(shrink).sub_(update)

@@ -45,13 +45,15 @@ def _layer_matrices(model: Model) -> dict[Tensor, list[int]]:
 
 
 class Optimizer:
-    def __init__(self, model: Model, schedule: Schedule, *, scale_loss: bool) -> None:
+    def __init__(
+        self, model: Model, schedule: Schedule, *, scale_loss: bool, muon_in_bf16: bool = False
+    ) -> None:
         self._schedule = schedule
         settings = schedule.settings
         device = model.output_weight.device
         self._parameters = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
         matrices = _layer_matrices(model)
-        self._muon = Muon(matrices if settings.optimizer == "muon" else {})
+        self._muon = Muon(matrices if settings.optimizer == "muon" else {}, in_bf16=muon_in_bf16)
         self._adam_groups = [
             (0.0, [name for name, weight in self._parameters.items() if weight not in matrices])
         ]

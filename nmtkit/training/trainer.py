@@ -15,7 +15,7 @@ from nmtkit.data.prepared import PreparedData
 from nmtkit.errors import NmtkitError, Stopped
 from nmtkit.models.base import Model
 from nmtkit.models.weights import build_module
-from nmtkit.nn.device import choose_dtype
+from nmtkit.nn.device import choose_dtype, cpu_has_bf16
 from nmtkit.recipe.schema import Recipe
 from nmtkit.store.average import average
 from nmtkit.store.model import LoadedModel, weights_checksum
@@ -141,6 +141,11 @@ class Trainer:
             f"{workers} on {world.device.type}, "
             f"{str(self.dtype).removeprefix('torch.')}, up to {micro_tokens:,} tokens at once"
         )
+        if self.dtype == torch.bfloat16 and world.device.type == "cpu" and not cpu_has_bf16():
+            logger.warning(
+                "This processor has no bf16 instructions, so train.precision=bf16 is emulated, "
+                "and can be many times slower than train.precision=fp32."
+            )
         if self.settings.warmup_steps > self.total_steps:
             logger.warning(
                 f"The warm-up (train.warmup_steps={self.settings.warmup_steps}) is longer than the run "

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from nmtkit.engine.build import load_library
 from nmtkit.engine.library import Library
+from nmtkit.nn.ops import bf16
 from nmtkit.nn.packed import Layout
 from nmtkit.system.hardware import made_by_amd
 
@@ -75,7 +76,7 @@ class Kernels:
         """Fill `out`. If there are `grads`, fill those from `out`, which is then the output's gradient."""
         q, k, v = qkv
         assert k.stride() == v.stride() and all(x.dtype == torch.float32 for x in qkv)
-        grad_q, grad_k, grad_v = [grad.data_ptr() for grad in grads] or [None] * 3
+        grad_q, grad_k, grad_v = [grad.data_ptr() for grad in grads] if grads else (None, None, None)
         succeeded = self._library.attention(
             sentences=queries.sentences,
             heads=heads,
@@ -134,10 +135,12 @@ _bind = functools.cache(Kernels)
 
 
 def kernels_for(x: Tensor) -> Kernels | None:
-    """The kernels, if `x` is fp32 on a CPU, nothing is tracing or casting it, and they can be built."""
+    """The kernels, if `x` is fp32 on a CPU, nothing is tracing it, and they can be built."""
     if not (x.is_cpu and x.dtype == torch.float32) or torch.compiler.is_compiling():
         return None
-    library = None if torch.is_autocast_enabled("cpu") else load_library("training")
+    if torch.is_autocast_enabled("cpu") and not bf16.is_on(x):  # linear layers then give half precision
+        return None
+    library = load_library("training")
     return _bind(library) if library else None
 
 

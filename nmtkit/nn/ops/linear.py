@@ -1,4 +1,4 @@
-"""Linear layers that train with the compiled matmul, where that is faster than torch's."""
+"""Linear layers that train with the compiled matmul where that is faster than torch's, or in bf16."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from nmtkit.nn.ops import bf16
 from nmtkit.nn.ops.kernels import Kernels, training_kernels
 
 
@@ -58,10 +59,17 @@ class Linear(nn.Linear):
     __call__: Callable[..., Tensor]
 
     def forward(self, x: Tensor) -> Tensor:
+        if bf16.is_on(x):
+            return bf16.linear_stack(x, self.weight, self.bias)
         kernels = matmul_kernels(x)
         return _linear_stack(kernels, x, self.weight, self.bias) if kernels else super().forward(x)
 
 
-def relu_feed_forward(kernels: Kernels, x: Tensor, inner: nn.Linear, outer: nn.Linear) -> Tensor:
-    """outer(relu(inner(x))), with the ReLU fused into the matmuls."""
-    return _linear_stack(kernels, x, inner.weight, inner.bias, outer.weight, outer.bias)
+def relu_feed_forward(x: Tensor, inner: Linear, outer: Linear) -> Tensor:
+    """outer(relu(inner(x))). In training on a CPU, it is one fused operation."""
+    parameters = inner.weight, inner.bias, outer.weight, outer.bias
+    if bf16.is_on(x):
+        return bf16.linear_stack(x, *parameters)
+    if kernels := matmul_kernels(x):
+        return _linear_stack(kernels, x, *parameters)
+    return outer(inner(x).relu_())

@@ -3,13 +3,15 @@
 Each chunk's gradient is made in the same pass as its loss, so no tokens-by-vocabulary matrix ever exists.
 """
 
-from collections.abc import Callable
-from typing import Any
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from nmtkit.nn.ops.kernels import Kernels
+from nmtkit.nn.ops import bf16
+from nmtkit.nn.ops.kernels import Kernels, kernels_for
 from nmtkit.nn.ops.linear import matmul_kernels
 
 _CHUNK_ROWS = {"cpu": 1024, "cuda": 4096}
@@ -22,13 +24,103 @@ def cross_entropy(
 
     `hidden` is [tokens, d_model], `weight` is [vocabulary, d_model] and `bias` is [vocabulary].
     """
+    apply: Callable[..., tuple[Tensor, Tensor]] = _ChunkedLoss.apply
     kind = hidden.device.type
+    if bf16.is_on(hidden) and (kernels := kernels_for(weight)):
+        in_bf16 = functools.partial(_chunks_in_bf16, kernels)
+        with torch.autocast(kind, enabled=False):
+            return apply(hidden.float(), weight, bias, labels, smoothing, True, in_bf16)
     if kind in _CHUNK_ROWS and torch.is_autocast_enabled(kind):
         with torch.autocast(kind, enabled=False):
             return cross_entropy(hidden.to(torch.get_autocast_dtype(kind)), weight, labels, smoothing, bias)
-    apply: Callable[..., tuple[Tensor, Tensor]] = _ChunkedLoss.apply
     kernels = matmul_kernels(hidden) if weight.dtype == hidden.dtype else None
-    return apply(hidden, weight, bias, labels, smoothing, torch.is_grad_enabled(), kernels)
+    run_chunks = functools.partial(_chunks, kernels)
+    return apply(hidden, weight, bias, labels, smoothing, torch.is_grad_enabled(), run_chunks)
+
+
+class _Inputs(NamedTuple):
+    hidden: Tensor
+    weight: Tensor
+    bias: Tensor | None
+    labels: Tensor
+    label_mass: float
+    """1 - smoothing"""
+
+    @property
+    def chunk_rows(self) -> int:
+        return _CHUNK_ROWS.get(self.hidden.device.type, 512)
+
+    def chunks(self) -> Iterator[slice]:
+        for start in range(0, len(self.hidden), self.chunk_rows):
+            yield slice(start, start + self.chunk_rows)
+
+
+class _Gradients(NamedTuple):
+    """A pass over the chunks fills the first, and adds to the others."""
+
+    hidden: Tensor
+    weight: Tensor
+    bias: Tensor | None
+
+
+def _chunks(kernels: Kernels | None, inputs: _Inputs, grads: _Gradients | None) -> tuple[Tensor, Tensor]:
+    """Each token's label logit and negative log-likelihood, with products in the dtype of `hidden`."""
+    hidden, weight, bias, labels, label_mass = inputs
+    matmul: Callable[..., Tensor] = kernels.matmul if kernels else torch.mm
+    full_dtype = weight.dtype
+    matrix = weight.to(hidden.dtype)
+    nll = weight.new_empty(len(hidden), 1)
+    label_logits = torch.empty_like(nll)
+    minus_label_mass = torch.full_like(nll, -label_mass)
+    buffer = hidden.new_empty(min(inputs.chunk_rows, len(hidden)), len(weight))
+    for chunk in inputs.chunks():
+        h = hidden[chunk]
+        label = labels[chunk, None]
+        if kernels:
+            logits = kernels.matmul(h, matrix.T, out=buffer[: len(h)], bias=bias)
+        else:
+            logits = torch.mm(h, matrix.T, out=buffer[: len(h)]).to(full_dtype)
+            if bias is not None:
+                logits += bias
+        label_logits[chunk] = logits.gather(1, label)
+        if grads is None:
+            nll[chunk] = -torch.log_softmax(logits, 1, out=logits).gather(1, label)
+            continue
+        # Going straight to p saves a pass. It caps a token's reported loss at 60 or so, not its gradient.
+        probs = kernels.softmax_(logits) if kernels else torch.softmax(logits, 1, out=logits)
+        nll[chunk] = -probs.gather(1, label).clamp_(min=torch.finfo(full_dtype).tiny).log_()
+        grad = probs.scatter_add_(1, label, minus_label_mass[chunk]).to(h.dtype)
+        matmul(grad, matrix, out=grads.hidden[chunk])
+        if kernels:
+            kernels.matmul(grad.T, h, grads.weight, row_sums=grads.bias, accumulate=True)
+            continue
+        if h.dtype == full_dtype:
+            grads.weight.addmm_(grad.T, h)
+        else:
+            grads.weight.add_(grad.T @ h)
+        if grads.bias is not None:
+            grads.bias.add_(grad.sum(0, dtype=full_dtype))
+    return label_logits.squeeze(1), nll.squeeze(1)
+
+
+def _chunks_in_bf16(kernels: Kernels, inputs: _Inputs, grads: _Gradients) -> tuple[Tensor, Tensor]:
+    """As `_chunks`, for fp32 tensors on a CPU. The logits exist only in bf16, and take one pass."""
+    hidden, weight, bias, labels, label_mass = inputs
+    matrix = bf16.cast_weight(weight)
+    label_logits = hidden.new_empty(len(hidden))
+    nll = hidden.new_empty(len(hidden))
+    for chunk in inputs.chunks():
+        h = bf16.cast_rows(hidden[chunk])
+        rows = len(labels[chunk])
+        grad = h @ matrix.T  # the logits, until the next line
+        label_logits[chunk], nll[chunk] = kernels.bf16_logit_gradients_(
+            grad[:rows], bias, labels[chunk], label_mass
+        )
+        grads.hidden[chunk] = (grad @ matrix)[:rows]
+        grads.weight.add_(grad.T @ h)
+        if grads.bias is not None:
+            grads.bias.add_(grad.sum(0))
+    return label_logits, nll
 
 
 class _ChunkedLoss(torch.autograd.Function):
@@ -48,62 +140,27 @@ class _ChunkedLoss(torch.autograd.Function):
         labels: Tensor,
         smoothing: float,
         with_grad: bool,
-        kernels: Kernels | None,
+        run_chunks: Callable[[_Inputs, _Gradients | None], tuple[Tensor, Tensor]],
     ) -> tuple[Tensor, Tensor]:
-        rows = _CHUNK_ROWS.get(hidden.device.type, 512)
-        matmul: Callable[..., Tensor] = kernels.matmul if kernels else torch.mm
-        full_dtype = weight.dtype
-        matrix = weight.to(hidden.dtype)
         vocabulary = len(weight)
-        nll = weight.new_empty(len(hidden), 1)
-        label_logits = torch.empty_like(nll)
-        minus_label_mass = torch.full_like(nll, smoothing - 1)
-        buffer = hidden.new_empty(min(rows, len(hidden)), vocabulary)
-        hidden_sum = hidden.sum(0, dtype=full_dtype)
-        grad_bias = None
+        hidden_sum = hidden.sum(0, dtype=weight.dtype)
+        grads = None
         if with_grad:
-            grad_hidden = hidden.new_empty(hidden.shape)
-            grad_weight = (hidden_sum * (-smoothing / vocabulary)).repeat(vocabulary, 1)
-            if bias is not None:
-                grad_bias = weight.new_full((vocabulary,), -smoothing / vocabulary * len(hidden))
-
-        for start in range(0, len(hidden), rows):
-            chunk = slice(start, start + rows)
-            h = hidden[chunk]
-            label = labels[chunk, None]
-            if kernels:
-                logits = kernels.matmul(h, matrix.T, out=buffer[: len(h)], bias=bias)
-            else:
-                logits = torch.mm(h, matrix.T, out=buffer[: len(h)]).to(full_dtype)
-                if bias is not None:
-                    logits += bias
-            label_logits[chunk] = logits.gather(1, label)
-            if not with_grad:
-                nll[chunk] = -torch.log_softmax(logits, 1, out=logits).gather(1, label)
-                continue
-            # Going straight to p saves a pass. It caps a token's reported loss at 60 or so, not its gradient.
-            probs = kernels.softmax_(logits) if kernels else torch.softmax(logits, 1, out=logits)
-            nll[chunk] = -probs.gather(1, label).clamp_(min=torch.finfo(full_dtype).tiny).log_()
-            grad = probs.scatter_add_(1, label, minus_label_mass[chunk]).to(h.dtype)
-            matmul(grad, matrix, out=grad_hidden[chunk])
-            if kernels:
-                kernels.matmul(grad.T, h, grad_weight, row_sums=grad_bias, accumulate=True)
-                continue
-            if h.dtype == full_dtype:
-                grad_weight.addmm_(grad.T, h)
-            else:
-                grad_weight += grad.T @ h
-            if grad_bias is not None:
-                grad_bias += grad.sum(0, dtype=full_dtype)
+            uniform = -smoothing / vocabulary
+            grads = _Gradients(
+                hidden=hidden.new_empty(hidden.shape),
+                weight=(hidden_sum * uniform).repeat(vocabulary, 1),
+                bias=None if bias is None else weight.new_full((vocabulary,), uniform * len(hidden)),
+            )
+        label_logits, nll = run_chunks(_Inputs(hidden, weight, bias, labels, 1 - smoothing), grads)
 
         mean_row = weight.mean(0)
         mean_logits_sum = hidden_sum @ mean_row
         if bias is not None:
             mean_logits_sum += len(hidden) * bias.mean()
         loss = nll.sum() + smoothing * (label_logits.sum() - mean_logits_sum)
-        if with_grad:
-            ctx.save_for_backward(grad_hidden - smoothing * mean_row, grad_weight, grad_bias)
-        nll = nll.squeeze(1)
+        if grads is not None:
+            ctx.save_for_backward(grads.hidden - smoothing * mean_row, grads.weight, grads.bias)
         ctx.mark_non_differentiable(nll)
         return loss, nll
 
