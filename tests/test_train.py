@@ -108,6 +108,13 @@ def test_bf16_warns_only_on_a_processor_without_it(train, monkeypatch, has_bf16)
     assert "Skipped" not in result.err
 
 
+def test_a_run_in_bf16_resumes_exactly(train):
+    train("train.precision=bf16", "train.max_steps=4", out="unbroken").ok()
+    for steps in (2, 4):
+        train("train.precision=bf16", f"train.max_steps={steps}").ok()
+    assert_same_weights("run/checkpoints/step-4", "unbroken/checkpoints/step-4")
+
+
 def test_compiled_blocks_train_as_the_plain_ones(train, monkeypatch):
     compile_block = torch.nn.Module.compile  # tracing is our part, and generating kernels takes a minute
     monkeypatch.setattr(
