@@ -91,6 +91,13 @@ def pinned(package: str) -> str:
     return next(line for line in constraints if line.startswith(f"{package}=="))
 
 
+def sample(lines: list[str], count: int | None) -> list[str]:
+    """Lines that are evenly spread over the file."""
+    if count is None or count >= len(lines):
+        return lines
+    return [lines[index * len(lines) // count] for index in range(count)]
+
+
 def spread(ratios: list[float]) -> str:
     return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
 

@@ -5,10 +5,9 @@ import platform
 import shutil
 import sys
 from collections import defaultdict
-from collections.abc import Callable
 
 import numpy as np
-from common import WORK, machine
+from common import WORK, machine, sample
 from sentencepiece import SentencePieceProcessor
 from translate_tools import CTranslate2, Mode, their_model
 
@@ -17,7 +16,7 @@ from nmtkit.system.hardware import core_count
 
 _TRIALS = WORK / "ctranslate2-trials.json"
 _BATCH_SENTENCES = (16, 32, 64)
-_LINES_ONE_AT_A_TIME = 8
+_LINES_ONE_AT_A_TIME = 6
 _ADDED_TOKENS = 6  # T5's prefix and the end token
 # By itself, CTranslate2 takes MKL with packed weights on Intel's processors, and oneDNN on the others.
 _X86_LIBRARIES = (
@@ -47,11 +46,13 @@ def _middle_lines(lines: list[str], count: int) -> tuple[list[str], int]:
     return [line for _, line in middle], middle[-1][0] + _ADDED_TOKENS
 
 
-def best_settings(tool: CTranslate2, mode: Mode, tuning_lines: Callable[[], list[str]]) -> dict:
+def best_settings(tool: CTranslate2, mode: Mode, tuning_lines: list[str]) -> dict:
     """The fastest settings for a mode, found one at a time. Each trial is remembered, and so is run once."""
     cores = core_count()
-    count = _LINES_ONE_AT_A_TIME if mode.singly else cores * max(_BATCH_SENTENCES)
-    lines, tokens = _middle_lines(tuning_lines(), count)
+    if mode.singly:  # oneDNN compiles code for each new shape, which lines of one length would hide
+        lines = sample(tuning_lines, _LINES_ONE_AT_A_TIME)
+    else:
+        lines, tokens = _middle_lines(tuning_lines, cores * max(_BATCH_SENTENCES))
     trials = json.loads(_TRIALS.read_text()) if _TRIALS.exists() else {}
 
     def rate(settings: dict) -> float:

@@ -5,12 +5,11 @@ newstest2013. Each row's result is saved when it is done, and the tables show al
 """
 
 import argparse
-import functools
 import gzip
 from pathlib import Path
 
 import translate_report as report
-from common import WORK, machine
+from common import WORK, machine, sample
 from ctranslate2_tuning import LIBRARIES, best_settings, build_vmap
 from sacrebleu import corpus_bleu, get_reference_files, get_source_file
 from translate_tools import CTranslate2, Mode, Nmtkit, busy_process, their_model
@@ -40,13 +39,6 @@ def references_of(path: Path | None, *test_sets: str) -> list[str]:
     return [line for one in paths for line in read(one)]
 
 
-def sample(lines: list[str], count: int | None) -> list[str]:
-    """Lines that are evenly spread over the file."""
-    if count is None or count >= len(lines):
-        return lines
-    return [lines[index * len(lines) // count] for index in range(count)]
-
-
 class Benchmark:
     def __init__(self, arguments: argparse.Namespace) -> None:
         self.arguments = arguments
@@ -66,8 +58,7 @@ class Benchmark:
         return self._compare(*report.COMPARISONS[row])
 
     def tune(self, mode: Mode) -> dict:
-        lines = functools.partial(sources_of, self.arguments.tuning_source, TUNING_SET)
-        return best_settings(self.theirs, mode, lines)
+        return best_settings(self.theirs, mode, sources_of(self.arguments.tuning_source, TUNING_SET))
 
     def _sample(self, lines: list[str], mode: Mode) -> list[str]:
         return sample(lines, self.arguments.sentence_lines if mode.singly else self.arguments.lines)
