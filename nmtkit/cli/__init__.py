@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 from collections.abc import Callable
 from typing import Annotated
@@ -73,6 +74,10 @@ def main() -> None:
     # slows start-up and exit. `resume_garbage_collection` ends this pause once the imports are done.
     gc.set_threshold(500_000)
     atexit.register(gc.freeze)
+    # NumPy's idle threads would spin for 2^28 cycles after its import, on the cores that are needed.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    # pydantic would read every installed package's metadata, to look for plugins.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
     log_to_stderr()
     try:
         try:

@@ -15,7 +15,6 @@ from nmtkit.system.unicode import WORD_OR_SYMBOL, normalize, normalize_given
 
 GlossarySource = str | os.PathLike[str] | Mapping[str, str]
 
-_WORD = re.compile(WORD_OR_SYMBOL)
 _ENDING = re.compile(r"['’]t\b|\+\+|#(?!\w)")
 _MAX_ABBREVIATION = 3  # letters
 _CONFLICTS_SHOWN = 10
@@ -52,7 +51,7 @@ class Glossary:
             if earlier and earlier[0].line != entry.line:
                 conflicts.append((earlier[0], entry))
             earlier.append(entry)
-            first = _WORD.match(key)
+            first = re.match(WORD_OR_SYMBOL, key)
             assert first
             self._longest[first[0]] = max(len(key), self._longest.get(first[0], 0))
         for one, other in conflicts[:_CONFLICTS_SHOWN]:
@@ -85,7 +84,7 @@ class Glossary:
 
     def find(self, sentence: str, excluded: Sequence[Span]) -> list[Term]:
         """The terms in a sentence, as whole words in any case. Where two overlap, the longer one wins."""
-        words = list(_WORD.finditer(sentence))
+        words = list(re.finditer(WORD_OR_SYMBOL, sentence))
         candidates = []
         for index, first in enumerate(words):
             longest = self._longest.get(_key(first[0]), 0)

@@ -3,8 +3,6 @@
 import re
 from collections.abc import Iterable, Sequence
 
-import regex
-
 from nmtkit.system.unicode import fold_no_break_spaces
 
 # The two-letter code, other codes and names, and either the script or a few of the commonest words.
@@ -85,6 +83,8 @@ def labels_for(language: str, labels: Iterable[str]) -> list[str]:
 
 def resemblance(lines: Sequence[str], language: str) -> float | None:
     """The share of the words that are typical of a language, or None if the language is unknown."""
+    import regex  # it is slow to import
+
     if not (markers := _MARKERS.get(_parts(language)[0])):
         return None
     words = [word for line in lines for word in regex.findall(r"\p{L}+", line[:1000].lower())]

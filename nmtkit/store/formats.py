@@ -3,6 +3,7 @@
 Every released version stays readable. To change a format, add a step to migrations.py and record a fixture.
 """
 
+import functools
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -26,6 +27,10 @@ class Format(Generic[Document]):
         self.version = 1 + len(MIGRATIONS[name])
         self._schema = schema
 
+    @functools.cached_property
+    def _validator(self) -> TypeAdapter[Document]:
+        return TypeAdapter(self._schema)
+
     def write(self, folder: Path, content: Document) -> None:
         stamped = {"format": f"nmtkit-{self.name}", "format_version": self.version, **content}
         write_atomically(folder / self.document, json.dumps(stamped, indent=2) + "\n")
@@ -36,7 +41,7 @@ class Format(Generic[Document]):
         try:
             for migrate in MIGRATIONS[self.name][version - 1 :]:
                 content = migrate(content)
-            TypeAdapter(self._schema).validate_python(content, strict=True)
+            self._validator.validate_python(content, strict=True)
         except KeyError as error:
             cause = f"it lacks {error}"
         except ValidationError as error:

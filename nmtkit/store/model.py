@@ -15,7 +15,8 @@ from nmtkit.store.documents import Origin
 from nmtkit.store.formats import WEIGHTS_FILE
 from nmtkit.store.search_settings import SearchSettings
 from nmtkit.store.specs import DEFAULT_ARCHITECTURE, PRESETS, TransformerSpec
-from nmtkit.store.weights import MappedWeights, Weights, first_non_finite, write_weights
+from nmtkit.store.verified import VerificationRecord
+from nmtkit.store.weights import MappedWeights, Weights, first_non_finite, shapes_of, write_weights
 from nmtkit.system.files import DamagedError, checksums, member, staged_folder, verify
 from nmtkit.vocab import Sizes, Subwords, Vocabulary
 
@@ -118,7 +119,7 @@ class LoadedModel:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        """Open a model folder, and verify all of it."""
+        """Open a model folder, and verify it. Files that have not changed since then are not read again."""
         document = formats.MODEL.read(folder)
         path = folder / formats.MODEL.document
         with loading(folder):
@@ -137,9 +138,7 @@ class LoadedModel:
                 origin=document["origin"],
                 folder=folder,
             )
-            if name := first_non_finite(model.weights):
-                raise DamagedError(f"{folder / WEIGHTS_FILE}: the weights of {name} hold NaN or infinity.")
-            verify(folder, document["checksums"])
+            _verify_once(folder, document["checksums"], weights)
             weights.checksum = document["checksums"].get(WEIGHTS_FILE)
             if not model.fits_its_spec():
                 raise model.shape_mismatch_error()
@@ -152,13 +151,23 @@ class LoadedModel:
         """Whether a Transformer has exactly the weights that its spec lists. torch checks other models."""
         if not isinstance(self.spec, TransformerSpec):
             return True
-        shapes = {name: array.shape for name, array in self.weights.items()}
+        shapes = shapes_of(self.weights)
         listed = self.spec.weights(self.sizes)
         return all(shapes.pop(weight.name, None) == weight.shape for weight in listed) and not shapes
 
     def shape_mismatch_error(self) -> DamagedError:
         document = self.folder / formats.MODEL.document
         return DamagedError(f"{self.folder / WEIGHTS_FILE} does not fit the architecture in {document}.")
+
+
+def _verify_once(folder: Path, recorded: dict[str, str], weights: Weights) -> None:
+    record = VerificationRecord(folder, recorded)
+    if WEIGHTS_FILE in recorded and record.exists():
+        return
+    if name := first_non_finite(weights):
+        raise DamagedError(f"{folder / WEIGHTS_FILE}: the weights of {name} hold NaN or infinity.")
+    verify(folder, recorded)
+    record.save()
 
 
 @contextlib.contextmanager

@@ -61,6 +61,9 @@ class MappedWeights(Mapping[str, Array]):
             array = array.copy()
         return array.reshape(entry["shape"])
 
+    def shape(self, name: str) -> tuple[int, ...]:
+        return tuple(self._header[name]["shape"])
+
     def __contains__(self, name: object) -> bool:
         return name in self._header
 
@@ -77,6 +80,13 @@ def write_weights(weights: Weights, path: Path) -> None:
     except SafetensorError as error:
         raise NmtkitError(f"Cannot write {path}: {error}") from None
     path.chmod(path.parent.stat().st_mode & 0o666)  # the library would let only its owner read it
+
+
+def shapes_of(weights: Weights) -> dict[str, tuple[int, ...]]:
+    """Each array's shape. Those of a file come from its header, so no array is read."""
+    if isinstance(weights, MappedWeights):
+        return {name: weights.shape(name) for name in weights}
+    return {name: array.shape for name, array in weights.items()}
 
 
 def count_parameters(weights: Weights) -> int:

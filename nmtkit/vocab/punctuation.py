@@ -4,16 +4,20 @@ Punctuation carries a joiner on each side that had no space: `(yes),` is `(￭ y
 library's own mark, `@@` or `##`. Those characters are punctuation, so no word can be mistaken for a subword.
 """
 
-from collections.abc import Iterable, Iterator
+import functools
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
-
-import regex
 
 from nmtkit.system.unicode import normalize
 
 JOINER = "￭"
 
-_TOKEN = regex.compile(r"([\p{L}\p{N}\p{M}]+)|(.)", regex.DOTALL)
+
+@functools.cache
+def _token_finder() -> Callable[[str], list[tuple[str, str]]]:
+    import regex  # it is slow to import, and most models never need it
+
+    return regex.compile(r"([\p{L}\p{N}\p{M}]+)|(.)", regex.DOTALL).findall
 
 
 class Piece(NamedTuple):
@@ -24,7 +28,7 @@ class Piece(NamedTuple):
 
 def split(chunk: str) -> Iterator[tuple[str, bool]]:
     """The tokens of a run of non-spaces, each with whether it is a word."""
-    tokens = _TOKEN.findall(chunk)
+    tokens = _token_finder()(chunk)
     for index, (word, mark) in enumerate(tokens):
         if word:
             yield word, True
