@@ -49,7 +49,7 @@ def _middle_lines(lines: list[str], count: int) -> tuple[list[str], int]:
 def best_settings(tool: CTranslate2, mode: Mode, tuning_lines: list[str]) -> dict:
     """The fastest settings for a mode, found one at a time. Each trial is remembered, and so is run once."""
     cores = core_count()
-    if mode.singly:  # oneDNN compiles code for each new shape, which lines of one length would hide
+    if mode.singly:
         lines = sample(tuning_lines, _LINES_ONE_AT_A_TIME)
     else:
         lines, tokens = _middle_lines(tuning_lines, cores * max(_BATCH_SENTENCES))
