@@ -15,6 +15,7 @@ from nmtkit.engine.backend import EngineBackend
 from nmtkit.engine.compiler import compile_library
 from nmtkit.engine.library import Library, find_library
 from nmtkit.engine.model import EngineModel
+from nmtkit.engine.packing import exact_format
 from nmtkit.inference.scheduler import Scheduler
 from nmtkit.models.backend import TorchBackend
 from nmtkit.models.registry import ModelConfig
@@ -61,11 +62,14 @@ def make(settings, sizes=SIZES, seed=0):
     return module
 
 
-def engine_for(*modules, sizes=SIZES, int8=False, library=None):
+def engine_for(*modules, sizes=SIZES, int8=False, screened=False, library=None):
     if not library and (other := os.environ.get("ENGINE_UNDER_TEST")):  # such as one with sanitizers
         library = Library(ctypes.CDLL(other))
     library = library or find_library()
-    models = [EngineModel(library, one.spec, sizes, ModuleWeights(one), int8=int8) for one in modules]
+    models = [
+        EngineModel(library, one.spec, sizes, ModuleWeights(one), int8=int8, screened=screened)
+        for one in modules
+    ]
     return EngineBackend(library, models)
 
 
@@ -123,6 +127,15 @@ def test_int8_is_not_swamped_by_an_outlier_in_the_last_norm(norm):
     last_norm.weight[3] *= 200
     module.output.weight[:, 3] /= 200
     assert_same_log_probs(module, engine_for(module, int8=True), 0.4)
+
+
+def test_weights_that_fit_in_bf16_lose_nothing():
+    module = make({"d_model": 48, "heads": 24})  # with so many heads, a long output takes them in turns
+    for weight in module.parameters():
+        weight.copy_(weight.bfloat16())
+    assert exact_format(module.embedding.weight.numpy()) == "bf16"
+    assert exact_format(module.embedding.weight.numpy() * 1.001) == "fp32"
+    assert_same_log_probs(module, engine_for(module), 5e-5)
 
 
 @pytest.mark.parametrize("lanes", [4, 8, 16])

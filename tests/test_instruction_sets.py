@@ -89,7 +89,8 @@ def test_the_engine_passes_its_tests_under_the_sanitizers(monkeypatch, tmp_path)
     monkeypatch.setenv("ENGINE_UNDER_TEST", str(tmp_path / "sanitized.so"))
     monkeypatch.setenv("LD_PRELOAD", " ".join(path.strip() for path in runtimes))
     monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")  # Python frees little at exit
-    selection = "not (widths or cached or compiler or window-None or lists_exactly)"
-    command = [sys.executable, "-m", "pytest", "-qx", "-s", ROOT / "tests/test_engine.py", "-k", selection]
+    selection = "not (widths or cached or compiler or window-None or lists_exactly or TestCache or flag)"
+    files = [ROOT / "tests" / name for name in ("test_engine.py", "test_fast.py")]
+    command = [sys.executable, "-m", "pytest", "-qx", "-s", *files, "-k", selection]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout[-2000:] + result.stderr[-4000:]

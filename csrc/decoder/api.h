@@ -5,6 +5,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 
 typedef struct Model Model;      // a Transformer's weights. Any number of threads may share one
 typedef struct Slots Slots;      // the requests in flight. One thread at a time may use them
@@ -12,15 +13,24 @@ typedef struct Request Request;  // one sentence: how to decode it, and what was
 
 #pragma GCC visibility push(default)
 
+// Matrices are packed before use, in the format "fp32", "bf16" or "int8". kernels/matmul.h has the layouts.
+int panel_width(void);
+size_t matrix_size(int outputs, int inputs, const char *format);
+// Packs the outputs from `first` up to `end`, given as [end - first][inputs], into zeroed memory.
+void pack_matrix(void *packed, int outputs, int inputs, const char *format, const float *weights, int first,
+                 int end);
+// A screen has a second copy of the output layer, which this makes from the packed one.
+size_t screen_tokens_size(int outputs, int inputs);
+void pack_screen_tokens(void *tokens, const void *packed, int outputs, int inputs);
+
 // A model is made from the fields of its spec, given its weights by name, and then linked.
 Model *new_model(int encoder_layers, int decoder_layers, int d_model, int heads, int d_k, int d_v,
                  const char *positions, const char *activation, bool gated, bool pre_norm, bool rms_norm,
                  float norm_epsilon, int attention_window, int max_distance, float embedding_scale,
-                 float output_scale);
-bool add_array(Model *model, const char *name, const float *array);
-// Packs a copy of a linear layer's weight, so `weight` is not needed afterwards. See `pack_matrix`.
-bool add_matrix(Model *model, const char *name, const float *weight, int outputs, int inputs, bool int8,
-                const float *factors);
+                 float output_scale, bool bf16_cache);
+bool add_array(Model *model, const char *name, const void *array);
+bool add_matrix(Model *model, const char *name, const void *packed, int outputs, int inputs,
+                const char *format);
 void link_model(Model *model);
 void free_model(Model *model);
 

@@ -5,8 +5,9 @@
 
 // The tokens that a query attends to.
 typedef struct {
-    const float **tokens;  // token j's keys begin at tokens[j] + offset, and its values follow them
+    const char **tokens;  // token j's keys begin at tokens[j] + offset, and its values follow them
     size_t offset;
+    bool in_bf16;  // or else the keys and values are floats
     int count;
     int query_index;  // in self-attention, the index of the query's own token. In cross-attention, -1
 } Context;

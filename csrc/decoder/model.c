@@ -9,13 +9,14 @@ enum { NAME_BYTES = 96 };
 typedef struct NamedWeight {
     struct NamedWeight *next;
     char name[NAME_BYTES];
-    const float *array;
+    const void *array;
     Matrix matrix;
 } NamedWeight;
 
 static const char *const POSITION_NAMES[] = {"sinusoidal", "learned",  "relative", "rotary",
                                              "alibi",      "bucketed", NULL};
 static const char *const ACTIVATION_NAMES[] = {"relu", "swish", "gelu", "gelu-tanh", NULL};
+static const char *const FORMAT_NAMES[] = {"fp32", "bf16", "int8", NULL};
 
 static int index_of(const char *name, const char *const *names) {
     for (int i = 0; names[i]; i++)
@@ -26,7 +27,7 @@ static int index_of(const char *name, const char *const *names) {
 Model *new_model(int encoder_layers, int decoder_layers, int d_model, int heads, int d_k, int d_v,
                  const char *positions, const char *activation, bool gated, bool pre_norm, bool rms_norm,
                  float norm_epsilon, int attention_window, int max_distance, float embedding_scale,
-                 float output_scale) {
+                 float output_scale, bool bf16_cache) {
     Model *model = calloc(1, sizeof(Model) + (encoder_layers + decoder_layers) * sizeof(Layer));
     if (!model) return NULL;
     Layer *layers = (Layer *)(model + 1);
@@ -45,6 +46,7 @@ Model *new_model(int encoder_layers, int decoder_layers, int d_model, int heads,
         .norm_epsilon = norm_epsilon,
         .embedding_scale = embedding_scale,
         .output_scale = output_scale,
+        .bf16_cache = bf16_cache,
         .encoder = {.layers = layers, .layer_count = encoder_layers},
         .decoder = {.layers = layers + encoder_layers, .layer_count = decoder_layers},
     };
@@ -60,16 +62,28 @@ static NamedWeight *add_weight(Model *model, const char *name) {
     return weight;
 }
 
-bool add_array(Model *model, const char *name, const float *array) {
+bool add_array(Model *model, const char *name, const void *array) {
     NamedWeight *weight = add_weight(model, name);
     if (weight) weight->array = array;
     return weight;
 }
 
-bool add_matrix(Model *model, const char *name, const float *weight, int outputs, int inputs, bool int8,
-                const float *factors) {
-    NamedWeight *named = add_weight(model, name);
-    return named && pack_matrix(&named->matrix, weight, outputs, inputs, int8, factors);
+int panel_width(void) { return PANEL; }
+
+size_t matrix_size(int outputs, int inputs, const char *format) {
+    return packed_size(outputs, inputs, index_of(format, FORMAT_NAMES));
+}
+
+void pack_matrix(void *packed, int outputs, int inputs, const char *format, const float *weights, int first,
+                 int end) {
+    pack_outputs(packed, outputs, inputs, index_of(format, FORMAT_NAMES), weights, first, end);
+}
+
+bool add_matrix(Model *model, const char *name, const void *packed, int outputs, int inputs,
+                const char *format) {
+    NamedWeight *weight = add_weight(model, name);
+    if (weight) weight->matrix = packed_matrix(packed, outputs, inputs, index_of(format, FORMAT_NAMES));
+    return weight;
 }
 
 // The weight whose name is the three parts joined. One that the model lacks has a NULL array.
@@ -86,9 +100,14 @@ static const float *find_table(const Model *model, const char *layer, const char
     return find(model, layer, module, ".weight")->array;
 }
 
+// NULL if the model lacks it.
+static const Matrix *find_matrix(const Model *model, const char *layer, const char *module) {
+    const Matrix *matrix = &find(model, layer, module, ".weight")->matrix;
+    return matrix->panels ? matrix : NULL;
+}
+
 static Linear find_linear(const Model *model, const char *layer, const char *module) {
-    return (Linear){&find(model, layer, module, ".weight")->matrix,
-                    find(model, layer, module, ".bias")->array};
+    return (Linear){find_matrix(model, layer, module), find(model, layer, module, ".bias")->array};
 }
 
 static Norm find_norm(const Model *model, const char *layer, const char *module) {
@@ -126,18 +145,24 @@ static void link_stack(const Model *model, Stack *stack, const char *name, const
 void link_model(Model *model) {
     link_stack(model, &model->encoder, "encoder", "source_positions");
     link_stack(model, &model->decoder, "decoder", "target_positions");
-    model->decoder.embedding = find_table(model, "", "embedding");
-    model->encoder.embedding = find_table(model, "", "source_embedding");
-    if (!model->encoder.embedding) model->encoder.embedding = model->decoder.embedding;
-    model->output =
-        (Linear){&find(model, "", "output", ".weight")->matrix, find(model, "", "", "bias")->array};
+    const Matrix *embedding = find_matrix(model, "", "embedding");
+    const Matrix *source_embedding = find_matrix(model, "", "source_embedding");
+    const Matrix *output = find_matrix(model, "", "output");
+    const float *factors = find(model, "", "embedding", ".factors")->array;
+    model->decoder.embedding = embedding;
+    model->decoder.embedding_factors = factors;
+    model->encoder.embedding = source_embedding ? source_embedding : embedding;
+    model->encoder.embedding_factors = source_embedding ? NULL : factors;
+    model->output = (Linear){output ? output : embedding, find(model, "", "", "bias")->array};
+    model->screen = (Screen){.reduce = find_matrix(model, "screen.", "reduce"),
+                             .expand = find_matrix(model, "screen.", "expand"),
+                             .tokens = find(model, "screen.", "tokens", "")->array};
 }
 
 void free_model(Model *model) {
     while (model->weights) {
         NamedWeight *weight = model->weights;
         model->weights = weight->next;
-        free(weight->matrix.panels);
         free(weight);
     }
     free(model);

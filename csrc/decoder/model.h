@@ -29,12 +29,20 @@ typedef struct {
 
 // The encoder or the decoder.
 typedef struct {
-    const float *embedding, *learned_positions;
+    const Matrix *embedding;         // each output is a token
+    const float *embedding_factors;  // if not NULL, what each dimension of the embedding was multiplied by
+    const float *learned_positions;
     Layer *layers;
     int layer_count;
     Norm embedding_norm;  // its gain is NULL if there is none
     Norm final_norm;      // only with pre-norm
 } Stack;
+
+// What screen.c needs to leave out most of the output layer.
+typedef struct {
+    const Matrix *reduce, *expand;  // their product is close to the output layer's weights
+    const char *tokens;             // the output layer again, in int8, with each token's weights together
+} Screen;
 
 typedef enum { SINUSOIDAL, LEARNED, RELATIVE, ROTARY, ALIBI, BUCKETED } Positions;
 typedef enum { RELU, SWISH, GELU, GELU_TANH } Activation;
@@ -43,13 +51,19 @@ struct Model {
     int d_model, heads, d_k, d_v, attention_window, max_distance;
     Positions positions;
     Activation activation;
-    bool gated, pre_norm, rms_norm;
+    bool gated, pre_norm, rms_norm, bf16_cache;
     float norm_epsilon, embedding_scale, output_scale;
     Stack encoder, decoder;
     Linear output;
+    Screen screen;  // its `tokens` are NULL if every token is scored
     struct NamedWeight *weights;
 };
 
-// The floats in one token's queries, and in its keys and values together.
+// The numbers in one token's queries, and in its keys and values together.
 static inline size_t q_size(const Model *model) { return (size_t)model->heads * model->d_k; }
 static inline size_t kv_size(const Model *model) { return (size_t)model->heads * (model->d_k + model->d_v); }
+
+// The bytes that one token's keys and values take in the cache of one layer.
+static inline size_t kv_bytes(const Model *model) {
+    return round_up(kv_size(model) * (model->bf16_cache ? sizeof(Bf16) : sizeof(float)), sizeof(float));
+}

@@ -53,7 +53,7 @@ static Node *new_node(Request *request, Candidate candidate) {
     if (node)
         nodes->spare = node->parent;
     else
-        node = allocate(sizeof(Node) + nodes->cache_floats * sizeof(float));
+        node = allocate(sizeof(Node) + nodes->cache_bytes);
     if (!node) return NULL;
 
     int position = candidate.parent ? candidate.parent->position + 1 : 0;

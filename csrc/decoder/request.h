@@ -14,16 +14,16 @@ typedef struct Node {
     struct Node *parent;
     int references;
     int token, position;
-    int length;                  // of the output up to here. The target prefix does not count
-    float token_log_prob;        // of this token alone
-    double log_prob;             // of the output up to here
-    float *attention;            // if it was asked for: the cross-attention of the step that reads this token
-    _Alignas(64) float cache[];  // the token's keys and values, in every decoder layer of every model
+    int length;                 // of the output up to here. The target prefix does not count
+    float token_log_prob;       // of this token alone
+    double log_prob;            // of the output up to here
+    float *attention;           // if it was asked for: the cross-attention of the step that reads this token
+    _Alignas(64) char cache[];  // the token's keys and values, in every decoder layer of every model
 } Node;
 
 // Nodes that are no longer needed wait here to be used again.
 typedef struct {
-    size_t cache_floats;
+    size_t cache_bytes;
     Node *spare;
 } NodePool;
 
@@ -89,7 +89,7 @@ struct Request {
     int first_attention_layer, end_attention_layer;
 
     Stage stage;
-    float *memory;  // the source's keys and values: [models][decoder layers][source][keys and values]
+    char *memory;  // the source's keys and values: [models][decoder layers][source][keys and values]
     // The nodes that the decoder has to read in this step. In the first step they are the target prefix and
     // the forced tokens. After that they are the beams.
     Node **rows;

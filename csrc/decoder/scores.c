@@ -1,5 +1,12 @@
 #include "scores.h"
 
+float log_sum_exp(const float *logits, int count, float top) {
+    float sum = 0;
+#pragma omp simd reduction(+ : sum) simdlen(2 * LANES)
+    for (int i = 0; i < count; i++) sum += fast_exp(logits[i] - top);
+    return top + logf(sum);
+}
+
 void compute_normalizer(Scores *scores) {
     const float *logits = scores->logits;
     int vocabulary = scores->vocabulary;
@@ -8,12 +15,8 @@ void compute_normalizer(Scores *scores) {
         int first = block * SCORE_BLOCK;
         scores->block_maxima[block] = largest_of(logits + first, min_int(SCORE_BLOCK, vocabulary - first));
     }
-    float top = largest_of(scores->block_maxima, blocks);
-    float sum = 0;
-#pragma omp simd reduction(+ : sum) simdlen(2 * LANES)
-    for (int token = 0; token < vocabulary; token++) sum += fast_exp(logits[token] - top);
-    scores->top_logit = top;
-    scores->normalizer = top + logf(sum);
+    scores->top_logit = largest_of(scores->block_maxima, blocks);
+    scores->normalizer = log_sum_exp(logits, vocabulary, scores->top_logit);
 }
 
 // Of two equally likely candidates, the one with the lower token is the better.

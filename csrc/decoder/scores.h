@@ -15,6 +15,9 @@ typedef struct {
 
 static inline int block_count(int vocabulary) { return (vocabulary + SCORE_BLOCK - 1) / SCORE_BLOCK; }
 
+// `top` is the largest of the logits.
+float log_sum_exp(const float *logits, int count, float top);
+
 // Computes the fields that follow from the logits.
 void compute_normalizer(Scores *scores);
 

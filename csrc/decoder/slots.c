@@ -4,8 +4,8 @@
 
 #include <time.h>
 
+#include "output.h"
 #include "search.h"
-#include "transformer.h"
 
 enum {
     MAX_ENCODER_ROWS = 512,  // in one pass, unless a single source is longer
@@ -17,9 +17,8 @@ struct Slots {
     Request *requests;  // the oldest first
     NodePool nodes;
     Pool *pool;
-    Buffer rows, caches, logits, block_maxima;
-    Scores scores[MAX_DECODER_ROWS];
-    int row_count;  // in the decoder's current pass
+    Buffer rows, caches;
+    OutputLayer output;
     int member_count;
     Member members[];
 };
@@ -28,10 +27,11 @@ Slots *new_slots(const Model **models, int model_count) {
     Slots *slots = calloc(1, sizeof(Slots) + model_count * sizeof(Member));
     if (!slots) return NULL;
     slots->member_count = model_count;
+    slots->output = (OutputLayer){.members = slots->members, .member_count = model_count};
     for (int m = 0; m < model_count; m++) {
         slots->members[m] =
-            (Member){.model = models[m], .is_first = m == 0, .cache_offset = slots->nodes.cache_floats};
-        slots->nodes.cache_floats += models[m]->decoder.layer_count * kv_size(models[m]);
+            (Member){.model = models[m], .is_first = m == 0, .cache_offset = slots->nodes.cache_bytes};
+        slots->nodes.cache_bytes += models[m]->decoder.layer_count * kv_bytes(models[m]);
     }
     slots->pool = new_pool();
     if (slots->pool) return slots;
@@ -49,8 +49,7 @@ void free_slots(Slots *slots) {
     free_pool(slots->pool);
     free(slots->rows.data);
     free(slots->caches.data);
-    free(slots->logits.data);
-    free(slots->block_maxima.data);
+    free(slots->output.memory.data);
     free(slots);
 }
 
@@ -93,7 +92,7 @@ static bool run_encoder(Slots *slots) {
     if (!rows) return false;
     int count = 0;
     for (; request && count + request->source.count <= capacity; request = request->next) {
-        request->memory = allocate(request->source.count * slots->nodes.cache_floats * sizeof(float));
+        request->memory = allocate(request->source.count * slots->nodes.cache_bytes);
         if (!request->memory || !start_request(request)) return false;
         for (int position = 0; position < request->source.count; position++)
             rows[count++] =
@@ -105,7 +104,7 @@ static bool run_encoder(Slots *slots) {
 }
 
 // Lists the nodes that the decoder reads next, each with the caches of its ancestors.
-static Row *gather_rows(Slots *slots) {
+static Row *gather_rows(Slots *slots, int *row_count) {
     Row *rows = reserve(&slots->rows, MAX_DECODER_ROWS * sizeof(Row));
     if (!rows) return NULL;
     int count = 0;
@@ -118,9 +117,9 @@ static Row *gather_rows(Slots *slots) {
             cache_count += node->position + 1;
         }
     }
-    slots->row_count = count;
+    *row_count = count;
 
-    const float **caches = reserve(&slots->caches, cache_count * sizeof(float *));
+    const char **caches = reserve(&slots->caches, cache_count * sizeof(char *));
     if (!caches) return NULL;
     for (int r = 0; r < count; r++) {
         rows[r].caches = caches;
@@ -128,40 +127,6 @@ static Row *gather_rows(Slots *slots) {
         caches += rows[r].position + 1;
     }
     return rows;
-}
-
-// Replaces the first member's logits with the logarithm of the mean of all the members' probabilities.
-static void average_members(Scores *scores, int member_count, size_t stride) {
-    float normalizers[member_count];
-    for (int m = 0; m < member_count; m++) {
-        Scores member = *scores;
-        member.logits += m * stride;
-        compute_normalizer(&member);
-        normalizers[m] = member.normalizer;
-    }
-    for (int token = 0; token < scores->vocabulary; token++) {
-        float top = -INFINITY;
-        for (int m = 0; m < member_count; m++)
-            top = fmaxf(top, scores->logits[m * stride + token] - normalizers[m]);
-        float sum = 0;
-        for (int m = 0; m < member_count; m++)
-            sum += fast_exp(scores->logits[m * stride + token] - normalizers[m] - top);
-        scores->logits[token] = top + logf(sum / member_count);
-    }
-    compute_normalizer(scores);
-    if (isfinite(scores->normalizer))
-        scores->normalizer = 0;  // exactly, so that equal members change nothing
-}
-
-static void normalize_rows(void *context, int first, int end) {
-    Slots *slots = context;
-    for (int r = first; r < end; r++) {
-        Scores *scores = &slots->scores[r];
-        if (slots->member_count == 1)
-            compute_normalizer(scores);
-        else
-            average_members(scores, slots->member_count, (size_t)slots->row_count * scores->vocabulary);
-    }
 }
 
 // Hands a row's scores to its request's search.
@@ -182,25 +147,21 @@ static bool read_scores(Request *request, Scores *scores) {
 }
 
 static bool run_decoder(Slots *slots) {
-    Row *rows = gather_rows(slots);
-    int count = slots->row_count;
-    size_t vocabulary = slots->members[0].model->output.weight->outputs;
-    size_t blocks = block_count(vocabulary);
-    float *logits = reserve(&slots->logits, slots->member_count * count * vocabulary * sizeof(float));
-    float *block_maxima = reserve(&slots->block_maxima, count * blocks * sizeof(float));
-    if (!rows || !logits || !block_maxima) return false;
-
+    int count;
+    Row *rows = gather_rows(slots, &count);
+    if (!rows) return false;
     for (int m = 0; m < slots->member_count; m++)
-        if (!decode(&slots->members[m], slots->pool, rows, count, logits + m * count * vocabulary))
-            return false;
-    for (int r = 0; r < count; r++) {
-        slots->scores[r] = (Scores){.logits = logits + r * vocabulary,
-                                    .vocabulary = vocabulary,
-                                    .block_maxima = block_maxima + r * blocks};
+        if (!decode(&slots->members[m], slots->pool, rows, count)) return false;
+
+    int chunks = (count + MAX_OUTPUT_ROWS - 1) / MAX_OUTPUT_ROWS;
+    for (int first = 0; chunks; chunks--) {
+        int size = (count - first) / chunks;
+        Scores *scores = score_rows(&slots->output, slots->pool, rows, first, size);
+        if (!scores) return false;
+        for (int r = 0; r < size; r++)
+            if (!read_scores(rows[first + r].request, &scores[r])) return false;
+        first += size;
     }
-    parallel_for(slots->pool, count, 1, normalize_rows, slots);
-    for (int r = 0; r < count; r++)
-        if (!read_scores(rows[r].request, &slots->scores[r])) return false;
     return true;
 }
 

@@ -56,7 +56,9 @@ static void embed(const Pass *pass, const Stack *stack) {
     for (int r = 0; r < pass->count; r++) {
         Row row = pass->rows[r];
         float *x = pass->x + r * d;
-        for (size_t i = 0; i < d; i++) x[i] = stack->embedding[row.token * d + i] * model->embedding_scale;
+        unpack_output(stack->embedding, row.token, x);
+        for (size_t i = 0; stack->embedding_factors && i < d; i++) x[i] /= stack->embedding_factors[i];
+        for (size_t i = 0; i < d; i++) x[i] *= model->embedding_scale;
         const float *encoding = NULL;
         if (model->positions == SINUSOIDAL) encoding = sinusoids_at(pass, row.position);
         if (model->positions == LEARNED) encoding = stack->learned_positions + row.position * d;
@@ -176,12 +178,20 @@ static float *heads_of(const Pass *pass, int r) {
 
 // Where the current layer's keys and values begin, among those that one token has.
 static size_t cache_offset(const Pass *pass) {
-    return pass->member->cache_offset + pass->layer_number * kv_size(pass->model);
+    return pass->member->cache_offset + pass->layer_number * kv_bytes(pass->model);
 }
 
 // The current layer's keys and values of a request's source: [source][keys and values].
-static float *memory_of(const Pass *pass, const Request *request) {
+static char *memory_of(const Pass *pass, const Request *request) {
     return request->memory + cache_offset(pass) * request->source.count;
+}
+
+static void write_to_cache(const Model *model, char *cache, const float *keys_and_values) {
+    size_t count = kv_size(model);
+    if (model->bf16_cache)
+        for (size_t i = 0; i < count; i++) ((Bf16 *)cache)[i] = to_bf16(keys_and_values[i]);
+    else
+        memcpy(cache, keys_and_values, count * sizeof(float));
 }
 
 static void attend_within_source(void *context, int first, int end) {
@@ -192,10 +202,15 @@ static void attend_within_source(void *context, int first, int end) {
         Row row = pass->rows[r];
         int before = min_int(row.position, model->attention_window);
         int after = min_int(row.request->source.count - 1 - row.position, model->attention_window);
-        const float *tokens[before + 1 + after];
-        for (int j = 0; j <= before + after; j++) tokens[j] = pass->inner + (r - before + j) * width;
+        const char *tokens[before + 1 + after];
+        for (int j = 0; j <= before + after; j++)
+            tokens[j] = (const char *)(pass->inner + (r - before + j) * width);
         Context visible = {
-            .tokens = tokens, .offset = q_size(model), .count = before + 1 + after, .query_index = before};
+            .tokens = tokens,
+            .offset = q_size(model) * sizeof(float),
+            .count = before + 1 + after,
+            .query_index = before,
+        };
         attend(model, pass->layer, pass->inner + r * width, visible, heads_of(pass, r), NULL);
     }
 }
@@ -209,6 +224,7 @@ static void attend_to_ancestors(void *context, int first, int end) {
         Context visible = {
             .tokens = row.caches + row.position - before,
             .offset = cache_offset(pass),
+            .in_bf16 = model->bf16_cache,
             .count = before + 1,
             .query_index = before,
         };
@@ -222,12 +238,12 @@ static void attend_to_source(void *context, int first, int end) {
     for (int r = first; r < end; r++) {
         const Request *request = pass->rows[r].request;
         int count = request->source.count;
-        const float *tokens[count];
-        for (int j = 0; j < count; j++) tokens[j] = memory_of(pass, request) + j * kv_size(model);
+        const char *tokens[count];
+        for (int j = 0; j < count; j++) tokens[j] = memory_of(pass, request) + j * kv_bytes(model);
         bool recorded = pass->member->is_first && request->first_attention_layer <= pass->layer_number &&
                         pass->layer_number < request->end_attention_layer;
         float *weight_sums = recorded ? pass->rows[r].node->attention : NULL;
-        Context visible = {.tokens = tokens, .count = count, .query_index = -1};
+        Context visible = {.tokens = tokens, .in_bf16 = model->bf16_cache, .count = count, .query_index = -1};
         attend(model, pass->layer, pass->inner + r * q_size(model), visible, heads_of(pass, r), weight_sums);
     }
 }
@@ -247,8 +263,7 @@ static bool decoder_layer(Pass *pass) {
     if (model->positions == ROTARY) rotate(pass);
     for (int r = 0; r < pass->count; r++) {
         const float *keys_and_values = pass->inner + r * qkv_size(model) + q_size(model);
-        memcpy(pass->rows[r].node->cache + cache_offset(pass), keys_and_values,
-               kv_size(model) * sizeof(float));
+        write_to_cache(model, pass->rows[r].node->cache + cache_offset(pass), keys_and_values);
     }
     parallel_for(pass->pool, pass->count, 1, attend_to_ancestors, pass);
     if (!sub_layer_out(pass, self_attention, pass->heads)) return false;
@@ -276,22 +291,22 @@ bool encode(Member *member, Pool *pool, const Row *rows, int count) {
     const Model *model = member->model;
     Pass pass = {.pool = pool, .rows = rows, .count = count};
     if (!run_stack(&pass, member, &model->encoder, encoder_layer)) return false;
-    size_t width = kv_size(model);
     for (pass.layer_number = 0; pass.layer_number < model->decoder.layer_count; pass.layer_number++) {
         if (!apply_linear(&pass, model->decoder.layers[pass.layer_number].cross_kv, pass.x, pass.inner))
             return false;
         for (int r = 0; r < count; r++) {
-            float *memory = memory_of(&pass, rows[r].request) + rows[r].position * width;
-            memcpy(memory, pass.inner + r * width, width * sizeof(float));
+            char *memory = memory_of(&pass, rows[r].request) + rows[r].position * kv_bytes(model);
+            write_to_cache(model, memory, pass.inner + r * kv_size(model));
         }
     }
     return true;
 }
 
-bool decode(Member *member, Pool *pool, const Row *rows, int count, float *logits) {
+bool decode(Member *member, Pool *pool, const Row *rows, int count) {
     const Model *model = member->model;
     Pass pass = {.pool = pool, .rows = rows, .count = count};
     if (!run_stack(&pass, member, &model->decoder, decoder_layer)) return false;
     for (size_t i = 0; i < (size_t)count * model->d_model; i++) pass.x[i] *= model->output_scale;
-    return apply_linear(&pass, model->output, pass.x, logits);
+    member->decoded = pass.x;
+    return true;
 }

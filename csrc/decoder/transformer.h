@@ -24,9 +24,10 @@ static inline void *reserve(Buffer *buffer, size_t bytes) {
 typedef struct {
     const Model *model;
     bool is_first;
-    size_t cache_offset;  // the floats that a token has for the members before this one
+    size_t cache_offset;  // the bytes that a token has for the members before this one
     Buffer activations, sinusoids;
     int sinusoid_count;
+    const float *decoded;  // after `decode`, the output layer's inputs: [rows][d_model]
 } Member;
 
 // One token that passes through the encoder or the decoder.
@@ -34,14 +35,12 @@ typedef struct {
     Request *request;
     int token, position;
     Node *node;  // in the decoder
-    const float *
-        *caches;  // in the decoder: those of the node's ancestors, the oldest first, and then its own
+    // In the decoder: those of the node's ancestors, the oldest first, and then its own.
+    const char **caches;
 } Row;
 
-// These two return false if memory runs out.
-
-// Encodes whole sources, given token by token, and fills their requests' `memory`.
+// Encodes whole sources, given token by token, and fills their requests' `memory`. False if memory runs out.
 bool encode(Member *member, Pool *pool, const Row *rows, int count);
 
-// Fills each node's cache, and writes [count][vocabulary] logits. A node and its parent may be in one pass.
-bool decode(Member *member, Pool *pool, const Row *rows, int count, float *logits);
+// Fills each node's cache. A node and its parent may be in one pass. False if memory runs out.
+bool decode(Member *member, Pool *pool, const Row *rows, int count);

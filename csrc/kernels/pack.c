@@ -1,55 +1,93 @@
-// Lays out a linear layer's weights in the order in which matmul.c reads them.
+// Lays out a linear layer's weights in the order in which the tiles read them.
 
 #include "matmul.h"
 
-static void pack_fp32(Matrix *matrix, const float *weight) {
-    size_t inputs = matrix->inputs;
-    float *packed = matrix->panels;
-    for (int first = 0; first < matrix->outputs; first += PANEL)
-        for (size_t i = 0; i < inputs; i++)
-            for (int output = first; output < first + PANEL; output++)
-                *packed++ = output < matrix->outputs ? weight[output * inputs + i] : 0;
+static size_t all_panels_bytes(int outputs, int inputs, Format format) {
+    return round_up(outputs, PANEL) / PANEL * panel_bytes(inputs, format);
 }
 
-// Rounds one output's weights to the levels from -127 to 127.
-static void pack_int8_row(Matrix *matrix, int output, const float *weights, const float *factors) {
-    int inputs = matrix->inputs;
-    float row[inputs];
-    for (int i = 0; i < inputs; i++) row[i] = factors ? weights[i] * factors[i] : weights[i];
-    int quads = (inputs + 3) / 4;
+size_t packed_size(int outputs, int inputs, Format format) {
+    size_t scales_and_sums = format == INT8 ? 2 * round_up(outputs, PANEL) * sizeof(float) : 0;
+    return round_up(all_panels_bytes(outputs, inputs, format) + scales_and_sums, 64);
+}
+
+Matrix packed_matrix(const void *packed, int outputs, int inputs, Format format) {
+    Matrix matrix = {.format = format, .inputs = inputs, .outputs = outputs, .panels = packed};
+    if (format == INT8) {
+        matrix.scales = (const float *)(matrix.panels + all_panels_bytes(outputs, inputs, format));
+        matrix.sums = matrix.scales + round_up(outputs, PANEL);
+    }
+    return matrix;
+}
+
+// Where an output's first weight is. The others follow it down the panel.
+static char *column_of(const Matrix *matrix, int output) {
+    char *panel = (char *)matrix->panels + output / PANEL * panel_bytes(matrix->inputs, matrix->format);
+    int column = output % PANEL;
+    return panel + (matrix->format == BF16 ? 4 * (column % LANES) + 2 * (column / LANES) : 4 * column);
+}
+
+// The smallest step at which the weights fit in int8, and keep within MAX_LANE_SUM. `count` is whole groups.
+static float int8_scale(const float *weights, int count) {
     float largest = 1e-30f;
 #pragma omp simd reduction(max : largest)
-    for (int i = 0; i < inputs; i++) largest = fabsf(row[i]) > largest ? fabsf(row[i]) : largest;
-    float scale = largest / 127;
-
-    int8_t levels[4 * quads];
-    memset(levels, 0, sizeof levels);
-    int sum = 0;
-    for (int i = 0; i < inputs; i++) {
-        levels[i] = (int8_t)rintf(row[i] / scale);
-        sum += levels[i];
+    for (int i = 0; i < count; i++) largest = fabsf(weights[i]) > largest ? fabsf(weights[i]) : largest;
+    float largest_sum = 0;
+    for (int group = 0; group < count; group += GROUP) {
+        Four sums = {0};
+        Four sizes = {0};
+        for (int i = group; i < group + GROUP; i++) {
+            sums[i % 4] += weights[i];
+            sizes[i % 4] += fabsf(weights[i]);
+        }
+        for (int pair = 0; pair < 4; pair += 2) {
+            // The larger of the sum of the positive weights and that of the negative ones.
+            float sum = (sizes[pair] + sizes[pair + 1] + fabsf(sums[pair] + sums[pair + 1])) / 2;
+            largest_sum = sum > largest_sum ? sum : largest_sum;
+        }
     }
-    int32_t *column = (int32_t *)matrix->panels + (size_t)(output / PANEL) * quads * PANEL + output % PANEL;
-    for (int quad = 0; quad < quads; quad++) memcpy(column + (size_t)quad * PANEL, levels + 4 * quad, 4);
-    matrix->scales[output] = scale;
-    matrix->sums[output] = sum * scale;
+    // Rounding can add half a step to each of a lane's eight weights.
+    return fmaxf(largest / 127, largest_sum / (MAX_LANE_SUM - 4));
 }
 
-bool pack_matrix(Matrix *matrix, const float *weight, int outputs, int inputs, bool int8,
-                 const float *factors) {
-    size_t padded_outputs = (size_t)(outputs + PANEL - 1) / PANEL * PANEL;
-    size_t panel_floats = padded_outputs * (int8 ? (inputs + 3) / 4 : inputs);
-    size_t bytes = (panel_floats + (int8 ? 2 * padded_outputs : 0)) * sizeof(float);
-    *matrix = (Matrix){.inputs = inputs, .outputs = outputs, .panels = allocate(bytes)};
-    if (!matrix->panels) return false;
-    if (!int8) {
-        pack_fp32(matrix, weight);
-        return true;
+static void pack_int8(const Matrix *matrix, int output, const float *given) {
+    size_t count = round_up(matrix->inputs, GROUP);
+    float weights[count];
+    memset(weights, 0, sizeof weights);
+    memcpy(weights, given, matrix->inputs * sizeof(float));
+    float scale = int8_scale(weights, count);
+
+    int8_t levels[count];
+    int sum = 0;
+    for (size_t i = 0; i < count; i++) {
+        levels[i] = (int8_t)rintf(weights[i] / scale);
+        sum += levels[i];
     }
-    memset(matrix->panels, 0, bytes);
-    matrix->scales = (float *)matrix->panels + panel_floats;
-    matrix->sums = matrix->scales + padded_outputs;
-    for (int output = 0; output < outputs; output++)
-        pack_int8_row(matrix, output, weight + (size_t)output * inputs, factors);
-    return true;
+    char *column = column_of(matrix, output);
+    for (size_t i = 0; i < count; i += 4) memcpy(column + i * PANEL, levels + i, 4);
+    ((float *)matrix->scales)[output] = scale;
+    ((float *)matrix->sums)[output] = sum * scale;
+}
+
+void pack_outputs(void *packed, int outputs, int inputs, Format format, const float *weights, int first,
+                  int end) {
+    Matrix matrix = packed_matrix(packed, outputs, inputs, format);
+    for (int output = first; output < end; output++, weights += inputs) {
+        char *column = column_of(&matrix, output);
+        if (format == INT8) pack_int8(&matrix, output, weights);
+        for (int i = 0; format == FP32 && i < inputs; i++) ((float *)column)[i * PANEL] = weights[i];
+        for (int i = 0; format == BF16 && i < inputs; i++) ((Bf16 *)column)[i * PANEL] = to_bf16(weights[i]);
+    }
+}
+
+void unpack_output(const Matrix *matrix, int output, float *weights) {
+    const char *column = column_of(matrix, output);
+    for (int i = 0; i < matrix->inputs; i++) {
+        if (matrix->format == FP32)
+            weights[i] = ((const float *)column)[i * PANEL];
+        else if (matrix->format == BF16)
+            weights[i] = from_bf16(((const Bf16 *)column)[i * PANEL]);
+        else
+            weights[i] = ((const int8_t *)column)[i / 4 * 4 * PANEL + i % 4] * matrix->scales[output];
+    }
 }

@@ -17,25 +17,59 @@
 #endif
 #endif
 
+#if defined(__AVX512BW__) || defined(__aarch64__)
+#define VECTOR_REGISTERS 32
+#else
+#define VECTOR_REGISTERS 16
+#endif
+
 #define PANEL (2 * LANES)  // the outputs whose weights are stored together
 
 typedef float Floats __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
 typedef float Four __attribute__((vector_size(16), aligned(4), may_alias));
 typedef int32_t Ints __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+typedef uint32_t Bits __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+typedef uint16_t Bf16 __attribute__((may_alias));  // the upper half of a float
 
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 6")
+#define UNROLLED _Pragma("GCC unroll 12")
 #define ROLLED _Pragma("GCC unroll 1")
 
 // Left to itself, GCC moves the sums of an unrolled loop between registers, which halves its speed.
 INLINE Floats multiply_add(Floats sum, Floats a, Floats b) {
-#if defined(__FMA__) && LANES == 8
-    __asm__("vfmadd231ps %1, %2, %0" : "+x"(sum) : "x"(a), "x"(b));
+#if defined(__FMA__) && (LANES == 8 || (LANES == 16 && defined(__AVX512BW__)))
+    __asm__("vfmadd231ps %1, %2, %0" : "+v"(sum) : "v"(a), "v"(b));
     return sum;
 #else
     return sum + a * b;
 #endif
 }
+
+// `multiply_add` with a number that is read from memory. In AVX-512 that saves an instruction, and costs a
+// load.
+INLINE Floats multiply_add_number(Floats sum, const float *a, Floats b) {
+#if LANES == 16 && defined(__AVX512BW__)
+    __asm__("vfmadd231ps %1%{1to16%}, %2, %0" : "+v"(sum) : "m"(*a), "v"(b));
+    return sum;
+#else
+    return multiply_add(sum, *a - (Floats){0}, b);
+#endif
+}
+
+// Stops GCC from rearranging the sums of an unrolled loop, which makes it run out of registers.
+#if defined(__AVX2__) && LANES == 8 || defined(__AVX512BW__)
+#define KEEP_IN_REGISTERS(a, b) __asm__ volatile("" : "+v"(a), "+v"(b))
+#else
+#define KEEP_IN_REGISTERS(a, b)
+#endif
+
+typedef union {
+    float real;
+    uint32_t bits;
+} FloatBits;
+
+static inline Bf16 to_bf16(float x) { return ((FloatBits){.real = x}.bits + 0x8000) >> 16; }
+static inline float from_bf16(Bf16 x) { return (FloatBits){.bits = (uint32_t)x << 16}.real; }
 
 // e^x within 2e-7, written so that a loop over it becomes vector code, which one over expf does not.
 static inline float fast_exp(float x) {
@@ -81,21 +115,30 @@ INLINE Four sum_lanes_of_four(const Floats *x) {
 
 #define LARGER(a, b, Mask) ((typeof(a))((((a) > (b)) & (Mask)(a)) | (~((a) > (b)) & (Mask)(b))))
 
-INLINE float largest_of(const float *x, int count) {
+// The largest of the numbers, once each is multiplied by `sign`.
+INLINE float signed_largest(const float *x, int count, float sign) {
     typedef int32_t FourInts __attribute__((vector_size(16)));
     union {
         Floats whole;
         Four parts[LANES / 4];
     } tops = {-INFINITY - (Floats){0}};
     int i = 0;
-    for (; i + LANES <= count; i += LANES) tops.whole = LARGER(*(const Floats *)(x + i), tops.whole, Ints);
+    for (; i + 2 * LANES <= count; i += 2 * LANES) {
+        const Floats *pair = (const Floats *)(x + i);
+        tops.whole = LARGER(LARGER(sign * pair[0], sign * pair[1], Ints), tops.whole, Ints);
+    }
+    for (; i + LANES <= count; i += LANES)
+        tops.whole = LARGER(sign * *(const Floats *)(x + i), tops.whole, Ints);
     Four four = tops.parts[0];
     UNROLLED for (int part = 1; part < LANES / 4; part++) four = LARGER(four, tops.parts[part], FourInts);
     float top = four[0];
     UNROLLED for (int lane = 1; lane < 4; lane++) top = four[lane] > top ? four[lane] : top;
-    for (; i < count; i++) top = x[i] > top ? x[i] : top;
+    for (; i < count; i++) top = sign * x[i] > top ? sign * x[i] : top;
     return top;
 }
+
+INLINE float largest_of(const float *x, int count) { return signed_largest(x, count, 1); }
+INLINE float smallest_of(const float *x, int count) { return -signed_largest(x, count, -1); }
 
 // Memory that begins a cache line, so that no vector straddles two.
 static inline void *allocate(size_t bytes) { return aligned_alloc(64, (bytes / 64 + 1) * 64); }

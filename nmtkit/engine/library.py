@@ -20,6 +20,7 @@ _SCALARS = {
     "int": ctypes.c_int,
     "int64_t": ctypes.c_int64,
     "uint64_t": ctypes.c_uint64,
+    "size_t": ctypes.c_size_t,
     "float": ctypes.c_float,
     "double": ctypes.c_double,
 }

@@ -1,15 +1,22 @@
 """A Transformer's spec and weights, handed over to the C engine."""
 
 import weakref
+from collections.abc import Callable
 
 import numpy as np
 
+from nmtkit.engine import screen
+from nmtkit.engine.cache import cached_memory
 from nmtkit.engine.library import Library, check_allocation
+from nmtkit.engine.packing import Layout, exact_format
 from nmtkit.store.specs import TransformerSpec
 from nmtkit.store.weights import Array, Weights
+from nmtkit.system.files import fingerprint
 from nmtkit.vocab import Sizes
 
 _UNLIMITED = 2**30
+_PACKING_VERSION = 1  # raise it when packed weights change, so that the cached ones are made again
+_EMBEDDINGS = ("embedding.weight", "source_embedding.weight")
 _BALANCE = 0.75  # how much of an outlier's size moves from the inputs to the weights
 
 
@@ -24,13 +31,23 @@ def _outlier_factors(gain: Array) -> Array:
 
 
 class EngineModel:
-    """Matrices are packed, in fp32 or int8. Embedding tables stay where they are, in their memory map."""
+    """Its matrices and embeddings are packed. A tied embedding is looked up in the output layer."""
 
     def __init__(
-        self, library: Library, spec: TransformerSpec, sizes: Sizes, weights: Weights, *, int8: bool
+        self,
+        library: Library,
+        spec: TransformerSpec,
+        sizes: Sizes,
+        weights: Weights,
+        *,
+        int8: bool,
+        screened: bool = False,
+        checksum: str | None = None,
     ) -> None:
+        """Only int8 can be `screened`. With the weights' `checksum`, what is packed in int8 is cached."""
         self.spec = spec
         self._library = library
+        self._checksum = checksum if int8 else None
         self._borrowed: list[Array] = []
         d_model, heads, d_k, d_v = spec.attention_sizes
         bucketed = spec.positions == "bucketed"
@@ -52,6 +69,7 @@ class EngineModel:
                 max_distance=spec.max_bucket_distance if bucketed else min(spec.max_distance, _UNLIMITED),
                 embedding_scale=spec.embedding_scale,
                 output_scale=spec.output_scale,
+                bf16_cache=int8,
             )
         )
         # At exit, another thread may still be decoding.
@@ -59,35 +77,78 @@ class EngineModel:
         last_norm = (
             "decoder_norm" if spec.norm == "pre" else f"decoder.{spec.decoder_layers - 1}.around_feed.norm"
         )
-        factors = _outlier_factors(weights[f"{last_norm}.weight"]) if int8 else None
-        output = weights["embedding.weight" if spec.tie_embeddings else "output.weight"]
-        self._add_matrix("output.weight", output, int8, factors)
-        del output  # this unmaps it
-        for stack in ("encoder", "decoder") if bucketed else ():
-            by_offset = weights[f"{stack}_position_bias.weight"][spec.buckets(causal=stack == "decoder")]
-            self._add_array(f"{stack}_position_bias.by_offset", by_offset.T)
-        for weight in spec.weights(sizes):
-            if weight.name == "output.weight":
-                continue
-            if weight.is_matrix:
-                self._add_matrix(weight.name, weights[weight.name], int8)
+        gain = weights[f"{last_norm}.weight"]
+        factors = _outlier_factors(gain) if int8 else None
+        output = "embedding.weight" if spec.tie_embeddings else "output.weight"
+        listed = list(spec.weights(sizes))
+        layout = Layout(library)
+        for weight in listed:
+            if weight.is_matrix or weight.name in _EMBEDDINGS:
+                outputs, inputs = weight.shape
+                layout.add(
+                    weight.name, outputs, inputs, "int8" if int8 else exact_format(weights[weight.name])
+                )
             elif factors is not None and weight.name.startswith(f"{last_norm}."):
                 self._add_array(weight.name, weights[weight.name] / factors)
             else:
                 self._add_array(weight.name, weights[weight.name])
+
+        def fill(memory: Array) -> None:
+            for name in layout.entries:
+                layout.pack(memory, name, weights[name], factors if name == output else None)
+
+        memory = self._add_matrices(layout, layout.size, fill)
+        if factors is not None and spec.tie_embeddings:
+            self._add_array("embedding.factors", factors)
+        if factors is not None and screened and screen.is_worthwhile(sizes.target, d_model):
+            self._add_screen(weights[output], gain, factors, layout.address(memory, output))
+        for stack in ("encoder", "decoder") if bucketed else ():
+            by_offset = weights[f"{stack}_position_bias.weight"][spec.buckets(causal=stack == "decoder")]
+            self._add_array(f"{stack}_position_bias.by_offset", by_offset.T)
         library.link_model(self.handle)
 
-    def _add_matrix(self, name: str, matrix: Array, int8: bool, factors: Array | None = None) -> None:
-        matrix = np.ascontiguousarray(matrix, np.float32)
-        check_allocation(
-            self._library.add_matrix(
-                self.handle,
-                name.encode(),
-                matrix.ctypes.data,
-                *matrix.shape,
-                int8,
-                None if factors is None else factors.tobytes(),
+    def _add_matrices(self, layout: Layout, size: int, fill: Callable[[Array], None]) -> Array:
+        """Returns their memory, which has `size` bytes."""
+        facts = (
+            _PACKING_VERSION,
+            self._library.panel_width(),
+            self._checksum,
+            self.spec.model_dump(),
+            layout.entries,
+        )
+        memory = cached_memory(fingerprint(facts)[:24] if self._checksum else None, size, fill)
+        self._borrowed.append(memory)
+        for name, entry in layout.entries.items():
+            check_allocation(
+                self._library.add_matrix(
+                    self.handle,
+                    name.encode(),
+                    layout.address(memory, name),
+                    entry.outputs,
+                    entry.inputs,
+                    entry.format.encode(),
+                )
             )
+        return memory
+
+    def _add_screen(self, output: Array, gain: Array, factors: Array, packed_output: int) -> None:
+        tokens, d_model = output.shape
+        rank = screen.screen_rank(d_model)
+        layout = Layout(self._library)
+        layout.add("screen.reduce.weight", rank, d_model, "fp32")
+        layout.add("screen.expand.weight", tokens, rank, "int8")
+
+        def fill(memory: Array) -> None:
+            reduce, expand = screen.low_rank_copy(output, gain)
+            layout.pack(memory, "screen.reduce.weight", reduce, factors)
+            layout.pack(memory, "screen.expand.weight", expand)
+            self._library.pack_screen_tokens(memory.ctypes.data + layout.size, packed_output, tokens, d_model)
+
+        memory = self._add_matrices(
+            layout, layout.size + self._library.screen_tokens_size(tokens, d_model), fill
+        )
+        check_allocation(
+            self._library.add_array(self.handle, b"screen.tokens", memory.ctypes.data + layout.size)
         )
 
     def _add_array(self, name: str, array: Array) -> None:

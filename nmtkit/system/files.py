@@ -76,7 +76,7 @@ def writing_to(target: Path) -> Iterator[None]:
         raise
 
 
-def write_atomically(target: Path, content: str | bytes) -> None:
+def write_atomically(target: Path, content: str | bytes | memoryview) -> None:
     partial = _hidden_sibling(target, "partial")
     try:
         partial.unlink(missing_ok=True)  # it could be a link

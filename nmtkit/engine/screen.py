@@ -1,0 +1,41 @@
+"""The low-rank copy of an output layer, with which csrc/decoder/screen.c estimates logits."""
+
+import numpy as np
+
+from nmtkit.engine.packing import slices
+from nmtkit.store.weights import Array
+
+_MIN_VOCABULARY = 12_000
+_MIN_WIDTH = 256
+_RANK_FRACTION = 4
+
+
+def is_worthwhile(tokens: int, d_model: int) -> bool:
+    """In a small output layer, screening would cost more than it saves."""
+    return tokens >= _MIN_VOCABULARY and d_model >= _MIN_WIDTH
+
+
+def screen_rank(d_model: int) -> int:
+    return d_model // _RANK_FRACTION
+
+
+def low_rank_copy(output: Array, gain: Array) -> tuple[Array, Array]:
+    """`reduce` [rank, d_model] and `expand` [tokens, rank], whose product is close to `output`.
+
+    It needs no text. The layer's inputs are taken to vary as much as the `gain` of the norm before it,
+    and the copy keeps the principal components of what they then do to the logits.
+    """
+    size = np.maximum(np.abs(gain), 1e-3 * np.abs(gain).mean() + 1e-30).astype(np.float32)
+    mean = sum(rows.sum(0) for _, rows in slices(output)) / len(output)  # it moves all logits alike
+
+    def centred(rows: Array) -> Array:
+        return np.asarray((rows - mean) * size, np.float32)
+
+    covariance = sum(centred(rows).T @ centred(rows) for _, rows in slices(output))
+    variances, directions = np.linalg.eigh(np.asarray(covariance, np.float64))
+    rank = screen_rank(output.shape[1])
+    components = directions[:, -rank:].astype(np.float32)
+    # The two matrices share each component's size, so that int8 rounds neither of them coarsely.
+    shares = (np.maximum(variances[-rank:], 1e-12 * variances[-1] + 1e-30) ** 0.25).astype(np.float32)
+    expand = np.concatenate([centred(rows) @ (components / shares) for _, rows in slices(output)])
+    return (components * shares).T / size, expand
