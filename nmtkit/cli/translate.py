@@ -54,6 +54,13 @@ def translate(
     glossary: Annotated[
         Path | None, Option(metavar="FILE", help="Terms and their translations, in TSV, CSV or TBX.")
     ] = None,
+    fast: Annotated[
+        bool,
+        Option(
+            "--fast",
+            help="Trade a little quality for speed: int8, vocabulary screening and a narrow beam margin.",
+        ),
+    ] = False,
     beam: Annotated[
         int | None,
         Option(metavar="N", help="The beam size. 1 is greedy search. Default: the model's, usually 4."),
@@ -115,7 +122,7 @@ def translate(
 
     check_choice("--format", output_format, ("text", "jsonl"))
     folders = [resolve_model(path) for path in model] if model else [resolve_model(None, langs)]
-    runtime = Runtime(device, precision, threads, owns_process=True)
+    runtime = Runtime(device, precision, threads, owns_process=True, fast=fast)
     runtime.check_workers(workers)
     # These become a DecodeOptions, which travels with each Request down to the search.
     options = {

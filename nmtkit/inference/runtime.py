@@ -22,10 +22,13 @@ class Runtime:
     """Of several processes, this one's number, which picks its GPU."""
     owns_process: bool = False
     """Whether settings of the whole process may be changed. A library has to leave them alone."""
+    fast: bool = False
+    """Whether fp32 gives way to int8 with vocabulary screening or, on a GPU, to half precision."""
 
     def backend(self, models: Sequence[LoadedModel]) -> Backend:
         if self.precision in ("fp32", "int8", "auto") and self._is_cpu():
-            engine = engine_backend(models, int8=self.precision == "int8")
+            int8 = self.precision == "int8" or self.fast
+            engine = engine_backend(models, int8=int8, screened=self.fast)
             if engine:
                 if self.owns_process:
                     resume_garbage_collection()
@@ -54,10 +57,14 @@ class Runtime:
             tune_process(self.threads)
         if self.precision == "int8":
             logger.warning("int8 is for Transformers on a CPU, in the C engine. Falling back to fp32.")
-        return TorchBackend.load(models, choose_device(self.device, self.worker), self.precision)
+        device = choose_device(self.device, self.worker)
+        may_be_half = self.fast and self.precision == "fp32" and device.type == "cuda"
+        return TorchBackend.load(models, device, "auto" if may_be_half else self.precision)
 
 
-def engine_backend(models: Sequence[LoadedModel], *, int8: bool = False) -> EngineBackend | None:
+def engine_backend(
+    models: Sequence[LoadedModel], *, int8: bool = False, screened: bool = False
+) -> EngineBackend | None:
     """The models in the C engine. None if one is not a Transformer, or if the engine cannot be built."""
     specs = [model.spec for model in models if isinstance(model.spec, TransformerSpec)]
     library = find_library() if len(specs) == len(models) else None
@@ -66,5 +73,15 @@ def engine_backend(models: Sequence[LoadedModel], *, int8: bool = False) -> Engi
     members = []
     for model, spec in zip(models, specs, strict=True):
         with loading(model.folder):
-            members.append(EngineModel(library, spec, model.sizes, model.weights, int8=int8))
+            members.append(
+                EngineModel(
+                    library,
+                    spec,
+                    model.sizes,
+                    model.weights,
+                    int8=int8,
+                    screened=screened,
+                    checksum=model.weights_checksum,
+                )
+            )
     return EngineBackend(library, members)

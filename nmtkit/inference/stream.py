@@ -46,7 +46,7 @@ def translate_stream(job: Job, blocks: Iterable[list[str]], workers: int) -> Ite
         yield from _translate_in_workers(job, text_options, blocks, workers)
         return
     ensemble = job.load()
-    options = DecodeOptions.of(ensemble.first.search, **job.decode_options)
+    options = DecodeOptions.of(ensemble.first.search, fast=job.runtime.fast, **job.decode_options)
     for lines in numbered(blocks):
         yield translate_lines(ensemble, lines, options, text_options)
 
@@ -84,7 +84,7 @@ def _translate_in_workers(
                 for pool, runtime in zip(pools, runtimes, strict=True)
             ]
             defaults, *_ = [future.result() for future in loading]
-            options = DecodeOptions.of(defaults, **job.decode_options)
+            options = DecodeOptions.of(defaults, fast=job.runtime.fast, **job.decode_options)
             for lines in numbered(blocks):
                 shares = [
                     pool.submit(_translate_in_worker, lines[worker::workers], options)

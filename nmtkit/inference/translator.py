@@ -1,5 +1,6 @@
 """The Python API."""
 
+import dataclasses
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -39,6 +40,16 @@ class Translator:
         self._langs = langs
         self._folders = [folder.absolute() for folder in folders]
         self._runtime = runtime
+        self._other_ensemble: Ensemble | None = None
+
+    def _ensemble_for(self, fast: bool) -> Ensemble:
+        """`fast` decides how the weights are packed, so a call that differs in it loads them again, once."""
+        if fast == self._runtime.fast:
+            return self._ensemble
+        if self._other_ensemble is None:
+            runtime = dataclasses.replace(self._runtime, fast=fast)
+            self._other_ensemble = Ensemble.load_to_translate(self._folders, runtime, self._langs)
+        return self._other_ensemble
 
     def __reduce__(self) -> tuple[type[Self], tuple[list[Path], Runtime, str | None]]:
         """It is pickled as its folders, and unpickling loads them again."""
@@ -52,11 +63,12 @@ class Translator:
         device: str | None = None,
         precision: str = "fp32",
         langs: str | None = None,
+        fast: bool = False,
     ) -> Self:
         """Open a model folder, a checkpoint, a run, or a model on the hub by its name. A list is an ensemble.
 
         `device` is `cpu`, `cuda` or `cuda:N`; by default CUDA, where there is one. `precision` is `fp32`,
-        `int8`, `bf16`, `fp16` or `auto`. `langs`, such as `en-de`, is the direction for calls that name none.
+        `int8`, `bf16`, `fp16` or `auto`. `langs`, such as `en-de`, and `fast` hold for calls that give none.
         With no `path`, the model is chosen as `nmtkit translate` chooses it.
         """
         if path is None:
@@ -66,7 +78,7 @@ class Translator:
             folders = [resolve_model(Path(one)) for one in paths]
         if not folders:
             raise InputError("An ensemble needs at least one model.")
-        return cls(folders, Runtime(device, precision), langs)
+        return cls(folders, Runtime(device, precision, fast=fast), langs)
 
     def translate(
         self,
@@ -77,6 +89,7 @@ class Translator:
         protect: bool = True,
         markup: Markup | None = None,
         glossary: GlossarySource | None = None,
+        fast: bool | None = None,
         beam: int | None = None,
         beam_margin: float | None = None,
         length_penalty: float | None = None,
@@ -96,6 +109,7 @@ class Translator:
             protect=protect,
             markup=markup,
             glossary=glossary,
+            fast=fast,
             beam=beam,
             beam_margin=beam_margin,
             length_penalty=length_penalty,
@@ -120,6 +134,7 @@ class Translator:
         protect: bool = True,
         markup: Markup | None = None,
         glossary: GlossarySource | None = None,
+        fast: bool | None = None,
         beam: int | None = None,
         beam_margin: float | None = None,
         length_penalty: float | None = None,
@@ -132,8 +147,10 @@ class Translator:
         seed: int | None = None,
     ) -> list[list[Translation]]:
         """For each line its `n_best` translations, with their scores. Samples come as they were drawn."""
+        fast = self._runtime.fast if fast is None else fast
         options = DecodeOptions.of(
             self._ensemble.first.search,
+            fast=fast,
             n_best=n_best,
             alignments=alignments,
             beam=beam,
@@ -148,7 +165,7 @@ class Translator:
             seed=seed,
         )
         numbered = list(enumerate(_as_list(lines), 1))
-        ensemble = self._ensemble.in_direction(langs)
+        ensemble = self._ensemble_for(fast).in_direction(langs)
         text_options = TextOptions.of(
             ensemble.direction, split=split, protect=protect, markup=markup, glossary=glossary
         )

@@ -11,6 +11,7 @@ from nmtkit.errors import InputError, option
 from nmtkit.store.search_settings import SearchSettings
 from nmtkit.system.log import logger
 
+_FAST_BEAM_MARGIN = 1.5  # docs/speed.md says how it was chosen
 _ONLY_FOR_SAMPLING = ("temperature", "top_k", "top_p")
 
 
@@ -40,10 +41,13 @@ class DecodeOptions(SearchSettings):
         return self.beam_margin if self.beam_margin and self.n_best == 1 else math.inf
 
     @classmethod
-    def of(cls, defaults: SearchSettings, /, **overrides: object) -> Self:
-        """A model's settings, with the `overrides` that are not None."""
+    def of(cls, defaults: SearchSettings, /, *, fast: bool = False, **overrides: object) -> Self:
+        """A model's settings, with the `overrides` that are not None. `fast` prunes the beam harder."""
         given = {key: value for key, value in overrides.items() if value is not None}
-        options = cls.parse(defaults.model_dump() | given, option)
+        settings = defaults.model_dump()
+        if fast and given.get("n_best", 1) == 1:
+            settings["beam_margin"] = min(defaults.beam_margin or math.inf, _FAST_BEAM_MARGIN)
+        options = cls.parse(settings | given, option)
         return options._for_sampling(given) if options.sample_count else options._for_beam_search(given)
 
     def _for_sampling(self, given: Mapping[str, Any]) -> Self:
