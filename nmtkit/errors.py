@@ -45,6 +45,16 @@ def from_os_error(error: OSError) -> NmtkitError:
     return InputError(message) if isinstance(error, bad_path) else NmtkitError(message)
 
 
+@contextlib.contextmanager
+def needing_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Turn the failed import of an optional package into the command that installs it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        missing = f"{purpose} needs {error.name}, which is not installed."
+        raise InputError(f"{missing} Run: pip install 'nmtkit[{extra}]'") from None
+
+
 def option(keyword: str) -> str:
     """An option's name, for a message, as the user would type it: a keyword, a flag or a recipe's key."""
     return _option_namers[-1](keyword)

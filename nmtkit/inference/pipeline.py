@@ -8,13 +8,14 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from nmtkit.documents.markup import MarkedUpLine, has_markup
 from nmtkit.documents.segment import Segment
 from nmtkit.errors import InputError, option
 from nmtkit.inference.alignment import require_attention
 from nmtkit.inference.ensemble import Ensemble
-from nmtkit.inference.joining import join
+from nmtkit.inference.joining import Joined, join
 from nmtkit.inference.restoring import restore
 from nmtkit.inference.searching import translate_drafts
 from nmtkit.inference.splitting import Splitter
@@ -24,6 +25,7 @@ from nmtkit.inference.trees import parse_lines
 from nmtkit.readers.lines import STDIN
 from nmtkit.readers.sgml import is_sgml
 from nmtkit.search.options import DecodeOptions
+from nmtkit.search.request import Hypothesis
 from nmtkit.system.log import logger
 from nmtkit.system.unicode import is_blank
 
@@ -61,16 +63,53 @@ def translate_lines(
         translations += [list(line.translations(options)) for line in prepared]
     for (number, _), (best, *_) in zip(lines, translations, strict=True):
         for warning in best.warnings:
-            is_about_the_line = warning.startswith("it ")
-            warn(
-                warning.replace("it", f"line {number}", 1)
-                if is_about_the_line
-                else f"line {number}: {warning}"
-            )
+            subject, _, rest = warning.partition(" ")
+            warn(f"line {number} {rest}" if subject == "it" else f"line {number}: {warning}")
     return translations
 
 
-class _Line:
+class TranslatedSegment(NamedTuple):
+    segment: Segment
+    warnings: list[str]
+
+
+def translate_segments(
+    ensemble: Ensemble,
+    segments: Sequence[tuple[int, Segment]],
+    options: DecodeOptions,
+    text_options: TextOptions = _DEFAULTS,
+) -> list[TranslatedSegment]:
+    """The best translation of each of a document's segments. Each comes with a number, for sampling."""
+    if ensemble.task.writes_trees:
+        raise InputError("A parser cannot translate a document.")
+    prepared = [_Prepared(ensemble, number, segment, text_options) for number, segment in segments]
+    translate_drafts(ensemble, [one.draft for each in prepared for one in each.sentences], options)
+    results = (each.result(0, with_alignment=False) for each in prepared)
+    return [TranslatedSegment(joined.segment, warnings) for joined, _, warnings in results]
+
+
+class _Prepared:
+    """A segment that has been split into sentences."""
+
+    def __init__(self, ensemble: Ensemble, number: int, segment: Segment, options: TextOptions) -> None:
+        self._segment = segment
+        self._splitter = Splitter(ensemble, segment, options)
+        self.sentences = self._splitter.sentences()
+        for index, sentence in enumerate(self.sentences):
+            sentence.draft.sample_key = number, index
+
+    def result(self, rank: int, *, with_alignment: bool) -> tuple[Joined, list[Hypothesis], list[str]]:
+        """What each sentence's output of this rank makes, with those outputs and the warnings."""
+        restored = [
+            (span, restore(draft, rank, with_links=with_alignment or draft.has_tags))
+            for span, draft in self.sentences
+        ]
+        joined = join(self._segment, self._splitter.protected, restored, with_alignment=with_alignment)
+        warnings = [*self._splitter.warnings, *(warning for _, one in restored for warning in one.warnings)]
+        return joined, [one.hypothesis for _, one in restored], warnings
+
+
+class _Line(_Prepared):
     def __init__(self, ensemble: Ensemble, number: int, line: str, options: TextOptions, warn: Warn) -> None:
         # A caller's string, unlike decoded text, may hold half of a surrogate pair.
         line = _LINE_ENDS.sub(" ", line.encode(errors="replace").decode())
@@ -88,28 +127,13 @@ class _Line:
         self._target = ensemble.target_subwords
         markup = options.markup or ("html" if options.protect and has_markup(line) else None)
         self._markup = MarkedUpLine(line, markup) if markup else None
-        self._segment = self._markup.segment if self._markup else Segment(line)
-        self._splitter = Splitter(ensemble, self._segment, options)
-        self.sentences = self._splitter.sentences()
-        for index, sentence in enumerate(self.sentences):
-            sentence.draft.sample_key = number, index
+        super().__init__(ensemble, number, self._markup.segment if self._markup else Segment(line), options)
         if (tokens := sum(len(one.draft.ids) for one in self.sentences)) > _LONG_LINE:
             warn(f"line {number} has {tokens:,} tokens. Check that the input's line ends are intact.")
 
     def translations(self, options: DecodeOptions) -> Iterator[Translation]:
         """The k-th is made of the k-th output for each sentence."""
         for rank in range(min((len(one.draft.outputs) for one in self.sentences), default=options.n_best)):
-            restored = [
-                (span, restore(draft, rank, with_links=options.alignments or draft.has_tags))
-                for span, draft in self.sentences
-            ]
-            joined = join(
-                self._segment, self._splitter.protected, restored, with_alignment=options.alignments
-            )
-            yield combine(
-                self._markup.write(joined.segment) if self._markup else joined.segment.text,
-                [one.hypothesis for _, one in restored],
-                self._target,
-                joined.alignment,
-                [*self._splitter.warnings, *(warning for _, one in restored for warning in one.warnings)],
-            )
+            joined, hypotheses, warnings = self.result(rank, with_alignment=options.alignments)
+            text = self._markup.write(joined.segment) if self._markup else joined.segment.text
+            yield combine(text, hypotheses, self._target, joined.alignment, warnings)

@@ -67,13 +67,19 @@ class Splitter:
         language = language_code(self._ensemble.direction.source)
         return split_sentences(self._text, span, language, self._spans_in(span))
 
+    def _unprotected(self, character: str) -> list[Span]:
+        if character not in self._text:
+            return []
+        spans = (Span(*found.span()) for found in re.finditer(character, self._text))
+        return [span for span in spans if not self._is_protected(span.start)]
+
     def _blocks(self) -> Iterator[Span]:
-        """The spans that no sentence can leave: markup, a tab or a written `\\n` divides them."""
+        """The spans that no sentence can leave: markup, a line feed, a tab or a written `\\n` divides them."""
         gaps = [Span(offset, offset) for offset in self._segment.breaks]
+        gaps += self._unprotected("\n")
         if self._options.split == "sentences":
             gaps += [one.span for one in self.protected if one.kind == "escape"]
-            tabs = [Span(*tab.span()) for tab in re.finditer("\t", self._text)] if "\t" in self._text else []
-            gaps += [tab for tab in tabs if not self._is_protected(tab.start)]
+            gaps += self._unprotected("\t")
         start = 0
         for gap in sorted(gaps):
             yield Span(start, max(start, gap.start))
