@@ -74,7 +74,7 @@ class Splitter:
         return [span for span in spans if not self._is_protected(span.start)]
 
     def _blocks(self) -> Iterator[Span]:
-        """The spans that no sentence can leave: markup, a line feed, a tab or a written `\\n` divides them."""
+        """The spans that no sentence leaves: markup, a line feed, a tab or a written `\\n` divides them."""
         gaps = [Span(offset, offset) for offset in self._segment.breaks]
         gaps += self._unprotected("\n")
         if self._options.split == "sentences":
