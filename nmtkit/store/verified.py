@@ -1,4 +1,4 @@
-"""A record, in the user's cache, of the model folders that were verified and have not changed since."""
+"""A record, in the user's cache, of the files that were verified and have not changed since."""
 
 import contextlib
 import time
@@ -22,11 +22,11 @@ class VerificationRecord:
         states = [(one.st_ino, one.st_size, one.st_mtime_ns, one.st_ctime_ns) for one in statuses]
         self._content = fingerprint([list(checksums.items()), states]).encode()
         self._is_settled = all(time.time() - one.st_ctime > _SETTLED_SECONDS for one in statuses)
-        self._folder = folder
+        self._files = [str(folder.resolve()), *checksums]
 
     def _path(self) -> Path:
         """Raises RuntimeError for a user who has no home folder."""
-        return cache_folder() / "verified" / fingerprint(str(self._folder.resolve()))[:32]
+        return cache_folder() / "verified" / fingerprint(self._files)[:32]
 
     def exists(self) -> bool:
         try:

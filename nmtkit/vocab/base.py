@@ -149,7 +149,7 @@ class Subwords(ABC):
         candidates = (
             index
             for index, piece in enumerate(self.pieces)
-            if len(piece) == 1 or piece[0] == "<" or has_no_break_space(piece)
+            if len(piece) == 1 or piece[0] == "<" or (not piece.isprintable() and has_no_break_space(piece))
         )
         return tuple(index for index in candidates if index > EOS and not self.decode([index]))
 
