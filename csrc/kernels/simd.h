@@ -68,7 +68,12 @@ typedef union {
     uint32_t bits;
 } FloatBits;
 
-static inline Bf16 to_bf16(float x) { return ((FloatBits){.real = x}.bits + 0x8000) >> 16; }
+// Rounds to the nearest, and a tie to the even one.
+static inline Bf16 to_bf16(float x) {
+    uint32_t bits = (FloatBits){.real = x}.bits;
+    return x != x ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
 static inline float from_bf16(Bf16 x) { return (FloatBits){.bits = (uint32_t)x << 16}.real; }
 
 // e^x within 2e-7, written so that a loop over it becomes vector code, which one over expf does not.

@@ -43,19 +43,6 @@ void softmax_rows(float *logits, int rows, int count, int threads) {
     for (int r = 0; r < rows; r++) softmax_row(logits + (size_t)r * count, count);
 }
 
-typedef union {
-    uint32_t bits;
-    float real;
-} FloatBits;
-
-static inline float from_bf16(uint16_t x) { return (FloatBits){.bits = (uint32_t)x << 16}.real; }
-
-// Rounds to the nearest, and a tie to the even one.
-static inline uint16_t to_bf16(float x) {
-    uint32_t bits = (FloatBits){.real = x}.bits;
-    return x != x ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
-}
-
 bool bf16_logit_gradients(uint16_t *logits, const float *bias, const int64_t *labels, float label_mass,
                           float *label_logits, float *nll, int rows, int count, int threads) {
     size_t per_thread = PANEL * ceil_div(count, PANEL);
