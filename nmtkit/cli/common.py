@@ -73,10 +73,14 @@ def format_alignment(alignment: list[tuple[int, int]]) -> str:
 
 def print_lines(lines: Iterable[str]) -> None:
     """Write to standard output now, in UTF-8 whatever the locale."""
+    print_bytes("".join(f"{line}\n" for line in lines).encode(errors="replace"))
+
+
+def print_bytes(content: bytes) -> None:
     if sys.stdout is None:
         raise NmtkitError("Cannot write to standard output: it is closed.")
     try:
-        sys.stdout.buffer.write("".join(f"{line}\n" for line in lines).encode(errors="replace"))
+        sys.stdout.buffer.write(content)
         sys.stdout.buffer.flush()
     except OSError as error:
         # Python would fail again when it flushes at exit.

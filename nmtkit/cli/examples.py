@@ -27,7 +27,7 @@ EXAMPLES = {
     "translate": [
         "nmtkit translate --model runs/multi30k-de-en < input.de > output.en",
         _PUBLISHED,
-        "nmtkit translate --langs en-de --markup html --glossary terms.tsv < input.en",
+        "nmtkit translate talk.srt app.po --langs en-de --glossary terms.tsv --out de/",
     ],
     "align": ["nmtkit align --langs en-fr corpus.en corpus.fr > corpus.links"],
     "generate": [

@@ -1,12 +1,15 @@
-"""`nmtkit translate`: translate standard input, and print text or JSON Lines."""
+"""`nmtkit translate`: translate standard input or files, into text, JSON Lines or documents."""
 
 import dataclasses
+import functools
 import json
-from collections.abc import Iterator
+import signal
+import sys
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from nmtkit.cli.common import (
     Device,
@@ -19,14 +22,33 @@ from nmtkit.cli.common import (
     TopP,
     check_choice,
     format_alignment,
-    print_lines,
+    print_bytes,
 )
+from nmtkit.errors import InputError, Stopped
 
 if TYPE_CHECKING:
+    from nmtkit.inference.file_plan import FileTask
     from nmtkit.inference.translation import Translation
 
 
 def translate(
+    files: Annotated[
+        list[Path] | None,
+        Argument(
+            metavar="[FILE]...", help="Text files or documents. Default: standard input.", readable=False
+        ),
+    ] = None,
+    out: Annotated[
+        str | None,
+        Option(metavar="PATH", help="The output file, or a folder for several. Default: standard output."),
+    ] = None,
+    input_format: Annotated[
+        str | None,
+        Option(
+            metavar="KIND",
+            help="text, srt, vtt, po, xliff, html, markdown, docx, json or android. Default: by extension.",
+        ),
+    ] = None,
     model: Annotated[
         list[Path] | None,
         Option(
@@ -114,13 +136,22 @@ def translate(
     threads: Threads = None,
     encoding: Encoding = None,
 ) -> None:
-    """Translate standard input to standard output, one line for each line."""
+    """Translate text, one line for each line, or whole documents."""
     from nmtkit.convert.resolve import resolve_model
+    from nmtkit.inference.file_plan import plan_files
+    from nmtkit.inference.files import FileTranslator, Output
     from nmtkit.inference.runtime import Runtime
-    from nmtkit.inference.stream import Job, translate_stream
-    from nmtkit.readers.lines import STDIN, numbered, read_blocks
+    from nmtkit.inference.stream import Job, running
 
     check_choice("--format", output_format, ("text", "jsonl"))
+    tasks = plan_files(files or [], out, input_format, also_read=[glossary] if glossary else [])
+    only_for_text = {
+        "--n-best": n_best,
+        "--alignments": alignments,
+        "--format": output_format != "text",
+        "--markup": markup,
+    }
+    _check_documents(tasks, [flag for flag, value in only_for_text.items() if value])
     folders = [resolve_model(path) for path in model] if model else [resolve_model(None, langs)]
     runtime = Runtime(device, precision, threads, owns_process=True, fast=fast)
     runtime.check_workers(workers)
@@ -140,11 +171,31 @@ def translate(
         "batch_tokens": batch_tokens,
     }
     text_options = {"split": split, "protect": protect, "markup": markup, "glossary": glossary}
-    write = _as_json if output_format == "jsonl" else _as_text
     job = Job(folders, runtime, langs, options, text_options)
-    blocks = translate_stream(job, read_blocks(STDIN, encoding), workers)
-    for block in numbered(blocks):
-        print_lines(line for number, found in block for line in write(number, found, n_best is not None))
+    format_line = functools.partial(
+        _as_json if output_format == "jsonl" else _as_text, is_n_best=n_best is not None
+    )
+    with running(job, workers) as run:
+        translator = FileTranslator(job, run, Output(output_format, format_line, print_bytes), encoding)
+        if not all(task.target and task.source.is_file() for task in tasks):
+            translator.translate(tasks)
+            return
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            translator.translate(tasks)
+        except KeyboardInterrupt:
+            raise Stopped("Stopped. The same command resumes the work.") from None
+
+
+def _check_documents(tasks: Sequence["FileTask"], flags_for_text: Sequence[str]) -> None:
+    for source, kind, target in tasks:
+        if kind != "text" and flags_for_text:
+            raise InputError(
+                f"{flags_for_text[0]} is for plain text, but {source} is read as {kind}. "
+                "To translate it line by line, add --input-format text."
+            )
+        if kind == "docx" and target is None and sys.stdout and sys.stdout.isatty():
+            raise InputError("A DOCX file cannot be shown in a terminal. Name the output with --out.")
 
 
 def _as_text(number: int, found: list["Translation"], is_n_best: bool) -> Iterator[str]:

@@ -1,27 +1,36 @@
-"""Translating a stream, in this process or spread over one process for each device."""
+"""Running a translation job's model, in this process or spread over one process for each device."""
 
 import contextlib
 import dataclasses
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from nmtkit.errors import NmtkitError
 from nmtkit.inference.ensemble import Ensemble
-from nmtkit.inference.pipeline import translate_lines
 from nmtkit.inference.runtime import Runtime
 from nmtkit.inference.text_options import TextOptions
-from nmtkit.inference.translation import Translation
-from nmtkit.readers.lines import numbered
 from nmtkit.search.options import DecodeOptions
 from nmtkit.store import formats
-from nmtkit.store.directions import Directions
+from nmtkit.store.directions import Direction, Directions
 from nmtkit.store.search_settings import SearchSettings
 from nmtkit.system.hardware import core_count
 from nmtkit.system.log import log_to_stderr
 
-Block = list[list[Translation]]
-"""The translations of each of several lines."""
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+Translate = Callable[[Ensemble, list[Item], DecodeOptions, TextOptions], list[Result]]
+"""`translate_lines` or `translate_segments`."""
+
+
+class Runner(Protocol):
+    def __call__(self, translate: Translate[Item, Result], items: list[Item], /) -> list[Result]:
+        """Call `translate` on the items, with the job's model and options."""
 
 
 class Job(NamedTuple):
@@ -33,22 +42,28 @@ class Job(NamedTuple):
     text_options: Mapping[str, Any]
     """Those for `TextOptions`."""
 
+    def direction(self) -> Direction:
+        return Directions.parse(formats.MODEL.read(self.models[0])).choose(self.langs)
+
     def load(self) -> Ensemble:
         return Ensemble.load_to_translate(self.models, self.runtime, self.langs)
 
+    def options(self, defaults: SearchSettings) -> DecodeOptions:
+        return DecodeOptions.of(defaults, fast=self.runtime.fast, **self.decode_options)
 
-def translate_stream(job: Job, blocks: Iterable[list[str]], workers: int) -> Iterator[Block]:
-    """Translate blocks of lines. Each block is answered before the next is read."""
+
+@contextlib.contextmanager
+def running(job: Job, workers: int) -> Iterator[Runner]:
+    """Load the job's model, in this process or in each worker."""
     # A wrong direction is refused before the weights are loaded, or any input is awaited.
-    direction = Directions.parse(formats.MODEL.read(job.models[0])).choose(job.langs)
-    text_options = TextOptions.of(direction, **job.text_options)
+    text_options = TextOptions.of(job.direction(), **job.text_options)
     if workers > 1:
-        yield from _translate_in_workers(job, text_options, blocks, workers)
+        with _running_in_workers(job, text_options, workers) as runner:
+            yield runner
         return
     ensemble = job.load()
-    options = DecodeOptions.of(ensemble.first.search, fast=job.runtime.fast, **job.decode_options)
-    for lines in numbered(blocks):
-        yield translate_lines(ensemble, lines, options, text_options)
+    options = job.options(ensemble.first.search)
+    yield lambda translate, items: translate(ensemble, items, options, text_options)
 
 
 # Each worker process has its own.
@@ -63,13 +78,27 @@ def _load_in_worker(job: Job, text_options: TextOptions) -> SearchSettings:
     return _workers_ensemble.first.search
 
 
-def _translate_in_worker(lines: list[tuple[int, str]], options: DecodeOptions) -> Block:
-    return translate_lines(_workers_ensemble, lines, options, _workers_text_options)
+def _run_in_worker(
+    translate: Translate[Item, Result], items: list[Item], options: DecodeOptions
+) -> list[Result]:
+    return translate(_workers_ensemble, items, options, _workers_text_options)
 
 
-def _translate_in_workers(
-    job: Job, text_options: TextOptions, blocks: Iterable[list[str]], workers: int
-) -> Iterator[Block]:
+def _share_out(
+    pools: Sequence["Executor"], options: DecodeOptions, translate: Translate[Item, Result], items: list[Item]
+) -> list[Result]:
+    """Deal the items out to the workers in turn, and put the results back in order."""
+    count = len(pools)
+    futures = [
+        pool.submit(_run_in_worker, translate, items[worker::count], options)
+        for worker, pool in enumerate(pools)
+    ]
+    shares = [future.result() for future in futures]
+    return [shares[index % count][index // count] for index in range(len(items))]
+
+
+@contextlib.contextmanager
+def _running_in_workers(job: Job, text_options: TextOptions, workers: int) -> Iterator[Runner]:
     from concurrent.futures import BrokenExecutor
 
     from nmtkit.system.processes import process_pool
@@ -84,15 +113,6 @@ def _translate_in_workers(
                 for pool, runtime in zip(pools, runtimes, strict=True)
             ]
             defaults, *_ = [future.result() for future in loading]
-            options = DecodeOptions.of(defaults, fast=job.runtime.fast, **job.decode_options)
-            for lines in numbered(blocks):
-                shares = [
-                    pool.submit(_translate_in_worker, lines[worker::workers], options)
-                    for worker, pool in enumerate(pools)
-                ]
-                block: Block = [[] for _ in lines]
-                for worker, share in enumerate(shares):
-                    block[worker::workers] = share.result()
-                yield block
+            yield functools.partial(_share_out, pools, job.options(defaults))
         except BrokenExecutor:
             raise NmtkitError("A translation worker was killed. It may have run out of memory.") from None

@@ -91,12 +91,15 @@ def progress(
             yield lambda amount, note: bar.update(task, completed=amount, note=note)
         return
 
-    last_line = time.monotonic()
+    start = last_line = time.monotonic()
 
     def update(amount: float, note: str) -> None:
         nonlocal last_line
         if plain_lines and time.monotonic() - last_line >= _SECONDS_BETWEEN_PLAIN_LINES:
             last_line = time.monotonic()
-            logger.info(f"{title}: {note}" + (f" ({amount / total:.0%})" if total else ""))
+            if total and amount > done:
+                left = (last_line - start) * (total - amount) / (amount - done)
+                note += f" ({amount / total:.0%}, {duration(left)} left)"
+            logger.info(f"{title}: {note}")
 
     yield update
