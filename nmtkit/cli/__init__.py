@@ -1,6 +1,7 @@
 """The command line. A subcommand imports what it needs when it runs, so that `--help` is instant."""
 
 import atexit
+import copy
 import gc
 import os
 import sys
@@ -69,6 +70,17 @@ def _nmtkit(
     """Neural machine translation, from raw text to scores."""
 
 
+def _app_for(arguments: list[str]) -> typer.Typer:
+    """The app with only the subcommand that is called. Typer would build every one's options first."""
+    called = [command for command in app.registered_commands if [command.name] == arguments[:1]]
+    if not called:
+        return app
+    narrowed = copy.copy(app)
+    narrowed.registered_commands = called
+    narrowed.registered_groups = []
+    return narrowed
+
+
 def main() -> None:
     # Importing torch creates many objects that live until exit, so collecting garbage meanwhile only
     # slows start-up and exit. `resume_garbage_collection` ends this pause once the imports are done.
@@ -82,7 +94,7 @@ def main() -> None:
     try:
         try:
             with naming_options(as_flag):
-                app(prog_name="nmtkit")
+                _app_for(sys.argv[1:])(prog_name="nmtkit")
         except OSError as error:
             raise from_os_error(error) from None
         except MemoryError:
