@@ -10,7 +10,7 @@ from nmtkit.documents.segment import Span
 from nmtkit.inference.capitals import Recased, recase
 from nmtkit.inference.ensemble import Ensemble
 from nmtkit.inference.gaps import unknown_spans
-from nmtkit.inference.protection import Protected
+from nmtkit.inference.protection import Protected, example_number
 from nmtkit.inference.requirements import (
     Copy,
     Effort,
@@ -58,11 +58,17 @@ class Draft:
         self.has_tags = False
         spans = [one.span for one in protected]
         self.recased = recase(ensemble.source_subwords, text, spans) if options.protect else Recased(text)
-        stand_ins = StandIns(text)
+        examples = {span: number for span in spans if (number := example_number(span.of(text)))}
+        # With the number 1 as a stand-in, the name X1 cannot be another.
+        stand_ins = StandIns(" X".join([text, *examples.values()]))
         for span in spans:
-            self.requirements.append(
-                Copy(span, span.of(text), stand_ins.of(span.of(text)), Effort.SUBSTITUTE)
-            )
+            if span not in examples:
+                stand_in = stand_ins.of(span.of(text))
+            elif re.findall(r"\d+", text).count(examples[span]) == 1:
+                stand_in = examples[span]
+            else:
+                stand_in = stand_ins.number()
+            self.requirements.append(Copy(span, span.of(text), stand_in, Effort.SUBSTITUTE))
         if options.glossary:
             terms = options.glossary.find(text, spans)
             self.requirements += [

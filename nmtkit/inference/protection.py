@@ -53,6 +53,7 @@ _PATTERNS: dict[Kind, list[str]] = {
 _HINT = re.compile(r"[`@/\\%{$\u20e3\u231a-\u2bff\ufe0f\U0001f000-\U0001faff]|\w\.\w|:\S")
 _UNNUMBERED = re.compile(r"%[^%({<$]*[a-zX@]|\{(?:[:!][^{}]*)?\}")
 _NUMERIC = re.compile(r"%.*[diuf]$|[%${\W]+(?:n|num|number|min|max|total|(?:\w+_)?count|\w+Count)\b")
+_EXAMPLE = re.compile(r" \(=(\d+)\)\Z")
 
 
 class Protected(NamedTuple):
@@ -103,3 +104,9 @@ def is_unnumbered(placeholder: str) -> bool:
 def is_numeric(placeholder: str) -> bool:
     """Whether it probably stands for a number."""
     return bool(_NUMERIC.match(placeholder))
+
+
+def example_number(placeholder: str) -> str | None:
+    """The number that a document gives for the count of a plural form. It writes `%d (=1)` in a singular."""
+    found = _EXAMPLE.search(placeholder)
+    return found[1] if found else None

@@ -1,0 +1,179 @@
+"""gettext's PO and POT. Each entry without a translation gets one, and is marked fuzzy for review."""
+
+import gettext
+import re
+from collections.abc import Sequence
+
+from babel.messages.plurals import get_plural
+
+from nmtkit.documents.document import Document, Source
+from nmtkit.documents.formats.po_entries import Entry, read_entries, write_field
+from nmtkit.documents.messages.catalog import Catalog, Syntax, hides_count, is_same_language, require_language
+from nmtkit.documents.messages.codes import Piece
+from nmtkit.documents.messages.plurals import Form, forms_of, locale_of
+from nmtkit.documents.segment import Segment, Span
+from nmtkit.errors import InputError
+
+_CHARSET = re.compile(
+    rb'^(?:msgstr )?"[^\n]{0,500}?Content-Type:[^\n]{0,50}?charset=([\w.:-]++)', re.MULTILINE
+)
+_PLURAL_FORMS = re.compile(r"nplurals\s*=\s*([1-9])\s*;\s*plural\s*=([^;]+)")
+_PRINTF_FLAGS = {
+    f"{name}-format" for name in ("c", "objc", "python", "php", "perl", "javascript", "ruby", "awk")
+}
+_NOT_MESSAGES = ("translator-credits", "translator_credits")  # a translator puts their name there
+# A line end inside a sentence, after a line that is not short, and before one that is not a row of a table.
+_WRAPPED_LINE = re.compile(
+    r"(?<=[^\n]{19}[^\s.!?:]) ?\n(?:[ \t]++(?=[^\W\d]|\Z)|(?=[a-z]))(?![^\n]*?(?:  |\t))"
+)
+_ACCESS_KEY = re.compile(r"(?<!\S)([&_])([^\W\d_]++)")  # &Open, _Save
+
+
+def read(source: Source) -> Document:
+    declared = _CHARSET.search(source.content)
+    encoding = (
+        declared[1].decode() if declared and declared[1].upper() not in (b"CHARSET", b"ASCII") else None
+    )
+    source = source._replace(encoding=source.encoding or encoding)
+    catalog = Catalog(source.text(), source.target_language)
+    entries = list(read_entries(catalog, source.encoding or "utf-8"))
+    if not entries:
+        raise InputError("It is not a gettext catalog: it has no entries.")
+    header = next(
+        (one for one in entries if not one.fields["msgid"].text and "msgctxt" not in one.fields), None
+    )
+    messages = [entry for entry in entries if entry.fields["msgid"].text]
+    lines = header.translations[0].text if header else ""
+    language = _header_value(lines, "Language")
+    require_language("language", language, source.target_language, source.source_language)
+    is_target = is_same_language(language, source.target_language)
+    # In a catalog for the source language, a msgstr is the text to translate. Its msgid may be only a key.
+    is_source = not is_target and is_same_language(language, source.source_language)
+    is_begun = not is_source and any(field.text for entry in messages for field in entry.translations)
+
+    rule = _header_value(lines, "Plural-Forms")
+    locale = locale_of(source.target_language)
+    if locale and not (_PLURAL_FORMS.match(rule) and (is_target or is_begun)):
+        rule = get_plural(locale).plural_forms
+    forms = _forms(rule) if any("msgid_plural" in entry.fields for entry in messages) else []
+    values = {
+        "Language": language if is_target else source.target_language.replace("-", "_"),
+        "Content-Type": _header_value(lines, "Content-Type"),
+        "Plural-Forms": rule,
+    }
+    if not values["Content-Type"].lower().endswith("=utf-8"):
+        values["Content-Type"] = "text/plain; charset=UTF-8"
+    _update_header(catalog, header, values)
+    for entry in messages:
+        if entry.fields["msgid"].text not in _NOT_MESSAGES:
+            _add_entry(catalog, entry, forms, is_source)
+    return catalog.document(lambda text: text.encode(errors="replace"))
+
+
+def _header_value(lines: str, name: str) -> str:
+    found = re.search(rf"^{name}:(.*)", lines, re.MULTILINE | re.IGNORECASE)
+    return found[1].strip() if found else ""
+
+
+def _forms(rule: str) -> list[Form]:
+    found = _PLURAL_FORMS.match(rule)
+    try:
+        if found:
+            forms = forms_of(gettext.c2py(found[2].strip()))
+            return [forms.get(index, Form()) for index in range(int(found[1]))]
+    except (ValueError, ArithmeticError, SyntaxError):
+        pass
+    raise InputError(
+        f"It has plurals, and its header needs the target language's Plural-Forms, not {rule!r:.80}."
+    )
+
+
+def _update_header(catalog: Catalog, header: Entry | None, values: dict[str, str]) -> None:
+    original = header.translations[0].text if header else ""
+    lines = original
+    for name, value in values.items():
+        if value == _header_value(lines, name):
+            continue
+        if found := re.search(rf"^{name}:.*", lines, re.MULTILINE | re.IGNORECASE):
+            lines = f"{lines[: found.start()]}{name}: {value}{lines[found.end() :]}"
+        else:
+            lines = f"{lines.rstrip()}\n{name}: {value}\n".lstrip()
+    written = write_field("msgstr", lines, catalog.newline)
+    if header is None:
+        start = len("\ufeff") if catalog.text.startswith("\ufeff") else 0
+        catalog.replace(Span(start, start), catalog.newline.join(['msgid ""', written, "", ""]))
+        return
+    if lines != original:
+        catalog.replace(header.translations[0].span, written)
+    for comment in header.comments:
+        if comment.text.strip() == "#, fuzzy":  # it marks the header of a template
+            line_end = catalog.newline if catalog.text.startswith(catalog.newline, comment.span.end) else ""
+            catalog.replace(Span(comment.span.start, comment.span.end + len(line_end)), "")
+
+
+def _add_entry(catalog: Catalog, entry: Entry, forms: list[Form], is_source: bool) -> None:
+    existing = [field.text for field in entry.translations]
+    singular = entry.fields["msgid"].text
+    plural = entry.fields.get("msgid_plural", entry.fields["msgid"]).text
+    if is_source:
+        if all(existing) and "fuzzy" not in entry.flags:
+            singular = existing[0]
+            plural = existing[-1]
+        existing = []
+    elif all(existing):
+        return
+    span = Span(entry.translations[0].span.start, entry.translations[-1].span.end)
+    syntax = Syntax(is_printf=not _PRINTF_FLAGS.isdisjoint(entry.flags), adjust=_adjust)
+    if "msgid_plural" in entry.fields:
+        writers = {}
+        for index, form in enumerate(forms):
+            if not any(existing[index : index + 1]):
+                is_singular = form.example == 1 and not (form.is_wide and hides_count(singular, plural))
+                text = singular if is_singular else plural
+                writers[f"msgstr[{index}]"] = catalog.add(text, span.start, form.example, syntax)
+        keywords = [f"msgstr[{index}]" for index in range(len(forms))]
+    else:
+        writers = {"msgstr": catalog.add(singular, span.start, None, syntax)}
+        keywords = ["msgstr"]
+    if not writers:
+        return
+
+    def write(translations: Sequence[Segment]) -> str:
+        wrap = "no-wrap" not in entry.flags
+        texts = dict(zip(keywords, existing, strict=False))
+        texts |= {keyword: writer(translations) for keyword, writer in writers.items()}
+        return catalog.newline.join(
+            write_field(one, texts[one], catalog.newline, wrap=wrap) for one in keywords
+        )
+
+    catalog.replace(span, write)
+    _mark_fuzzy(catalog, entry)
+
+
+def _mark_fuzzy(catalog: Catalog, entry: Entry) -> None:
+    if "fuzzy" in entry.flags:
+        return
+    if flags := next((comment for comment in entry.comments if comment.text.startswith("#,")), None):
+        catalog.replace(flags.span, f"#, fuzzy{flags.text[1:]}")
+        return
+    # The flags come after the other comments, but before an earlier msgid.
+    following = [*(one for one in entry.comments if one.text.startswith("#|")), *entry.fields.values()]
+    start = following[0].span.start
+    catalog.replace(Span(start, start), f"#, fuzzy{catalog.newline}")
+
+
+def _adjust(pieces: list[Piece]) -> list[Piece]:
+    """Join the lines of a wrapped sentence, and make an access key's mark a tag around its word."""
+    marks = sum(piece.written.count(mark) for piece in pieces if piece.kind == "text" for mark in "&_")
+    adjusted = []
+    for piece in pieces:
+        if piece.kind != "text":
+            adjusted.append(piece)
+            continue
+        text = _WRAPPED_LINE.sub(" ", piece.written)
+        if marks == 1 and (key := _ACCESS_KEY.search(text)) and (key.start() or not adjusted):
+            word = [Piece("opening", key[1]), Piece("text", key[2]), Piece("closing", "")]
+            adjusted += [Piece("text", text[: key.start()]), *word]
+            text = text[key.end() :]
+        adjusted.append(Piece("text", text))
+    return adjusted

@@ -1,0 +1,1 @@
+"""What the formats for applications' strings share: placeholders, tags, plurals and ICU messages."""

@@ -1,0 +1,52 @@
+"""A language's plural forms, each with a number that the model can read in place of the count."""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+import babel
+
+ANY_COUNT = 37  # for a form that serves most numbers
+
+# In order of preference. A model is likely to spell a small number out.
+_NUMBERS = (ANY_COUNT, 1, *range(3, ANY_COUNT), 2, *range(ANY_COUNT + 1, 200), 0)
+CATEGORIES = ("zero", "one", "two", "few", "many", "other")
+
+Key = TypeVar("Key")
+
+
+class Form(NamedTuple):
+    example: int = ANY_COUNT
+    is_wide: bool = True
+    """Whether it serves many numbers, as the Russian singular serves 1, 21 and 31. Then it shows which."""
+
+
+def forms_of(rule: Callable[[int], Key]) -> dict[Key, Form]:
+    """The forms that a plural rule chooses for whole numbers."""
+    numbers: dict[Key, list[int]] = {}
+    for number in _NUMBERS:
+        numbers.setdefault(rule(number), []).append(number)
+    return {key: Form(served[0], is_wide=len(served) > 2) for key, served in numbers.items()}
+
+
+def locale_of(language: str) -> babel.Locale | None:
+    try:
+        return babel.Locale.parse(language.replace("-", "_"))
+    except (ValueError, babel.UnknownLocaleError):
+        return None
+
+
+@functools.cache
+def categories_of(language: str) -> dict[str, Form]:
+    """The forms by their CLDR names, in CLDR's order. An unknown language gets those of English."""
+    forms = forms_of((locale_of(language) or babel.Locale("en")).plural_form)
+    return {category: forms[category] for category in CATEGORIES if category in forms}
+
+
+def example_of(category: str, language: str) -> int:
+    """A number for a CLDR category, or for an exact selector such as `=0`."""
+    if category.startswith("=") and category[1:].isdecimal() and len(category) < 10:
+        return int(category[1:])
+    if category in ("zero", "one", "two"):
+        return CATEGORIES.index(category)
+    return categories_of(language).get(category, Form()).example
