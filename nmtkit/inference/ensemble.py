@@ -7,7 +7,7 @@ from typing import Any, Self, TypeVar
 
 from nmtkit.errors import InputError, NmtkitError, is_out_of_memory, option
 from nmtkit.inference.runtime import Runtime
-from nmtkit.inference.scheduler import Scheduler
+from nmtkit.inference.scheduler import Caller, Scheduler
 from nmtkit.search.backend import Backend
 from nmtkit.search.request import Hypothesis, Request
 from nmtkit.search.rules import Rules
@@ -33,6 +33,7 @@ class Ensemble:
         self._backend = backend
         self._scheduler = Scheduler(backend)
         self._threads = threads
+        self._caller: Caller | None = None
         self._banned = (*self.target_subwords.banned, *{index for model in models for index in model.banned})
         self._direction = self.first.directions.default
         self._views: dict[str, Self] = {}
@@ -53,6 +54,13 @@ class Ensemble:
         """A view that puts a line's own language tag before each source."""
         view = copy.copy(self)
         view._direction = self.direction._replace(template=self.template._replace(source_prefix=tuple(tag)))
+        return view
+
+    def for_caller(self, caller: Caller) -> Self:
+        """A view whose decoding has the caller's priority, and stops if the caller cancels it."""
+        view = copy.copy(self)
+        view._caller = caller
+        view._views = {}
         return view
 
     def remember(self, name: str, compute: Callable[[], Value]) -> Value:
@@ -116,7 +124,7 @@ class Ensemble:
     def decode(self, requests: Sequence[Request]) -> list[list[Hypothesis]]:
         """Each request's hypotheses, the best first. Several threads may call this at once."""
         try:
-            results = self._scheduler.run(requests, self._threads or thread_count())
+            results = self._scheduler.run(requests, self._threads or thread_count(), self._caller)
         except Exception as error:
             if not is_out_of_memory(error):
                 raise
