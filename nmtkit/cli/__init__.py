@@ -22,6 +22,7 @@ from nmtkit.cli.info import info
 from nmtkit.cli.plot import attention, curves
 from nmtkit.cli.prepare import prepare
 from nmtkit.cli.score import score
+from nmtkit.cli.serve import serve
 from nmtkit.cli.train import train
 from nmtkit.cli.translate import translate
 from nmtkit.errors import NmtkitError, Stopped, from_os_error, naming_options
@@ -48,7 +49,9 @@ def _add_group(name: str, purpose: str, commands: list[Callable[..., None]]) -> 
     app.add_typer(group, name=name)
 
 
-_add_commands(app, [prepare, train, translate, align, generate, score, average_checkpoints, compare, info])
+_add_commands(
+    app, [prepare, train, translate, serve, align, generate, score, average_checkpoints, compare, info]
+)
 _add_group("plot", "Plot training curves or attention weights.", [curves, attention])
 _add_group("import", "Import a model that another toolkit trained.", [huggingface, marian])
 _add_group("export", "Export a model for another toolkit to run.", [ctranslate2])

@@ -29,6 +29,10 @@ EXAMPLES = {
         _PUBLISHED,
         "nmtkit translate talk.srt app.po --langs en-de --glossary terms.tsv --out de/",
     ],
+    "serve": [
+        "nmtkit serve --model google-t5/t5-small --fast",
+        "nmtkit serve --model runs/de-en --model runs/en-de --port 8080 --api-key KEY",
+    ],
     "align": ["nmtkit align --langs en-fr corpus.en corpus.fr > corpus.links"],
     "generate": [
         'echo "This coffee is" | nmtkit generate --model runs/lm --top-p 0.9',

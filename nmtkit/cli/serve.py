@@ -1,0 +1,80 @@
+"""`nmtkit serve`: translate over HTTP."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from nmtkit.cli.common import Device
+from nmtkit.errors import InputError, needing_extra
+
+
+def serve(
+    model: Annotated[
+        list[Path] | None,
+        Option(
+            metavar="DIR|NAME",
+            help="A model folder, checkpoint, run, or name on the Hugging Face hub. "
+            "Repeat it to offer more directions: of the models that have a pair, the first gets it. "
+            "Default: NMTKIT_MODEL, or else the newest run.",
+        ),
+    ] = None,
+    host: Annotated[str, Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 takes any free port.")] = 5000,
+    api_key: Annotated[
+        str | None,
+        Option(metavar="KEY", help="The key that clients have to send. Default: NMTKIT_API_KEY, or none."),
+    ] = None,
+    data_dir: Annotated[
+        Path | None, Option(metavar="DIR", help="Where glossaries are kept. Default: ~/.local/share/nmtkit.")
+    ] = None,
+    max_characters: Annotated[
+        int, Option(min=1, metavar="N", help="The most characters of text in a request.")
+    ] = 100_000,
+    max_file_mib: Annotated[
+        int, Option(min=1, max=100, metavar="N", help="The largest document, in MiB.")
+    ] = 10,
+    max_requests: Annotated[
+        int, Option(min=1, metavar="N", help="The most short requests in progress, and the most long ones.")
+    ] = 128,
+    fast: Annotated[
+        bool,
+        Option(
+            "--fast",
+            help="Trade a little quality for speed: int8, vocabulary screening and a narrow beam margin.",
+        ),
+    ] = False,
+    beam: Annotated[
+        int | None,
+        Option(metavar="N", help="The beam size. 1 is greedy search. Default: the model's, usually 4."),
+    ] = None,
+    precision: Annotated[
+        str, Option(metavar="P", help="fp32, int8 (on a CPU), bf16, fp16, or auto for the fastest on a GPU.")
+    ] = "fp32",
+    device: Device = None,
+    threads: Annotated[
+        int | None, Option(min=1, metavar="N", help="CPU threads. Default: all cores.")
+    ] = None,
+) -> None:
+    """Translate over HTTP, for a web page and for clients of LibreTranslate and DeepL."""
+    from nmtkit.convert.resolve import resolve_model
+    from nmtkit.inference.runtime import Runtime
+    from nmtkit.serve.settings import ServerSettings
+
+    with needing_extra("serve", "The server"):
+        from nmtkit.serve.running import run_server
+
+    if api_key is not None and not api_key.strip():  # such as a shell variable that was never set
+        raise InputError("--api-key is empty. Leave it out to serve without a key.")
+    data_home = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share")
+    settings = ServerSettings(
+        api_key=(api_key or os.environ.get("NMTKIT_API_KEY", "")).strip() or None,
+        data_folder=data_dir or data_home / "nmtkit",
+        max_characters=max_characters,
+        max_file_bytes=max_file_mib << 20,
+        max_requests=max_requests,
+    )
+    folders = [resolve_model(path) for path in model] if model else [resolve_model(None)]
+    runtime = Runtime(device, precision, threads, owns_process=True, fast=fast)
+    run_server(folders, runtime, beam, host, port, settings)

@@ -1,0 +1,1 @@
+"""The HTTP server: the LibreTranslate and DeepL APIs, over the text pipeline."""

@@ -1,0 +1,113 @@
+"""The documents that clients have sent. They are kept in memory, for a limited time."""
+
+import asyncio
+import dataclasses
+import re
+import secrets
+import time
+import urllib.parse
+from collections.abc import Callable
+from pathlib import PurePosixPath
+
+from starlette.responses import Response
+
+from nmtkit.documents.formats import FORMATS, kind_of
+from nmtkit.serve.failures import Refusal
+from nmtkit.serve.keys import is_same_secret
+
+SUFFIXES = [suffix for one in FORMATS.values() for suffix in one.suffixes]
+KEPT_SECONDS = 30 * 60
+_MAX_DOCUMENTS = 1000
+_MAX_LARGEST_FILES = 25  # the store holds as many bytes as this many of the largest files
+_SECONDS_TO_COLLECT = 15  # at shutdown. DeepL's client asks every five seconds
+
+
+@dataclasses.dataclass
+class DocumentJob:
+    name: PurePosixPath
+    kind: str
+    content: bytes
+    """The source, and later the translation."""
+    source: str | None
+    target: str
+    id: str = dataclasses.field(default_factory=lambda: secrets.token_hex(16).upper())
+    key: str = dataclasses.field(default_factory=lambda: secrets.token_hex(32).upper())
+    characters: int = 0
+    share_done: float = 0
+    started: float | None = None
+    ended: float | None = None
+    error: str | None = None
+    collected: bool = False
+    """Whether the client has had the translation or the error."""
+    task: asyncio.Task[None] | None = None
+
+    @classmethod
+    def of(cls, name: str, content: bytes, source: str | None, target: str) -> "DocumentJob":
+        path = PurePosixPath(name.replace("\\", "/"))
+        kind = kind_of(path.suffix)
+        if kind is None:
+            raise Refusal(400, f"This kind of file is not supported. Send one of: {', '.join(SUFFIXES)}.")
+        return cls(PurePosixPath(path.name), kind, content, source, target)
+
+    def report(self, share_done: float) -> None:
+        self.share_done = share_done
+
+    @property
+    def seconds_remaining(self) -> int | None:
+        if self.started is None or self.ended is not None or not self.share_done:
+            return None
+        return round((time.monotonic() - self.started) * (1 / self.share_done - 1))
+
+    def download(self) -> Response:
+        """The translation as an attachment, so that a browser never runs it as one of this server's pages."""
+        self.collected = True
+        stem = "".join(filter(str.isprintable, self.name.stem))[:100]
+        name = f"{stem}.{self.target}{self.name.suffix}"
+        plain = re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)
+        disposition = (
+            f"attachment; filename=\"{plain}\"; filename*=UTF-8''{urllib.parse.quote(name, safe='')}"
+        )
+        headers = {"Content-Disposition": disposition, "Cache-Control": "no-store"}
+        return Response(self.content, media_type="application/octet-stream", headers=headers)
+
+
+class DocumentStore:
+    """It is used only from the event loop."""
+
+    def __init__(self, max_file_bytes: int, clock: Callable[[], float] = time.monotonic) -> None:
+        self._max_bytes = _MAX_LARGEST_FILES * max_file_bytes
+        self._clock = clock
+        self._jobs: dict[str, DocumentJob] = {}
+
+    def __len__(self) -> int:
+        return len(self._jobs)
+
+    def add(self, job: DocumentJob) -> None:
+        """Documents that have been collected make room for it, the oldest first."""
+        size = len(job.content) + sum(len(one.content) for one in self._jobs.values())
+        while size > self._max_bytes or len(self._jobs) >= _MAX_DOCUMENTS:
+            oldest = next((one for one in self._jobs.values() if one.collected), None)
+            if oldest is None:
+                raise Refusal(429, "The server holds too many documents. Try again later.")
+            size -= len(oldest.content)
+            self.remove(oldest)
+        self._jobs[job.id] = job
+
+    def get(self, id: str, key: str) -> DocumentJob:
+        if id not in self._jobs or not is_same_secret(key, self._jobs[id].key):
+            raise Refusal(404, "There is no such document. It may have expired.")
+        return self._jobs[id]
+
+    def remove(self, job: DocumentJob) -> None:
+        self._jobs.pop(job.id, None)
+
+    def _is_older(self, job: DocumentJob, seconds: float) -> bool:
+        return job.ended is not None and self._clock() - job.ended > seconds
+
+    def remove_expired(self) -> None:
+        self._jobs = {id: job for id, job in self._jobs.items() if not self._is_older(job, KEPT_SECONDS)}
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether every document has ended, and its client has had the chance to collect it."""
+        return all(job.collected or self._is_older(job, _SECONDS_TO_COLLECT) for job in self._jobs.values())

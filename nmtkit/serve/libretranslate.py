@@ -1,0 +1,226 @@
+"""The LibreTranslate API."""
+
+from typing import Annotated, Any, Literal, TypeVar
+
+from fastapi import APIRouter, Request, Response
+from pydantic import Field
+
+from nmtkit.inference.scheduler import Caller
+from nmtkit.serve.detection import Guess
+from nmtkit.serve.documents import SUFFIXES, DocumentJob
+from nmtkit.serve.failures import Refusal
+from nmtkit.serve.fields import FORM, JSON, MULTIPART, Described, Fields, File
+from nmtkit.serve.languages import language_name
+from nmtkit.serve.service import service_of
+from nmtkit.serve.tags import TagRules
+from nmtkit.serve.texts import Link, TranslatedText, Wishes, translate_texts
+
+_MAX_ALTERNATIVES = 9
+_TYPING_PAUSE_MS = 300
+
+
+class LibreTranslateError(Described):
+    error: str
+
+
+router = APIRouter(tags=["LibreTranslate"], responses={"4XX": {"model": LibreTranslateError}})
+
+
+class _Keyed(Fields):
+    api_key: str = ""
+    """Needed if the server has a key."""
+
+
+class _Directed(_Keyed):
+    source: str
+    """A language code, or `auto` to detect it."""
+    target: str
+    """A language code."""
+
+
+class TranslateFields(_Directed):
+    q: str | Annotated[list[str], Field(min_length=1)]
+    """The text or, in JSON, a list of texts. A list makes each field of the reply a list."""
+    format: Literal["text", "html"] = "text"
+    """With `html`, the tags are kept around the translated words."""
+    alternatives: int = Field(default=0, ge=0)
+    """How many other translations to add, at most."""
+    alignments: bool = False
+    """An extension: add `alignment`, if `q` is one plain text and the model has attention."""
+
+
+class DetectFields(_Keyed):
+    q: str
+    """The text."""
+
+
+class FileFields(_Directed):
+    file: File
+    """The document. Its extension gives its kind."""
+
+
+class Detection(Described):
+    language: str
+    confidence: float
+    """From 0 to 100."""
+
+    @classmethod
+    def of(cls, guess: Guess) -> "Detection":
+        return cls(language=guess.language, confidence=round(100 * guess.probability))
+
+
+class Translated(Described):
+    translatedText: str | list[str]
+    detectedLanguage: Detection | list[Detection] | None = None
+    """If the source was `auto`."""
+    alternatives: list[str] | list[list[str]] | None = None
+    alignment: list[Link] | None = None
+    """For each two linked words: source start, source end, target start, target end, in code points."""
+
+
+class TranslatedFile(Described):
+    translatedFileUrl: str
+    """It needs no key, and works for 30 minutes."""
+
+
+class NamedLanguage(Described):
+    code: str
+    name: str
+
+
+class SourceLanguage(NamedLanguage):
+    targets: list[str]
+    """The codes that it can be translated into."""
+
+
+class DefaultPair(Described):
+    source: NamedLanguage
+    target: NamedLanguage
+
+
+class FrontendSettings(Described):
+    charLimit: int
+    """The most characters in a request."""
+    frontendTimeout: int = _TYPING_PAUSE_MS
+    """How many milliseconds a page should wait after a key is pressed."""
+    supportedFilesFormat: list[str] = SUFFIXES
+    apiKeys: bool
+    keyRequired: bool
+    suggestions: bool = False
+    filesTranslation: bool = True
+    language: DefaultPair
+
+
+Keyed = TypeVar("Keyed", bound=_Keyed)
+
+
+async def _read(request: Request, kind: type[Keyed], limit: int) -> Keyed:
+    """This API may send its key in the body. It is checked as early as it can be."""
+    service = service_of(request)
+    if early_key := request.query_params.get("api_key"):
+        service.check_key(early_key)
+    service.check_running()
+    given = await kind.read_unchecked(request, limit)
+    if service.settings.api_key and not early_key:
+        if not isinstance(given.get("api_key"), str):
+            raise Refusal(400, "This server needs an API key, in the field api_key.")
+        service.check_key(given["api_key"])
+    return kind.check(given | {"api_key": ""})
+
+
+@router.post(
+    "/translate",
+    response_model_exclude_none=True,
+    openapi_extra=TranslateFields.as_body(JSON, FORM, MULTIPART),
+)
+async def translate(request: Request) -> Translated:
+    """Translate a text, or a list of texts."""
+    service = service_of(request)
+    fields = await _read(request, TranslateFields, service.settings.max_text_body)
+    source, target = service.catalog.pair(fields.source, fields.target)
+    is_single = isinstance(fields.q, str)
+    texts = [fields.q] if isinstance(fields.q, str) else fields.q
+    if fields.format == "html":
+        wishes = Wishes(split="punctuation", tags=TagRules("html"))
+    else:
+        alternatives = min(fields.alternatives, _MAX_ALTERNATIVES)
+        wishes = Wishes(alternatives=alternatives, alignments=fields.alignments and is_single)
+
+    def work(caller: Caller) -> tuple[Guess, list[TranslatedText]]:
+        guess = Guess(source, 1) if source else service.detect_source(" ".join(texts), target)
+        return guess, translate_texts(service.catalog.offer(guess.language, target), texts, wishes, caller)
+
+    guess, results = await service.translate(request, texts, work)
+    columns: dict[str, list[Any]] = {"translatedText": [result.text for result in results]}
+    if source is None:
+        columns["detectedLanguage"] = [Detection.of(guess)] * len(results)
+    if fields.alternatives:
+        columns["alternatives"] = [list(result.alternatives) for result in results]
+    reply: dict[str, Any] = {name: column[0] if is_single else column for name, column in columns.items()}
+    return Translated(**reply, alignment=results[0].alignment)
+
+
+@router.post("/detect", openapi_extra=DetectFields.as_body(JSON, FORM, MULTIPART))
+async def detect(request: Request) -> list[Detection]:
+    """Detect the language of a text."""
+    service = service_of(request)
+    fields = await _read(request, DetectFields, service.settings.max_text_body)
+    guess = await service.short_queue.run(
+        lambda _: service.detector.detect(fields.q, service.catalog.languages), request
+    )
+    return [Detection.of(guess)]
+
+
+def _listed(codes: list[str]) -> list[str]:
+    """Clients look for Brazilian Portuguese under a code of its own."""
+    return [*codes, "pt-BR"] if "pt" in codes else codes
+
+
+@router.get("/languages")
+@router.post("/languages", include_in_schema=False)
+async def languages(request: Request) -> list[SourceLanguage]:
+    """List the languages. One that is only a target has no `targets`."""
+    catalog = service_of(request).catalog
+    return [
+        SourceLanguage(
+            code=code, name=language_name(code), targets=_listed(catalog.targets_for(catalog.language(code)))
+        )
+        for code in _listed(catalog.languages)
+    ]
+
+
+@router.post("/translate_file", openapi_extra=FileFields.as_body(MULTIPART))
+async def translate_file(request: Request) -> TranslatedFile:
+    """Translate a document. The reply comes when it is done."""
+    service = service_of(request)
+    fields = await _read(request, FileFields, service.settings.max_file_body)
+    job = DocumentJob.of(*fields.file, *service.catalog.pair(fields.source, fields.target))
+    service.add_document(job)
+    try:
+        await service.translate_document(job, (), request)
+    except BaseException:
+        service.documents.remove(job)
+        raise
+    name = f"{job.id}.{job.key}{job.name.suffix.lower()}"
+    return TranslatedFile(translatedFileUrl=str(request.url_for("download_file", name=name)))
+
+
+@router.get("/download_file/{name}", response_class=Response)
+async def download_file(request: Request, name: str) -> Response:
+    """Download a translated document."""
+    id, _, rest = name.partition(".")
+    return service_of(request).documents.get(id, key=rest.partition(".")[0]).download()
+
+
+@router.get("/frontend/settings")
+async def frontend_settings(request: Request) -> FrontendSettings:
+    """Tell a web page what this server offers."""
+    service = service_of(request)
+    first_pair = next(iter(service.catalog.offers))
+    source, target = (NamedLanguage(code=code, name=language_name(code)) for code in first_pair)
+    return FrontendSettings(
+        charLimit=service.settings.max_characters,
+        apiKeys=bool(service.settings.api_key),
+        keyRequired=bool(service.settings.api_key),
+        language=DefaultPair(source=source, target=target),
+    )

@@ -1,0 +1,148 @@
+"""What the server does, whichever API asks for it."""
+
+import asyncio
+import functools
+import itertools
+import time
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from starlette.requests import Request
+
+from nmtkit.documents.document import Document, Source
+from nmtkit.documents.formats import read_document
+from nmtkit.errors import InputError, option
+from nmtkit.inference.documents import translate_document
+from nmtkit.inference.pipeline import translate_segments
+from nmtkit.inference.scheduler import Caller
+from nmtkit.inference.text_options import TextOptions
+from nmtkit.serve.catalog import Catalog
+from nmtkit.serve.detection import Detector, Guess
+from nmtkit.serve.documents import DocumentJob, DocumentStore
+from nmtkit.serve.failures import Refusal, as_refusal
+from nmtkit.serve.glossaries import Dictionary, GlossaryStore, indexed
+from nmtkit.serve.keys import is_same_secret
+from nmtkit.serve.metrics import Metrics
+from nmtkit.serve.queues import WorkQueue
+from nmtkit.serve.settings import ServerSettings
+from nmtkit.serve.texts import ignore_warning
+
+Result = TypeVar("Result")
+
+_SHORT_CHARACTERS = 1000
+_MAX_WAITING_DOCUMENTS = 32
+# Preparing text holds Python's lock, so only a few threads may do it for long work.
+_BACKGROUND_THREADS = 4
+_SEGMENTS_TO_DETECT = 200
+
+
+class Service:
+    def __init__(self, catalog: Catalog, settings: ServerSettings) -> None:
+        self.catalog = catalog
+        self.settings = settings
+        self.detector = Detector()
+        self.documents = DocumentStore(settings.max_file_bytes)
+        self.glossaries = GlossaryStore(settings.data_folder / "glossaries")
+        self.metrics = Metrics()
+        self.is_stopping = False
+        self.open_requests = 0
+        self.short_queue = WorkQueue(settings.max_requests, settings.max_requests, background=False)
+        self.long_queue = WorkQueue(settings.max_requests, _BACKGROUND_THREADS, background=True)
+        self.document_queue = WorkQueue(_MAX_WAITING_DOCUMENTS, _BACKGROUND_THREADS, background=True)
+        self.glossary_queue = WorkQueue(_MAX_WAITING_DOCUMENTS, 1, background=True)
+        self.metrics.queued.labels("short").set_function(lambda: self.short_queue.size)
+        self.metrics.queued.labels("long").set_function(lambda: self.long_queue.size)
+        self.metrics.queued.labels("documents").set_function(lambda: self.document_queue.size)
+        self.metrics.documents.set_function(lambda: len(self.documents))
+
+    def check_key(self, given: str) -> None:
+        if self.settings.api_key and not is_same_secret(given, self.settings.api_key):
+            raise Refusal(403, "The API key is missing or wrong.")
+
+    def check_running(self) -> None:
+        if self.is_stopping:
+            raise Refusal(503, "The server is shutting down.")
+
+    @property
+    def is_idle(self) -> bool:
+        return not self.open_requests and self.documents.is_settled
+
+    async def translate(
+        self, request: Request, texts: Sequence[str], work: Callable[[Caller], Result]
+    ) -> Result:
+        """Run the work that translates these texts, in the queue for their size."""
+        characters = sum(map(len, texts))
+        if characters > self.settings.max_characters:
+            limit = self.settings.max_characters
+            raise Refusal(413, f"The text has {characters:,} characters, and the limit is {limit:,}.")
+        queue = self.short_queue if characters + len(texts) <= _SHORT_CHARACTERS else self.long_queue
+        result = await queue.run(work, request)
+        self.metrics.characters.inc(characters)
+        return result
+
+    def detect_source(self, text: str, target: str) -> Guess:
+        return self.detector.detect(text, self.catalog.sources_for(target))
+
+    def add_document(self, job: DocumentJob) -> None:
+        if len(job.content) > self.settings.max_file_bytes:
+            raise Refusal(413, f"A file may have {self.settings.max_file_bytes >> 20} MiB.")
+        self.document_queue.check_room()
+        self.documents.add(job)
+
+    async def translate_document(
+        self, job: DocumentJob, dictionaries: tuple[Dictionary, ...], request: Request | None
+    ) -> None:
+        """Replace a job's content by its translation. With a request, it stops if that client leaves."""
+        try:
+            work = functools.partial(self._translated, job, dictionaries)
+            job.content = await self.document_queue.run(work, request)
+            self.metrics.characters.inc(job.characters)
+        finally:
+            job.ended = time.monotonic()
+
+    def start_document(self, job: DocumentJob, dictionaries: tuple[Dictionary, ...]) -> None:
+        """Translate a document while its client is away. A failure is kept for when it asks."""
+
+        async def translate() -> None:
+            try:
+                await self.translate_document(job, dictionaries, None)
+            except Exception as error:
+                job.error = as_refusal(error).message
+                job.content = b""
+
+        job.task = asyncio.create_task(translate())
+
+    def _translated(self, job: DocumentJob, dictionaries: tuple[Dictionary, ...], caller: Caller) -> bytes:
+        job.started = time.monotonic()
+        source = job.source or self.catalog.sources_for(job.target)[0]
+        document = _read(job, source)
+        if job.source is None:
+            segments = itertools.islice(document.segments, _SEGMENTS_TO_DETECT)
+            detected = self.detect_source(" ".join(one.text for one in segments), job.target).language
+            if detected != source:
+                source = detected
+                document = _read(job, source)
+        job.characters = sum(len(segment.text) for segment in document.segments)
+        offer = self.catalog.offer(source, job.target)
+        if offer is None:
+            raise Refusal(400, "The document is already in the target language.")
+        translate = functools.partial(
+            translate_segments,
+            offer.model.ensemble.in_direction(offer.langs).for_caller(caller),
+            options=offer.model.options(),
+            text_options=TextOptions(glossary=indexed(dictionaries) if dictionaries else None),
+        )
+        return translate_document(document, translate, ignore_warning, job.report)
+
+
+def _read(job: DocumentJob, source: str) -> Document:
+    try:
+        return read_document(job.kind, Source(job.content, source, job.target))
+    except InputError as error:
+        cause = str(error).replace(f"Name its encoding with {option('encoding')}.", "Send it in UTF-8.")
+        raise Refusal(400, f"The file cannot be read. {cause}") from None
+
+
+def service_of(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service

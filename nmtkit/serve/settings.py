@@ -1,0 +1,25 @@
+"""What the operator of a server chooses."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+_BYTES_PER_CHARACTER = 12  # the most that an escape takes, in JSON or in a form
+_BYTES_OF_OTHER_FIELDS = 16 << 10
+
+
+class ServerSettings(NamedTuple):
+    api_key: str | None
+    data_folder: Path
+    max_characters: int
+    """In the texts of one request."""
+    max_file_bytes: int
+    max_requests: int
+    """The short texts in progress at once. As many long ones may be in progress or waiting."""
+
+    @property
+    def max_text_body(self) -> int:
+        return _BYTES_PER_CHARACTER * self.max_characters + _BYTES_OF_OTHER_FIELDS
+
+    @property
+    def max_file_body(self) -> int:
+        return self.max_file_bytes + _BYTES_OF_OTHER_FIELDS
