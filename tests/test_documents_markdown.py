@@ -24,6 +24,8 @@ READER = MarkdownIt().enable(["table", "strikethrough"])
 
 
 def rendered(text):
+    # kramdown reads Markdown right after these tags, where CommonMark needs a blank line.
+    text = text.replace('markdown="1">\n', 'markdown="1">\n\n').replace("</div>\n", "</div>\n\n")
     return lxml.html.fromstring(f"<main>{READER.render(text)}</main>")
 
 
@@ -57,7 +59,11 @@ def test_a_real_file_keeps_its_structure(path):
         ("[![a](b)](c)", "[![A](b)](c)"),
         ("[a] [b][] [c][a] ![b]\n\n[a]: x\n[b]: y", "[A][a] [B][b] [C][a] ![B][b]\n\n[a]: x\n[b]: y"),
         ("see http://a.b/c_d_*e, [1] and snake_case", "SEE http://a.b/c_d_*e, [1] AND SNAKE_CASE"),
-        ("a \\* b &lt;c&gt;", "A \\* B \\<C>"),
+        ("a \\* b &lt;c&gt;", "A \\* B &lt;C>"),
+        (
+            '<div markdown="1">\na *b*\n</div>\n```c\nd\n\ne\n```\nf',
+            '<div markdown="1">\nA *B*\n</div>\n```c\nd\n\ne\n```\nF',
+        ),
         ("a <kbd>b</kbd> <span title='c'>d</span><br>e", 'A <kbd>b</kbd> <span title="C">D</span><br>E'),
         ("> <div>\n>   <p>a\n>   b</p>\n> </div>", "> <div>\n>   <p>A B</p>\n> </div>"),
         ("<!-- a\n\nb -->\n<div\n\nc", "<!-- a\n\nb -->\n<div\n\nC"),
@@ -79,6 +85,7 @@ def test_a_real_file_keeps_its_structure(path):
         ),
         ('+++\ntitle = "a"\n+++\nb', '+++\ntitle = "a"\n+++\nB'),
         ("---\n\na\n\n---\n", "---\n\nA\n\n---\n"),
+        ("</div>\r```c\rd\r```\re", "</div>\r```c\rd\r```\rE"),
         ("", ""),
     ],
 )

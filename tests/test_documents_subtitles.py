@@ -71,13 +71,15 @@ def test_only_the_words_of_a_cue_change(cue, expected):
 
 
 def test_the_rest_of_a_webvtt_file_stays():
-    text = "\ufeffWEBVTT\nLanguage: {}\n\nSTYLE\n::cue {{}}\n\nNOTE a\n\nid\n00:01.000 --> 00:02.000 line:0\n<v Ann>{}\n\nNOTE b"
+    text = "\ufeffWEBVTT\nLanguage: {}\n\nSTYLE\n::cue {{}}\n\nNOTE a\n\n"
+    text += "id\n00:01.000 --> 00:02.000 line:0\n<v Ann>{}\n\nNOTE b"
     text = text.replace("\n", "\r\n")
     assert translate("vtt", text.format("en", "hi"), upper) == text.format("de", "HI")
 
 
 def test_a_careless_srt_file_is_read():
-    text = "1\n0:0:1.5-->0:0:2 X1:4\n{}.\n2\n00:00:03,000 --> 00:00:04,000\n{}.\n\n\n00:00:05,000 -> 00:00:06,000\n{}"
+    text = "1\n0:0:1.5-->0:0:2 X1:4\n{}.\n2\n00:00:03,000 --> 00:00:04,000\n{}.\n\n\n"
+    text += "00:00:05,000 -> 00:00:06,000\n{}"
     assert translate("srt", text.format(*"abc"), upper) == text.format(*"ABC")
 
 

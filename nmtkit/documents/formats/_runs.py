@@ -181,13 +181,13 @@ class WordParagraph:
             return _Node("opening", name=name, contents=contents, container=inside)
         if name in _LIKE_WORDS:
             return self._like_word(contents)
-        # A field that goes on in another paragraph, as a table of contents does, must not take in other words.
+        # A field that goes on in another paragraph, such as a table of contents, must not move.
         return _Node(
             "break" if name in _BREAKS or name in ("fldChar", "instrText") else "empty", contents=contents
         )
 
     def replace(self, translation: Segment, language: str | None) -> bool:
-        """Put a translation in the element, marked with its language. Return whether that changed anything."""
+        """Put a translation in the element, marked with its language. Return whether it differs."""
         assert self._paragraph
         pieces = self._paragraph.translated(translation)
         if pieces is self._pieces:

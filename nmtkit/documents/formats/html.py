@@ -1,4 +1,4 @@
-"""HTML pages and fragments. Only text and a few attributes are replaced, and the rest is copied as written."""
+"""HTML pages and fragments. Only text and a few attributes are replaced, and the rest is copied."""
 
 import codecs
 import contextlib

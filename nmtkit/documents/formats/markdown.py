@@ -22,16 +22,18 @@ from nmtkit.errors import InputError
 _MAX_NESTING = 40
 
 _FRONT_MATTER = re.compile(
-    r"(?:---[ \t]*+(?=[\r\n]++(?:[\w\"' .-]++:|#|---))|\+\+\+).*?[\r\n](?:---|\.\.\.|\+\+\+)[ \t]*+(?![^\r\n])",
+    r"(?:---[ \t]*+(?=[\r\n]++(?:[\w\"' .-]++:|#|---))|\+\+\+)"
+    r".*?[\r\n](?:---|\.\.\.|\+\+\+)[ \t]*+(?![^\r\n])",
     re.DOTALL,
 )
 _FRONT_MATTER_TEXT = re.compile(
     r"(?<=[\r\n])(?:title|subtitle|description|summary|excerpt):[ \t]++"
     r"([^\s[{&*!#][^\r\n]*+(?:[\r\n]++[ \t]++[^\r\n]++)*+)"
 )
-# Code and formulas that may have blank lines in them.
+# What the parser sees as blank lines: code, formulas, and tags that would make HTML of the Markdown below.
 _RAW_BLOCK = re.compile(
-    r"^\{%-? *highlight\s(?:(?!\{%).)*+\{%-? *endhighlight *-?%\}|^\$\$\s[^$`]*+(?<=\n)\$\$",
+    r"^\{%-? *highlight\s(?:(?!\{%).)*+\{%-? *endhighlight *-?%\}|^\$\$\s[^$`]*+(?<=\n)\$\$"
+    r"|^</\w++>(?=[ \t]*+\r?\n(?:```|~~~))|^<\w++(?=[^<>\n]*\smarkdown=.?[1b])[^<>\n]*+>(?=[ \t\r]*+$)",
     re.DOTALL | re.MULTILINE,
 )
 # The syntax that common dialects add to CommonMark.
@@ -58,6 +60,7 @@ _SPECIAL = re.compile(r"[\\`*_[\]<~$]|&(?=#?\w+;)|(?<=\{)[{%:#.]|!$|(?<!\S)#(?=#
 _STARTS_BLOCK = re.compile(
     r"\d{1,9}(?=[.)](?!\S))|(?=[>=:|]|[-+*](?![^\s*-])|#++(?!\S)|\[[^]]*+\]:|~~~|```|___|<)"
 )
+_ENTITIES = {"<": "&lt;", "&": "&amp;"}  # not every dialect knows a backslash before these
 _EMPHASIS = {"*": "em", "_": "em", "**": "strong", "__": "strong", "~~": "s"}
 
 Rule = Callable[[StateInline, bool], bool]
@@ -119,8 +122,14 @@ _PARSER = _Parser()
 
 
 def _escape(text: str, bare: str = "") -> str:
-    """Put a backslash before each character that could be markup, except those that may stay `bare`."""
-    return _SPECIAL.sub(lambda found: found[0] if found[0] in bare else f"\\{found[0]}", text)
+    """Escape each character that could be markup, except those that may stay `bare`."""
+
+    def escaped(found: re.Match[str]) -> str:
+        if found[0] in bare:
+            return found[0]
+        return _ENTITIES.get(found[0], f"\\{found[0]}")
+
+    return _SPECIAL.sub(escaped, text)
 
 
 class _Block:
@@ -136,7 +145,7 @@ class _Block:
         self._kind = kind
         self._references = references
         self._bare = ""
-        """The characters of its text that have no backslash."""
+        """The special characters that its text has without an escape."""
         self._labelled: dict[Piece, str] = {}
         """The closings of links whose text is their label, in the form that lets the text change."""
 
@@ -294,7 +303,8 @@ def _piece(token: Token, raw: str) -> Piece:
 
 def _blocks(text: str, start: int, source: Source) -> Iterator[tuple[Span, Page]]:
     """The blocks that have text, from the offset `start` on."""
-    body = _RAW_BLOCK.sub(lambda found: re.sub(r"[^\r\n]", " ", found[0]), text[start:])
+    body = re.sub(r"\r(?!\n)", "\n", text[start:])
+    body = _RAW_BLOCK.sub(lambda found: re.sub(r"[^\r\n]", " ", found[0]), body)
     edges = [start, *(start + edge for found in LINE_END.finditer(body) for edge in found.span()), len(text)]
     lines = list(map(Span, edges[::2], edges[1::2]))
     skipped = len(LINE_END.findall(text, 0, start))

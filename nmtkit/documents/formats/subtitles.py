@@ -168,16 +168,19 @@ def _goes_on(turn: _Turn, following: _Turn) -> bool:
     return not turn.is_finished
 
 
-def _cuts(text: str, shares: Sequence[str]) -> list[int]:
+def _cuts(text: str, shares: Sequence[str], slack: float = math.inf) -> list[int]:
     """Where to cut a text so that its parts are about as long as the `shares`, and end at pauses.
 
     A cut is the offset of a word. There are fewer cuts if there are too few words.
+    A cut moves towards a pause by at most `slack` characters.
     """
     candidates = [found.end() for found in _CUT.finditer(text)]
     cuts = [0]
 
     def cost(cut: int, ideal: float) -> float:
         last = text[max(0, cut - 3) : cut].rstrip()[-1:]
+        if abs(cut - ideal) > slack:
+            return abs(cut - ideal)
         if last in ".!?。！？":
             return abs(cut - ideal) - 14
         return abs(cut - ideal) - (9 if last in ",;:、，" else 0)
@@ -192,7 +195,7 @@ def _cuts(text: str, shares: Sequence[str]) -> list[int]:
 
 
 def _split(pieces: Sequence[Piece], cuts: Sequence[int]) -> list[list[Piece]]:
-    """Cut pieces at offsets in their text. The spaces there are dropped, and an opening goes with its word."""
+    """Cut pieces at offsets in their text. Spaces there are dropped, and an opening goes with its word."""
     parts: list[list[Piece]] = [[]]
     offset = 0
     for piece in pieces:
@@ -241,7 +244,7 @@ def _escape(text: str, is_vtt: bool) -> str:
 def _spell(pieces: list[Piece], turn: _Turn, line_end: str, is_vtt: bool) -> str:
     text = _plain(pieces)
     count = min(turn.max_lines, math.ceil(_width(text) / turn.width))
-    cuts = _cuts(text, ["equal"] * count)
+    cuts = _cuts(text, ["equal"] * count, slack=(count * turn.width - _width(text)) / 2)
     lines = (
         "".join(_escape(piece.text, is_vtt) if piece.text else piece.raw for piece in line).lstrip()
         for line in _split(pieces, cuts)
