@@ -180,7 +180,7 @@ def test_a_document_is_known_by_its_extension_or_by_the_flag(translate):
 
 
 def test_a_missing_extra_is_named_with_its_install_command(translate, monkeypatch):
-    monkeypatch.setitem(sys.modules, "polib", None)
-    monkeypatch.delitem(sys.modules, "nmtkit.documents.formats.po", raising=False)
-    Path("app.po").write_text('msgid "Hund"\nmsgstr ""\n')
-    translate("app.po").refused("polib", "pip install 'nmtkit[documents]'")
+    monkeypatch.setitem(sys.modules, "markdown_it", None)
+    monkeypatch.delitem(sys.modules, "nmtkit.documents.formats.markdown", raising=False)
+    Path("notes.md").write_text("Hund\n")
+    translate("notes.md").refused("markdown_it", "pip install 'nmtkit[documents]'")
