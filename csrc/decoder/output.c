@@ -1,13 +1,5 @@
 #include "output.h"
 
-// The rows that are being scored.
-typedef struct {
-    OutputLayer *output;
-    const Row *rows;
-    int first, count;
-    bool screened;
-} Chunk;
-
 // Replaces the first member's logits with the logarithm of the mean of all the members' probabilities.
 static void average_members(Scores *scores, int member_count, size_t stride) {
     float normalizers[member_count];
@@ -36,53 +28,43 @@ static const float *state_of(const Member *member, int row) {
 }
 
 static void normalize_rows(void *context, int first, int end) {
-    const Chunk *chunk = context;
-    const Member *members = chunk->output->members;
-    int member_count = chunk->output->member_count;
+    OutputLayer *output = context;
     for (int r = first; r < end; r++) {
-        Scores *scores = &chunk->output->scores[r];
-        int row = chunk->first + r;
-        if (chunk->screened)
-            rescore_survivors(members->model, &chunk->rows[row], state_of(members, row), scores);
-        else if (member_count == 1)
+        Scores *scores = &output->scores[r];
+        if (output->member_count == 1)
             compute_normalizer(scores);
         else
-            average_members(scores, member_count, (size_t)chunk->count * scores->vocabulary);
+            average_members(scores, output->member_count, (size_t)output->row_count * scores->vocabulary);
     }
 }
 
 Scores *score_rows(OutputLayer *output, Pool *pool, const Row *rows, int first, int count) {
     const Model *model = output->members->model;
-    Chunk chunk = {.output = output, .rows = rows, .first = first, .count = count};
-    chunk.screened = output->member_count == 1 && model->screen.tokens;
     size_t vocabulary = model->output.weight->outputs;
     size_t blocks = block_count(vocabulary);
-    size_t rank = chunk.screened ? model->screen.reduce->outputs : 0;
     size_t all_logits = output->member_count * count * vocabulary;
-    float *logits = reserve(&output->memory, (all_logits + count * (blocks + rank)) * sizeof(float));
+    float *logits = reserve(&output->memory, (all_logits + count * blocks) * sizeof(float));
     if (!logits) return NULL;
-    float *block_maxima = logits + all_logits;
-    float *reduced = block_maxima + count * blocks;
-
-    if (chunk.screened) {
-        if (!matmul(pool, model->screen.reduce, NULL, state_of(output->members, first), count, reduced))
-            return NULL;
-        if (!matmul(pool, model->screen.expand, model->output.bias, reduced, count, logits)) return NULL;
+    output->row_count = count;
+    for (int r = 0; r < count; r++) {
+        output->scores[r] = (Scores){
+            .logits = logits + r * vocabulary,
+            .vocabulary = vocabulary,
+            .block_maxima = logits + all_logits + r * blocks,
+        };
     }
-    for (int m = 0; !chunk.screened && m < output->member_count; m++) {
+
+    if (output->member_count == 1 && model->screen.tokens) {
+        const float *inputs = state_of(output->members, first);
+        return screen_rows(model, pool, rows + first, inputs, count, output->scores) ? output->scores : NULL;
+    }
+    for (int m = 0; m < output->member_count; m++) {
         const Member *member = &output->members[m];
         Linear linear = member->model->output;
         float *own_logits = logits + m * count * vocabulary;
         if (!matmul(pool, linear.weight, linear.bias, state_of(member, first), count, own_logits))
             return NULL;
     }
-    for (int r = 0; r < count; r++) {
-        output->scores[r] = (Scores){
-            .logits = logits + r * vocabulary,
-            .vocabulary = vocabulary,
-            .block_maxima = block_maxima + r * blocks,
-        };
-    }
-    parallel_for(pool, count, 1, normalize_rows, &chunk);
+    parallel_for(pool, count, 1, normalize_rows, output);
     return output->scores;
 }

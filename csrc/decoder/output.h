@@ -10,12 +10,15 @@ typedef struct {
     const Member *members;
     int member_count;
     Buffer memory;
+    int row_count;
     Scores scores[MAX_OUTPUT_ROWS];
 } OutputLayer;
 
 // Scores `count` rows of the members' last pass, from `first` on. Returns NULL if memory runs out.
 Scores *score_rows(OutputLayer *output, Pool *pool, const Row *rows, int first, int count);
 
-// screen.c: takes scores whose logits are estimates. The likely tokens get their exact logits, and so do
-// those that the request may be made to write. The others become impossible. `state` is the layer's input.
-void rescore_survivors(const Model *model, const Row *row, const float *state, Scores *scores);
+// screen.c: fills the rows' scores, whose logits lie one after another. The likely tokens get their exact
+// logits, and so do those that a request may be made to write. The others become impossible.
+// `inputs` are the output layer's. Returns false if memory runs out.
+bool screen_rows(const Model *model, Pool *pool, const Row *rows, const float *inputs, int count,
+                 Scores *scores);

@@ -5,9 +5,11 @@
 #include "output.h"
 
 enum {
-    SETS = 1536,  // about half as many tokens survive. See `find_threshold`
-    MAX_SURVIVORS = 4096,
-    FETCH_AHEAD = 6,     // tokens
+    RUN = 64,            // tokens that are compared with the threshold at once
+    SAMPLED_RUNS = 4,    // one run in this many is read to find the threshold
+    SETS = 6 * RUN,      // about 0.56 * SETS * SAMPLED_RUNS tokens survive. See `find_threshold`
+    SHARE = 1024,        // tokens that are rescored for all the rows, while their weights are in the cache
+    FETCH_AHEAD = 4,     // tokens
     CHUNK = 16 * LANES,  // weights. A token's are stored in whole chunks
 };
 
@@ -29,57 +31,57 @@ void pack_screen_tokens(void *tokens, const void *packed, int outputs, int input
     }
 }
 
-// Deals the tokens out into sets, and takes the mean of each set's highest estimate. This needs no sorting,
-// and where the estimates have an exponential tail, 0.56 tokens for each set are above it.
+// Deals a sample of the tokens out into sets, and takes the mean of each set's highest estimate. This needs
+// no sorting. Where the estimates have an exponential tail, 0.56 of the sample's tokens for each set are
+// above it.
 static float find_threshold(const float *estimates, int vocabulary) {
     float highest[SETS];
-    memcpy(highest, estimates, sizeof highest);
-    for (int first = SETS; first < vocabulary; first += SETS) {
-        int count = min_int(SETS, vocabulary - first);
-        for (int i = 0; i < count; i++)
-            highest[i] = estimates[first + i] > highest[i] ? estimates[first + i] : highest[i];
+    for (int i = 0; i < SETS; i++) highest[i] = -INFINITY;
+    for (int run = 0; (run * SAMPLED_RUNS + 1) * RUN <= vocabulary; run++) {
+        const float *sample = estimates + run * SAMPLED_RUNS * RUN;
+        float *sets = highest + run * RUN % SETS;
+        for (int i = 0; i < RUN; i++) sets[i] = sample[i] > sets[i] ? sample[i] : sets[i];
     }
     float sum = 0;
 #pragma omp simd reduction(+ : sum)
     for (int i = 0; i < SETS; i++) sum += highest[i];
-    return sum / SETS;
+    // Rounding must not lift it above estimates that are all equal.
+    return fminf(sum / SETS, largest_of(highest, SETS));
 }
 
-// Lists the tokens whose estimates reach the threshold. Returns their number, or -1 if there are too many.
-static int list_survivors(const float *estimates, int vocabulary, float threshold, int *survivors) {
-    int count = 0;
-    int token = 0;
-    for (; token + 64 <= vocabulary; token += 64) {
-        if (count + 128 > MAX_SURVIVORS) return -1;
-        for (uint64_t bits = at_least(estimates + token, threshold); bits; bits &= bits - 1)
-            survivors[count++] = token + __builtin_ctzll(bits);
-    }
-    for (; token < vocabulary; token++)
-        if (estimates[token] >= threshold) survivors[count++] = token;
-    return count;
-}
+// One row on its way through the screen.
+typedef struct {
+    const Row *row;
+    const float *inputs;  // of the output layer
+    Scores *scores;
+    float threshold;
+    char *levels;  // the inputs, quantized and laid out as a token's weights are
+    Range range;
+    float *share_normalizers;  // for each share of the vocabulary, that of its survivors alone
+} Screened;
 
-// One row of the output layer's inputs, quantized and laid out as a token's weights are.
 typedef struct {
     const Model *model;
-    const Ints *levels;
-    Range range;
-} State;
+    Screened *rows;
+    int count;
+} Screening;
+
+static int share_count(const Model *model) { return (model->output.weight->outputs + SHARE - 1) / SHARE; }
 
 static const char *weights_of(const Model *model, int token) {
     return model->screen.tokens + token * token_bytes(model->d_model);
 }
 
-static float exact_logit(State state, int token) {
-    const Ints *weights = (const Ints *)weights_of(state.model, token);
+INLINE float exact_logit(const Model *model, const Screened *row, int token) {
+    const Ints *weights = (const Ints *)weights_of(model, token);
+    const Ints *levels = (const Ints *)row->levels;
     Ints sums = {0};
-    for (size_t i = 0; i < token_bytes(state.model->d_model) / sizeof(Ints); i += 4)
-        sums = add_lane_dots(sums, state.levels + i, weights + i);
-    Linear output = state.model->output;
+    for (size_t i = 0; i < token_bytes(model->d_model) / sizeof(Ints); i += 4)
+        sums = add_lane_dots(sums, levels + i, weights + i);
+    const Matrix *matrix = model->output.weight;
     float product = sum_lanes(__builtin_convertvector(sums, Floats));
-    float logit = product * output.weight->scales[token] * state.range.step +
-                  output.weight->sums[token] * state.range.low;
-    return output.bias ? logit + output.bias[token] : logit;
+    float logit = product * matrix->scales[token] * row->range.step + matrix->sums[token] * row->range.low;
+    return model->output.bias ? logit + model->output.bias[token] : logit;
 }
 
 static void set_logit(Scores *scores, int token, float logit) {
@@ -88,56 +90,114 @@ static void set_logit(Scores *scores, int token, float logit) {
     *block_maximum = logit > *block_maximum ? logit : *block_maximum;
 }
 
+static void prepare_rows(void *context, int first, int end) {
+    const Screening *screening = context;
+    int inputs = screening->model->d_model;
+    size_t bytes = token_bytes(inputs);
+    uint8_t plain[bytes];
+    memset(plain, 0, bytes);
+    for (Screened *row = screening->rows + first; row < screening->rows + end; row++) {
+        row->range = quantize(row->inputs, inputs, plain);
+        for (size_t i = 0; i < bytes; i += 4) memcpy(row->levels + position_of_quad(i), plain + i, 4);
+        Scores *scores = row->scores;
+        bool needs_all = row->row->request->rules.tree.kinds;  // that rule may allow any token and no other
+        row->threshold = needs_all ? -INFINITY : find_threshold(scores->logits, scores->vocabulary);
+        for (int block = 0; block < block_count(scores->vocabulary); block++)
+            scores->block_maxima[block] = -INFINITY;
+    }
+}
+
+// Replaces the estimates from `first` up to `end` with logits. Returns their normalizer.
+static float rescore(const Model *model, const Screened *row, int first, int end) {
+    float *estimates = row->scores->logits;
+    int survivors[SHARE];
+    int count = 0;
+    int token = first;
+    for (; token + RUN <= end; token += RUN) {
+        for (uint64_t bits = at_least(estimates + token, row->threshold); bits; bits &= bits - 1)
+            survivors[count++] = token + __builtin_ctzll(bits);
+    }
+    for (; token < end; token++)
+        if (estimates[token] >= row->threshold) survivors[count++] = token;
+    for (token = first; token < end; token++) estimates[token] = -INFINITY;
+    if (count == 0) return -INFINITY;
+
+    float logits[SHARE];
+    for (int i = 0; i < count; i++) {
+        const char *later = weights_of(model, survivors[min_int(i + FETCH_AHEAD, count - 1)]);
+        for (size_t line = 0; line < token_bytes(model->d_model); line += 64)
+            __builtin_prefetch(later + line);
+        logits[i] = exact_logit(model, row, survivors[i]);
+        set_logit(row->scores, survivors[i], logits[i]);
+    }
+    int padded = round_up(count, 2 * LANES);  // whole vectors are faster than fewer numbers
+    for (int i = count; i < padded; i++) logits[i] = -INFINITY;
+    return log_sum_exp(logits, padded, largest_of(logits, padded));
+}
+
+static void rescore_shares(void *context, int first, int end) {
+    const Screening *screening = context;
+    int vocabulary = screening->model->output.weight->outputs;
+    for (int share = first; share < end; share++) {
+        int end_token = min_int((share + 1) * SHARE, vocabulary);
+        for (Screened *row = screening->rows; row < screening->rows + screening->count; row++)
+            row->share_normalizers[share] = rescore(screening->model, row, share * SHARE, end_token);
+    }
+}
+
 // Gives a token its logit, if it has none yet, and adds it to the normalizer.
-static void add_token(State state, Scores *scores, int token) {
+static void add_token(const Model *model, const Screened *row, int token) {
+    Scores *scores = row->scores;
     if (scores->logits[token] > -INFINITY) return;
-    float logit = exact_logit(state, token);
+    float logit = exact_logit(model, row, token);
     set_logit(scores, token, logit);
-    scores->top_logit = fmaxf(scores->top_logit, logit);
     scores->normalizer = fmaxf(scores->normalizer, logit) + log1pf(expf(-fabsf(scores->normalizer - logit)));
 }
 
-static void add_required_tokens(State state, Scores *scores, const Row *row) {
-    const Rules *rules = &row->request->rules;
-    int length = row->node->length;
-    add_token(state, scores, row->request->end);
-    if (0 <= length && length < rules->forced.count) add_token(state, scores, rules->forced.ids[length]);
+static void finish_row(const Model *model, const Screened *row) {
+    Scores *scores = row->scores;
+    int shares = share_count(model);
+    scores->normalizer =
+        log_sum_exp(row->share_normalizers, shares, largest_of(row->share_normalizers, shares));
+
+    const Rules *rules = &row->row->request->rules;
+    int length = row->row->node->length;
+    add_token(model, row, row->row->request->end);
+    if (0 <= length && length < rules->forced.count) add_token(model, row, rules->forced.ids[length]);
     const int *token = rules->required.tokens;
     for (int phrase = 0; phrase < rules->required.count; phrase++)
-        for (int i = 0; i < rules->required.lengths[phrase]; i++) add_token(state, scores, *token++);
+        for (int i = 0; i < rules->required.lengths[phrase]; i++) add_token(model, row, *token++);
+    scores->top_logit = largest_of(scores->block_maxima, block_count(scores->vocabulary));
 }
 
-void rescore_survivors(const Model *model, const Row *row, const float *inputs, Scores *scores) {
-    size_t bytes = token_bytes(model->d_model);
-    uint8_t plain[bytes];
-    _Alignas(64) char levels[bytes];
-    memset(plain, 0, bytes);
-    State state = {model, (const Ints *)levels, quantize(inputs, model->d_model, plain)};
-    for (size_t i = 0; i < bytes; i += 4) memcpy(levels + position_of_quad(i), plain + i, 4);
-
-    int vocabulary = scores->vocabulary;
-    int survivors[MAX_SURVIVORS];
-    int count = -1;
-    // A tree rule may allow any token and no other.
-    if (vocabulary >= SETS && !row->request->rules.tree.kinds)
-        count =
-            list_survivors(scores->logits, vocabulary, find_threshold(scores->logits, vocabulary), survivors);
-    if (count < SETS / 16) {  // the estimates tell the tokens apart too badly
-        for (int token = 0; token < vocabulary; token++) scores->logits[token] = exact_logit(state, token);
-        compute_normalizer(scores);
-        return;
+bool screen_rows(const Model *model, Pool *pool, const Row *rows, const float *inputs, int count,
+                 Scores *scores) {
+    size_t level_bytes = token_bytes(model->d_model);
+    size_t shares = share_count(model);
+    size_t rank = model->screen.reduce->outputs;
+    char *levels = allocate(count * (level_bytes + (shares + rank) * sizeof(float)));
+    if (!levels) return false;
+    float *share_normalizers = (float *)(levels + count * level_bytes);
+    float *reduced = share_normalizers + count * shares;
+    Screened screened[count];
+    for (int r = 0; r < count; r++) {
+        screened[r] = (Screened){
+            .row = &rows[r],
+            .inputs = inputs + (size_t)r * model->d_model,
+            .scores = &scores[r],
+            .levels = levels + r * level_bytes,
+            .share_normalizers = share_normalizers + r * shares,
+        };
     }
 
-    for (int token = 0; token < vocabulary; token++) scores->logits[token] = -INFINITY;
-    for (int block = 0; block < block_count(vocabulary); block++) scores->block_maxima[block] = -INFINITY;
-    float logits[count];
-    for (int i = 0; i < count; i++) {
-        const char *later = weights_of(model, survivors[min_int(i + FETCH_AHEAD, count - 1)]);
-        for (size_t line = 0; line < bytes; line += 64) __builtin_prefetch(later + line, 0, 2);
-        logits[i] = exact_logit(state, survivors[i]);
-        set_logit(scores, survivors[i], logits[i]);
+    bool estimated = matmul(pool, model->screen.reduce, NULL, inputs, count, reduced) &&
+                     matmul(pool, model->screen.expand, model->output.bias, reduced, count, scores->logits);
+    if (estimated) {
+        Screening screening = {model, screened, count};
+        parallel_for(pool, count, 4, prepare_rows, &screening);
+        parallel_for(pool, shares, 1, rescore_shares, &screening);
+        for (int r = 0; r < count; r++) finish_row(model, &screened[r]);
     }
-    scores->top_logit = largest_of(logits, count);
-    scores->normalizer = log_sum_exp(logits, count, scores->top_logit);
-    add_required_tokens(state, scores, row);
+    free(levels);
+    return estimated;
 }
