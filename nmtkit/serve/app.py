@@ -9,7 +9,7 @@ from fastapi.responses import PlainTextResponse
 from starlette.exceptions import HTTPException
 
 from nmtkit import __version__
-from nmtkit.serve import libretranslate
+from nmtkit.serve import deepl, deepl_documents, deepl_glossaries, libretranslate
 from nmtkit.serve.failures import Refusal
 from nmtkit.serve.fields import Described
 from nmtkit.serve.middleware import Middleware
@@ -53,6 +53,9 @@ async def page_file(name: str) -> Response:
     return Response((_PAGE / name).read_bytes(), media_type=_PAGE_FILES[name], headers=headers)
 
 
+ROUTERS = (libretranslate.router, deepl.router, deepl_documents.router, deepl_glossaries.router, _router)
+
+
 async def _leave_to_middleware(request: Request, error: Exception) -> Response:
     raise error
 
@@ -67,7 +70,7 @@ def build_app(service: Service) -> FastAPI:
         exception_handlers={HTTPException: _leave_to_middleware},
     )
     app.state.service = service
-    for router in (libretranslate.router, _router):
+    for router in ROUTERS:
         app.include_router(router)
     app.add_middleware(Middleware, service=service)
     return app

@@ -1,5 +1,6 @@
 """Detecting the language of a text."""
 
+import functools
 import re
 import threading
 from collections.abc import Sequence
@@ -7,7 +8,7 @@ from typing import NamedTuple
 
 from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
-from nmtkit.serve.languages import standard_code
+from nmtkit.serve.languages import standard_code, without_script
 
 _SAMPLE_CHARACTERS = 2000
 _MIN_BYTES = 20  # a shorter text is never surely in one language
@@ -21,6 +22,11 @@ class Guess(NamedTuple):
     probability: float
 
 
+@functools.cache
+def _language_of(label: str) -> str:
+    return without_script(standard_code(label))
+
+
 class Detector:
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -32,21 +38,17 @@ class Detector:
                 self._identifier = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
         probabilities: dict[str, float] = {}
         for label, probability in self._identifier.rank(text):
-            probabilities.setdefault(_without_script(standard_code(label)), probability)
+            probabilities.setdefault(_language_of(label), probability)
         return probabilities
 
     def detect(self, text: str, expected: Sequence[str]) -> Guess:
         """The likeliest of the expected languages, unless the text is surely in another."""
         sample = " ".join(_NOT_PROSE.sub(" ", text[: 10 * _SAMPLE_CHARACTERS]).split())[:_SAMPLE_CHARACTERS]
         probabilities = self._probabilities(sample)
-        guesses = [Guess(code, probabilities.get(_without_script(code), 0.0)) for code in expected]
+        guesses = [Guess(code, probabilities.get(without_script(code), 0.0)) for code in expected]
         best_expected = max(guesses, key=lambda guess: guess.probability)
         best = Guess(*next(iter(probabilities.items())))
         is_sure = best.probability >= _SURE and len(sample.encode()) >= _MIN_BYTES
         if is_sure and best.language != _NO_LANGUAGE and best.probability > best_expected.probability:
             return best._replace(language=standard_code(best.language))
         return best_expected
-
-
-def _without_script(code: str) -> str:
-    return code.partition("-")[0]

@@ -17,7 +17,7 @@ my Burmese, nb Norwegian, ne Nepali, nl Dutch, nn Norwegian Nynorsk, oc Occitan,
 ps Pashto, pt Portuguese, ro Romanian, ru Russian, rw Kinyarwanda, si Sinhala, sk Slovak, sl Slovenian,
 so Somali, sq Albanian, sr Serbian, sv Swedish, sw Swahili, ta Tamil, te Telugu, tg Tajik, th Thai,
 tr Turkish, tt Tatar, uk Ukrainian, ur Urdu, uz Uzbek, vi Vietnamese, xh Xhosa, yi Yiddish, yo Yoruba,
-zu Zulu, zh-Hans Chinese (simplified), zh-Hant Chinese (traditional), en-GB English (British),
+zu Zulu, zh Chinese, zh-Hans Chinese (simplified), zh-Hant Chinese (traditional), en-GB English (British),
 en-US English (American), es-419 Spanish (Latin American), pt-BR Portuguese (Brazilian),
 pt-PT Portuguese (European)
 """
@@ -34,6 +34,10 @@ def standard_code(label: str) -> str:
     if language.code == "zh" or (usual and usual.script != language.script):
         return f"{language.code}-{language.script}"
     return language.code
+
+
+def without_script(code: str) -> str:
+    return code.partition("-")[0]
 
 
 def language_name(code: str) -> str:

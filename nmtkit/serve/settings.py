@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 _BYTES_PER_CHARACTER = 12  # the most that an escape takes, in JSON or in a form
-_BYTES_OF_OTHER_FIELDS = 16 << 10
+SMALL_BODY = 16 << 10
+"""The bytes that a request may have beside its texts or its file."""
 
 
 class ServerSettings(NamedTuple):
@@ -18,8 +19,8 @@ class ServerSettings(NamedTuple):
 
     @property
     def max_text_body(self) -> int:
-        return _BYTES_PER_CHARACTER * self.max_characters + _BYTES_OF_OTHER_FIELDS
+        return _BYTES_PER_CHARACTER * self.max_characters + SMALL_BODY
 
     @property
     def max_file_body(self) -> int:
-        return self.max_file_bytes + _BYTES_OF_OTHER_FIELDS
+        return self.max_file_bytes + SMALL_BODY

@@ -34,10 +34,12 @@ class MarkedUpText:
         self._line = MarkedUpLine(text, rules.markup)
         segment = self._line.segment
         breaks = set(segment.breaks)
+        copied = [span for span in segment.verbatim if segment.text.startswith("<", span.start)]
+        elements = _with_copied(segment.text, segment.tags, copied)
         if rules.markup == "xml" and rules.detect_outline:
-            breaks.update(_outline(segment.text, Span(0, len(segment.text)), segment.tags))
-        breaks.difference_update(self._edges(segment.tags, rules.non_splitting))
-        breaks.update(self._edges(segment.tags, rules.splitting))
+            breaks.update(_outline(segment.text, Span(0, len(segment.text)), elements))
+        breaks.difference_update(self._edges(elements, rules.non_splitting))
+        breaks.update(self._edges(elements, rules.splitting))
         self.segment = segment._replace(breaks=sorted(breaks))
 
     def _is_among(self, opening: str, names: Collection[str]) -> bool:
@@ -57,6 +59,18 @@ class MarkedUpText:
 
     def write(self, translation: Segment) -> str:
         return self._line.write(translation).replace(_IGNORED, "")
+
+
+def _with_copied(text: str, tags: Sequence[Tag], copied: Sequence[Span]) -> list[Tag]:
+    """The tree of elements. A segment holds those that are copied as text, so they are put back in it."""
+    elements = []
+    done = 0
+    for tag in tags:
+        first, end = (bisect.bisect_left(copied, edge, key=lambda span: span.start) for edge in tag.span)
+        elements += [Tag(span, span.of(text)) for span in copied[done:first]]
+        elements.append(tag._replace(children=_with_copied(text, tag.children, copied[first:end])))
+        done = max(done, end)
+    return elements + [Tag(span, span.of(text)) for span in copied[done:]]
 
 
 def _outline(text: str, parent: Span, children: Sequence[Tag]) -> Iterator[int]:

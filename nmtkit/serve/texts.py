@@ -25,12 +25,14 @@ _WORD = re.compile(r"[\S\u00a0\u202f\u2007]+")  # as an alignment counts them
 Link = tuple[int, int, int, int]
 """The start and the end of a source word, and those of a target word."""
 
+Split = Literal["everywhere", "punctuation", "nowhere"]
+"""Where sentences end. `everywhere` is at punctuation and at line ends."""
+
 
 class Wishes(NamedTuple):
     """How a client wants its texts translated."""
 
-    split: Literal["everywhere", "punctuation", "nowhere"] = "everywhere"
-    """Where sentences end. `everywhere` is at punctuation and at line ends."""
+    split: Split = "everywhere"
     tags: TagRules | None = None
     glossary: Glossary | None = None
     alternatives: int = 0
