@@ -66,6 +66,16 @@ def reply_on(connection):
     return Reply(response.status, response.headers, response.read())
 
 
+def form_with_file(name, text, **fields):
+    """The body and the headers of an upload."""
+    parts = {f'name="{field}"': value for field, value in fields.items()}
+    parts[f'name="file"; filename="{name}"'] = text
+    body = "".join(
+        f"--edge\r\nContent-Disposition: form-data; {key}\r\n\r\n{parts[key]}\r\n" for key in parts
+    )
+    return f"{body}--edge--\r\n".encode(), {"Content-Type": "multipart/form-data; boundary=edge"}
+
+
 @contextlib.contextmanager
 def serving(model, *arguments, env=None):
     """A running `nmtkit serve`. Its glossaries and its cache are in a temporary folder."""
