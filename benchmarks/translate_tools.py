@@ -54,7 +54,7 @@ class Nmtkit:
         resolve_model(Path(MODEL))  # this converts it into the cache
         self._python = _install_wheel() if from_wheel else Path(sys.executable)
         # With only its own programs on the path, the wheel cannot find a compiler.
-        self._environment = {"PATH": str(self._python.parent)} if from_wheel else {}
+        self._environment = {"PATH": str(self._python.parent), "PYTHONPATH": ""} if from_wheel else {}
 
     def translate(self, mode: Mode, lines: list[str]) -> dict:
         job = {
