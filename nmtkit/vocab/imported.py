@@ -7,6 +7,7 @@ import functools
 import json
 from abc import abstractmethod
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
 from sentencepiece import SentencePieceProcessor
@@ -31,6 +32,8 @@ class Imported(Subwords):
             for index, piece in enumerate(self.pieces)
             if index > EOS and piece != "<pad>" and not piece.startswith(UNUSED)
         }
+        unused = [index for index, piece in enumerate(self.pieces) if index > EOS and piece not in self._ids]
+        self.banned = (BOS, *unused)
 
     @classmethod
     def learn(cls, lines: Sequence[str], size: int) -> Self:
@@ -57,11 +60,6 @@ class Imported(Subwords):
         return self.fold_spaces(normalize(self._join(pieces))) if pieces else ""
 
     @functools.cached_property
-    def banned(self) -> tuple[int, ...]:
-        unused = [index for index, piece in enumerate(self.pieces) if index > EOS and piece not in self._ids]
-        return BOS, *unused
-
-    @functools.cached_property
     def blank(self) -> tuple[int, ...]:
         """The ids that show no text. They include the unknown token, which a published model may write."""
         return UNK, *super().blank
@@ -72,8 +70,11 @@ class ImportedSentencePiece(Imported):
     file_names = (VOCABULARY_FILE, MODEL_FILE)
 
     def __init__(self, files: dict[str, bytes], lowercase: bool = False) -> None:
-        super().__init__(files, lowercase)
-        self._model = SentencePieceProcessor(model_proto=files[MODEL_FILE])
+        # Loading the model is a tenth of `translate`'s start-up, so the pieces are read meanwhile.
+        with ThreadPoolExecutor(1) as thread:
+            loading = thread.submit(SentencePieceProcessor, model_proto=files[MODEL_FILE])
+            super().__init__(files, lowercase)
+        self._model = loading.result()
 
     def _split(self, line: str) -> list[str]:
         return list(self._model.encode(line, out_type=str))
