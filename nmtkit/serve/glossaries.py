@@ -100,7 +100,8 @@ def parse_dictionary(pair: tuple[str, str], entries: str, *, is_csv: bool) -> Di
         if not any(cells):
             continue
         if len(cells) != 2 or any(is_blank(normalize_given(cell)) for cell in cells):
-            raise Refusal(400, f"Entry {number} is not a source term and a target term.")
+            separator = "comma" if is_csv else "tab"
+            raise Refusal(400, f"Entry {number} is not a source term, a {separator} and a target term.")
         if any(_CONTROL.search(cell) or len(cell.encode()) > _MAX_TERM_BYTES for cell in cells):
             raise Refusal(400, f"Entry {number} has a control character, or over {_MAX_TERM_BYTES:,} bytes.")
         if cells[0] in terms:

@@ -1,7 +1,9 @@
 """Listening, and stopping without losing what was accepted."""
 
+import ctypes
 import ipaddress
 import os
+import platform
 import socket
 import sys
 from collections.abc import Sequence
@@ -25,6 +27,7 @@ _SWITCH_SECONDS = 0.0005
 _KEEP_ALIVE_SECONDS = 65  # longer than a proxy's usual minute, and than the pause between two polls
 _SECONDS_TO_FLUSH = 30
 _PAIRS_SHOWN = 12
+_M_ARENA_MAX = -8  # from glibc's malloc.h
 
 
 class _Server(uvicorn.Server):
@@ -84,6 +87,12 @@ def _listen(host: str, port: int) -> socket.socket:
         raise InputError(f"Cannot listen on {host}, port {port}: {cause}. {remedy}") from None
 
 
+def _share_one_heap() -> None:
+    """The threads take turns to decode. With a heap each, every heap would grow to hold a whole batch."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
+
 def run_server(
     folders: Sequence[Path],
     runtime: Runtime,
@@ -93,6 +102,7 @@ def run_server(
     settings: ServerSettings,
 ) -> None:
     """Serve until SIGTERM or Ctrl-C."""
+    _share_one_heap()
     with _listen(host, port) as listener:
         # Connections inherit this. Without it, a reply's body waits for its headers to be acknowledged.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
