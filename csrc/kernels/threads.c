@@ -1,6 +1,7 @@
 // Each thread starts with the same share of every loop, so that its weights stay in its cache. When it has
 // finished, it takes chunks from the others' shares. So a loop never waits for a thread that is asleep or
-// without a core, unless that thread is in the middle of a chunk.
+// without a core, unless that thread is in the middle of a chunk. If that keeps happening, the machine is
+// busy, and the caller is faster on its own for a while.
 
 #include "threads.h"
 
@@ -8,6 +9,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "simd.h"
@@ -17,6 +19,10 @@ enum {
     CHUNKS_PER_THREAD = 4,
     SPINS = 8000,  // before a waiting thread gives up its core: about half a millisecond
     STACK_BYTES = 8 << 20,
+    // In microseconds. After two stalls within STALL_WINDOW, the caller works alone for TIME_ALONE.
+    SHORTEST_STALL = 1000,
+    STALL_WINDOW = 20000,
+    TIME_ALONE = 200000,
 };
 
 typedef struct {
@@ -35,6 +41,7 @@ struct Pool {
     pid_t process;
     pthread_mutex_t lock;
     atomic_bool closing;
+    int64_t last_stall, alone_until;
 
     // The current loop. Other threads may read it only while it is open.
     _Alignas(64) atomic_bool open;
@@ -50,6 +57,12 @@ static void pause_briefly(void) {
 #elif defined(__aarch64__)
     __asm__ volatile("isb");
 #endif
+}
+
+static int64_t microseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * INT64_C(1000000) + now.tv_nsec / 1000;
 }
 
 static void run_chunks(Pool *pool, int own) {
@@ -145,9 +158,28 @@ void set_thread_count(Pool *pool, int threads) {
     pool->usable = min_int(threads, pool->started);
 }
 
+// A wait that is long, and longer than the caller's own work since `start`, is a stall: a helper lost its
+// core.
+static void wait_for_helpers(Pool *pool, int64_t start) {
+    if (!pool->helping) return;
+    int64_t waiting_since = microseconds();
+    for (int spin = 0; pool->helping; spin++) {
+        if (spin < SPINS)
+            pause_briefly();
+        else
+            sched_yield();
+    }
+    int64_t now = microseconds();
+    int64_t waited = now - waiting_since;
+    if (waited < SHORTEST_STALL || waited < waiting_since - start) return;
+    if (now - pool->last_stall < STALL_WINDOW) pool->alone_until = now + TIME_ALONE;
+    pool->last_stall = now;
+}
+
 void parallel_for(Pool *pool, int count, int grain, Task *task, void *context) {
     int sharing = min_int(pool->usable, count / grain);
-    if (sharing <= 1) {
+    int64_t start = sharing > 1 ? microseconds() : 0;
+    if (sharing <= 1 || start < pool->alone_until) {
         task(context, 0, count);
         return;
     }
@@ -163,10 +195,5 @@ void parallel_for(Pool *pool, int count, int grain, Task *task, void *context) {
     for (int i = 1; i < sharing; i++) wake(&pool->threads[i]);
     run_chunks(pool, 0);
     pool->open = false;
-    for (int spin = 0; pool->helping; spin++) {
-        if (spin < SPINS)
-            pause_briefly();
-        else
-            sched_yield();
-    }
+    wait_for_helpers(pool, start);
 }
