@@ -99,11 +99,14 @@ def plot(path: Path) -> None:
         rates = [statistics.median(run["rate"] for run in same) for same in runs.values()]
         scores = [same[0]["bleu"] for same in runs.values()]
         axes.scatter(rates, scores, marker=marker, color=f"C{side}", label=tool)
-        offset = (0, -13) if side else (0, 7)
         for label, point in zip(runs, zip(rates, scores, strict=True), strict=True):
-            axes.annotate(label, point, offset, textcoords="offset points", ha="center", color=f"C{side}")
+            if label.startswith(_SHORTCUTS[tool]):
+                offset, align = (7, -3), "left"
+            else:
+                offset, align = (0, -13 if side else 7), "center"
+            axes.annotate(label, point, offset, textcoords="offset points", ha=align, color=f"C{side}")
     axes.set(xlabel="sentences per second", ylabel="BLEU", title=f"t5-small, {lines:,} lines of newstest2014")
-    axes.margins(0.15)
+    axes.margins(0.25, 0.15)
     axes.set_xlim(left=0)
     axes.grid(alpha=0.3)
     axes.legend()
