@@ -20,6 +20,10 @@ class InputError(NmtkitError):
     exit_status = 2
 
 
+class MissingLanguageError(InputError):
+    """A corpus exists, but lacks one of the two languages that were asked for."""
+
+
 class Stopped(NmtkitError):
     """A signal stopped the work, and the same command resumes it."""
 

@@ -45,6 +45,10 @@ def prepare(
         str | None,
         Option(metavar="A,B", help="A table's two columns, by name or number, in the order of --langs."),
     ] = None,
+    header: Annotated[
+        bool | None,
+        Option("--header/--no-header", help="Whether a table's first row is a header, if that is unclear."),
+    ] = None,
     rows: Annotated[
         int | None, Option(metavar="N", help="Take only the first N rows of each training corpus.")
     ] = None,
@@ -129,6 +133,7 @@ def prepare(
         task=task,
         column=column,
         columns=columns,
+        header=header,
         rows=rows,
         hold_out=hold_out,
         subwords=subwords,

@@ -51,6 +51,9 @@ class PrepareOptions(Settings):
     columns: Annotated[list[str] | None, BeforeValidator(_two_columns)] = Field(
         None, description="The two columns of a table, or keys of JSON Lines, by name or by number from 1."
     )
+    header: bool | None = Field(
+        None, description="Whether a table's first row is a header. If unset, its words decide."
+    )
     rows: int | None = Field(
         None, gt=0, le=2**40, description="Take only this many rows from the start of each training corpus."
     )

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from nmtkit.errors import InputError
+from nmtkit.errors import InputError, MissingLanguageError
 from nmtkit.readers import lines, sgml
 from nmtkit.readers.json_lines import read_json_lines
 from nmtkit.readers.lines import COMPRESSED_SUFFIXES, STDIN, display_name
@@ -93,7 +93,11 @@ def read_held_out(text: ParallelText, languages: tuple[str, str]) -> list[Pair]:
 
 
 def _read_single_file(
-    path: Path, languages: tuple[str, str], columns: Sequence[str] | None, encoding: str | None
+    path: Path,
+    languages: tuple[str, str],
+    columns: Sequence[str] | None,
+    encoding: str | None,
+    header: bool | None,
 ) -> Iterator[Pair]:
     """Read a file that has both sides. Its start decides its format too, because a pipe has no suffix."""
     name = display_name(path)
@@ -112,7 +116,7 @@ def _read_single_file(
     elif suffix in (".jsonl", ".ndjson", ".json") or (re.match(r'(\[\s*)?\{\s*"', start) and not tabbed):
         pairs = read_json_lines(lines.lines_of(chunks, name), name, languages, columns)
     else:
-        yield from read_table(lines.lines_of(chunks, name), name, suffix, languages, columns)
+        yield from read_table(lines.lines_of(chunks, name), name, suffix, languages, columns, header)
         return
     yield from ((normalize(left), normalize(right)) for left, right in pairs)
 
@@ -125,9 +129,17 @@ def _find_side(prefix: str, language: str, roles: tuple[str, str]) -> Path | Non
 
 
 def find_text(
-    path: str, languages: tuple[str, str], encoding: str | None, columns: Sequence[str] | None = None
+    path: str,
+    languages: tuple[str, str],
+    encoding: str | None,
+    columns: Sequence[str] | None = None,
+    *,
+    header: bool | None = None,
 ) -> ParallelText:
-    """Find the text at a path: the prefix of one file for each language, or one file with both sides."""
+    """Find the text at a path: the prefix of one file for each language, or one file with both sides.
+
+    `MissingLanguageError` comes from here for a prefix, and from reading for a file, before any pair.
+    """
     whole = Path(path)
     first = _find_side(path, languages[0], ("src", "ref"))
     second = _find_side(path, languages[1], ("ref", "src"))
@@ -136,9 +148,11 @@ def find_text(
             whole.name, lambda: read_sides((first, second), (str(first), str(second)), encoding)
         )
     if whole == STDIN or (whole.exists() and not whole.is_dir()):
-        return ParallelText(whole.name, lambda: _read_single_file(whole, languages, columns, encoding))
+        return ParallelText(
+            whole.name, lambda: _read_single_file(whole, languages, columns, encoding, header)
+        )
     missing = [f"{path}.{code}" for code, side in zip(languages, (first, second), strict=True) if not side]
-    raise InputError(
+    raise (MissingLanguageError if first or second else InputError)(
         f"Cannot find {' or '.join(missing)}, compressed or not. Give the prefix of two files, such as "
         f"corpus for corpus.{languages[0]} and corpus.{languages[1]}, or one file with both sides."
     )

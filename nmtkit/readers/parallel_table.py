@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from nmtkit.errors import InputError, option
+from nmtkit.errors import InputError, MissingLanguageError, option
 from nmtkit.readers.columns import find_columns
 from nmtkit.readers.languages import known_language
 from nmtkit.readers.rows import (
@@ -30,12 +30,17 @@ class _Layout(NamedTuple):
 
 
 def read_table(
-    lines: Iterator[str], name: str, suffix: str, languages: tuple[str, str], columns: Sequence[str] | None
+    lines: Iterator[str],
+    name: str,
+    suffix: str,
+    languages: tuple[str, str],
+    columns: Sequence[str] | None,
+    has_header: bool | None = None,
 ) -> Iterator[tuple[str, str]]:
     head = look_ahead(lines)
     if not any(map(str.strip, head)) and not any(map(str.strip, lines)):
         return
-    delimiter, header, indices, size = _find_layout(head, name, suffix, languages, columns)
+    delimiter, header, indices, size = _find_layout(head, name, suffix, languages, columns, has_header)
     # A cell too many or too few means that text has shifted. With unused columns, that could go unnoticed.
     has_unused_columns = header is not None and sum(map(bool, header.cells)) > 2
     open_ended = bool(columns) and delimiter == "\t" and not header
@@ -57,7 +62,12 @@ def read_table(
 
 
 def _find_layout(
-    head: list[str], name: str, suffix: str, languages: tuple[str, str], columns: Sequence[str] | None
+    head: list[str],
+    name: str,
+    suffix: str,
+    languages: tuple[str, str],
+    columns: Sequence[str] | None,
+    has_header: bool | None,
 ) -> _Layout:
     rows_by_delimiter = {delimiter: try_rows(head, delimiter) for delimiter in DELIMITERS}
     numbers = (
@@ -65,7 +75,7 @@ def _find_layout(
     )
     for delimiter, rows in rows_by_delimiter.items():
         for title, (top, below) in enumerate(_possible_headers(rows)):
-            if title > _MAX_TITLE_ROWS or (title and not below[1:]):
+            if has_header is False or title > _MAX_TITLE_ROWS or (title and not below[1:]):
                 break
             try:
                 indices = find_columns(top.cells, languages, None if numbers else columns)
@@ -84,8 +94,8 @@ def _find_layout(
     rows = rows_by_delimiter[delimiter]
     top, below = next(_possible_headers(rows), (rows[0], rows[1:]))
     shown = ", ".join(f"{cell!r:.40}" for cell in top.cells[:10])
-    if (columns and not numbers) or _names_languages(top, below):
-        raise InputError(
+    if (columns and not numbers) or (has_header is None and _names_languages(top, below)):
+        raise (InputError if columns else MissingLanguageError)(
             f"{name}, line {top.first_line}: there are no columns {' and '.join(columns or languages)}, "
             f"but {shown}. Choose two with {option('columns')}, by name or number."
         )
@@ -102,9 +112,10 @@ def _find_layout(
             f"{' and '.join(languages)}. Choose two with {option('columns')}, such as 1,2."
         )
     indices = numbers or (filled if len(filled) == 2 else [0, 1])
-    _warn_of_a_header(top, rows, indices, name)
+    if has_header is None:
+        _warn_of_a_header(top, rows, indices, name)
     return _checked(
-        _Layout(delimiter, None, indices, size if numbers else indices[1] + 1),
+        _Layout(delimiter, top if has_header else None, indices, size if numbers else indices[1] + 1),
         top._replace(cells=[""] * size),
         name,
     )

@@ -13,7 +13,7 @@ class Translation(Task):
     metric = "bleu"
 
     def find_text(self, path: str, sides: tuple[str, str], options: PrepareOptions) -> ParallelText:
-        return find_text(path, sides, options.encoding, options.columns)
+        return find_text(path, sides, options.encoding, options.columns, header=options.header)
 
     def scoring(
         self, references: Sequence[str], language: str, target: Subwords, tokenize: str | None
