@@ -1,19 +1,16 @@
 """Detecting the language of a text."""
 
-import functools
 import re
 import threading
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from py3langid.langid import MODEL_FILE, LanguageIdentifier
-
+from nmtkit.data.language_id import NO_LANGUAGE, language_identifier
 from nmtkit.serve.languages import standard_code, without_script
 
 _SAMPLE_CHARACTERS = 2000
 _MIN_BYTES = 20  # a shorter text is never surely in one language
 _SURE = 0.7
-_NO_LANGUAGE = "zxx"
 _NOT_PROSE = re.compile(r"<[^<>]*>|&\w+;|https?://\S+|\{[^{}]*\}|\d+")
 
 
@@ -22,24 +19,14 @@ class Guess(NamedTuple):
     probability: float
 
 
-@functools.cache
-def _language_of(label: str) -> str:
-    return without_script(standard_code(label))
-
-
 class Detector:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._identifier: LanguageIdentifier | None = None
 
     def _probabilities(self, text: str) -> dict[str, float]:
-        with self._lock:  # the model takes time and memory, so it is loaded when it is first needed
-            if self._identifier is None:
-                self._identifier = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
-        probabilities: dict[str, float] = {}
-        for label, probability in self._identifier.rank(text):
-            probabilities.setdefault(_language_of(label), probability)
-        return probabilities
+        with self._lock:  # the model takes time and memory, so it is loaded once, when it is first needed
+            identifier = language_identifier()
+        return identifier.rank(text)
 
     def detect(self, text: str, expected: Sequence[str]) -> Guess:
         """The likeliest of the expected languages, unless the text is surely in another."""
@@ -49,6 +36,6 @@ class Detector:
         best_expected = max(guesses, key=lambda guess: guess.probability)
         best = Guess(*next(iter(probabilities.items())))
         is_sure = best.probability >= _SURE and len(sample.encode()) >= _MIN_BYTES
-        if is_sure and best.language != _NO_LANGUAGE and best.probability > best_expected.probability:
+        if is_sure and best.language != NO_LANGUAGE and best.probability > best_expected.probability:
             return best._replace(language=standard_code(best.language))
         return best_expected
