@@ -20,7 +20,10 @@ from helpers import (
 )
 
 from nmtkit.data import encode, grammar, shards, spool
+from nmtkit.data.options import PrepareOptions
+from nmtkit.data.pairs import ParallelText, Texts
 from nmtkit.data.plan import BatchPlan
+from nmtkit.data.prepare import prepare_texts
 from nmtkit.data.prepared import PreparedData
 from nmtkit.vocab import KINDS
 
@@ -216,6 +219,35 @@ def test_a_vocabulary_can_come_from_data_or_a_run(prepare, data, trained):
         prepare("--vocab-from", source).ok()
         assert manifest("out")["subwords"] == manifest(data)["subwords"]
     prepare("--vocab-from", ".").refused("--vocab-from")
+
+
+def test_a_held_out_sample_is_spread_over_the_corpora_and_leaves_training():
+    first = [(f"a {number}", f"x {number} {copy}") for number in range(300) for copy in "pq"]
+    second = [(f"b {number}", f"y {number}") for number in range(300)]
+    write_pairs("first", first)
+    write_pairs("second", second)
+    command = "prepare", "--langs", "de-en", "--train", "first", "--train", "second", "--hold-out-sample"
+    result = nmtkit(*command, 60, "--out", "out").ok()
+    assert "share a sentence" not in result.err
+    valid = PreparedData(Path("out")).held_out("valid")
+    sources = {source for source, _ in valid}
+    assert len(valid) == len(sources) == 60 and set(valid) < {*first, *second}
+    assert 15 < sum(source[0] == "a" for source in sources) < 45
+    assert 100 < np.mean([int(source[2:]) for source in sources]) < 200
+    assert sorted(stored_pairs("out")) == sorted(pair for pair in first + second if pair[0] not in sources)
+    nmtkit(*command, 60, "--out", "again").ok()
+    assert contents("again") == contents("out")
+    nmtkit(*command, 600, "--out", "out").refused("600 different sentences", "--hold-out-sample")
+    nmtkit(*command, 6, "--valid", "first", "--out", "out").refused("Leave out --hold-out-sample")
+
+
+def test_a_given_vocabulary_is_used(data):
+    vocabulary = PreparedData(data).vocabulary
+    text = ParallelText("new", lambda: iter([("Ganz neu", "Brand new")]))
+    prepare_texts(
+        Texts(("de", "fr"), [text], text, None), PrepareOptions(), Path("out"), vocabulary=vocabulary
+    )
+    assert manifest("out")["subwords"] == vocabulary.describe()
 
 
 def test_bad_arguments_are_named(prepare):

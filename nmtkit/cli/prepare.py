@@ -56,6 +56,10 @@ def prepare(
         int | None,
         Option(metavar="N", help="Instead of --valid: validate on the last N rows of each training corpus."),
     ] = None,
+    hold_out_sample: Annotated[
+        int | None,
+        Option(metavar="N", help="Instead of --valid: validate on a seeded sample of N training pairs."),
+    ] = None,
     out: Annotated[
         Path | None,
         Option(metavar="DIR", help="The folder to write. Default for a named corpus: data/CORPUS."),
@@ -76,6 +80,9 @@ def prepare(
             metavar="N",
             help="With --subwords word: words seen fewer than N times are unknown. Default: 1.",
         ),
+    ] = None,
+    reserved: Annotated[
+        str | None, Option(metavar="A,B", help="Tokens that are never split, such as '<bt>,<medical>'.")
     ] = None,
     vocab_from: Annotated[
         str | None, Option(metavar="DIR", help="Use the vocabulary of a prepared folder, a model or a run.")
@@ -136,11 +143,13 @@ def prepare(
         header=header,
         rows=rows,
         hold_out=hold_out,
+        hold_out_sample=hold_out_sample,
         subwords=subwords,
         vocab_size=vocab_size,
         separate_vocabularies=separate_vocabularies,
         lowercase=lowercase,
         min_count=min_count,
+        reserved=reserved,
         vocab_from=vocab_from and str(published_model(Path(vocab_from)) or vocab_from),
         max_length=max_length,
         max_ratio=max_ratio,
@@ -161,11 +170,12 @@ def prepare(
         return
 
     sides = parse_languages(langs) if langs else chosen_task.sides
-    if not (sides and train and (valid or hold_out) and out):
+    validation = valid or hold_out or hold_out_sample
+    if not (sides and train and validation and out):
         needed = {
             "--langs": sides,
             "--train": train,
-            "--valid (or --hold-out)": valid or hold_out,
+            "--valid (or --hold-out)": validation,
             "--out": out,
         }
         missing = ", ".join(flag for flag, value in needed.items() if not value)

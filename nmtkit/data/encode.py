@@ -22,6 +22,16 @@ class Encoded(NamedTuple):
     corpus: int
     verdicts: NDArray[np.uint8]
     pairs: Pairs
+    reserved: list[set[str]]
+    """For each side, the reserved tokens that occur in the kept pairs."""
+
+
+def _reserved_in(pairs: Pairs, side: int, subwords: Subwords) -> set[str]:
+    if not subwords.reserved:
+        return set()
+    sides = np.tile([0, 1], len(pairs.lengths)).repeat(pairs.lengths.ravel())
+    ids = np.unique(pairs.tokens[(sides == side) & (pairs.tokens >= subwords.reserved.first_id)])
+    return {subwords.pieces[index] for index in ids}.intersection(subwords.reserved.tokens)
 
 
 def _encode(sides: Sequence[Subwords], options: PrepareOptions, block: Block) -> Encoded:
@@ -41,7 +51,9 @@ def _encode(sides: Sequence[Subwords], options: PrepareOptions, block: Block) ->
         itertools.chain.from_iterable(itertools.compress(ids, kept.repeat(2).tolist())),
         np.uint16 if max(map(len, sides)) <= 2**16 else np.uint32,
     )
-    return Encoded(block.corpus, verdicts, Pairs(tokens, lengths[kept].astype(np.uint16)))
+    encoded = Pairs(tokens, lengths[kept].astype(np.uint16))
+    reserved = [_reserved_in(encoded, side, subwords) for side, subwords in enumerate(sides)]
+    return Encoded(block.corpus, verdicts, encoded, reserved)
 
 
 _worker_job: functools.partial[Encoded]

@@ -40,6 +40,20 @@ def _two_columns(value: object) -> list[str] | None:
     return columns
 
 
+def _reserved_tokens(value: object) -> list[str] | None:
+    if value is None:
+        return None
+    given = value if isinstance(value, list) else str(value).split(",")
+    for one in given:
+        if not isinstance(one, str):
+            raise ValueError(f"expected tokens such as <bt>, not {one!r:.80}. Put each in quotes.")
+    tokens = list(dict.fromkeys(filter(None, map(normalize, given))))
+    for token in tokens:
+        if len(token.split()) > 1 or not token.isprintable():
+            raise ValueError(f"{token!r:.80} is not one token. Separate tokens with commas.")
+    return tokens or None
+
+
 Language = Annotated[str, AfterValidator(_check_language)]
 
 
@@ -62,6 +76,11 @@ class PrepareOptions(Settings):
         gt=0,
         description="Use this many rows from the end of each training corpus for validation instead.",
     )
+    hold_out_sample: int | None = Field(
+        None,
+        gt=0,
+        description="Use a seeded sample of this many training pairs for validation instead.",
+    )
     subwords: Literal["bpe", "unigram", "subword-nmt", "wordpiece", "word"] = Field(
         "bpe", description="The kind of vocabulary."
     )
@@ -74,6 +93,9 @@ class PrepareOptions(Settings):
     lowercase: bool = Field(False, description="Lowercase all text, in training and in translating.")
     min_count: int = Field(
         1, gt=0, description="For `word`: a word that occurs fewer times than this is unknown."
+    )
+    reserved: Annotated[list[str] | None, BeforeValidator(_reserved_tokens)] = Field(
+        None, description="Tokens that are never split, such as tags for a domain or for back-translation."
     )
     vocab_from: str | None = Field(
         None, description="A prepared folder, model or run whose vocabulary is used instead of a new one."
@@ -102,6 +124,10 @@ class PrepareOptions(Settings):
             )
         if self.columns and self.task != "translate":
             raise ValueError(f"two columns are for the task `translate`, not `{self.task}`.")
+        if self.hold_out and self.hold_out_sample:
+            raise ValueError("hold out either the last rows or a sample, not both.")
+        if self.reserved and self.task == "parse":
+            raise ValueError("a parser reads a tree's words, so it takes no reserved tokens.")
         if self.task == "lm" and (self.separate_vocabularies or self.max_ratio):
             raise ValueError(
                 "a language model's text has one side, so it takes no second vocabulary and no length ratio."

@@ -11,12 +11,12 @@ from nmtkit.data.corpora import Corpus
 from nmtkit.data.encode import encode_blocks
 from nmtkit.data.named import corpus_texts
 from nmtkit.data.options import PrepareOptions
-from nmtkit.data.pairs import Texts, read_held_out
+from nmtkit.data.pairs import Pair, Texts, read_held_out
 from nmtkit.data.sanity_checks import SAMPLE_PAIRS, warn_of_suspicious_sides
 from nmtkit.data.selection import select
 from nmtkit.data.shards import ShardWriter
-from nmtkit.data.spool import Spool, Verdict
-from nmtkit.data.vocabulary import existing_vocabulary, learn_vocabulary
+from nmtkit.data.spool import HeldOut, Spool, Verdict
+from nmtkit.data.vocabulary import existing_vocabulary, learn_from_spool, require_reserved
 from nmtkit.errors import InputError, option
 from nmtkit.store import formats
 from nmtkit.store.documents import DataDocument, Lengths, PairCounts
@@ -24,7 +24,7 @@ from nmtkit.system import log
 from nmtkit.system.files import DamagedError, checksums, locked, staged_folder
 from nmtkit.system.log import logger
 from nmtkit.system.unicode import fold_no_break_spaces
-from nmtkit.vocab import by_language
+from nmtkit.vocab import Vocabulary, by_language
 
 _REASONS = {
     Verdict.BLANK: "blank",
@@ -37,8 +37,11 @@ _REASONS = {
 Histogram = NDArray[np.int64]  # how many sentences there are of each length
 
 
-def prepare_texts(texts: Texts, options: PrepareOptions, out: Path) -> None:
-    _prepare(None, lambda scratch: texts, options, out, replace=True)
+def prepare_texts(
+    texts: Texts, options: PrepareOptions, out: Path, *, vocabulary: Vocabulary | None = None
+) -> None:
+    """Prepare the user's texts. A given `vocabulary` is used instead of learning or loading one."""
+    _prepare(None, lambda scratch: texts, options, out, replace=True, vocabulary=vocabulary)
 
 
 def prepare_corpus(
@@ -61,6 +64,7 @@ def _prepare(
     out: Path,
     *,
     replace: bool,
+    vocabulary: Vocabulary | None = None,
 ) -> None:
     if not replace and formats.DATA.holds(out):
         return
@@ -71,7 +75,8 @@ def _prepare(
         formats.DATA.check_replaceable(out)
         with staged_folder(out) as folder:
             with tempfile.TemporaryDirectory(dir=folder) as scratch:
-                manifest = _write(corpus, get_texts(Path(scratch)), options, folder, Path(scratch))
+                texts = get_texts(Path(scratch))
+                manifest = _write(corpus, texts, options, vocabulary, folder, Path(scratch))
             manifest["checksums"] = checksums(folder)
             formats.DATA.write(folder, manifest)
     _summarize(manifest)
@@ -89,10 +94,29 @@ def _refuse_damaged_manifest(out: Path) -> None:
             ) from None
 
 
+def _sentences(*sets: list[Pair]) -> set[str]:
+    return {sentence for pairs in sets for pair in pairs for sentence in pair if sentence}
+
+
+def _held_out_sentences(held_out: dict[str, list[Pair]], options: PrepareOptions) -> HeldOut:
+    sentences = _sentences(*held_out.values())
+    if options.drop_held_out:
+        return HeldOut(sentences, excluded=sentences)
+    return HeldOut(sentences, excluded=_sentences(held_out["valid"]) if options.hold_out_sample else set())
+
+
 def _write(
-    corpus: str | None, texts: Texts, options: PrepareOptions, folder: Path, scratch: Path
+    corpus: str | None,
+    texts: Texts,
+    options: PrepareOptions,
+    vocabulary: Vocabulary | None,
+    folder: Path,
+    scratch: Path,
 ) -> DataDocument:
-    vocabulary = existing_vocabulary(Path(options.vocab_from), texts) if options.vocab_from else None
+    if options.vocab_from and not vocabulary:
+        vocabulary = existing_vocabulary(Path(options.vocab_from), texts)
+    if vocabulary:
+        require_reserved(vocabulary, options)
     if vocabulary and not any(vocabulary[code].keeps_no_break_spaces for code in texts.languages):
         texts = texts.map_sentences(fold_no_break_spaces)
     texts = select(texts, options, scratch)
@@ -100,8 +124,7 @@ def _write(
         split: read_held_out(text, texts.languages) if text else []
         for split, text in (("valid", texts.valid), ("test", texts.test))
     }
-    sentences = {sentence for pairs in held_out.values() for pair in pairs for sentence in pair}
-    spool = Spool(scratch / "train", texts, sentences, options)
+    spool = Spool(scratch / "train", texts, _held_out_sentences(held_out, options), options)
     _require_pairs(np.bincount(spool.verdicts, minlength=len(Verdict)))
     if options.task == "translate":
         samples = [
@@ -109,12 +132,12 @@ def _write(
         ]
         samples += [(f"the {split} set", pairs) for split, pairs in held_out.items()]
         warn_of_suspicious_sides(samples, texts.languages)
-    if spool.overlap and not options.drop_held_out:
+    if overlap := spool.overlap - np.count_nonzero(spool.verdicts == Verdict.HELD_OUT):
         logger.warning(
-            f"{spool.overlap:,} training pairs share a sentence with the validation or test set. "
+            f"{overlap:,} training pairs share a sentence with the validation or test set. "
             f"They are kept; {option('drop_held_out')} drops them."
         )
-    vocabulary = vocabulary or learn_vocabulary(spool, texts, options)
+    vocabulary = vocabulary or learn_from_spool(spool, texts, options)
     vocabulary.save(folder)
 
     writer = ShardWriter(folder)
@@ -123,6 +146,8 @@ def _write(
     with log.progress("Encoding", len(spool.verdicts)) as show:
         for block in encode_blocks(spool.blocks, [vocabulary[code] for code in texts.languages], options):
             writer.add(block.corpus, block.pairs)
+            for language, tokens in zip(texts.languages, block.reserved, strict=True):
+                vocabulary = vocabulary.with_reserved_seen(language, tokens)
             verdicts[block.corpus] += np.bincount(block.verdicts, minlength=len(Verdict))
             lengths += [np.bincount(side, minlength=options.max_length + 1) for side in block.pairs.lengths.T]
             show(verdicts.sum(), f"{verdicts.sum():,} pairs")
@@ -200,3 +225,11 @@ def _summarize(manifest: DataDocument) -> None:
     for language, one in by_language(manifest["subwords"]).items():
         title = f"Vocabulary of {language}" if language else "Vocabulary"
         logger.info(f"{title}: {one['size']:,} entries ({one['kind']})")
+    _warn_of_unseen_reserved(manifest)
+
+
+def _warn_of_unseen_reserved(manifest: DataDocument) -> None:
+    described = by_language(manifest["subwords"]).values()
+    seen = {token for one in described for found in one.get("reserved_seen", {}).values() for token in found}
+    if unseen := [token for token in manifest["options"]["reserved"] or () if token not in seen]:
+        logger.warning(f"No training pair holds {', '.join(unseen)}. Check the spelling and the letter case.")

@@ -1,7 +1,9 @@
-"""Taking only the first rows of the training text, and holding its last ones out for validation."""
+"""Taking only the first rows of the training text, and holding some of it out for validation."""
 
 import dataclasses
 import functools
+import hashlib
+import heapq
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
@@ -22,14 +24,20 @@ def _read_copy(path: Path, start: int, end: int | None) -> Iterator[Pair]:
             yield left, right
 
 
-def _split(text: ParallelText, count: int, copy: Path) -> tuple[ParallelText, list[Pair]]:
-    """Split off the last `count` non-blank pairs. The text is copied, because it may be a pipe."""
+def _copy(text: ParallelText, path: Path) -> int:
+    """Copy a text, which may be a pipe, so that it can be read again. Return its non-blank pairs' count."""
     non_blank = 0
-    with copy.open("wb") as file:
+    with path.open("wb") as file:
         for pair in text.read():
             if any(pair):
                 non_blank += 1
             file.write("\t".join(pair).encode() + b"\n")
+    return non_blank
+
+
+def _split(text: ParallelText, count: int, copy: Path) -> tuple[ParallelText, list[Pair]]:
+    """Split off the last `count` non-blank pairs."""
+    non_blank = _copy(text, copy)
     if non_blank <= count:
         raise InputError(
             f"{text.name} gives {non_blank:,} rows, so holding out {count:,} leaves none to train on. "
@@ -41,15 +49,54 @@ def _split(text: ParallelText, count: int, copy: Path) -> tuple[ParallelText, li
     return ParallelText(text.name, functools.partial(_read_copy, copy, 0, first_held)), held
 
 
+def _sample(pairs: Iterator[Pair], count: int, has_source: bool) -> list[Pair]:
+    """The pairs whose sources have the lowest hashes, one for each source. This is a uniform sample."""
+    chosen: dict[int, Pair] = {}
+    ranks: list[int] = []  # a heap of the negated hashes, so the first is the one to give up
+    left_over = False
+    for left, right in pairs:
+        if not right or (has_source and not left):
+            continue
+        rank = -int.from_bytes(hashlib.blake2b((left or right).encode(), digest_size=8).digest())
+        if rank in chosen:
+            continue
+        chosen[rank] = left, right
+        if len(ranks) < count:
+            heapq.heappush(ranks, rank)
+        else:
+            del chosen[heapq.heappushpop(ranks, rank)]
+            left_over = True
+    if not left_over:
+        raise InputError(
+            f"The training text has {len(chosen):,} different sentences, so holding out {count:,} leaves "
+            f"none to train on. Lower {option('hold_out_sample')}."
+        )
+    return list(chosen.values())
+
+
 def select(texts: Texts, options: PrepareOptions, scratch: Path) -> Texts:
-    """Apply the options `rows` and `hold_out` to each training corpus."""
+    """Apply the options `rows`, `hold_out` and `hold_out_sample`.
+
+    A sample stays in the training text, from which the spool drops it with its duplicates.
+    """
     train = [_first(text, options.rows) if options.rows else text for text in texts.train]
-    if not options.hold_out:
+    if not (options.hold_out or options.hold_out_sample):
         return dataclasses.replace(texts, train=train)
     if texts.valid:
-        raise InputError(f"There is validation text already. Leave out {option('hold_out')}.")
-    splits = [
-        _split(text, options.hold_out, scratch / f"whole-{number}") for number, text in enumerate(train)
-    ]
-    valid = ParallelText("the held-out text", lambda: (pair for _, held in splits for pair in held))
-    return dataclasses.replace(texts, train=[text for text, _ in splits], valid=valid)
+        given = "hold_out" if options.hold_out else "hold_out_sample"
+        raise InputError(f"There is validation text already. Leave out {option(given)}.")
+    held: list[Pair] = []
+    for number, text in enumerate(train):
+        copy = scratch / f"whole-{number}"
+        if options.hold_out:
+            train[number], last = _split(text, options.hold_out, copy)
+            held += last
+        else:
+            _copy(text, copy)
+            train[number] = ParallelText(text.name, functools.partial(_read_copy, copy, 0, None))
+    if options.hold_out_sample:
+        pairs = (pair for text in train for pair in text.read())
+        held = _sample(pairs, options.hold_out_sample, has_source=all(texts.languages))
+    return dataclasses.replace(
+        texts, train=train, valid=ParallelText("the held-out text", lambda: iter(held))
+    )

@@ -31,6 +31,14 @@ class Verdict(enum.IntEnum):
 
 
 @dataclass(frozen=True)
+class HeldOut:
+    sentences: set[str]
+    """The sentences of the validation and test sets."""
+    excluded: set[str]
+    """Those of them that no training pair may hold."""
+
+
+@dataclass(frozen=True)
 class Block:
     """Consecutive pairs in the spool's file, which has a line for each side of each pair."""
 
@@ -54,7 +62,7 @@ class Spool:
     It needs nine bytes of memory for each pair while the text is read, and one afterwards.
     """
 
-    def __init__(self, path: Path, texts: Texts, held_out: set[str], options: PrepareOptions) -> None:
+    def __init__(self, path: Path, texts: Texts, held_out: HeldOut, options: PrepareOptions) -> None:
         self._has_source = all(texts.languages)
         self.overlap = 0
         """How many pairs share a sentence with the validation or test set."""
@@ -70,7 +78,7 @@ class Spool:
                         b"".join(hashlib.blake2b(record, digest_size=8).digest() for record in records)
                     )
                     start = len(verdicts)
-                    verdicts.extend(self._judge(left, right, held_out, options) for left, right in block)
+                    verdicts.extend(self._judge(left, right, held_out) for left, right in block)
                     offset = file.tell()
                     size = file.write(b"".join(records))
                     extents.append((offset, size, corpus, slice(start, len(verdicts))))
@@ -84,12 +92,12 @@ class Spool:
             Block(path, offset, size, corpus, marks[pairs]) for offset, size, corpus, pairs in extents
         ]
 
-    def _judge(self, left: str, right: str, held_out: set[str], options: PrepareOptions) -> Verdict:
+    def _judge(self, left: str, right: str, held_out: HeldOut) -> Verdict:
         if not right or (self._has_source and not left):
             return Verdict.BLANK
-        if (left and left in held_out) or right in held_out:
+        if left in held_out.sentences or right in held_out.sentences:
             self.overlap += 1
-            if options.drop_held_out:
+            if left in held_out.excluded or right in held_out.excluded:
                 return Verdict.HELD_OUT
         return Verdict.KEPT
 

@@ -1,5 +1,6 @@
 """The vocabulary of a prepared folder: learned from its text, or taken from elsewhere."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from nmtkit.data.options import PrepareOptions
@@ -8,28 +9,63 @@ from nmtkit.data.spool import Spool
 from nmtkit.errors import InputError, option
 from nmtkit.store import formats
 from nmtkit.system.log import logger
+from nmtkit.system.unicode import normalize
 from nmtkit.vocab import KINDS, Subwords, Vocabulary
-from nmtkit.vocab.base import lower
+from nmtkit.vocab.base import TooSmallError, lower
 from nmtkit.vocab.marian import MarianSubwords
+from nmtkit.vocab.reserved import Reserved
 from nmtkit.vocab.words import Words
 
 
-def learn_vocabulary(spool: Spool, texts: Texts, options: PrepareOptions) -> Vocabulary:
+def _learn_subwords(lines: Sequence[str], options: PrepareOptions) -> Subwords:
     kind = KINDS[options.subwords]
-    logger.info(f"Learning a {kind.kind} vocabulary of at most {options.vocab_size:,}")
-    sample = spool.sample(kind.sample_characters)
-
-    def learn(lines: list[str]) -> Subwords:
-        size = options.vocab_size
-        lines = [lower(line) if options.lowercase else line for line in lines if line]
+    reserved = Reserved(options.reserved or (), 0, {})
+    if reserved:
+        lines = [normalize(reserved.remove_from(line)) for line in lines]
+    lines = [lower(line) if options.lowercase else line for line in lines if line]
+    size = options.vocab_size - len(reserved.pieces)
+    try:
         model = Words.learn(lines, size, options.min_count) if kind is Words else kind.learn(lines, size)
-        return kind(model.files, lowercase=True) if options.lowercase else model
+    except TooSmallError as error:
+        raise TooSmallError(options.vocab_size, error.minimum + len(reserved.pieces)) from None
+    if options.lowercase:
+        model = kind(model.files, lowercase=True)
+    return model.with_reserved(reserved.tokens)
 
-    if options.separate_vocabularies or texts.target_kind:
-        source, target = texts.languages
-        learned = texts.target_kind.learn(sample[1::2], options.vocab_size) if texts.target_kind else None
-        return Vocabulary({source: learn(sample[::2]), target: learned or learn(sample[1::2])})
-    return Vocabulary({"": learn(sample)})
+
+def _announce(options: PrepareOptions) -> None:
+    logger.info(f"Learning a {options.subwords} vocabulary of at most {options.vocab_size:,}")
+
+
+def learn_vocabulary(sample: Sequence[str], options: PrepareOptions) -> Vocabulary:
+    """Learn one vocabulary for all the languages of a sample of normalized lines."""
+    _announce(options)
+    return Vocabulary({"": _learn_subwords(sample, options)})
+
+
+def learn_from_spool(spool: Spool, texts: Texts, options: PrepareOptions) -> Vocabulary:
+    sample = spool.sample(KINDS[options.subwords].sample_characters)
+    if not (options.separate_vocabularies or texts.target_kind):
+        return learn_vocabulary(sample, options)
+    _announce(options)
+    source, target = texts.languages
+    models = {source: _learn_subwords(sample[::2], options)}
+    if texts.target_kind:
+        models[target] = texts.target_kind.learn(sample[1::2], options.vocab_size)
+    else:
+        models[target] = _learn_subwords(sample[1::2], options)
+    return Vocabulary(models)
+
+
+def require_reserved(vocabulary: Vocabulary, options: PrepareOptions) -> None:
+    """Refuse reserved tokens that an existing vocabulary lacks: its model has no embedding for them."""
+    for model in vocabulary.models.values():
+        if new := [token for token in options.reserved or () if token not in model.reserved.tokens]:
+            raise InputError(
+                f"{option('reserved')}: the vocabulary of {options.vocab_from or 'this data'} does not "
+                f"reserve {', '.join(new)}, and an existing vocabulary cannot gain tokens. "
+                "Leave them out: in the text they then work as ordinary words."
+            )
 
 
 def _renamed(vocabulary: Vocabulary, languages: tuple[str, str]) -> Vocabulary:

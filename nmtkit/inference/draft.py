@@ -57,7 +57,9 @@ class Draft:
         self.sample_key: tuple[int, ...] = ()
         self.has_tags = False
         spans = [one.span for one in protected]
-        self.recased = recase(ensemble.source_subwords, text, spans) if options.protect else Recased(text)
+        subwords = ensemble.source_subwords
+        reserved = list(itertools.starmap(Span, subwords.reserved.spans(text)))
+        self.recased = recase(subwords, text, spans + reserved) if options.protect else Recased(text)
         examples = {span: number for span in spans if (number := example_number(span.of(text)))}
         # With the number 1 as a stand-in, the name X1 cannot be another.
         stand_ins = StandIns(" X".join([text, *examples.values()]))
@@ -69,6 +71,7 @@ class Draft:
             else:
                 stand_in = stand_ins.number()
             self.requirements.append(Copy(span, span.of(text), stand_in, Effort.SUBSTITUTE))
+        spans += reserved
         if options.glossary:
             terms = options.glossary.find(text, spans)
             self.requirements += [
@@ -76,7 +79,7 @@ class Draft:
             ]
             spans += [term.span for term in terms]
         self.model_input = self._model_input()
-        (self.ids,) = ensemble.source_subwords.encode([self.model_input])
+        (self.ids,) = subwords.encode([self.model_input])
         if options.protect:
             for span in self._fragile_spans():
                 if not any(map(span.overlaps, spans)):

@@ -34,7 +34,7 @@ class Ensemble:
         self._scheduler = Scheduler(backend)
         self._threads = threads
         self._caller: Caller | None = None
-        self._banned = (*self.target_subwords.banned, *{index for model in models for index in model.banned})
+        self._banned: dict[str, tuple[int, ...]] = {}
         self._direction = self.first.directions.default
         self._views: dict[str, Self] = {}
         self._remembered: dict[tuple[str, Template], Any] = {}
@@ -50,10 +50,10 @@ class Ensemble:
             self._views[langs] = view
         return self._views[langs]
 
-    def with_language_tag(self, tag: Sequence[int]) -> Self:
-        """A view that puts a line's own language tag before each source."""
+    def with_source_prefix(self, ids: Sequence[int]) -> Self:
+        """A view that puts a line's own tags before each source."""
         view = copy.copy(self)
-        view._direction = self.direction._replace(template=self.template._replace(source_prefix=tuple(tag)))
+        view._direction = self.direction._replace(template=self.template._replace(source_prefix=tuple(ids)))
         return view
 
     def for_caller(self, caller: Caller) -> Self:
@@ -119,7 +119,11 @@ class Ensemble:
     def rules(self, max_length: int) -> Rules:
         """The rules that hold for every output."""
         max_length = self._limit(max_length, len(self.template.target_prefix))
-        return Rules(max_length, self._banned, self.target_subwords.blank)
+        language = self.direction.target
+        if language not in self._banned:
+            by_models = {index for model in self._models for index in model.banned}
+            self._banned[language] = (*self.target_subwords.banned_in(language), *by_models)
+        return Rules(max_length, self._banned[language], self.target_subwords.blank)
 
     def decode(self, requests: Sequence[Request]) -> list[list[Hypothesis]]:
         """Each request's hypotheses, the best first. Several threads may call this at once."""

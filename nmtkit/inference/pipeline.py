@@ -109,6 +109,21 @@ class _Prepared:
         return joined, [one.hypothesis for _, one in restored], warnings
 
 
+def _take_tags(ensemble: Ensemble, line: str) -> tuple[Ensemble, str]:
+    """Move the tags that start a line into the template, so that they apply to each of its sentences."""
+    subwords = ensemble.source_subwords
+    language_tag, rest = subwords.split_tag(line)
+    if language_tag:
+        ensemble = ensemble.with_source_prefix(language_tag)
+        line = rest.lstrip()
+    if subwords.reserved:
+        written = ensemble.target_subwords.reserved.seen.get(ensemble.direction.target, [])
+        tags, line = subwords.reserved.split_tags(line, written)
+        if tags:
+            ensemble = ensemble.with_source_prefix([*ensemble.template.source_prefix, *tags])
+    return ensemble, line
+
+
 class _Line(_Prepared):
     def __init__(self, ensemble: Ensemble, number: int, line: str, options: TextOptions, warn: Warn) -> None:
         # A caller's string, unlike decoded text, may hold half of a surrogate pair.
@@ -121,11 +136,11 @@ class _Line(_Prepared):
         ):
             ensemble.warned_of_tags = True
             warn(f"line {number} {fault}")
-        if (tagged := ensemble.source_subwords.split_tag(line))[0]:
-            ensemble = ensemble.with_language_tag(tagged[0])
-            line = tagged[1].lstrip()
+        ensemble, line = _take_tags(ensemble, line)
         self._target = ensemble.target_subwords
-        markup = options.markup or ("html" if options.protect and has_markup(line) else None)
+        markup = options.markup
+        if not markup and options.protect and has_markup(ensemble.source_subwords.reserved.remove_from(line)):
+            markup = "html"
         self._markup = MarkedUpLine(line, markup) if markup else None
         super().__init__(ensemble, number, self._markup.segment if self._markup else Segment(line), options)
         if (tokens := sum(len(one.draft.ids) for one in self.sentences)) > _LONG_LINE:

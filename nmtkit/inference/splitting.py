@@ -35,6 +35,9 @@ class Splitter:
         if options.protect:
             breaks = (Span(offset, offset) for offset in segment.breaks)
             self.protected = find_protected(segment.text, sorted([*segment.verbatim, *breaks]))
+            # The model has learned what to do with a reserved token, even if it looks like a placeholder.
+            if reserved := set(ensemble.source_subwords.reserved.spans(segment.text)) - set(segment.verbatim):
+                self.protected = [one for one in self.protected if one.span not in reserved]
         else:
             self.protected = [Protected(span, "code") for span in segment.verbatim]
         self.warnings: list[str] = []

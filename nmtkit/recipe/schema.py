@@ -46,9 +46,11 @@ class DataSettings(PrepareOptions):
         if TASKS[self.task].sides:
             if self.corpus or self.source or self.target:
                 raise ValueError(f"the task {self.task} takes no corpus, source or target. Unset them.")
-            if self.train and not (self.valid or self.hold_out):
+            if self.train and not (self.valid or self.hold_out or self.hold_out_sample):
                 raise ValueError("your own files need valid or hold_out as well as train.")
-        elif self.train and not ((self.valid or self.hold_out) and self.source and self.target):
+        elif self.train and not (
+            (self.valid or self.hold_out or self.hold_out_sample) and self.source and self.target
+        ):
             raise ValueError("your own files need valid, source and target as well as train.")
         if not self.train and (self.valid or self.test):
             raise ValueError(f"valid and test go with train, not with {given[0]}.")

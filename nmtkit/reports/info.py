@@ -73,6 +73,7 @@ def _vocabulary(described: VocabularyDescription) -> Facts:
             "size": one["size"],
             "lowercase": one["lowercase"],
             "hash": one["hash"][:8],
+            **({"reserved": one["reserved"]} if "reserved" in one else {}),
         }
         for language, one in by_language(described).items()
     }

@@ -45,7 +45,7 @@ class Brackets(Subwords):
     def _encode(self, lines: Sequence[str]) -> list[list[int]]:
         return [[self._ids.get(symbol, UNK) for symbol in linearise(line)] for line in lines]
 
-    def decode(self, ids: Sequence[int]) -> str:
+    def _decode(self, ids: Sequence[int]) -> str:
         return " ".join(self.pieces[index] for index in ids)
 
     def spellings(self) -> dict[int, str]:

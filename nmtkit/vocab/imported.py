@@ -48,10 +48,10 @@ class Imported(Subwords):
     def _encode(self, lines: Sequence[str]) -> list[list[int]]:
         return [[self._ids.get(piece, UNK) for piece in self._split(line)] for line in lines]
 
-    def decode(self, ids: Sequence[int]) -> str:
-        return self.decode_with_gaps([index for index in ids if index != UNK])
+    def _decode(self, ids: Sequence[int]) -> str:
+        return self._decode_with_gaps([index for index in ids if index != UNK])
 
-    def decode_with_gaps(self, ids: Sequence[int]) -> str:
+    def _decode_with_gaps(self, ids: Sequence[int]) -> str:
         pieces = [
             GAP if index == UNK else self.pieces[index]
             for index in ids

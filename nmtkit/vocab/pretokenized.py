@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Self
 
 from nmtkit.system.unicode import split_words
-from nmtkit.vocab.base import CHARACTER_COVERAGE, SPECIAL_PIECES, Subwords, too_small
+from nmtkit.vocab.base import CHARACTER_COVERAGE, SPECIAL_PIECES, Subwords, TooSmallError
 from nmtkit.vocab.punctuation import JOINER, Piece, join, parse_piece, split
 
 VOCABULARY_FILE = "vocabulary.json"
@@ -75,7 +75,7 @@ class Pretokenized(Subwords):
         alphabet = [symbol for symbol in covered if symbol in letters]
         pieces = [*_FIXED_PIECES, *(symbol for symbol in covered if symbol not in letters)]
         if size < (minimum := len(pieces) + 2 * len(alphabet)):
-            raise too_small(size, minimum)
+            raise TooSmallError(size, minimum)
 
         known = set(alphabet)
         usable = [
@@ -119,5 +119,5 @@ class Pretokenized(Subwords):
                 surfaces[position - 1 : position + 1] = "", surfaces[position - 1]
         return surfaces
 
-    def decode(self, ids: Sequence[int]) -> str:
+    def _decode(self, ids: Sequence[int]) -> str:
         return self.fold_spaces(join(self._parsed_pieces[index] for index in ids))

@@ -8,7 +8,7 @@ from typing import Self
 from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 
 from nmtkit.system.unicode import normalize
-from nmtkit.vocab.base import BOS, CHARACTER_COVERAGE, EOS, UNK, Subwords, too_small
+from nmtkit.vocab.base import BOS, CHARACTER_COVERAGE, EOS, UNK, Subwords, TooSmallError
 
 # SentencePiece writes a space as this character, so a literal one has to be spelt in bytes. While encoding
 # it is replaced by a white space character that normalized text never holds, which encodes as one byte.
@@ -59,7 +59,7 @@ class _SentencePiece(Subwords):
             )
         except (RuntimeError, ValueError) as error:
             if found := re.search(r"smaller than required_chars\. \d+ vs (\d+)", str(error)):
-                raise too_small(size, int(found[1])) from None
+                raise TooSmallError(size, int(found[1])) from None
             raise
         return cls({cls.file_names[0]: model.getvalue()})
 
@@ -75,7 +75,7 @@ class _SentencePiece(Subwords):
             ids += self._space_mark if index == self._stand_in else [index]
         return ids
 
-    def decode(self, ids: Sequence[int]) -> str:
+    def _decode(self, ids: Sequence[int]) -> str:
         return self.fold_spaces(normalize(self._model.decode(list(ids)))) if ids else ""
 
 

@@ -1,7 +1,7 @@
 """The subword models of a pair of languages: one for both, or one for each."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, NotRequired, Self, final
 
@@ -76,6 +76,15 @@ class Vocabulary:
     @property
     def hash(self) -> str:
         return fingerprint(self.describe())
+
+    def with_reserved(self, tokens: Sequence[str]) -> Self:
+        """A copy in which each side also reserves these tokens. No id changes."""
+        return replace(self, models={name: one.with_reserved(tokens) for name, one in self.models.items()})
+
+    def with_reserved_seen(self, language: str, tokens: Iterable[str]) -> Self:
+        """A copy in which a search may write these reserved tokens in a language."""
+        changed = {"" if self.is_joint else language: self[language].with_reserved_seen(language, tokens)}
+        return replace(self, models=self.models | changed)
 
     def covers(self, languages: Sequence[str]) -> bool:
         return self.is_joint or set(languages) <= self.models.keys()

@@ -51,11 +51,13 @@ class Words(Subwords):
     def _encode(self, lines: Sequence[str]) -> list[list[int]]:
         return [[self._ids.get(token, UNK) for token in _tokens(line)] for line in lines]
 
-    def decode(self, ids: Sequence[int]) -> str:
+    def _decode(self, ids: Sequence[int]) -> str:
         return punctuation.join(punctuation.parse_piece(self.pieces[index]) for index in ids)
 
     def surfaces(self, line: str) -> list[str]:
         """An unknown word is shown as it was written, with a star."""
+        if self.reserved.spans(line):
+            return super().surfaces(line)
         return [
             " " + punctuation.parse_piece(token).text.decode() + ("" if token in self._ids else "*")
             for token in _tokens(self.fold(line))
