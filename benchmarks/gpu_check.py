@@ -22,8 +22,8 @@ import torch
 from common import NMTKIT
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from nmtkit.data.mixture import Mixture
 from nmtkit.data.plan import Position
-from nmtkit.data.prepared import PreparedData
 from nmtkit.models.base import Batch
 from nmtkit.models.registry import ModelConfig
 from nmtkit.nn.device import PRECISIONS, choose_device, choose_dtype, tune_process
@@ -71,13 +71,13 @@ class Session:
         self.recipe = load_recipe(find_recipe("demo-de-en"), ["train.optimizer=adam", *overrides])
         spec = ModelConfig.parse(MODELS[model_name]) if model_name else self.recipe.model
         self.world = World(Placement(), device)
-        data = PreparedData(DATA)
+        data = Mixture(DATA)
         torch.manual_seed(0)
-        model = spec.build(data.vocabulary.sizes(data.source, data.target)).to(device)
+        model = spec.build(data.vocabulary.sizes(*data.directions[0])).to(device)
         schedule = Schedule(self.recipe.train, model.output_weight.shape[1], 400)
         self.learner = Learner(model, schedule, PRECISIONS[precision], self.world)
         self.batches = TrainingBatches(data, self.recipe, self.world)
-        with contextlib.closing(self.batches.updates(Position(), 700, PLAIN_TEMPLATE)) as updates:
+        with contextlib.closing(self.batches.updates(Position(), 700, [PLAIN_TEMPLATE])) as updates:
             self.first_updates = [next(updates) for _ in range(10)]
 
     def gradient(self) -> torch.Tensor:
@@ -150,7 +150,7 @@ def check_memory(device: torch.device, precision: str) -> str:
         tokens = find_micro_tokens(
             session.learner, session.recipe.train, session.batches.longest, session.world
         )
-        with contextlib.closing(session.batches.updates(Position(), tokens, PLAIN_TEMPLATE)) as updates:
+        with contextlib.closing(session.batches.updates(Position(), tokens, [PLAIN_TEMPLATE])) as updates:
             update = next(updates)
         assert session.learner.update(update.batches, update.tokens, 1).isfinite().all()
     finally:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from pathlib import Path
 from typing import Annotated
 
@@ -67,17 +68,19 @@ def train(
     from nmtkit.training.signals import StopRequest
 
     stop = StopRequest()  # before the slow imports, so that an early signal is not fatal
+    started = time.monotonic()
     follow_launcher()
     limit_spinning()
 
     from nmtkit.nn.device import choose_device, count_workers, tune_process
-    from nmtkit.recipe.loading import find_recipe, load_recipe
+    from nmtkit.recipe.loading import WrittenRecipe, find_recipe
     from nmtkit.store.locate import RUNS
-    from nmtkit.training import trainer
+    from nmtkit.training import choosing, trainer
     from nmtkit.training.world import World
 
     path = find_recipe(recipe)
-    settings = load_recipe(path, overrides or [])
+    written = WrittenRecipe(path, overrides or [])
+    settings = choosing.first_recipe(written)
     placement = find_placement(os.environ)
     if placement is None:
         count = count_workers(workers, device)
@@ -95,5 +98,8 @@ def train(
 
     tune_process(threads)
     world = World(placement, choose_device(device, placement.local_rank))
-    with naming_options(_as_key_or_flag):
-        trainer.train(settings, out or RUNS / path.stem, world, stop)
+    run = out or RUNS / path.stem
+    with naming_options(_as_key_or_flag), world.session():
+        if written.is_auto:
+            settings = choosing.chosen_recipe(written, settings, run, world, stop)
+        trainer.train(settings, run, world, stop, started)

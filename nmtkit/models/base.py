@@ -33,9 +33,19 @@ class Batch(NamedTuple):
         targets: Sequence[Sequence[int]],
         template: Template = PLAIN_TEMPLATE,
     ) -> Self:
-        inputs = [[*template.target_prefix, *ids] for ids in targets]
-        labels = flatten([[*ids[1:], template.end] for ids in inputs])
-        return cls(pack_sources(sources, template), Packed.of(inputs), labels)
+        return cls.of_templates(sources, targets, [template] * len(targets))
+
+    @classmethod
+    def of_templates(
+        cls, sources: Sequence[Sequence[int]], targets: Sequence[Sequence[int]], templates: Sequence[Template]
+    ) -> Self:
+        """A batch in which each pair has a template of its own, since their directions may differ."""
+        encoder_inputs = [
+            template.encoder_input(ids) for template, ids in zip(templates, sources, strict=True)
+        ]
+        inputs = [[*template.target_prefix, *ids] for template, ids in zip(templates, targets, strict=True)]
+        labels = [[*ids[1:], template.end] for template, ids in zip(templates, inputs, strict=True)]
+        return cls(Packed.of(encoder_inputs), Packed.of(inputs), flatten(labels))
 
     def apply(self, move: Callable[[Tensor], Tensor]) -> "Batch":
         return Batch(self.source.apply(move), self.target.apply(move), move(self.labels))

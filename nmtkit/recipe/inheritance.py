@@ -33,7 +33,7 @@ def inherit(
         raise InputError(f"{locator('data')(ignored[0])}: the vocabulary comes from {path}. Unset it.")
     config = formats.MODEL.read(folder)
     offered = Directions.parse(config)
-    if offered.default is None and not ("source" in data and "target" in data):
+    if offered.default is None and not ("directions" in data or {"source", "target"} <= data.keys()):
         raise InputError(
             f"{locator('train')('init_from')}: {path} has several directions, so set data.source and "
             f"data.target. It offers {'; '.join(offered.describe())}."
@@ -71,6 +71,6 @@ def _inherit_data(config: ModelDocument, given: Section, folder: Path) -> Sectio
         languages = corpus.languages if corpus else direction.values()
     same_languages = set(languages) == set(direction.values())
     same_direction = all(given.get(side, code) == code for side, code in direction.items())
-    if task == "translate" and same_languages and same_direction:
+    if task == "translate" and "directions" not in given and same_languages and same_direction:
         return data | direction
     return data

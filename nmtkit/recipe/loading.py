@@ -1,10 +1,12 @@
 """Loading a recipe: its YAML file, then the overrides, then defaults for whatever is still unset."""
 
+import copy
 import functools
 import typing
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from nmtkit.data.corpora import CORPORA
 from nmtkit.errors import InputError, suggest
@@ -20,6 +22,7 @@ from nmtkit.tasks import Task, find_task
 
 _SECTIONS = ("data", "model", "train", "search")
 _MAX_INTEGER = 2**63 - 1
+_UNLIMITED_STEPS = 10**9
 
 
 def find_recipe(name: str) -> Path:
@@ -40,6 +43,7 @@ class _RawRecipe:
     sections: dict[str, Section] = field(default_factory=lambda: {name: {} for name in _SECTIONS})
     locations: dict[str, str] = field(default_factory=dict)
     """Where each dotted key was written, for messages."""
+    overridden: set[str] = field(default_factory=set)
 
     def read_file(self) -> None:
         document = read_yaml(self.path)
@@ -68,6 +72,13 @@ class _RawRecipe:
         value = parse_yaml(text, dotted).value if text.startswith("[") else text
         self.sections[section][key] = None if value in ("", "null", "~") else value
         self.locations[dotted] = dotted
+        self.overridden.add(dotted)
+
+    def limits_steps_as_well(self) -> bool:
+        """Whether `max_steps` holds beside `minutes`. The file's does not, if `minutes` is an override."""
+        if "max_steps" not in self.given("train"):
+            return False
+        return "train.max_steps" in self.overridden or "train.minutes" not in self.overridden
 
     def location(self, section: str, key: str) -> str:
         dotted = f"{section}.{key}"
@@ -92,19 +103,46 @@ def _nullable_keys(schema: type[Settings]) -> Iterable[str]:
     )
 
 
+class WrittenRecipe:
+    """A recipe's file with its overrides. The file is read once, since it may be a pipe."""
+
+    def __init__(self, path: Path, overrides: Sequence[str] = ()) -> None:
+        self._raw = _RawRecipe(path)
+        self._raw.read_file()
+        for override in overrides:
+            self._raw.apply_override(override)
+        # `auto` is no setting of the run, whose own recipe holds the choices instead.
+        flag = {"auto": self._raw.sections["train"].pop("auto", None) or False}
+        self.is_auto = TrainSettings.parse(flag, self._raw.locator("train")).auto
+
+    def flat(self) -> dict[str, Any]:
+        """The values by dotted key, unchecked."""
+        sections = self._raw.sections.items()
+        return {f"{section}.{key}": value for section, values in sections for key, value in values.items()}
+
+    def load(self, choices: Mapping[str, Any]) -> Recipe:
+        """The whole recipe. `choices` are by dotted key, and count only where nothing is written."""
+        raw = copy.deepcopy(self._raw)
+        for dotted, value in choices.items():
+            section, _, key = dotted.partition(".")
+            raw.sections[section].setdefault(key, value)
+        return _complete(raw, resolved=False)
+
+
 def load_recipe(path: Path, overrides: Sequence[str] = (), *, resolved: bool = False) -> Recipe:
     """Read and validate a recipe. A run's own copy is `resolved`: it inherits nothing from `init_from`."""
-    raw = _RawRecipe(path)
-    raw.read_file()
-    for override in overrides:
-        raw.apply_override(override)
+    return _complete(WrittenRecipe(path, overrides)._raw, resolved=resolved)
 
+
+def _complete(raw: _RawRecipe, *, resolved: bool) -> Recipe:
     data = raw.given("data")
     model = raw.given("model")
     train = raw.given("train")
     inherited_search: Section = {}
     if "init_from" in train and not resolved:
         data, model, inherited_search = inherit(Path(str(train["init_from"])), data, model, raw.locator)
+    if "minutes" in train and not raw.limits_steps_as_well():
+        train["max_steps"] = _UNLIMITED_STEPS
     task = _task_of(data, raw.location("data", "task"))
 
     train = {**task.defaults.get("train", {}), **raw.turned_off("train", TrainSettings), **train}

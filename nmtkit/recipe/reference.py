@@ -15,6 +15,7 @@ _TYPES = {
     "string": "text",
     "boolean": "true or false",
     "array": "list",
+    "object": "list",
 }
 
 

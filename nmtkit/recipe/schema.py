@@ -1,19 +1,50 @@
 """The recipe's schema: every setting of a training run, each declared once."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from nmtkit.data.corpora import CORPORA
-from nmtkit.data.options import Language, PrepareOptions
-from nmtkit.errors import suggest
+from nmtkit.data.options import Language, PrepareOptions, parse_languages
+from nmtkit.errors import InputError, suggest
 from nmtkit.models.registry import ModelConfig
 from nmtkit.settings import Settings
 from nmtkit.store.search_settings import SearchSettings
 from nmtkit.tasks import TASKS
 
 _ONE_OR_MORE = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+
+
+def _split_directions(value: object) -> object:
+    if not isinstance(value, str | list):
+        return value
+    directions = [str(one).strip() for one in (value.split(",") if isinstance(value, str) else value)]
+    for direction in directions:
+        try:
+            parse_languages(direction)
+        except InputError:
+            raise ValueError(f"expected two different languages, such as de-en, not {direction!r}.") from None
+        if directions.count(direction) > 1:
+            raise ValueError(f"{direction} is there twice.")
+    return directions
+
+
+def _name_paths(value: object) -> object:
+    """Turn a list of NAME=PATH into a mapping. A path without a name is named after its file."""
+    if not isinstance(value, str | list):
+        return value
+    paths = {}
+    for entry in map(str, [value] if isinstance(value, str) else value):
+        named = re.fullmatch(r"([\w-]+)=(.+)", entry)
+        name, path = named.groups() if named else (Path(entry).name, entry)
+        if name in paths:
+            raise ValueError(f"two sets are named {name!r}. Write NAME=PATH.")
+        paths[name] = path
+    return paths
 
 
 class DataSettings(PrepareOptions):
@@ -30,6 +61,23 @@ class DataSettings(PrepareOptions):
         None, description="The language to translate from. By default the data's first language."
     )
     target: Language | None = Field(None, description="The language to translate into.")
+    directions: Annotated[list[str] | None, BeforeValidator(_split_directions)] = Field(
+        None,
+        min_length=1,
+        description="Several directions for one model, such as [de-en, fr-en, en-de]. "
+        "They take the place of `source` and `target`.",
+    )
+    temperature: float = Field(
+        5.0,
+        ge=1,
+        description="With `directions`: each is sampled in proportion to its size ^ (1 / temperature). "
+        "1 follows the sizes, and higher values even them out.",
+    )
+    valid_sets: Annotated[dict[str, str] | None, BeforeValidator(_name_paths)] = Field(
+        None,
+        description="More validation sets, such as [news=newstest2013, manual.tsv]. "
+        "They are scored and logged, but do not choose the best checkpoint.",
+    )
     weights: Annotated[list[Annotated[float, Field(ge=0, le=1000)]] | None, _ONE_OR_MORE] = Field(
         None,
         description="How many times an epoch uses each training corpus, in order, such as [1, 2.5].",
@@ -44,14 +92,16 @@ class DataSettings(PrepareOptions):
         if self.corpus and self.corpus not in CORPORA:
             raise ValueError(f"there is no corpus named {self.corpus!r}. {suggest(self.corpus, CORPORA)}")
         if TASKS[self.task].sides:
-            if self.corpus or self.source or self.target:
-                raise ValueError(f"the task {self.task} takes no corpus, source or target. Unset them.")
-            if self.train and not (self.valid or self.hold_out or self.hold_out_sample):
+            if self.corpus or self.source or self.target or self.directions:
+                raise ValueError(
+                    f"the task {self.task} takes no corpus, source, target or directions. Unset them."
+                )
+            if self.train and not self._has_validation:
                 raise ValueError("your own files need valid or hold_out as well as train.")
-        elif self.train and not (
-            (self.valid or self.hold_out or self.hold_out_sample) and self.source and self.target
-        ):
-            raise ValueError("your own files need valid, source and target as well as train.")
+        elif self.train and not self._has_languages:
+            raise ValueError("your own files need source and target, or directions, as well as train.")
+        elif self.train and not self._has_validation:
+            raise ValueError("your own files need valid or hold_out_sample as well as train.")
         if not self.train and (self.valid or self.test):
             raise ValueError(f"valid and test go with train, not with {given[0]}.")
         if self.source and self.source == self.target:
@@ -60,7 +110,24 @@ class DataSettings(PrepareOptions):
             raise ValueError(f"{ignored[0]} has no effect on a folder that is already prepared. Unset it.")
         if self.weights is not None and not any(self.weights):
             raise ValueError("at least one weight has to be above 0.")
+        if self.separate_vocabularies and len(self.wanted_directions) > 1:
+            raise ValueError("several directions share one vocabulary. Unset separate_vocabularies.")
         return self
+
+    @property
+    def _has_validation(self) -> bool:
+        return bool(self.valid or self.hold_out or self.hold_out_sample)
+
+    @property
+    def _has_languages(self) -> bool:
+        return bool(self.directions or (self.source and self.target))
+
+    @property
+    def wanted_directions(self) -> Sequence[tuple[str | None, str | None]]:
+        """The source and target of each direction. None leaves the choice to the data."""
+        if self.directions:
+            return list(map(parse_languages, self.directions))
+        return [(self.source, self.target)]
 
     @property
     def options(self) -> PrepareOptions:
@@ -68,6 +135,9 @@ class DataSettings(PrepareOptions):
 
 
 class TrainSettings(Settings):
+    auto: bool = Field(
+        False, description="Choose the keys that are not set from the data, the device and `minutes`."
+    )
     batch_tokens: int = Field(
         25_000, gt=0, description="Target tokens in each update, summed over all workers and without padding."
     )
@@ -77,11 +147,20 @@ class TrainSettings(Settings):
         gt=0,
         description="Stop after this many passes over the training data, if that is before `max_steps`.",
     )
+    minutes: float | None = Field(
+        None,
+        gt=0,
+        le=10**7,
+        description="Take about this long. The run measures its speed, and sets `max_steps` in its recipe.",
+    )
     seed: int = Field(
         1, ge=0, lt=2**63, description="The random seed for the initial weights, the batches and dropout."
     )
     label_smoothing: float = Field(
         0.1, ge=0, lt=1, description="The probability mass that label smoothing spreads over the vocabulary."
+    )
+    subword_dropout: float = Field(
+        0.0, ge=0, lt=1, description="The probability that a subword is split in two, anew in each epoch."
     )
 
     init_from: str | None = Field(
@@ -155,6 +234,9 @@ class TrainSettings(Settings):
     )
     patience: int | None = Field(
         None, gt=0, description="Stop after this many validations without improvement."
+    )
+    min_gain: float = Field(
+        0.0, ge=0, description="For `patience`: a score has to improve by more than this to count."
     )
     keep_checkpoints: int = Field(
         5, gt=0, description="How many of the newest checkpoints to keep, in addition to the best."

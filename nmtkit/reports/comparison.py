@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from nmtkit.data.mixture import LanguagePair, Mixture, pair_folder
 from nmtkit.data.options import PrepareOptions
 from nmtkit.data.pairs import Pair, read_held_out
 from nmtkit.data.prepared import PreparedData
@@ -20,14 +21,16 @@ from nmtkit.store import formats
 from nmtkit.store.directions import Direction
 from nmtkit.store.documents import ModelDocument
 from nmtkit.store.model import LoadedModel, weights_checksum
-from nmtkit.store.runs import RECIPE_FILE, Result, distinct_runs
+from nmtkit.store.runs import RECIPE_FILE, RESULT_SCORES, Result, distinct_runs
 from nmtkit.system.files import fingerprint
 from nmtkit.system.log import logger
 from nmtkit.tasks import TASKS
 from nmtkit.training.placement import Placement
-from nmtkit.training.validation import Validator
+from nmtkit.training.validation_sets import HeldOut, ValidationSets, prepared_sets, sets_at
 from nmtkit.training.world import World
 from nmtkit.vocab import by_language
+
+_MIXING = ("data.weights", "data.directions", "data.temperature")
 
 
 class Spread(NamedTuple):
@@ -67,12 +70,12 @@ class _Run:
         """The settings that define the experiment: all but the seed."""
         settings = {key: value for key, value in self.recipe.flat().items() if key != "train.seed"}
         languages = {"data.source": self.direction.source, "data.target": self.direction.target}
-        return settings | languages | {"data.weights": self.recipe.data.weights}
+        return settings | languages | {key: self.recipe.flat().get(key) for key in _MIXING}
 
     @property
     def identity(self) -> str:
         """A hash that the runs of one group share. Data is identified by its content, not its path."""
-        about_data = ("data.source", "data.target", "data.weights")
+        about_data = ("data.source", "data.target", *_MIXING)
         kept = {
             key: value
             for key, value in self.settings.items()
@@ -164,18 +167,22 @@ def _scores(
     if on == "valid" and weights_checksum(run.folder / "model") == run.result.weights_checksum:
         return run.result.scores
     model = LoadedModel.load(run.folder / "model")
-    languages = model.direction.source, model.direction.target
-    prepared = on in ("valid", "test")
-    if not prepared and languages not in texts:
-        texts[languages] = read_held_out(
-            TASKS[model.task].find_text(on, languages, _reader_options(run)), languages
-        )
-    pairs = _prepared_set(run, on) if prepared else texts[languages]
+    directions = [(entry.source, entry.target) for entry in model.directions.entries]
+    if on in ("valid", "test"):
+        sets = _prepared_sets(run, directions, on)
+    elif len(directions) > 1:
+        sets = sets_at(on, "", directions, _reader_options(run))
+    else:
+        (languages,) = directions
+        if languages not in texts:
+            text = TASKS[model.task].find_text(on, languages, _reader_options(run))
+            texts[languages] = read_held_out(text, languages)
+        sets = [HeldOut("", languages, texts[languages])]
     logger.info(f"Scoring {run.folder}")
-    validator = Validator(pairs, model, model.search, run.recipe.train.bleu_tokenize)
+    validator = ValidationSets(sets, model, model.search, run.recipe.train)
     scored = validator(model, build_module(model).to(device), World(Placement(), device), lambda: False)
     assert scored is not None
-    return scored.scores
+    return {name: score for name, score in scored.scores.items() if name in RESULT_SCORES}
 
 
 def _reader_options(run: _Run) -> PrepareOptions:
@@ -185,12 +192,13 @@ def _reader_options(run: _Run) -> PrepareOptions:
     return options.model_copy(update={"encoding": None})
 
 
-def _prepared_set(run: _Run, split: str) -> list[Pair]:
+def _prepared_sets(run: _Run, directions: list[LanguagePair], split: str) -> list[HeldOut]:
     folder = run.result.data
     remedy = f"Name the text with {option('on')} PATH."
-    data = PreparedData(folder, run.direction.source) if formats.DATA.holds(folder) else None
+    exists = formats.DATA.holds(folder) or formats.DATA.holds(pair_folder(folder, directions[0]))
+    data = Mixture(folder, directions) if exists else None
     if data is None or data.hash != run.result.data_hash:
         raise InputError(f"The data of {run.folder} is no longer in {folder}. {remedy}")
-    if split not in data.manifest["lengths"]:
+    if any(split not in part.manifest["lengths"] for part in data.parts):
         raise InputError(f"{folder}, the data of {run.folder}, has no {split} set. {remedy}")
-    return data.held_out(split)
+    return prepared_sets(data, split)

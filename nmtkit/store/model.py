@@ -63,7 +63,7 @@ class LoadedModel:
 
     @property
     def direction(self) -> Direction:
-        """The first direction, which in a model that nmtkit trained is the only one."""
+        """The first direction. All of a model's directions have the same vocabularies."""
         return self.directions.entries[0]
 
     @property

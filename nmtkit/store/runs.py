@@ -15,6 +15,8 @@ from nmtkit.system.files import DamagedError
 
 METRICS_FILE = "metrics.jsonl"
 RECIPE_FILE = "recipe.yaml"
+RESULT_SCORES = ("perplexity", "bleu", "f1")
+"""The scores that a result holds. The others are only among the metrics."""
 
 
 def score_title(name: str) -> str:
@@ -68,11 +70,9 @@ class Result:
         result = formats.RUN.read(run).get("result")
         if result is None:
             return None
-        scores = {"perplexity": result["perplexity"]}
-        if "bleu" in result:
-            scores["bleu"] = result["bleu"]
-        if "f1" in result:
-            scores["f1"] = result["f1"]
+        scores = {
+            name: cast(float, value) for name in RESULT_SCORES if (value := result.get(name)) is not None
+        }
         data = (run / result["data"]).resolve()
         return cls(
             result["parameters"],

@@ -1,17 +1,20 @@
 """A worker's micro-batches for each planned update, prefetched on a thread."""
 
 import functools
-from collections.abc import Generator
+import itertools
+import random
+from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from nmtkit.data.mixture import Example, Mixture, TrainingPairs, temperature_weights
 from nmtkit.data.plan import BatchPlan, Position, Update, micro_batches
-from nmtkit.data.prepared import PreparedData
+from nmtkit.data.subword_dropout import SubwordDropout
 from nmtkit.models.base import Batch
-from nmtkit.recipe.schema import Recipe
+from nmtkit.recipe.schema import DataSettings, Recipe
 from nmtkit.system.processes import map_ahead
 from nmtkit.training.world import World
 from nmtkit.vocab import Template
@@ -23,44 +26,78 @@ class WorkerUpdate(NamedTuple):
     batches: list[Batch]
     """Empty if the update has fewer pairs than there are workers, and none was left for this one."""
     tokens: int
-    """The target tokens of the whole update, over all workers."""
+    """The target tokens of the whole update, over all workers, and before subword dropout."""
     following: Position
     """The position of the next update in the plan."""
 
 
+def _corpora(data: Mixture, settings: DataSettings) -> list[list[tuple[int, float]]]:
+    """For each direction, the size of each corpus, and how many times an epoch uses it."""
+    by_part = []
+    for part in data.parts:
+        sizes = part.corpus_sizes()
+        by_part.append(list(zip(sizes, settings.weights or [1] * len(sizes), strict=True)))
+    totals = [sum(size * weight for size, weight in corpora) for corpora in by_part]
+    factors = temperature_weights(totals, settings.temperature)
+    return [
+        [(size, weight * factor) for size, weight in corpora]
+        for corpora, factor in zip(by_part, factors, strict=True)
+    ]
+
+
 class TrainingBatches:
-    def __init__(self, data: PreparedData, recipe: Recipe, world: World) -> None:
-        self._shards = data.shards()
+    def __init__(self, data: Mixture, recipe: Recipe, world: World) -> None:
+        first = data.first
+        self.data = data
+        self._pairs = TrainingPairs(data.parts)
         self._world = world
-        self._sides = data.source_side, 1 - data.source_side
-        sources, targets = (self._shards.lengths[:, side] for side in self._sides)
+        self._seed = recipe.train.seed
+        sources, targets = self._pairs.lengths.T
         self.longest = int(sources.max()), int(targets.max())
-        sizes = data.corpus_sizes()
+        self.target_tokens = int(targets.sum(dtype=int))
         self.plan = BatchPlan(
             sources,
             targets,
             batch_tokens=recipe.train.batch_tokens,
             seed=recipe.train.seed,
-            corpora=list(zip(sizes, recipe.data.weights or [1] * len(sizes), strict=True)),
+            corpora=list(itertools.chain.from_iterable(_corpora(data, recipe.data))),
         )
+        self._dropouts = []
+        if rate := recipe.train.subword_dropout:
+            self._dropouts = [
+                SubwordDropout(first.vocabulary[code], rate) for code in (first.source, first.target)
+            ]
 
     def updates(
-        self, start: Position, micro_tokens: int, template: Template
+        self, start: Position, micro_tokens: int, templates: Sequence[Template]
     ) -> Generator[WorkerUpdate, None, None]:
+        """`templates` has one for each direction."""
         with ThreadPoolExecutor(1) as thread:
-            build = functools.partial(self._build_update, micro_tokens, template)
+            build = functools.partial(self._build_update, micro_tokens, templates)
             yield from map_ahead(thread, build, self.plan.updates(start), _UPDATES_AHEAD)
 
-    def _build_update(self, micro_tokens: int, template: Template, update: Update) -> WorkerUpdate:
-        lengths = self._shards.lengths
-        pairs = update.pairs[self._world.rank :: self._world.size]
+    def _build_update(self, micro_tokens: int, templates: Sequence[Template], update: Update) -> WorkerUpdate:
+        examples = self._pairs.read(update.pairs[self._world.rank :: self._world.size])
+        if self._dropouts:
+            rng = random.Random(f"{self._seed} {tuple(update.following)} {self._world.rank}")
+            examples = sorted((self._drop_subwords(example, rng) for example in examples), key=_width)
         batches = []
-        for part in micro_batches((lengths[pairs].max(axis=1) + 1).tolist(), micro_tokens):
-            sources, targets = (self._shards.sentences(pairs[part], side) for side in self._sides)
-            batch = Batch.of(sources, targets, template)
+        for rows in micro_batches(list(map(_width, examples)), micro_tokens):
+            parts, sources, targets = zip(*examples[rows], strict=True)
+            batch = Batch.of_templates(sources, targets, [templates[part] for part in parts])
             if self._world.device.type == "cuda":
                 with torch.cuda.device(self._world.device):  # the current GPU is a setting of each thread
                     batch = batch.apply(Tensor.pin_memory)
             batches.append(batch)
-        tokens = int(lengths[update.pairs, self._sides[1]].sum()) + len(update.pairs)
+        tokens = int(self._pairs.lengths[update.pairs, 1].sum()) + len(update.pairs)
         return WorkerUpdate(batches, tokens, update.following)
+
+    def _drop_subwords(self, example: Example, rng: random.Random) -> Example:
+        """A pair stays as it is if it would outgrow the longest one, which memory and positions allow."""
+        split_source, split_target = self._dropouts
+        changed = Example(example.part, split_source(example.source, rng), split_target(example.target, rng))
+        return changed if _width(changed) <= max(self.longest) + 1 else example
+
+
+def _width(example: Example) -> int:
+    return max(len(example.source), len(example.target)) + 1

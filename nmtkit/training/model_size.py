@@ -1,4 +1,4 @@
-"""Refusing a model that is too large for memory, before any of it is allocated."""
+"""Refusing a model that is too large for memory, and warning of one that is too large for its data."""
 
 import contextlib
 import os
@@ -12,9 +12,12 @@ from torch.overrides import TorchFunctionMode
 
 from nmtkit.errors import InputError, is_out_of_memory
 from nmtkit.recipe.schema import Recipe
+from nmtkit.system.log import logger
 from nmtkit.vocab import Sizes
 
 _MAX_TENSORS = 50_000  # some 3,000 layers; it bounds the time that counting takes
+_MOST_PARAMETERS_PER_TOKEN = 30  # the best models of Multi30k have under 10
+_HARMLESS_PARAMETERS = 5_000_000
 _ADVICE = "Choose smaller sizes or fewer layers in the recipe's `model` section."
 
 
@@ -71,6 +74,16 @@ def check_model_size(recipe: Recipe, sizes: Sizes, device: torch.device) -> None
         # Any other error is left to the real build: an outside architecture may need values in its tensors.
         if "overflow" in str(error).lower():
             raise InputError(f"The model is too large: a weight's size is past 64 bits. {_ADVICE}") from None
+
+
+def warn_if_oversized(parameters: int, target_tokens: int) -> None:
+    """Warn of a new model that could only learn its training text by heart."""
+    if parameters > max(_HARMLESS_PARAMETERS, _MOST_PARAMETERS_PER_TOKEN * target_tokens):
+        logger.warning(
+            f"The model is far too large for the data: it has {parameters:,} parameters, and there are "
+            f"{target_tokens:,} target tokens to learn from. A smaller one would be faster, "
+            "and probably better. `nmtkit train auto` chooses one."
+        )
 
 
 @contextlib.contextmanager

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
@@ -18,7 +19,12 @@ from nmtkit.training.validation import Validation
 class Report:
     """The report of every worker but the leader: it writes nothing."""
 
+    total_steps = 0
+    """It is an estimate until a run with `train.minutes` has settled its length."""
+
     def advance(self, state: State) -> None: ...
+
+    def forecast(self, seconds: float) -> None: ...
 
     def training(self, state: State, lr: float) -> None: ...
 
@@ -42,7 +48,7 @@ class LeaderReport(Report):
     def __init__(self, run: Path, state: State, total_steps: int, cleanup: contextlib.ExitStack) -> None:
         from torch.utils.tensorboard import SummaryWriter
 
-        self._total = total_steps
+        self.total_steps = total_steps
         self._start_step = state.step
         self._start_tokens = state.tokens
         self._start_seconds = state.seconds
@@ -52,7 +58,7 @@ class LeaderReport(Report):
             SummaryWriter(str(run / "tensorboard"), purge_step=state.step + 1 if state.step else 0)
         )
         self._show = cleanup.enter_context(
-            log.progress("Training", total_steps, done=state.step, plain_lines=False)
+            log.progress("Training", 100, done=100 * state.step / total_steps, plain_lines=False)
         )
 
     def _record(self, state: State, group: str, figures: dict[str, float], **others: float) -> None:
@@ -69,7 +75,12 @@ class LeaderReport(Report):
 
     def advance(self, state: State) -> None:
         rate = (state.tokens - self._start_tokens) / (state.seconds - self._start_seconds)
-        self._show(state.step, f"{state.step:,}/{self._total:,}  {rate:,.0f} tokens/s")
+        self._show(
+            100 * state.step / self.total_steps, f"{state.step:,}/{self.total_steps:,}  {rate:,.0f} tokens/s"
+        )
+
+    def forecast(self, seconds: float) -> None:
+        logger.info(f"At this speed, the run will take about {log.duration(seconds)} more.")
 
     def training(self, state: State, lr: float) -> None:
         window = state.window
@@ -85,9 +96,9 @@ class LeaderReport(Report):
         epoch = state.epoch + 1 if state.update else state.epoch  # one that is under way counts
         self._record(state, "train", figures, epoch=epoch)
         seconds_per_step = (state.seconds - self._start_seconds) / (state.step - self._start_step)
-        left = seconds_per_step * (self._total - state.step)
+        left = seconds_per_step * (self.total_steps - state.step)
         logger.info(
-            f"step {state.step:,}/{self._total:,}  loss {figures['loss']:.3f}  lr {lr:.2e}  "
+            f"step {state.step:,}/{self.total_steps:,}  loss {figures['loss']:.3f}  lr {lr:.2e}  "
             f"{figures['tokens_per_second']:,.0f} tokens/s  {log.duration(left)} left"
         )
 
@@ -100,18 +111,34 @@ class LeaderReport(Report):
         if result.samples and not averaged:
             self._board.add_text("valid/samples", "\n".join(_sample_lines(result)), state.step)
         subject = f"average of {averaged} checkpoints" if averaged else f"step {state.step:,}"
-        scores = (f"{score_title(name)} {value:,.2f}" for name, value in result.scores.items())
-        logger.info(f"{subject}  validation {'  '.join(scores)}")
+        for label, scores in _by_set(result.scores).items():
+            figures_shown = "  ".join(f"{score_title(name)} {value:,.2f}" for name, value in scores.items())
+            logger.info(f"  {label}  {figures_shown}" if label else f"{subject}  validation {figures_shown}")
 
     def gain(self, before: dict[str, float], after: dict[str, float]) -> None:
-        changes = (f"{score_title(name)} from {before[name]:,.2f} to {after[name]:,.2f}" for name in before)
-        logger.info(f"Fine-tuning took validation {', and '.join(changes)}")
+        final = _by_set(after)
+        for label, scores in _by_set(before).items():
+            changes = [
+                f"{score_title(name)} from {value:,.2f} to {final[label][name]:,.2f}"
+                for name, value in scores.items()
+                if name in final[label]
+            ]
+            logger.info(f"Fine-tuning took {label or 'validation'} {', and '.join(changes)}")
 
     def sync(self, state: State) -> None:
         """Flush the logs to disk, and record the size of metrics.jsonl in the state."""
         self._board.flush()
         os.fsync(self._metrics.fileno())
         state.metrics_bytes = os.fstat(self._metrics.fileno()).st_size
+
+
+def _by_set(scores: dict[str, float]) -> dict[str, dict[str, float]]:
+    """Group scores such as `news/de-en/bleu` by what they are of. The main set's label is empty."""
+    groups: dict[str, dict[str, float]] = defaultdict(dict)
+    for key, value in scores.items():
+        label, _, name = key.rpartition("/")
+        groups[label.replace("/", " ")][name] = value
+    return groups
 
 
 def _sample_lines(result: Validation) -> Iterator[str]:

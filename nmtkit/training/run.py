@@ -1,27 +1,30 @@
 """Opening a run: locking its folder, finding its data, and deciding whether and where it resumes."""
 
 import contextlib
-import dataclasses
-import os
 from pathlib import Path
 
 import yaml
 
 from nmtkit.data.corpora import find_corpus
+from nmtkit.data.mixture import Mixture, pair_folder
 from nmtkit.data.named import default_folder
 from nmtkit.data.prepare import prepare_corpus, prepare_texts
 from nmtkit.data.prepared import PreparedData
 from nmtkit.errors import InputError, option
 from nmtkit.recipe.loading import load_recipe
-from nmtkit.recipe.schema import DataSettings, Recipe
+from nmtkit.recipe.multilingual import prepare_pairs
+from nmtkit.recipe.schema import DataSettings, Recipe, TrainSettings
+from nmtkit.recipe.texts import language_pairs, mirror_folder, related_corpus
 from nmtkit.store import formats
 from nmtkit.store.directions import Direction
 from nmtkit.store.runs import RECIPE_FILE, Result
+from nmtkit.store.search_settings import SearchSettings
 from nmtkit.system.files import locked, write_atomically
 from nmtkit.system.log import logger
 from nmtkit.tasks import TASKS
 from nmtkit.training.checkpoints import checkpoint_folder, newest_state
 from nmtkit.training.state import State
+from nmtkit.training.templates import new_vocabulary
 
 # Prefixes of the keys that cannot change once a run has a checkpoint.
 _FIXED = (
@@ -38,8 +41,8 @@ _FIXED = (
 )
 # The data may move, and its direction may be spelt out, as long as the data itself proves to be the same.
 _SAME_DATA = ("data.path", "data.source", "data.target")
-_EXCEPTIONS_TO_FIXED = (*_SAME_DATA, "model.dropout")
-_STOPPING = ("train.max_steps", "train.epochs", "train.patience")
+_EXCEPTIONS_TO_FIXED = (*_SAME_DATA, "data.valid_sets", "model.dropout")
+_STOPPING = ("train.max_steps", "train.epochs", "train.patience", "train.min_gain")
 
 
 def _new_run_advice() -> str:
@@ -64,29 +67,36 @@ def open_run(run: Path, recipe: Recipe, cleanup: contextlib.ExitStack) -> tuple[
         formats.RUN.write(run, {})
 
     state = newest_state(run)
+    if state and recipe.train.minutes not in (None, state.minutes):
+        raise InputError(
+            f"{run} has a fixed length, so it cannot resume with train.minutes={recipe.train.minutes:g}. "
+            f"To make it longer, set train.max_steps instead. {_new_run_advice()}"
+        )
     changes = _changes(run, recipe) if state else {}
     refused = [
         text for key, text in changes.items() if key.startswith(_FIXED) and key not in _EXCEPTIONS_TO_FIXED
     ]
     if refused:
         raise InputError(f"{run} cannot resume with {'; '.join(refused)}. {_new_run_advice()}")
-    data = PreparedData(
-        _data_folder(recipe.data, run, resuming=bool(state)), recipe.data.source, recipe.data.target
-    )
+    data = Mixture(_data_folder(recipe.data, run, resuming=bool(state)), recipe.data.wanted_directions)
     data.verify()
-    _check_weights(recipe.data, data)
+    for part in data.parts:
+        _check_weights(recipe.data, part)
     if state:
-        _check_same_data(run, state, data)
+        _check_same_data(run, recipe, state, data)
     return data.folder, state or State(data.hash)
 
 
-def keep_length_limit(run: Path, recipe: Recipe) -> Recipe:
-    """The recipe to resume with. A run that began without a length ratio does not gain the default one."""
-    if not recipe.has_default_length_ratio:
-        return recipe
-    if load_recipe(run / RECIPE_FILE, resolved=True).search.max_length_ratio is not None:
-        return recipe
-    return dataclasses.replace(recipe, search=recipe.search.model_copy(update={"max_length_ratio": None}))
+def settled_sections(run: Path, recipe: Recipe) -> tuple[SearchSettings, TrainSettings]:
+    """The settings to resume with, which keep what the run settled when it began."""
+    saved = load_recipe(run / RECIPE_FILE, resolved=True)
+    search = recipe.search
+    if recipe.has_default_length_ratio and saved.search.max_length_ratio is None:
+        search = search.model_copy(update={"max_length_ratio": None})
+    train = recipe.train
+    if train.minutes:
+        train = train.model_copy(update={"minutes": None, "max_steps": saved.train.max_steps})
+    return search, train
 
 
 def adopt_recipe(run: Path, recipe: Recipe, state: State, *, finished: bool) -> None:
@@ -104,6 +114,10 @@ def adopt_recipe(run: Path, recipe: Recipe, state: State, *, finished: bool) -> 
     for text in changes.values():
         logger.info(f"Applying {text}")
     formats.RUN.write(run, {})  # any result is out of date until the run finishes again
+    save_recipe(run, recipe)
+
+
+def save_recipe(run: Path, recipe: Recipe) -> None:
     write_atomically(run / RECIPE_FILE, yaml.safe_dump(recipe.dump(), sort_keys=False, allow_unicode=True))
 
 
@@ -121,16 +135,20 @@ def _changes(run: Path, recipe: Recipe) -> dict[str, str]:
 def _data_folder(settings: DataSettings, run: Path, *, resuming: bool) -> Path:
     if settings.path:
         return Path(settings.path)
+    pairs = language_pairs(settings)
+    if len(pairs) > 1:
+        if not (resuming and all(formats.DATA.holds(pair_folder(run / "data", pair)) for pair in pairs)):
+            prepare_pairs(settings, run / "data")
+        return run / "data"
     if settings.corpus:
-        corpus = find_corpus(settings.corpus)
+        corpus = related_corpus(find_corpus(settings.corpus), pairs[0])
         options = settings.options
-        if not {settings.source, settings.target} <= {None, *corpus.languages}:
+        if not settings.directions and not {settings.source, settings.target} <= {None, *corpus.languages}:
             raise InputError(
                 f"{corpus.name} holds {' and '.join(corpus.languages)}. Check data.source and data.target."
             )
         folder = default_folder(corpus, options)
-        mirror = os.environ.get("NMTKIT_MIRROR")
-        prepare_corpus(corpus, options, folder, Path(mirror) if mirror else None, verify=True, replace=False)
+        prepare_corpus(corpus, options, folder, mirror_folder(), verify=True, replace=False)
         prepared = PreparedData(folder)
         if prepared.manifest["corpus"] != corpus.name or prepared.options != options:
             raise InputError(
@@ -140,7 +158,7 @@ def _data_folder(settings: DataSettings, run: Path, *, resuming: bool) -> Path:
         return folder
     if not (resuming and formats.DATA.holds(run / "data")):
         task = TASKS[settings.task]
-        sides = task.sides or (str(settings.source), str(settings.target))
+        sides = task.sides or pairs[0]
         texts = task.find_texts(sides, settings.train or [], settings.valid, settings.test, settings.options)
         prepare_texts(texts, settings.options, run / "data")
     return run / "data"
@@ -160,12 +178,13 @@ def _check_weights(settings: DataSettings, data: PreparedData) -> None:
         )
 
 
-def _check_same_data(run: Path, state: State, data: PreparedData) -> None:
+def _check_same_data(run: Path, recipe: Recipe, state: State, data: Mixture) -> None:
     config = formats.MODEL.read(checkpoint_folder(run, state.step))
     source, target, _ = Direction.parse(config["directions"][0])
-    if not data.vocabulary.has_same_ids(config["subwords"]):
+    vocabulary = data.vocabulary if recipe.train.init_from else new_vocabulary(data)
+    if not vocabulary.has_same_ids(config["subwords"]):
         change = f"another vocabulary, that of {data.folder}"
-    elif (source, target) != (data.source, data.target):
+    elif (source, target) != data.directions[0]:
         change = f"data.source and data.target changed from {source} and {target}"
     elif state.data_hash != data.hash:
         change = f"other data: {data.folder} is not what it was trained on"

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from nmtkit.recipe.schema import TrainSettings
+from nmtkit.system.log import logger
 
 
-@dataclass(frozen=True)
+@dataclass
 class Schedule:
     settings: TrainSettings
     d_model: int
@@ -25,3 +26,18 @@ class Schedule:
 
     def muon(self, step: int) -> float:
         return self.settings.muon_lr * self._fraction_of_peak(step)
+
+
+def warn_of_length(settings: TrainSettings, total_steps: int, steps_per_epoch: int) -> None:
+    """Warn if the run is shorter than its other settings assume."""
+    if settings.epochs and total_steps < settings.epochs * steps_per_epoch:
+        logger.warning(
+            f"train.max_steps={settings.max_steps} ends the run after {total_steps / steps_per_epoch:.1f} "
+            f"of its {settings.epochs} epochs. "
+            f"For all of them, set train.max_steps={settings.epochs * steps_per_epoch}."
+        )
+    if settings.warmup_steps > total_steps:
+        logger.warning(
+            f"The warm-up (train.warmup_steps={settings.warmup_steps}) is longer than the run "
+            f"({total_steps} steps), so the learning rate never reaches its peak."
+        )

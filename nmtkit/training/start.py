@@ -17,51 +17,59 @@ from nmtkit.store.directions import Directions
 from nmtkit.store.model import LoadedModel
 from nmtkit.system.log import logger
 from nmtkit.tasks import TASKS
+from nmtkit.training.batches import TrainingBatches
 from nmtkit.training.embeddings import initialize_embeddings
+from nmtkit.training.templates import inherited_directions, new_directions, new_vocabulary
 
 
 def initial_model(
-    recipe: Recipe, data: PreparedData, longest: tuple[int, int], checkpoint: Path | None
+    recipe: Recipe, batches: TrainingBatches, checkpoint: Path | None
 ) -> tuple[LoadedModel, Model]:
-    """The model as it is saved, and the torch module that is trained. The two share their weights.
+    """The model as it is saved, and the module that is trained. They share their weights.
 
-    `longest` has the lengths of the longest training source and target. A `checkpoint` is restored later.
+    A `checkpoint` is restored later.
     """
     settings = recipe.train
+    data = batches.data.first
+    base = None
+    if settings.init_from:
+        base = formats.MODEL.read(checkpoint or resolve_model(Path(settings.init_from)))
+        vocabulary = batches.data.vocabulary
+        directions = inherited_directions(Directions.parse(base), batches.data.directions)
+    else:
+        vocabulary = new_vocabulary(batches.data)
+        directions = new_directions(batches.data, vocabulary)
     torch.manual_seed(settings.seed)
-    module = recipe.model.build(data.vocabulary.sizes(data.source, data.target))
+    module = recipe.model.build(vocabulary.sizes(data.source, data.target))
     model = LoadedModel(
         architecture=recipe.model.dump(),
         weights=ModuleWeights(module),
-        vocabulary=data.vocabulary,
-        directions=Directions.only(data.source, data.target, data.vocabulary[data.target].template),
+        vocabulary=vocabulary,
+        directions=Directions(tuple(directions), {}),
         max_length=module.limit(data.max_length),
-        longest_source=longest[0],
+        longest_source=batches.longest[0],
         search=recipe.search,
         task=data.options.task,
     )
-    if settings.init_from:
-        before = checkpoint or _load_base_weights(model, module, Path(settings.init_from), data)
-        document = formats.MODEL.read(before)
-        offered = Directions.parse(document)
-        direction = offered.default or offered.choose(f"{data.source}-{data.target}")
+    if base:
+        if not checkpoint:
+            _load_base_weights(model, module, Path(str(settings.init_from)), data)
         # Fine-tuning on short sentences does not lower the base model's length limits.
         model = dataclasses.replace(
             model,
-            directions=Directions.only(data.source, data.target, direction.template),
-            banned=tuple(document["banned"]),
-            origin=document["origin"],
-            max_length=max(model.max_length, module.limit(document["max_length"])),
-            longest_source=max(model.longest_source, document["longest_source"]),
+            banned=tuple(base["banned"]),
+            origin=base["origin"],
+            max_length=max(model.max_length, module.limit(base["max_length"])),
+            longest_source=max(model.longest_source, base["longest_source"]),
         )
-    _check_model_suits_data(model, module, settings, max(longest))
+    _check_model_suits_data(model, module, settings, max(batches.longest))
     initialize_embeddings(model, module, settings, resuming=bool(checkpoint))
     if settings.freeze:
         _freeze(module, settings.freeze)
     return model, module
 
 
-def _load_base_weights(model: LoadedModel, module: Model, path: Path, data: PreparedData) -> Path:
+def _load_base_weights(model: LoadedModel, module: Model, path: Path, data: PreparedData) -> None:
     folder = resolve_model(path)
     start = LoadedModel.load(folder)
     ours, theirs = ((one.source_subwords.identity, one.target_subwords.identity) for one in (model, start))
@@ -77,7 +85,6 @@ def _load_base_weights(model: LoadedModel, module: Model, path: Path, data: Prep
         )
     load_weights(module, start.weights)
     logger.info(f"Starting from {folder}")
-    return folder
 
 
 def _freeze(module: Model, parts: Sequence[str]) -> None:

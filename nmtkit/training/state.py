@@ -6,6 +6,12 @@ from typing import Any
 from nmtkit.recipe.schema import TrainSettings
 
 
+def _merit(validation: dict[str, Any], settings: TrainSettings) -> tuple[float, float]:
+    """The score that `select_by` names, and then perplexity, both signed so that higher is better."""
+    score = validation[settings.select_by]
+    return -score if settings.select_by == "perplexity" else score, -validation["perplexity"]
+
+
 @dataclass
 class State:
     data_hash: str
@@ -24,25 +30,28 @@ class State:
     scheduled: list[int] = field(default_factory=list)
     """The steps saved by `save_every` or at the end. Only these are averaged, not saves on a signal."""
     metrics_bytes: int = 0
+    minutes: float | None = None
+    """The `train.minutes` from which the run's `max_steps` was set."""
 
     def best_step(self, settings: TrainSettings) -> int | None:
         """The earliest step with the best score. Perplexity breaks ties, since BLEU is 0 at first."""
-
-        def rank(row: dict[str, Any]) -> tuple[float, float]:
-            if settings.select_by == "perplexity":
-                return 0, row["perplexity"]
-            metric = sum(value for name, value in row.items() if name not in ("step", "perplexity"))
-            return -metric, row["perplexity"]
-
-        best = min(self.validations, key=rank, default=None)
+        best = max(self.validations, key=lambda row: _merit(row, settings), default=None)
         return None if best is None else int(best["step"])
 
     def out_of_patience(self, settings: TrainSettings) -> bool:
-        if settings.patience is None:
+        if settings.patience is None or not self.validations:
             return False
-        best = self.best_step(settings) or 0
-        since_best = [row for row in self.validations if row["step"] > best]
-        return len(since_best) >= settings.patience
+        best = _merit(self.validations[0], settings)
+        without_gain = 0
+        for row in self.validations[1:]:
+            merit = _merit(row, settings)
+            gained = merit[0] > best[0] + settings.min_gain if settings.min_gain else merit > best
+            if gained:
+                best = merit
+                without_gain = 0
+            else:
+                without_gain += 1
+        return without_gain >= settings.patience
 
     def to_average(self, settings: TrainSettings) -> list[int]:
         return self.scheduled[-settings.average_last :] if settings.average_last else []

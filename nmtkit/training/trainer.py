@@ -10,8 +10,8 @@ from typing import NoReturn
 import torch
 from torch import Tensor
 
+from nmtkit.data.mixture import Mixture
 from nmtkit.data.plan import Position
-from nmtkit.data.prepared import PreparedData
 from nmtkit.errors import NmtkitError, Stopped
 from nmtkit.models.base import Model
 from nmtkit.models.weights import build_module
@@ -19,29 +19,30 @@ from nmtkit.nn.device import choose_dtype, cpu_has_bf16
 from nmtkit.recipe.schema import Recipe
 from nmtkit.store.average import average
 from nmtkit.store.model import LoadedModel, weights_checksum
-from nmtkit.store.runs import Result
+from nmtkit.store.runs import RESULT_SCORES, Result
 from nmtkit.system.files import DamagedError
 from nmtkit.system.log import duration, logger
 from nmtkit.training import checkpoints
 from nmtkit.training.batches import TrainingBatches, WorkerUpdate
 from nmtkit.training.learner import Learner
 from nmtkit.training.memory import find_micro_tokens
-from nmtkit.training.model_size import check_model_size, reporting_out_of_memory
+from nmtkit.training.model_size import check_model_size, reporting_out_of_memory, warn_if_oversized
+from nmtkit.training.pace import Pace
 from nmtkit.training.report import LeaderReport, Report
-from nmtkit.training.run import adopt_recipe, keep_length_limit, open_run
-from nmtkit.training.schedule import Schedule
+from nmtkit.training.run import adopt_recipe, open_run, save_recipe, settled_sections
+from nmtkit.training.schedule import Schedule, warn_of_length
 from nmtkit.training.signals import StopRequest
 from nmtkit.training.start import initial_model
 from nmtkit.training.state import State
-from nmtkit.training.validation import Validator
+from nmtkit.training.validation_sets import ValidationSets, prepared_sets, sets_at
 from nmtkit.training.world import World
 
 MAX_SKIPPED_IN_A_ROW = 20  # more than fp16's loss scale needs to fall from its first value to 1
 
 
-def train(recipe: Recipe, run: Path, world: World, stop: StopRequest) -> None:
-    """Start or resume a run, and train it to the end."""
-    with world.session(), contextlib.ExitStack() as cleanup:
+def train(recipe: Recipe, run: Path, world: World, stop: StopRequest, started: float) -> None:
+    """Start or resume a run, and train it to the end. `started` is when the command began."""
+    with contextlib.ExitStack() as cleanup:
 
         def begin() -> tuple[Path, State]:
             with stop.interruptible():
@@ -49,42 +50,45 @@ def train(recipe: Recipe, run: Path, world: World, stop: StopRequest) -> None:
 
         folder, state = world.on_leader(begin)
         if state.step:
-            search = world.on_leader(lambda: keep_length_limit(run, recipe).search)
-            recipe = dataclasses.replace(recipe, search=search)
-        data = PreparedData(folder, recipe.data.source, recipe.data.target)
+            search, settings = world.on_leader(lambda: settled_sections(run, recipe))
+            recipe = dataclasses.replace(recipe, search=search, train=settings)
+        data = Mixture(folder, recipe.data.wanted_directions)
         trainer = Trainer(recipe, data, run, state, world, stop)
         world.on_leader(lambda: adopt_recipe(run, recipe, state, finished=trainer.finished))
-        trainer.train(cleanup)
+        trainer.train(cleanup, started)
 
 
 class Trainer:
     """The training loop, which all workers run in lockstep. Only the leader (worker 0) writes files."""
 
     def __init__(
-        self, recipe: Recipe, data: PreparedData, run: Path, state: State, world: World, stop: StopRequest
+        self, recipe: Recipe, data: Mixture, run: Path, state: State, world: World, stop: StopRequest
     ) -> None:
+        self.recipe = recipe
         self.settings = recipe.train
         self.run = run
         self.state = state
         self.world = world
         self.stop = stop
         self.data = data
-        self.batches = TrainingBatches(data, recipe, world)
-        self.total_steps = self.settings.max_steps
-        if self.settings.epochs:
-            self.total_steps = min(self.total_steps, self.settings.epochs * len(self.batches.plan.epoch(0)))
 
         resumed = checkpoints.checkpoint_folder(run, state.step) if state.step else None
+        self._search = recipe.search.override(str, beam=self.settings.valid_beam)
         try:
-            check_model_size(recipe, data.vocabulary.sizes(data.source, data.target), world.device)
+            self.batches = TrainingBatches(data, recipe, world)
+            check_model_size(recipe, data.vocabulary.sizes(*data.directions[0]), world.device)
             with reporting_out_of_memory():
-                self.model, self.module = initial_model(recipe, data, self.batches.longest, resumed)
-            search = recipe.search.override(str, beam=self.settings.valid_beam)
-            self.validator = Validator(
-                data.held_out("valid"), self.model, search, self.settings.bleu_tokenize
-            )
+                self.model, self.module = initial_model(recipe, self.batches, resumed)
+            sets = prepared_sets(data, "valid")
+            for name, path in (recipe.data.valid_sets or {}).items():
+                sets += sets_at(path, name, data.directions, recipe.data)
+            self.validator = ValidationSets(sets, self.model, self._search, self.settings)
         except NmtkitError as error:
             world.fail_together(error)
+        self._steps_per_epoch = len(self.batches.plan.epoch(0))
+        self.total_steps = self.settings.max_steps
+        if self.settings.epochs:
+            self.total_steps = min(self.total_steps, self.settings.epochs * self._steps_per_epoch)
         self.schedule = Schedule(self.settings, self.module.output_weight.shape[1], self.total_steps)
         self.dtype = choose_dtype(self.settings.precision, world.device)
         with reporting_out_of_memory():
@@ -94,26 +98,25 @@ class Trainer:
             checkpoints.restore(resumed, self.module.state_dict(), self.learner.optimizer.state)
 
         self.report = Report()
-        self._pending: list[
-            tuple[Tensor, int]
-        ] = []  # results that are still on the device, with their tokens
+        self._has_forecast = False
+        self._pending: list[tuple[Tensor, int]] = []  # each step's results, on the device, and its tokens
         self._clock = time.monotonic()
 
     @property
     def finished(self) -> bool:
         return self.state.step >= self.total_steps or self.state.out_of_patience(self.settings)
 
-    def train(self, cleanup: contextlib.ExitStack) -> None:
+    def train(self, cleanup: contextlib.ExitStack, started: float) -> None:
         state = self.state
+        self._pace = Pace(self.settings, started, self.validator.tokens, self._search.beam)
         if self.finished:
             logger.info(f"{self.run} has already finished, at step {state.step:,}.")
         else:
             micro_tokens = find_micro_tokens(self.learner, self.settings, self.batches.longest, self.world)
             self.learner.join_workers()
             self._announce(micro_tokens)
-            updates = self.batches.updates(
-                Position(state.epoch, state.update), micro_tokens, self.model.direction.template
-            )
+            templates = [direction.template for direction in self.model.directions.entries]
+            updates = self.batches.updates(Position(state.epoch, state.update), micro_tokens, templates)
             cleanup.enter_context(contextlib.closing(updates))
         if self.world.is_leader:
             self.report = LeaderReport(self.run, state, self.total_steps, cleanup)
@@ -132,8 +135,11 @@ class Trainer:
 
     def _announce(self, micro_tokens: int) -> None:
         world = self.world
-        source, target, _ = self.model.direction
-        direction = f"from {source} to {target}" if source else f"on {target}"
+        source, target = self.data.directions[0]
+        if len(self.data.directions) > 1:
+            direction = f"for {', '.join(map('-'.join, self.data.directions))}"
+        else:
+            direction = f"from {source} to {target}" if source else f"on {target}"
         workers = "1 worker" if world.size == 1 else f"{world.size} workers"
         logger.info(
             f"Training {self.model.arch} ({self.module.size:,} parameters) "
@@ -146,16 +152,15 @@ class Trainer:
                 "This processor has no bf16 instructions, so train.precision=bf16 is emulated, "
                 "and can be many times slower than train.precision=fp32."
             )
-        if self.settings.warmup_steps > self.total_steps:
-            logger.warning(
-                f"The warm-up (train.warmup_steps={self.settings.warmup_steps}) is longer than the run "
-                f"({self.total_steps} steps), so the learning rate never reaches its peak."
-            )
+        if not self.settings.init_from:
+            warn_if_oversized(self.module.size, self.batches.target_tokens)
+        warn_of_length(self.settings, self.total_steps, self._steps_per_epoch)
         if self.state.step:
             logger.info(f"Resuming from step {self.state.step:,}")
 
     def _step(self, update: WorkerUpdate) -> None:
         state = self.state
+        seconds_before = state.seconds
         state.step += 1
         result = self.learner.update(update.batches, update.tokens, state.step)
         self._pending.append((result, update.tokens))
@@ -165,10 +170,39 @@ class Trainer:
         if should_log or len(self._pending) >= MAX_SKIPPED_IN_A_ROW:
             self._read_results()
         self._count_time(training=True)
+        self._pace.add_step(state.seconds - seconds_before)
+        self._keep_pace()
         self.report.advance(state)
         if should_log:
             self.report.training(state, self.schedule.adam(state.step))
             state.window = {}
+
+    def _keep_pace(self) -> None:
+        """Say once how long the run will take. With `train.minutes`, find how many steps it has."""
+        pace = self._pace
+        if minutes := self.settings.minutes:
+            self.report.total_steps = min(self.total_steps, self.state.step + pace.steps_left(minutes))
+            if self.world.any(pace.must_settle(minutes)):
+                self._settle_length()
+        if pace.can_forecast and not self._has_forecast:
+            self._has_forecast = True
+            self.report.forecast(pace.seconds_for(self.report.total_steps - self.state.step))
+
+    def _settle_length(self) -> None:
+        """Turn `train.minutes` into `max_steps`. No checkpoint precedes this, so a run resumes exactly."""
+        minutes = self.settings.minutes
+        if not minutes:
+            return
+        steps_left = self.world.on_leader(lambda: self._pace.steps_left(minutes))
+        self.total_steps = min(self.total_steps, self.state.step + steps_left)
+        self.state.minutes = minutes
+        self.settings = self.settings.model_copy(update={"minutes": None, "max_steps": self.total_steps})
+        self.schedule.total_steps = self.total_steps
+        self.report.total_steps = self.total_steps
+        self.world.on_leader(
+            lambda: save_recipe(self.run, dataclasses.replace(self.recipe, train=self.settings))
+        )
+        logger.info(f"For {minutes:g} minutes, the recipe now has train.max_steps={self.total_steps}")
 
     def _count_time(self, *, training: bool = False) -> None:
         """Add the time since the last call to the total. Only `training` time counts towards the speed."""
@@ -241,6 +275,7 @@ class Trainer:
 
     def _save(self) -> None:
         state = self.state
+        self._settle_length()
         self._read_results()
         self._count_time(training=True)
         is_scheduled = state.step % self.settings.save_every == 0 or self.finished
@@ -269,7 +304,7 @@ class Trainer:
         state = self.state
         folder = self.run / "model"
         if state.step < self.total_steps:
-            logger.info(f"Stopped early: {self.settings.patience} validations in a row brought no new best.")
+            logger.info(f"Stopped early: {self.settings.patience} validations in a row brought no gain.")
         steps = self.world.on_leader(self._write_final_model)
         known = [row for row in state.validations if [row["step"]] == steps]
         scores = dict(known[0]) if known else self._validate_final_model(len(steps))
@@ -279,7 +314,7 @@ class Trainer:
             result = Result(
                 parameters=self.module.size,
                 seconds=state.seconds,
-                scores=scores,
+                scores={name: scores[name] for name in RESULT_SCORES if name in scores},
                 data=self.data.folder,
                 data_hash=self.data.hash,
                 weights_checksum=weights_checksum(folder),

@@ -1,5 +1,6 @@
 """Perplexity and the task's metric on held-out text, split across the workers."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -11,7 +12,9 @@ from nmtkit.inference.runtime import engine_backend
 from nmtkit.models.backend import TorchBackend
 from nmtkit.models.base import Model
 from nmtkit.models.forced import token_log_probs
+from nmtkit.recipe.schema import TrainSettings
 from nmtkit.search.options import DecodeOptions
+from nmtkit.store.directions import Direction, Directions
 from nmtkit.store.model import LoadedModel
 from nmtkit.store.search_settings import SearchSettings
 from nmtkit.system.log import logger
@@ -30,15 +33,23 @@ class Validation(NamedTuple):
 
 
 class Validator:
+    """Scores one set in one direction."""
+
     def __init__(
-        self, pairs: list[Pair], model: LoadedModel, search: SearchSettings, tokenize: str | None
+        self,
+        pairs: list[Pair],
+        model: LoadedModel,
+        direction: Direction,
+        search: SearchSettings,
+        settings: TrainSettings,
     ) -> None:
         """Prepare to score any model with the vocabulary of `model`. If that lowercases, case is ignored."""
         self._sources, self._references = zip(*pairs, strict=True)
+        self._direction = direction
         self._options = DecodeOptions.of(search)
         self._task = TASKS[model.task]
         self._scoring = self._task.scoring(
-            self._references, model.direction.target, model.target_subwords, tokenize
+            self._references, direction.target, model.target_subwords, settings.bleu_tokenize
         )
         limit = model.max_length
         self._ids = []
@@ -52,6 +63,7 @@ class Validator:
                     f"Validation line {number} has over {limit} tokens. It is truncated for perplexity."
                 )
             self._ids.append((source[:limit], target[:limit]))
+        self.tokens = sum(len(target) + 1 for _, target in self._ids)
         self._order = sorted(range(len(self._ids)), key=lambda index: list(map(len, self._ids[index])))
 
     def __call__(
@@ -59,6 +71,7 @@ class Validator:
     ) -> Validation | None:
         """Validate. Every worker gets the same result, or None if any of them was interrupted."""
         module.eval()
+        model = dataclasses.replace(model, directions=Directions.only(*self._direction))
         engine = engine_backend([model]) if world.device.type == "cpu" else None
         ensemble = Ensemble([model], engine or TorchBackend([module]))
         assigned = self._order[world.rank :: world.size]
@@ -81,7 +94,7 @@ class Validator:
         for others in worker_outputs:
             outputs |= others
         hypotheses = [outputs[index] for index in sorted(outputs)]
-        scores = {"perplexity": perplexity(sum(nlls), sum(len(target) + 1 for _, target in self._ids))}
+        scores = {"perplexity": perplexity(sum(nlls), self.tokens)}
         if self._scoring and self._task.metric:
             scores[self._task.metric] = self._scoring(hypotheses)
         return Validation(

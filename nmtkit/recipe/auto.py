@@ -1,0 +1,186 @@
+"""The rules of `train.auto`, which choose a recipe's unset keys from the data, the device and the time."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from nmtkit.data.subword_dropout import SPLITTABLE_KINDS
+from nmtkit.recipe.schema import Recipe
+from nmtkit.recipe.text_size import TextSize
+
+Choices = dict[str, Any]
+"""Values by dotted key."""
+
+DEFAULT_MINUTES = 20
+_MOST_EPOCHS = 200
+_MOST_PARAMETERS_PER_TOKEN = 8
+
+
+class Size(NamedTuple):
+    encoder_layers: int
+    decoder_layers: int
+    d_model: int
+    d_ff: int
+
+    @property
+    def parameters(self) -> int:
+        """Those of the layers' matrices."""
+        attention = 4 * self.d_model**2
+        layer = attention + 2 * self.d_model * self.d_ff
+        return self.encoder_layers * layer + self.decoder_layers * (layer + attention)
+
+    @property
+    def tokens_needed(self) -> float:
+        """With fewer training tokens than this, the next smaller size does better in the same time."""
+        return self.parameters * min(20, 1.5 * math.sqrt(self.parameters / 1e6))
+
+
+# A deep encoder with a shallow decoder is as good as the reverse, and translates faster.
+_SIZES = (
+    Size(2, 1, 64, 256),
+    Size(2, 2, 96, 384),
+    Size(3, 2, 128, 512),
+    Size(4, 2, 192, 768),
+    Size(5, 3, 256, 1024),
+    Size(6, 3, 384, 1536),
+    Size(6, 6, 512, 2048),
+    Size(6, 6, 1024, 4096),
+)
+
+
+class Budget(NamedTuple):
+    """What limits the length of a run."""
+
+    flops: float
+    """The floating-point operations that the time allows."""
+    most_tokens: float
+    """The target tokens that the limits on steps and epochs allow."""
+
+    def tokens(self, parameters: float) -> float:
+        """The target tokens that a model gets to see. A token takes 6 operations for each parameter."""
+        return min(self.flops / (6 * parameters), self.most_tokens)
+
+
+def budget(
+    recipe: Recipe, written: Mapping[str, Any], epoch_tokens: float, flops_per_second: float
+) -> Budget:
+    settings = recipe.train
+    batch_tokens = settings.batch_tokens if "train.batch_tokens" in written else 4096
+    most_tokens = min(settings.max_steps * batch_tokens, (settings.epochs or _MOST_EPOCHS) * epoch_tokens)
+    return Budget(60 * (settings.minutes or math.inf) * flops_per_second, most_tokens)
+
+
+def choose_before_measuring(written: Mapping[str, Any]) -> Choices:
+    """What makes the recipe complete enough for its text to be found."""
+    choices: Choices = {}
+    if not any(written.get(f"train.{key}") for key in ("minutes", "max_steps", "epochs")):
+        choices["train.minutes"] = DEFAULT_MINUTES
+    if written.get("data.train") and not (written.get("data.valid") or written.get("data.hold_out")):
+        choices["data.hold_out_sample"] = 1  # the number is chosen later
+    return choices
+
+
+def choose_held_out(recipe: Recipe, text: TextSize) -> Choices:
+    if not recipe.data.hold_out_sample:
+        return {}
+    return {"data.hold_out_sample": round(_clip(text.fewest_pairs / 40, 1, 1000))}
+
+
+def choose_for_new_model(
+    recipe: Recipe, written: Mapping[str, Any], text: TextSize, flops_per_second: float
+) -> Choices:
+    """`recipe` has the keys that the user has `written`, and defaults for the others. Written ones win."""
+    choices = choose_held_out(recipe, text)
+    vocabulary = text.vocabulary or recipe.data.vocab_size
+    if not (text.vocabulary or recipe.data.vocab_from or "data.vocab_size" in written):
+        vocabulary = choices["data.vocab_size"] = _vocabulary_size(text)
+    epoch_tokens = text.target_tokens or max(1, text.target_bytes / _bytes_per_token(vocabulary))
+    limits = budget(recipe, written, epoch_tokens, flops_per_second)
+
+    size = _largest_size(limits, vocabulary, epoch_tokens)
+    if "model.arch" not in written:
+        choices |= _model(size, recipe, written)
+    size = size._replace(
+        **{
+            key: value
+            for key, value in recipe.model.dump().items()
+            if key in Size._fields and ("model.arch" in written or f"model.{key}" in written)
+        }
+    )
+    tokens = limits.tokens(size.parameters + vocabulary * size.d_model)
+    epochs = tokens / epoch_tokens
+    choices["model.dropout"] = _dropout(epochs)
+    if epochs >= 10 and not text.vocabulary and recipe.data.subwords in SPLITTABLE_KINDS:
+        choices["train.subword_dropout"] = 0.1
+    if epochs >= _MOST_EPOCHS:
+        choices["train.epochs"] = _MOST_EPOCHS
+    choices["train.weight_decay"] = 0.02 if epochs < 20 else 0.1
+    choices["train.lr"] = _two_digits(8e-3 * min(1, 128 / size.d_model))
+    choices["train.muon_lr"] = _two_digits(0.01 * min(1, math.sqrt(128 / size.d_model)))
+
+    batch_tokens = min(2048 * (tokens / 2.5e6) ** (1 / 3), epoch_tokens / 10)
+    choices["train.batch_tokens"] = 256 * max(1, round(batch_tokens / 256))
+    return choices | choose_intervals(recipe, written, tokens, choices["train.batch_tokens"])
+
+
+def choose_intervals(recipe: Recipe, written: Mapping[str, Any], tokens: float, batch_tokens: int) -> Choices:
+    """The warm-up, and how often to log and to save, for a run of about this many target tokens."""
+    settings = recipe.train
+    if "train.batch_tokens" in written:
+        batch_tokens = settings.batch_tokens
+    steps = min(tokens / batch_tokens, settings.max_steps)
+    checkpoints = max(3, (settings.minutes or 0) / 10)
+    return {
+        "train.warmup_steps": _round_steps(min(steps / 10, max(100, steps / 50))),
+        "train.log_every": _round_steps(steps / checkpoints / 8),
+        "train.save_every": _round_steps(steps / checkpoints),
+    }
+
+
+def _vocabulary_size(text: TextSize) -> int:
+    """A small corpus needs a small vocabulary, so that each subword is seen often."""
+    by_pairs = _clip(text.pairs / 7, 1000, 4000) * max(1, text.pairs / 30_000) ** 0.5
+    size = max(min(by_pairs, 32_000), 1.5 * text.alphabet + 500)
+    return 500 * round(size / 500)
+
+
+def _bytes_per_token(vocabulary: int) -> float:
+    return _clip(0.55 * math.log2(vocabulary) - 2.6, 2, 5)
+
+
+def _largest_size(limits: Budget, vocabulary: int, epoch_tokens: float) -> Size:
+    """The largest size that the time can train, and that the data can keep from learning by heart."""
+    fitting = [
+        size
+        for size in _SIZES
+        if limits.tokens(size.parameters + vocabulary * size.d_model) >= size.tokens_needed
+        and size.parameters <= _MOST_PARAMETERS_PER_TOKEN * epoch_tokens
+    ]
+    return fitting[-1] if fitting else _SIZES[0]
+
+
+def _model(size: Size, recipe: Recipe, written: Mapping[str, Any]) -> Choices:
+    d_model = recipe.model.dump()["d_model"] if "model.d_model" in written else size.d_model
+    head_size = 32 if d_model <= 256 else 64
+    heads = d_model // head_size if d_model % head_size == 0 else 1
+    values = size._asdict() | {"d_ff": 4 * d_model, "heads": heads, "norm": "pre", "positions": "rotary"}
+    return {f"model.{key}": value for key, value in values.items()}
+
+
+def _dropout(epochs: float) -> float:
+    for fewer_than, dropout in ((3, 0.0), (25, 0.1), (60, 0.2)):
+        if epochs < fewer_than:
+            return dropout
+    return 0.3
+
+
+def _clip(value: float, lowest: float, highest: float) -> float:
+    return max(lowest, min(value, highest))
+
+
+def _two_digits(value: float) -> float:
+    return float(f"{value:.2g}")
+
+
+def _round_steps(steps: float) -> int:
+    return max(1, round(_two_digits(steps)))

@@ -1,0 +1,48 @@
+"""Preparing several language pairs with one vocabulary."""
+
+import random
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from nmtkit.data.mixture import pair_folder, temperature_weights
+from nmtkit.data.pairs import Texts
+from nmtkit.data.prepare import prepare_texts
+from nmtkit.data.vocabulary import learn_vocabulary
+from nmtkit.recipe.schema import DataSettings
+from nmtkit.recipe.texts import find_texts, language_pairs
+from nmtkit.system.log import logger
+from nmtkit.vocab import KINDS
+
+
+def prepare_pairs(settings: DataSettings, folder: Path) -> None:
+    """Prepare each pair of languages in a folder of its own, within `folder`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    options = settings.options
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        all_texts = [
+            find_texts(settings, pair, Path(tempfile.mkdtemp(dir=scratch)))
+            for pair in language_pairs(settings)
+        ]
+        vocabulary = None if options.vocab_from else learn_vocabulary(_sample(all_texts, settings), options)
+        for texts in all_texts:
+            logger.info(f"Preparing {'-'.join(texts.languages)}")
+            prepare_texts(texts, options, pair_folder(folder, texts.languages), vocabulary=vocabulary)
+
+
+def _sentences(texts: Texts) -> Iterator[str]:
+    return (sentence for text in texts.train for pair in text.read() for sentence in pair if sentence)
+
+
+def _sample(all_texts: Sequence[Texts], settings: DataSettings) -> list[str]:
+    """Distinct sentences to learn subwords from. A small pair's share is raised as it is in training."""
+    sizes = [max(1, sum(map(len, _sentences(texts)))) for texts in all_texts]
+    share = KINDS[settings.subwords].sample_characters / sum(sizes)
+    rng = random.Random(0)
+    sample = (
+        sentence
+        for texts, weight in zip(all_texts, temperature_weights(sizes, settings.temperature), strict=True)
+        for sentence in _sentences(texts)
+        if rng.random() < share * weight
+    )
+    return list(dict.fromkeys(sample))
