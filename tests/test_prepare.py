@@ -1,3 +1,4 @@
+import csv
 import gzip
 import os
 import shlex
@@ -133,6 +134,52 @@ def test_dropped_pairs_are_counted_by_reason(prepare, pairs):
 
     prepare("--max-length", 50, "--drop-held-out", "--keep-duplicates").ok()
     assert sorted(stored_pairs("out")) == sorted([*good, good[0], good[0], good[1]])
+
+
+def test_dropped_pairs_are_listed_with_their_lines(prepare, pairs, monkeypatch):
+    monkeypatch.setattr(spool, "BLOCK_PAIRS", 20)
+    good = pairs[0][:50]
+    write_pairs("train", [("=1+1", ""), *good, good[3], ('"Hund"', "dog " * 60)])
+    write_pairs("more", [pairs[0][50], ("Hund " * 300, "dog " * 300)])
+    assert "dropped.tsv" in prepare("--train", "more", "--threads", 1).ok().err
+    with Path("out/dropped.tsv").open(newline="") as file:
+        corpora, lines, reasons, german, english = zip(*csv.reader(file, csv.excel_tab), strict=True)
+    assert corpora == ("corpus", "train", "train", "train", "more")
+    assert lines == ("line", "1", "52", "53", "2")
+    assert reasons == ("reason", "blank", "duplicate", "lopsided", "overlong")
+    assert german == ("de", "'=1+1", good[3][0], '"Hund"', "Hund " * 200 + "…")
+    assert english[:3] == ("en", "", good[3][1])
+    Path("out/dropped.tsv").unlink()
+    PreparedData(Path("out")).verify()
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_length_ratio_is_judged_against_the_corpus(prepare, pairs, data, order):
+    """The vocabulary spells Chinese in bytes, so that side is always several times as long."""
+    good = [(english, "狗在跑" * len(english.split())) for _, english in pairs[0][:50]]
+    cut_short = pairs[0][50][1], "狗在"
+    write_pairs("train", [pair[::order] for pair in [*good, cut_short, ("dog", "狗在跑" * 15)]])
+    assert "usually differ" in prepare("--vocab-from", data, "--max-length", 500).ok().err
+    assert sorted(stored_pairs("out")) == sorted(pair[::order] for pair in good)
+
+
+def test_threads_limit_the_processes(prepare, pairs, monkeypatch):
+    monkeypatch.setattr(spool, "BLOCK_PAIRS", 5)
+    monkeypatch.setattr(encode, "core_count", lambda: 8)
+    monkeypatch.delattr(encode, "process_pool")
+    write_pairs("train", pairs[0][:200])
+    prepare("--threads", 1).ok()
+    assert len(stored_pairs("out")) == 200
+    prepare("--threads", 0).refused("--threads")
+
+
+def test_text_for_fine_tuning_loses_its_overlap_with_validation(prepare, pairs, data):
+    write_pairs("train", [*pairs[0][:20], pairs[1][0], (pairs[1][1][0], "Another translation of it.")])
+    assert "2 training pairs share a sentence" in prepare("--vocab-from", data).ok().err
+    assert sorted(stored_pairs("out")) == sorted(pairs[0][:20])
+    prepare("--vocab-from", data, "--keep-held-out").ok()
+    assert len(stored_pairs("out")) == 22
+    prepare("--drop-held-out", "--keep-held-out").refused("not both")
 
 
 @pytest.mark.parametrize(

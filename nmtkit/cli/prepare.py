@@ -96,14 +96,20 @@ def prepare(
     ] = None,
     max_ratio: Annotated[
         float | None,
-        Option(metavar="X", help="Drop pairs with one side over X times as long as the other. Default: 4."),
+        Option(metavar="X", help="Drop pairs whose length ratio is over X times the usual one. Default: 4."),
     ] = None,
     keep_duplicates: Annotated[bool | None, Option("--keep-duplicates", help="Keep repeated pairs.")] = None,
     drop_held_out: Annotated[
         bool | None,
         Option("--drop-held-out", help="Drop training pairs that contain a validation or test sentence."),
     ] = None,
+    keep_held_out: Annotated[
+        bool | None, Option("--keep-held-out", help="Keep those pairs, which --vocab-from otherwise drops.")
+    ] = None,
     encoding: Encoding = None,
+    threads: Annotated[
+        int | None, Option(min=1, metavar="N", help="The number of cores that encode the text. Default: all.")
+    ] = None,
     mirror: Annotated[
         Path | None,
         Option(
@@ -155,6 +161,7 @@ def prepare(
         max_ratio=max_ratio,
         keep_duplicates=keep_duplicates,
         drop_held_out=drop_held_out,
+        keep_held_out=keep_held_out,
         encoding=encoding,
     )
     if named_corpus:
@@ -166,7 +173,9 @@ def prepare(
             print_lines(named.describe_fetch(named_corpus.published, mirror))
         else:
             out = out or named.default_folder(named_corpus, options)
-            prepare_corpus(named_corpus, options, out, mirror, verify=not no_checksum, replace=True)
+            prepare_corpus(
+                named_corpus, options, out, mirror, verify=not no_checksum, replace=True, threads=threads
+            )
         return
 
     sides = parse_languages(langs) if langs else chosen_task.sides
@@ -187,4 +196,4 @@ def prepare(
     if dry_run:
         print_lines(["Nothing to fetch: the files are all here."])
     else:
-        prepare_texts(texts, options, out)
+        prepare_texts(texts, options, out, threads=threads)

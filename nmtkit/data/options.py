@@ -104,11 +104,16 @@ class PrepareOptions(Settings):
         250, gt=0, le=2**15, description="Drop training pairs with more subwords than this on either side."
     )
     max_ratio: float | None = Field(
-        4.0, ge=1, description="Drop training pairs with one side over this many times as long as the other."
+        4.0,
+        ge=1,
+        description="Drop training pairs whose length ratio is over this many times the corpus's usual one.",
     )
     keep_duplicates: bool = Field(False, description="Keep every copy of a repeated training pair.")
     drop_held_out: bool = Field(
         False, description="Drop training pairs that share a sentence with the validation or test set."
+    )
+    keep_held_out: bool = Field(
+        False, description="Keep those pairs even with `vocab_from` or in fine-tuning, which drop them."
     )
     encoding: str | None = Field(
         None, description="The encoding of files with no byte order mark, if not UTF-8."
@@ -126,6 +131,8 @@ class PrepareOptions(Settings):
             raise ValueError(f"two columns are for the task `translate`, not `{self.task}`.")
         if self.hold_out and self.hold_out_sample:
             raise ValueError("hold out either the last rows or a sample, not both.")
+        if self.drop_held_out and self.keep_held_out:
+            raise ValueError("either drop the pairs that share a held-out sentence or keep them, not both.")
         if self.reserved and self.task == "parse":
             raise ValueError("a parser reads a tree's words, so it takes no reserved tokens.")
         if self.task == "lm" and (self.separate_vocabularies or self.max_ratio):

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nmtkit.data.corpora import Corpus
+from nmtkit.data.dropped import dropped_list
 from nmtkit.data.encode import encode_blocks
 from nmtkit.data.named import corpus_texts
 from nmtkit.data.options import PrepareOptions
@@ -16,6 +17,7 @@ from nmtkit.data.sanity_checks import SAMPLE_PAIRS, warn_of_suspicious_sides
 from nmtkit.data.selection import select
 from nmtkit.data.shards import ShardWriter
 from nmtkit.data.spool import HeldOut, Spool, Verdict
+from nmtkit.data.text_hashes import TextHashes
 from nmtkit.data.vocabulary import existing_vocabulary, learn_from_spool, require_reserved
 from nmtkit.errors import InputError, option
 from nmtkit.store import formats
@@ -26,26 +28,30 @@ from nmtkit.system.log import logger
 from nmtkit.system.unicode import fold_no_break_spaces
 from nmtkit.vocab import Vocabulary, by_language
 
-_REASONS = {
-    Verdict.BLANK: "blank",
-    Verdict.DUPLICATE: "duplicate",
-    Verdict.HELD_OUT: "held_out",
-    Verdict.OVERLONG: "overlong",
-    Verdict.LOPSIDED: "lopsided",
-}
-
 Histogram = NDArray[np.int64]  # how many sentences there are of each length
 
 
 def prepare_texts(
-    texts: Texts, options: PrepareOptions, out: Path, *, vocabulary: Vocabulary | None = None
+    texts: Texts,
+    options: PrepareOptions,
+    out: Path,
+    *,
+    vocabulary: Vocabulary | None = None,
+    threads: int | None = None,
 ) -> None:
     """Prepare the user's texts. A given `vocabulary` is used instead of learning or loading one."""
-    _prepare(None, lambda scratch: texts, options, out, replace=True, vocabulary=vocabulary)
+    _prepare(None, lambda scratch: texts, options, out, replace=True, vocabulary=vocabulary, threads=threads)
 
 
 def prepare_corpus(
-    corpus: Corpus, options: PrepareOptions, out: Path, mirror: Path | None, *, verify: bool, replace: bool
+    corpus: Corpus,
+    options: PrepareOptions,
+    out: Path,
+    mirror: Path | None,
+    *,
+    verify: bool,
+    replace: bool,
+    threads: int | None = None,
 ) -> None:
     """Prepare a named corpus. Without `replace`, an existing prepared folder is kept as it is."""
     _prepare(
@@ -54,6 +60,7 @@ def prepare_corpus(
         options,
         out,
         replace=replace,
+        threads=threads,
     )
 
 
@@ -64,6 +71,7 @@ def _prepare(
     out: Path,
     *,
     replace: bool,
+    threads: int | None,
     vocabulary: Vocabulary | None = None,
 ) -> None:
     if not replace and formats.DATA.holds(out):
@@ -76,10 +84,13 @@ def _prepare(
         with staged_folder(out) as folder:
             with tempfile.TemporaryDirectory(dir=folder) as scratch:
                 texts = get_texts(Path(scratch))
-                manifest = _write(corpus, texts, options, vocabulary, folder, Path(scratch))
+                manifest = _write(corpus, texts, options, vocabulary, threads, folder, Path(scratch))
             manifest["checksums"] = checksums(folder)
+            del manifest["checksums"][formats.DROPPED_FILE]
             formats.DATA.write(folder, manifest)
     _summarize(manifest)
+    if manifest["pairs"]["train"]["kept"] < manifest["pairs"]["train"]["read"]:
+        logger.info(f"{out / formats.DROPPED_FILE} lists what was dropped")
     logger.info(f"Prepared {out}")
 
 
@@ -100,9 +111,19 @@ def _sentences(*sets: list[Pair]) -> set[str]:
 
 def _held_out_sentences(held_out: dict[str, list[Pair]], options: PrepareOptions) -> HeldOut:
     sentences = _sentences(*held_out.values())
-    if options.drop_held_out:
+    if options.drop_held_out or (options.vocab_from and not options.keep_held_out):
         return HeldOut(sentences, excluded=sentences)
     return HeldOut(sentences, excluded=_sentences(held_out["valid"]) if options.hold_out_sample else set())
+
+
+def _report_overlap(spool: Spool, options: PrepareOptions) -> None:
+    dropped = np.count_nonzero(spool.verdicts == Verdict.HELD_OUT)
+    overlap = "training pairs share a sentence with the validation or test set"
+    if dropped < spool.overlap:
+        remedy = "" if options.keep_held_out else f"; {option('drop_held_out')} drops them"
+        logger.warning(f"{spool.overlap - dropped:,} {overlap}. They are kept{remedy}.")
+    elif dropped and not (options.drop_held_out or options.hold_out_sample):
+        logger.warning(f"{dropped:,} {overlap}. They are left out; {option('keep_held_out')} keeps them.")
 
 
 def _write(
@@ -110,9 +131,12 @@ def _write(
     texts: Texts,
     options: PrepareOptions,
     vocabulary: Vocabulary | None,
+    threads: int | None,
     folder: Path,
     scratch: Path,
 ) -> DataDocument:
+    hashes = TextHashes()
+    texts = hashes.watch_all(texts)
     if options.vocab_from and not vocabulary:
         vocabulary = existing_vocabulary(Path(options.vocab_from), texts)
     if vocabulary:
@@ -125,6 +149,7 @@ def _write(
         for split, text in (("valid", texts.valid), ("test", texts.test))
     }
     spool = Spool(scratch / "train", texts, _held_out_sentences(held_out, options), options)
+    _report_overlap(spool, options)
     _require_pairs(np.bincount(spool.verdicts, minlength=len(Verdict)))
     if options.task == "translate":
         samples = [
@@ -132,24 +157,24 @@ def _write(
         ]
         samples += [(f"the {split} set", pairs) for split, pairs in held_out.items()]
         warn_of_suspicious_sides(samples, texts.languages)
-    if overlap := spool.overlap - np.count_nonzero(spool.verdicts == Verdict.HELD_OUT):
-        logger.warning(
-            f"{overlap:,} training pairs share a sentence with the validation or test set. "
-            f"They are kept; {option('drop_held_out')} drops them."
-        )
     vocabulary = vocabulary or learn_from_spool(spool, texts, options)
     vocabulary.save(folder)
 
     writer = ShardWriter(folder)
     verdicts = np.zeros((len(texts.train), len(Verdict)), np.int64)
     lengths = np.zeros((2, options.max_length + 1), np.int64)
-    with log.progress("Encoding", len(spool.verdicts)) as show:
-        for block in encode_blocks(spool.blocks, [vocabulary[code] for code in texts.languages], options):
-            writer.add(block.corpus, block.pairs)
-            for language, tokens in zip(texts.languages, block.reserved, strict=True):
+    encoded_blocks = encode_blocks(spool, [vocabulary[code] for code in texts.languages], options, threads)
+    with (
+        log.progress("Encoding", len(spool.verdicts)) as show,
+        dropped_list(folder / formats.DROPPED_FILE, texts) as list_dropped,
+    ):
+        for block, encoded in zip(spool.blocks, encoded_blocks, strict=True):
+            writer.add(block.corpus, encoded.pairs)
+            list_dropped(block, encoded.verdicts)
+            for language, tokens in zip(texts.languages, encoded.reserved, strict=True):
                 vocabulary = vocabulary.with_reserved_seen(language, tokens)
-            verdicts[block.corpus] += np.bincount(block.verdicts, minlength=len(Verdict))
-            lengths += [np.bincount(side, minlength=options.max_length + 1) for side in block.pairs.lengths.T]
+            verdicts[block.corpus] += np.bincount(encoded.verdicts, minlength=len(Verdict))
+            lengths += [np.bincount(side, minlength=lengths.shape[1]) for side in encoded.pairs.lengths.T]
             show(verdicts.sum(), f"{verdicts.sum():,} pairs")
     writer.flush()
     _require_pairs(verdicts.sum(axis=0))
@@ -180,12 +205,13 @@ def _write(
             {"name": text.name, **_counts(row)} for text, row in zip(texts.train, verdicts, strict=True)
         ],
         "shards": writer.shards,
+        "text_hashes": hashes.by_split(),
         "checksums": {},
     }
 
 
 def _counts(verdicts: NDArray[np.int64]) -> PairCounts:
-    dropped = {reason: int(verdicts[verdict]) for verdict, reason in _REASONS.items()}
+    dropped = {verdict.reason: int(verdicts[verdict]) for verdict in Verdict if verdict != Verdict.KEPT}
     return {"read": int(verdicts.sum()), "kept": int(verdicts[Verdict.KEPT]), "dropped": dropped}
 
 

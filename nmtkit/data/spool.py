@@ -29,6 +29,10 @@ class Verdict(enum.IntEnum):
     OVERLONG = 4
     LOPSIDED = 5
 
+    @property
+    def reason(self) -> str:
+        return self.name.lower()
+
 
 @dataclass(frozen=True)
 class HeldOut:
@@ -46,14 +50,22 @@ class Block:
     offset: int
     size: int
     corpus: int
+    first_line: int
+    """The number of its first pair within the corpus, from 1."""
     verdicts: NDArray[np.uint8]
 
     def lines(self, chosen: NDArray[np.bool_]) -> list[str]:
         """The sentences of the chosen pairs: first side, second side, first side, and so on."""
+        if not chosen.any():
+            return []
         with self.path.open("rb") as file:
             file.seek(self.offset)
             lines = file.read(self.size).decode().split("\n")
         return list(itertools.compress(lines, chosen.repeat(2).tolist()))
+
+    def pairs(self, chosen: NDArray[np.bool_]) -> list[Pair]:
+        lines = self.lines(chosen)
+        return list(zip(lines[::2], lines[1::2], strict=True))
 
 
 class Spool:
@@ -72,6 +84,7 @@ class Spool:
         with path.open("wb") as file, progress("Reading", None) as show:
             for corpus, text in enumerate(texts.train):
                 pairs = text.read()
+                line = 1
                 while block := _next_block(pairs):
                     records = [f"{left}\n{right}\n".encode() for left, right in block]
                     hashes.frombytes(
@@ -81,7 +94,8 @@ class Spool:
                     verdicts.extend(self._judge(left, right, held_out) for left, right in block)
                     offset = file.tell()
                     size = file.write(b"".join(records))
-                    extents.append((offset, size, corpus, slice(start, len(verdicts))))
+                    extents.append((offset, size, corpus, line, slice(start, len(verdicts))))
+                    line += len(block)
                     show(len(verdicts), f"{len(verdicts):,} pairs")
         marks = np.frombuffer(verdicts, np.uint8)
         if not options.keep_duplicates:
@@ -89,7 +103,8 @@ class Spool:
                 marks[repeats[marks[repeats] == Verdict.KEPT]] = Verdict.DUPLICATE
         self.verdicts = marks
         self.blocks = [
-            Block(path, offset, size, corpus, marks[pairs]) for offset, size, corpus, pairs in extents
+            Block(path, offset, size, corpus, line, marks[pairs])
+            for offset, size, corpus, line, pairs in extents
         ]
 
     def _judge(self, left: str, right: str, held_out: HeldOut) -> Verdict:
@@ -103,8 +118,7 @@ class Spool:
 
     def first_pairs(self, corpus: int, count: int) -> list[Pair]:
         block = next((block for block in self.blocks if block.corpus == corpus), None)
-        lines = block.lines(np.arange(len(block.verdicts)) < count) if block else []
-        return list(zip(lines[::2], lines[1::2], strict=True))
+        return block.pairs(np.arange(len(block.verdicts)) < count) if block else []
 
     def sample(self, characters: int) -> list[str]:
         """Both sides of pairs drawn evenly from the whole text, the same ones each time."""

@@ -50,6 +50,8 @@ class DataDocument(TypedDict):
     """By split, and then by language."""
     corpora: list[CorpusCounts]
     shards: list[Shard]
+    text_hashes: NotRequired[dict[str, list[str]]]
+    """By split, the SHA-256 of the sentences that were read from each text."""
     checksums: Checksums
 
 

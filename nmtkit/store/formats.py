@@ -5,7 +5,7 @@ Every released version stays readable. To change a format, add a step to migrati
 
 import functools
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Generic, TypeVar, cast
 
@@ -20,12 +20,14 @@ Document = TypeVar("Document", bound=Mapping[str, Any])
 
 
 class Format(Generic[Document]):
-    def __init__(self, name: str, document: str, schema: type[Document]) -> None:
+    def __init__(self, name: str, document: str, schema: type[Document], reports: Sequence[str] = ()) -> None:
         self.name = name
         self.document = document
         """The document's file name."""
         self.version = 1 + len(MIGRATIONS[name])
         self._schema = schema
+        self._reports = reports
+        """Files that are only for the user to read. They have no checksum, and may be edited or removed."""
 
     @functools.cached_property
     def _validator(self) -> TypeAdapter[Document]:
@@ -98,7 +100,7 @@ class Format(Generic[Document]):
         if self.holds(folder):
             _, content = self._read_as_stored(folder)
             listed = content.get("checksums")
-            ours = {self.document, *(listed if isinstance(listed, dict) else ())}
+            ours = {self.document, *self._reports, *(listed if isinstance(listed, dict) else ())}
             if others := sorted(path.name for path in folder.iterdir() if path.name not in ours):
                 raise InputError(
                     f"{folder} also holds {', '.join(others[:5])}, which writing it again would delete. "
@@ -107,8 +109,9 @@ class Format(Generic[Document]):
 
 
 WEIGHTS_FILE = "model.safetensors"
+DROPPED_FILE = "dropped.tsv"
 
-DATA = Format("data", "manifest.json", documents.DataDocument)
+DATA = Format("data", "manifest.json", documents.DataDocument, reports=[DROPPED_FILE])
 MODEL = Format("model", "config.json", documents.ModelDocument)
 CHECKPOINT = Format("checkpoint", "training.json", documents.CheckpointDocument)
 RUN = Format("run", "run.json", documents.RunDocument)

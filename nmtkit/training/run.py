@@ -22,6 +22,7 @@ from nmtkit.store.search_settings import SearchSettings
 from nmtkit.system.files import locked, write_atomically
 from nmtkit.system.log import logger
 from nmtkit.tasks import TASKS
+from nmtkit.training.changed_text import require_same_text
 from nmtkit.training.checkpoints import checkpoint_folder, newest_state
 from nmtkit.training.state import State
 from nmtkit.training.templates import new_vocabulary
@@ -161,6 +162,8 @@ def _data_folder(settings: DataSettings, run: Path, *, resuming: bool) -> Path:
         sides = task.sides or pairs[0]
         texts = task.find_texts(sides, settings.train or [], settings.valid, settings.test, settings.options)
         prepare_texts(texts, settings.options, run / "data")
+    else:
+        require_same_text(settings, run / "data")
     return run / "data"
 
 
