@@ -13,6 +13,7 @@ import typer
 from nmtkit import __version__
 from nmtkit.cli.align import align
 from nmtkit.cli.average import average_checkpoints
+from nmtkit.cli.clean import clean
 from nmtkit.cli.common import as_flag
 from nmtkit.cli.compare import compare
 from nmtkit.cli.convert import ctranslate2, huggingface, marian
@@ -50,7 +51,7 @@ def _add_group(name: str, purpose: str, commands: list[Callable[..., None]]) -> 
 
 
 _add_commands(
-    app, [prepare, train, translate, serve, align, generate, score, average_checkpoints, compare, info]
+    app, [clean, prepare, train, translate, serve, align, generate, score, average_checkpoints, compare, info]
 )
 _add_group("plot", "Plot training curves or attention weights.", [curves, attention])
 _add_group("import", "Import a model that another toolkit trained.", [huggingface, marian])

@@ -14,6 +14,10 @@ EXAMPLES = {
         _TRAIN,
         "nmtkit translate < data/multi30k-de-en/test.de > test.out",
     ],
+    "clean": [
+        "nmtkit clean crawl.tsv --langs en-de --out clean",
+        "nmtkit clean corpus --langs en-de --out clean --model google-t5/t5-small",
+    ],
     "prepare": [
         "nmtkit prepare multi30k-de-en",
         "nmtkit prepare --langs de-en --train corpus --valid dev --out data/mine",

@@ -1,0 +1,198 @@
+"""Measure `nmtkit clean`: its scores against people's labels, what it costs good text, its speed, and BLEU.
+
+Files go to benchmarks/scratch, or to NMTKIT_BENCH_DIR. docs/cleaning.md has the figures.
+"""
+
+import argparse
+import gzip
+import json
+import random
+import subprocess
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import sacrebleu
+from common import NMTKIT, WORK, machine, measure
+
+from nmtkit.readers.lines import read_lines
+
+FOLDER = WORK / "cleaning"
+NOISE_SHARE = 0.3
+NOISE_KINDS = (
+    "misaligned",
+    "wrong language",
+    "copy",
+    "mojibake",
+    "truncated",
+    "shuffled words",
+    "boilerplate",
+    "near-duplicate",
+)
+BOILERPLATE = (
+    ("Startseite | Über uns | Kontakt | Seite {}", "Home | About us | Contact | Page {}"),
+    ("Copyright {} Alle Rechte vorbehalten.", "Copyright {} All rights reserved."),
+    ("Klicken Sie hier, um das Bild zu vergrößern.", "Click here to enlarge the picture."),
+    ("Diese Website verwendet Cookies.", "This website uses cookies."),
+    ("https://example.org/de/fotos/{}.html", "https://example.org/en/photos/{}.html"),
+    ('<div class="foto"><img src="{}.jpg"></div>', '<div class="photo"><img src="{}.jpg"></div>'),
+)
+
+Pair = tuple[str, str]
+
+
+def nmtkit(*arguments: str | Path) -> None:
+    subprocess.run([*NMTKIT, *map(str, arguments)], check=True)
+
+
+def write_pairs(prefix: Path, languages: list[str], pairs: list[Pair]) -> None:
+    for side, language in enumerate(languages):
+        Path(f"{prefix}.{language}").write_text("".join(f"{pair[side]}\n" for pair in pairs))
+
+
+def rejected_reasons(folder: Path) -> dict[int, str]:
+    """The reason for each rejected pair, by its index."""
+    rows = (line.split("\t") for line in list(read_lines(folder / "rejected.tsv"))[1:])
+    return {int(row[0]) - 1: row[1] for row in rows}
+
+
+def auc(good: np.ndarray, bad: np.ndarray) -> float:
+    """The chance that a good pair scores above a bad one. A tie counts half."""
+    return float(np.mean(np.sign(good[:, None] - bad[None, :])) + 1) / 2
+
+
+def labels(arguments: argparse.Namespace) -> None:
+    """ParaCrawl's human evaluations: source, target, label and Bicleaner's score, with tabs between."""
+    for path in arguments.files:
+        with gzip.open(path, "rt", encoding="utf-8", newline="\n") as file:
+            rows = [line.rstrip("\n").split("\t") for line in file]
+        write_pairs(FOLDER / "crawl", arguments.langs.split("-"), [(row[0], row[1]) for row in rows])
+        good = np.array([row[2] in ("V", "F") for row in rows])
+        bad = np.array([row[2] in ("A", "L") for row in rows])
+        bicleaner = np.array([float(row[3]) for row in rows])
+        print(f"{path.name}: Bicleaner has an AUC of {auc(bicleaner[good], bicleaner[bad]):.3f}")
+        out = FOLDER / "crawl-cleaned"
+        for name, flags in (("rules", []), (arguments.model, ["--model", arguments.model])):
+            nmtkit("clean", FOLDER / "crawl", "--langs", arguments.langs, "--out", out, *flags)
+            scores = np.loadtxt(out / "scores.txt")
+            rejected = np.isin(np.arange(len(rows)), list(rejected_reasons(out)))
+            print(
+                f"{path.name}: {name}: AUC {auc(scores[good], scores[bad]):.3f}, "
+                f"rejected {rejected[good].mean():.1%} of good and {rejected[bad].mean():.1%} of bad pairs"
+            )
+
+
+def speed(arguments: argparse.Namespace) -> None:
+    """Time the whole command on a corpus that is repeated up to the wanted size."""
+    languages = arguments.langs.split("-")
+    pairs = list(zip(*map(read_lines, arguments.files), strict=True))
+    write_pairs(FOLDER / "large", languages, [pairs[index % len(pairs)] for index in range(arguments.pairs)])
+    command = [*NMTKIT, "clean", FOLDER / "large", "--langs", arguments.langs, "--out", FOLDER / "timed"]
+    result = measure(command)
+    rate = arguments.pairs / result.seconds
+    print(f"{rate:,.0f} pairs a second, {result.peak_mib:,.0f} MiB at the peak, on {machine()}")
+
+
+def noisy_pair(kind: str, triples: list[tuple[str, str, str]], rng: random.Random) -> Pair:
+    """A German-English pair with one kind of noise, made from a German, English and French triple."""
+    german, english, french = rng.choice(triples)
+    while kind == "mojibake" and german.isascii():
+        german, english, french = rng.choice(triples)
+    pair = [german, english]
+    side = rng.randrange(2)
+    words = pair[side].split()
+    if kind == "misaligned":
+        pair[side] = rng.choice(triples)[side]
+    elif kind == "wrong language":
+        pair[side] = french
+    elif kind == "copy":
+        pair[side] = pair[1 - side]
+    elif kind == "mojibake":
+        pair = [text.encode().decode("cp1252", errors="replace") for text in pair]
+    elif kind == "truncated":
+        pair[side] = " ".join(words[: max(1, round(len(words) * rng.uniform(0.3, 0.7)))])
+    elif kind == "shuffled words":
+        pair[side] = " ".join(rng.sample(words, len(words)))
+    elif kind == "boilerplate":
+        number = rng.randrange(1990, 2030)
+        texts = [text.format(number) for text in rng.choice(BOILERPLATE)]
+        for replaced in rng.choice([[side], [0, 1]]):
+            pair[replaced] = texts[replaced]
+    else:
+        pair = [text.lower().rstrip(".") for text in pair]
+    return pair[0], pair[1]
+
+
+def with_noise(multi30k: Path, split: str, seed: int) -> list[tuple[str, Pair]]:
+    """All of a split's pairs, shuffled together with generated noise. Each comes with its kind."""
+    rng = random.Random(seed)
+    sides = [read_lines(multi30k / f"{split}.{language}.gz") for language in ("de", "en", "fr")]
+    triples = [tuple(" ".join(text.split()) for text in triple) for triple in zip(*sides, strict=True)]
+    count = round(len(triples) * NOISE_SHARE / (1 - NOISE_SHARE))
+    kinds = [NOISE_KINDS[index % len(NOISE_KINDS)] for index in range(count)]
+    rows = [("original", triple[:2]) for triple in triples]
+    rows += [(kind, noisy_pair(kind, triples, rng)) for kind in kinds]
+    rng.shuffle(rows)
+    return rows
+
+
+def trained_bleu(name: str, text: Path, multi30k: Path) -> float:
+    """Train the quick recipe on a text, and score it on test2016. A finished run is not repeated."""
+    data = FOLDER / f"data-{name}"
+    run = FOLDER / f"run-{name}"
+    output = FOLDER / f"test-{name}.en"
+    if not output.exists():
+        splits = ["--train", text, "--valid", multi30k / "val"]
+        nmtkit("prepare", "--langs", "de-en", *splits, "--vocab-size", "4000", "--out", data)
+        overrides = ["data.corpus=null", f"data.path={data}"]
+        nmtkit("train", "multi30k-de-en-quick", *overrides, "--threads", "1", "--out", run)
+        source = "\n".join(read_lines(multi30k / "test_2016_flickr.de.gz")).encode()
+        command = [*NMTKIT, "translate", "--model", run, "--threads", "1"]
+        output.write_bytes(subprocess.run(command, input=source, stdout=subprocess.PIPE, check=True).stdout)
+    references = list(read_lines(multi30k / "test_2016_flickr.en.gz"))
+    return sacrebleu.corpus_bleu(list(read_lines(output)), [references]).score
+
+
+def bleu(arguments: argparse.Namespace) -> None:
+    rows = with_noise(arguments.multi30k, "train", seed=1)
+    write_pairs(FOLDER / "noisy", ["de", "en"], [pair for _, pair in rows])
+    noisy = trained_bleu("noisy", FOLDER / "noisy", arguments.multi30k)
+    original = trained_bleu("original", arguments.multi30k / "train", arguments.multi30k)
+    print(f"original: {original:.2f} BLEU, noisy: {noisy:.2f}")
+    totals = Counter(kind for kind, _ in rows)
+    for name in arguments.cleaning:
+        out = FOLDER / f"cleaned-{name}"
+        flags = ["--model", FOLDER / "run-noisy"] if name == "model" else []
+        nmtkit("clean", FOLDER / "noisy", "--langs", "de-en", "--out", out, *flags)
+        rejected = Counter(rows[index][0] for index in rejected_reasons(out))
+        print(
+            f"{name}: rejected", json.dumps({kind: f"{rejected[kind] / totals[kind]:.1%}" for kind in totals})
+        )
+        cleaned = trained_bleu(name, out / "kept", arguments.multi30k)
+        print(f"{name}: {cleaned:.2f} BLEU, which wins back {(cleaned - noisy) / (original - noisy):.0%}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    commands = parser.add_subparsers(required=True)
+    command = commands.add_parser("labels", help="compare scores.txt with people's labels")
+    command.add_argument("files", nargs="+", type=Path)
+    command.add_argument("--langs", default="en-de")
+    command.add_argument("--model", default="google-t5/t5-small")
+    command.set_defaults(run=labels)
+    command = commands.add_parser("speed", help="time the rules")
+    command.add_argument("files", nargs=2, type=Path)
+    command.add_argument("--langs", default="en-de")
+    command.add_argument("--pairs", type=int, default=500_000)
+    command.set_defaults(run=speed)
+    command = commands.add_parser("bleu", help="train on Multi30k as it is, with noise, and cleaned")
+    command.add_argument("multi30k", type=Path, help="the folder of its published .gz files")
+    command.add_argument("--cleaning", nargs="*", choices=["model", "rules"], default=["model"])
+    command.set_defaults(run=bleu)
+    arguments = parser.parse_args()
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    arguments.run(arguments)
+
+
+if __name__ == "__main__":
+    main()

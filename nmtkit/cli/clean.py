@@ -1,0 +1,84 @@
+"""`nmtkit clean`: remove the noise from parallel text, and score every pair."""
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from nmtkit.cli.common import Device, Encoding, as_flag, check_choice
+from nmtkit.errors import InputError
+
+if TYPE_CHECKING:
+    from nmtkit.inference.adequacy import AdequacyScorer
+
+
+def clean(
+    path: Annotated[
+        str,
+        Argument(metavar="PATH", help="Parallel text, in any format that `nmtkit prepare --train` takes."),
+    ],
+    langs: Annotated[str, Option(metavar="A-B", help="Its two languages, such as en-de.")],
+    out: Annotated[
+        Path, Option(metavar="DIR", help="The folder for the kept pairs, the rejected ones and the scores.")
+    ],
+    model: Annotated[
+        Path | None,
+        Option(
+            metavar="DIR|NAME",
+            help="A model for either direction, to find pairs that are not translations of each other.",
+        ),
+    ] = None,
+    min_score: Annotated[
+        float | None, Option(metavar="X", help="Also reject pairs whose number in scores.txt is below X.")
+    ] = None,
+    keep: Annotated[
+        list[str] | None,
+        Option(metavar="REASON", help="Reject no pair for this reason, such as duplicate. Repeatable."),
+    ] = None,
+    columns: Annotated[
+        str | None,
+        Option(metavar="A,B", help="A table's two columns, by name or number, in the order of --langs."),
+    ] = None,
+    header: Annotated[
+        bool | None,
+        Option("--header/--no-header", help="Whether a table's first row is a header, if that is unclear."),
+    ] = None,
+    encoding: Encoding = None,
+    device: Device = None,
+) -> None:
+    """Remove noise from parallel text, and score every pair."""
+    from nmtkit.data.cleaning.corpus import check_input_survives, clean_corpus
+    from nmtkit.data.cleaning.reasons import Reason
+    from nmtkit.data.cleaning.verdicts import Criteria
+    from nmtkit.data.options import PrepareOptions, parse_languages
+    from nmtkit.data.pairs import find_text
+
+    languages = parse_languages(langs)
+    reasons = {reason.label: reason for reason in Reason}
+    for label in keep or []:
+        check_choice("--keep", label, reasons)
+    if min_score is not None and not min_score <= 0:
+        raise InputError(f"--min-score: no score is above 0, so {min_score:g} would keep nothing.")
+    options = PrepareOptions.model_validate({}).override(
+        as_flag, columns=columns, header=header, encoding=encoding
+    )
+    text = find_text(path, languages, options.encoding, options.columns, header=options.header)
+    check_input_survives(path, languages, out)
+    criteria = Criteria(
+        scorer=_load_scorer(model, languages, device) if model else None,
+        min_score=-math.inf if min_score is None else min_score,
+        ignored={reasons[label] for label in keep or []},
+    )
+    clean_corpus(text, languages, criteria, out)
+
+
+def _load_scorer(model: Path, languages: tuple[str, str], device: str | None) -> "AdequacyScorer":
+    from nmtkit.convert.resolve import resolve_model
+    from nmtkit.inference.adequacy import AdequacyScorer
+    from nmtkit.inference.ensemble import Ensemble
+    from nmtkit.inference.runtime import Runtime
+    from nmtkit.system.hardware import is_surely_cpu
+
+    runtime = Runtime(device, "int8" if is_surely_cpu(device) else "auto", owns_process=True)
+    return AdequacyScorer(Ensemble.load_to_translate([resolve_model(model)], runtime, None), languages)

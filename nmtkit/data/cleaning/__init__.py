@@ -1,0 +1,1 @@
+"""Removing noise from parallel text. `corpus.py` lists the steps."""
