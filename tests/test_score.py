@@ -7,8 +7,11 @@ from pathlib import Path
 import pytest
 import sacrebleu
 from helpers import SHARED, needs_real_data, nmtkit, spawn
+from sacrebleu.tokenizers import tokenizer_spm
 
-from nmtkit.scoring.metrics import paper_tokenizer
+from nmtkit.errors import InputError
+from nmtkit.scoring.registry import find_metric
+from nmtkit.scoring.tokenizers import paper_tokenizer
 
 REFERENCES = ["Die müde Katze schläft auf dem Sofa.", "Ein Hund bellt laut im Vor-Garten."]
 HYPOTHESES = ["Die müde Katze schläft auf einem Sofa.", "ein Hund bellt laut im Vor-Garten."]
@@ -24,8 +27,12 @@ def figures(result):
 
 
 def test_scores_equal_those_of_sacrebleu():
-    ours = figures(score("--json", "--metric", "bleu", "--metric", "chrf", "--metric", "ter"))
-    for name, metric in {"bleu": sacrebleu.BLEU(), "chrf": sacrebleu.CHRF(), "ter": sacrebleu.TER()}.items():
+    theirs = {"bleu": sacrebleu.BLEU(), "chrf": sacrebleu.CHRF(), "ter": sacrebleu.TER()}
+    theirs["chrf++"] = sacrebleu.CHRF(word_order=2)
+    ours = figures(score("--json", *(f"--metric={name}" for name in theirs)))
+    for name, metric in theirs.items():
+        assert find_metric(name).score(HYPOTHESES, REFERENCES) == ours[name]["score"]
+        assert find_metric(name).higher_is_better == (name != "ter")
         assert ours[name]["score"] == metric.corpus_score(HYPOTHESES, [REFERENCES]).score
         assert ours[name]["signature"] == str(metric.get_signature())
     assert score().ok().out.startswith(f"BLEU = {ours['bleu']['score']:.2f}")
@@ -91,6 +98,113 @@ def test_the_tokenizer_follows_the_language(monkeypatch):
     assert "tok:zh" in score("--lang", "zh_CN").ok().out
     monkeypatch.setitem(sys.modules, "sacrebleu.tokenizers.tokenizer_ja_mecab", None)
     score(references=["猫はソファで寝ています。"], hypotheses=["猫です。"]).refused("sacrebleu[ja]")
+
+
+@pytest.mark.parametrize(("given", "meant"), [("cn", "zh"), ("JP", "ja"), ("cz", "cs")])
+def test_a_country_is_not_a_language(given, meant):
+    score("--lang", given).refused("--lang", f"Did you mean {meant}?")
+
+
+def test_a_script_that_the_default_tokenizer_does_not_suit_is_noticed():
+    thai = {"references": ["แมวนอนอยู่บนโซฟา"], "hypotheses": ["แมวนอนอยู่บนเตียง"]}
+    for options in ([], ["--lang", "th"], ["--lang", "tha_Thai"]):
+        assert "tok:char" in score(*options, **thai).ok().out
+    assert "does not suit Thai" in score("--metric", "ter", **thai).ok().err
+    chinese = ["猫在沙发上睡觉。"]
+    assert "Did you mean zh?" in score("--lang", "tw", references=chinese, hypotheses=chinese).ok().err
+    assert find_metric("bleu", language="cn").score(["猫在沙发上。"], chinese) > 40
+
+
+@pytest.mark.parametrize(
+    ("hypotheses", "kind"),
+    [
+        (["1\t-0.250000\tDie Katze.", "2\t0.000000\t"], "--n-best"),
+        (["1\t-0.250000\tDie Katze.", "1\t-1.500000\tKatze.", "2\t-0.100000\tHund."], "--n-best"),
+        (["0 ||| Die Katze . ||| F0= -1.2 ||| -0.3"], "n-best list"),
+        (['{"line": 1, "text": "Die Katze."}', '{"line": 2, "text": ""}'], "JSON Lines"),
+        (["Die Katze.\t0-0 1-1", "\t"], "--alignments"),
+    ],
+)
+def test_output_that_is_not_plain_text_is_named(hypotheses, kind):
+    score(hypotheses=hypotheses).refused("standard input is", kind)
+    score(references=hypotheses).refused("ref is", kind)
+    assert "scored as text" in score(references=hypotheses, hypotheses=hypotheses).ok().err
+    score(hypotheses=[hypotheses[0], "Ein Hund."]).ok()
+
+
+@pytest.fixture
+def flores(monkeypatch, tmp_path):
+    """The file from which sacreBLEU now downloads its FLORES-200 model."""
+    published = tmp_path / "published.model"
+    monkeypatch.setitem(tokenizer_spm.SPM_MODELS["flores200"], "url", published.as_uri())
+    monkeypatch.setattr(tokenizer_spm, "SACREBLEU_DIR", str(tmp_path / "sacrebleu"))
+    return published
+
+
+@pytest.mark.parametrize("options", [[], ["--lowercase"]])
+def test_spbleu_equals_that_of_sacrebleu(flores, data, options):
+    flores.write_bytes((data / "sentencepiece.model").read_bytes())
+    command = "--metric", "spbleu", "--json", *options
+    downloaded = figures(score(*command))["spbleu"]
+    named = figures(score(*command, "--spm-model", flores, "--confidence"))["spbleu"]
+    theirs = sacrebleu.corpus_bleu(HYPOTHESES, [REFERENCES], lowercase=bool(options), tokenize="flores200")
+    assert downloaded["score"] == named["score"] == theirs.score
+    assert "tok:flores200" in downloaded["signature"] and "tok:spm-" in named["signature"]
+
+
+def test_a_missing_spbleu_model_is_explained(flores):
+    cached = Path("sacrebleu/models/published.model")
+    score("--metric", "spbleu").refused("Cannot download", cached)
+    cached.touch()
+    with pytest.raises(InputError, match="Cannot download"):
+        find_metric("spbleu")
+    flores.write_text("<html>Please log in</html>")
+    score("--metric", "spbleu").refused("Cannot download")
+    assert not cached.exists()
+    cached.write_text("cut short")
+    score("--metric", "spbleu").refused(cached, "Remove it")
+    score("--metric", "spbleu", "--spm-model", "ref").refused("--spm-model", "not a SentencePiece model")
+    score("--spm-model", "ref").refused("--metric spbleu")
+
+
+OUTSIDE_METRICS = """
+def errors(hypotheses, references):
+    return sum(one != other for one, other in zip(hypotheses, references))
+
+errors.higher_is_better = False
+
+def growth(hypotheses, references, sources):
+    return len(" ".join(hypotheses).split()) / len(" ".join(sources).split())
+
+def silent(hypotheses, references):
+    pass
+"""
+
+
+def test_another_package_adds_metrics(monkeypatch):
+    Path("outside_metrics.py").write_text(OUTSIDE_METRICS)
+    Path("outside-1.dist-info").mkdir()
+    Path("outside-1.dist-info/METADATA").write_text("Name: outside\nVersion: 1\n")
+    entries = [f"{name} = outside_metrics:{name.lower()}" for name in ("Errors", "growth", "silent", "gone")]
+    Path("outside-1.dist-info/entry_points.txt").write_text("\n".join(["[nmtkit.metrics]", *entries]))
+    monkeypatch.syspath_prepend(Path.cwd())
+
+    found = figures(score("--metric", "errors", "--metric", "bleu", "--json"))
+    assert found["errors"] == {"score": 2, "signature": "case:mixed|package:outside-1"}
+    assert score("--metric", "errors", "--per-line", "--lowercase").ok().out == "1.000000\n0.000000\n"
+    metric = find_metric("errors")
+    assert metric.score(["a", "b"], ["a", "c"]) == 1 and not metric.higher_is_better
+
+    Path("source").write_text("The cat sleeps.\nA dog barks loudly.\n")
+    assert figures(score("--metric", "growth", "--source", "source", "--json"))["growth"]["score"] == 13 / 7
+    assert find_metric("growth", sources=["a b"]).score(["x"], ["y"]) == 0.5
+    score("--metric", "growth").refused("--source")
+    score("--source", "source").refused("--source has no use")
+    score("--metric", "error").refused("Did you mean 'errors'")
+    score("--metric", "errors", "--confidence").refused("no significance test")
+    score("--metric", "errors", "ref").refused("one set of references")
+    score("--metric", "gone").refused("cannot be loaded")
+    score("--metric", "silent").refused("not a number", status=1)
 
 
 @pytest.mark.parametrize("line", ["Kat@@ ze", "▁Kat ze"])

@@ -31,7 +31,8 @@ def score(
         list[str] | None,
         Option(
             metavar="NAME",
-            help="bleu, chrf, ter, paper-bleu, or brackets for trees. Repeatable. Default: bleu.",
+            help="bleu, spbleu, chrf, chrf++, ter, paper-bleu, brackets for trees, or a metric that "
+            "another package adds. Repeatable. Default: bleu.",
         ),
     ] = None,
     lang: Annotated[
@@ -42,6 +43,10 @@ def score(
     tokenize: Annotated[
         str | None,
         Option(metavar="NAME", help="sacreBLEU's tokenizer for bleu, such as 13a, intl, char or none."),
+    ] = None,
+    spm_model: Annotated[
+        str | None,
+        Option(metavar="FILE", help="For spbleu: a SentencePiece model, or flores101. Default: flores200."),
     ] = None,
     params: Annotated[
         Path | None,
@@ -63,7 +68,8 @@ def score(
     ] = None,
     langs: Langs = None,
     source: Annotated[
-        Path | None, Option(metavar="FILE", help="With a translation --model: the source sentences.")
+        Path | None,
+        Option(metavar="FILE", help="The source sentences, for a --model or a metric that reads them."),
     ] = None,
     column: Annotated[
         str | None, Option(metavar="NAME", help="With --model: the column of a CSV that holds the text.")
@@ -89,11 +95,12 @@ def score(
     for_text = {"--lang": lang, "--lowercase": lowercase, "--tokenize": tokenize} | resampling
     for_trees: dict[str, object] = {"--params": params, "--reference-tags": reference_tags}
     for_model: dict[str, object] = {
-        "--source": source,
         "--column": column,
         "--device": device,
         "--langs": langs,
     }
+    if "spbleu" not in names:
+        _refuse_unused({"--spm-model": spm_model}, "without --metric spbleu")
     if model:
         others: dict[str, object] = {"--hyp": hyp, "--metric": names not in ([], ["perplexity"])}
         _refuse_unused(others | for_text | for_trees, "with --model")
@@ -101,15 +108,15 @@ def score(
             _refuse_unused({"--column": column, "A second reference": references[1:]}, "with --source")
         score_under_model(model, langs, source, references, column, encoding, device, threads, report)
     elif "brackets" in names:
-        others = {"Another --metric": names[1:], "A second reference": references[1:]}
+        others = {"Another --metric": names[1:], "A second reference": references[1:], "--source": source}
         _refuse_unused(for_text | for_model | others, "with --metric brackets")
         score_brackets(references[0], systems[0], params, reference_tags, encoding, report)
     else:
         _refuse_unused(for_trees, "without --metric brackets")
         _refuse_unused(for_model | {"--metric perplexity": "perplexity" in names}, "without --model")
         _refuse_unused(resampling if per_line else {}, "with --per-line")
-        options = {"language": lang, "lowercase": lowercase, "tokenize": tokenize}
-        score_text(references, systems, names or ["bleu"], options, confidence, encoding, report)
+        options = {"language": lang, "lowercase": lowercase, "tokenize": tokenize, "spm_model": spm_model}
+        score_text(references, systems, source, names or ["bleu"], options, confidence, encoding, report)
 
 
 def _refuse_unused(options: dict[str, object], circumstance: str) -> None:

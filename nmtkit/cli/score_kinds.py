@@ -65,6 +65,7 @@ def _empty_file_error(path: Path) -> InputError:
 def score_text(
     references: list[Path],
     hyps: list[Path],
+    source: Path | None,
     metrics: list[str],
     options: dict[str, Any],
     confidence: bool,
@@ -72,10 +73,16 @@ def score_text(
     report: Report,
 ) -> None:
     from nmtkit.readers.sgml import read_together
-    from nmtkit.scoring.metrics import Scorer, warn_of_subwords
+    from nmtkit.scoring.registry import make_scorer
+    from nmtkit.scoring.sanity_checks import require_plain_text, warn_of_subwords
+    from nmtkit.scoring.tokenizers import refuse_country_code
 
+    if options["language"]:
+        refuse_country_code(options["language"])
     paths = [*references, *hyps]
-    files = [list(map(list, sets)) for sets in read_together(paths, encoding)]
+    files = [list(map(list, sets)) for sets in read_together([*paths, source] if source else paths, encoding)]
+    sources = files.pop()[0] if source else None
+    require_plain_text({display_name(path): sets[0] for path, sets in zip(paths, files, strict=True)})
     reference_sets = [lines for sets in files[: len(references)] for lines in sets]
     systems = [sets[0] for sets in files[len(references) :]]
     for hyp, hypotheses in zip(hyps, systems, strict=True):
@@ -85,6 +92,11 @@ def score_text(
                     f"{display_name(hyp)} has {len(hypotheses):,} lines but {display_name(path)} has "
                     f"{len(sets[0]):,}. Each reference needs one hypothesis."
                 )
+    if source and sources is not None and len(sources) != len(systems[0]):
+        raise InputError(
+            f"{display_name(source)} has {len(sources):,} lines but {display_name(hyps[0])} has "
+            f"{len(systems[0]):,}. Each hypothesis needs its source."
+        )
     if not systems[0]:
         raise _empty_file_error(references[0])
     for hypotheses in systems:
@@ -96,7 +108,12 @@ def score_text(
                 f"{display_name(hyp)} is the same as {display_name(hyps[0])}, so its p-value means nothing."
             )
 
-    scorers = {name: Scorer(name, reference_sets, by_line=report.per_line, **options) for name in metrics}
+    scorers = {
+        name: make_scorer(name, reference_sets, sources, by_line=report.per_line, **options)
+        for name in metrics
+    }
+    if source and not any(scorer.reads_sources for scorer in scorers.values()):
+        raise InputError("--source has no use without --model, or a metric that reads it.")
     if report.per_line:
         columns = [map(float, scorer.lines(systems[0])) for scorer in scorers.values()]
         report.print_line_scores(dict(zip(metrics, row, strict=True)) for row in zip(*columns, strict=True))
