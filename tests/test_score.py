@@ -103,6 +103,7 @@ def test_the_tokenizer_follows_the_language(monkeypatch):
 @pytest.mark.parametrize(("given", "meant"), [("cn", "zh"), ("JP", "ja"), ("cz", "cs")])
 def test_a_country_is_not_a_language(given, meant):
     score("--lang", given).refused("--lang", f"Did you mean {meant}?")
+    score("--lang", "xx").ok()
 
 
 def test_a_script_that_the_default_tokenizer_does_not_suit_is_noticed():

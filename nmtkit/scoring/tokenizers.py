@@ -56,7 +56,8 @@ def refuse_country_code(label: str) -> None:
     code = _main_code(label)
     if len(code) == 2 and not _is_two_letter_code(code) and langcodes.tag_is_valid(f"und-{code}"):
         meant = langcodes.Language.get(f"und-{code}").maximize().language
-        raise InputError(f"{option('lang')}: {code} is a country, not a language. Did you mean {meant}?")
+        if meant != "en":  # which is also the answer for a placeholder such as `xx`
+            raise InputError(f"{option('lang')}: {code} is a country, not a language. Did you mean {meant}?")
 
 
 def language_of(references: Sequence[str], label: str | None) -> str | None:
