@@ -27,3 +27,16 @@ def test_a_run_does_not_resume_on_replaced_files(recipe, pairs):
     Path("dev.en").unlink()
     assert "dev can no longer be read" in train(2).ok().err
     assert saved_steps("run")[-1] == 2
+
+
+def test_each_pair_of_languages_is_checked(recipe, pairs):
+    for prefix, rows in (("first", pairs[0][:30]), ("dev", pairs[1][:2])):
+        write_pairs(prefix, rows)
+    for prefix, rows in (("second", pairs[0][30:60]), ("dev", pairs[1][:2])):
+        write_pairs(prefix, rows, ("fr", "en"))
+    data = ["data.path=null", "data.train=[first,second]", "data.valid=dev", "data.directions=[de-en,fr-en]"]
+    command = "train", recipe, *data, "train.max_steps=1", "--out", "run"
+    nmtkit(*command).ok()
+    assert "no longer" not in nmtkit(*command).ok().err
+    write_pairs("second", pairs[0][60:90], ("fr", "en"))
+    nmtkit(*command).refused("second has changed")

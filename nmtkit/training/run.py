@@ -140,6 +140,9 @@ def _data_folder(settings: DataSettings, run: Path, *, resuming: bool) -> Path:
     if len(pairs) > 1:
         if not (resuming and all(formats.DATA.holds(pair_folder(run / "data", pair)) for pair in pairs)):
             prepare_pairs(settings, run / "data")
+        else:
+            for pair in pairs:
+                require_same_text(settings, pair_folder(run / "data", pair))
         return run / "data"
     if settings.corpus:
         corpus = related_corpus(find_corpus(settings.corpus), pairs[0])
