@@ -1,12 +1,13 @@
-"""Measure `nmtkit clean`: its scores against people's labels, what it costs good text, its speed, and BLEU.
+"""Measure `nmtkit clean`: its scores against people's labels, its speed, and the BLEU that it wins back.
 
 Files go to benchmarks/scratch, or to NMTKIT_BENCH_DIR. docs/cleaning.md has the figures.
 """
 
 import argparse
 import gzip
-import json
+import itertools
 import random
+import string
 import subprocess
 from collections import Counter
 from pathlib import Path
@@ -83,10 +84,16 @@ def labels(arguments: argparse.Namespace) -> None:
 
 
 def speed(arguments: argparse.Namespace) -> None:
-    """Time the whole command on a corpus that is repeated up to the wanted size."""
-    languages = arguments.langs.split("-")
+    """Time the whole command on a corpus that is repeated up to the wanted size.
+
+    Each repetition starts its sentences with a word of its own, so that they are no duplicates.
+    """
     pairs = list(zip(*map(read_lines, arguments.files), strict=True))
-    write_pairs(FOLDER / "large", languages, [pairs[index % len(pairs)] for index in range(arguments.pairs)])
+    words = ("".join(letters) for letters in itertools.product(string.ascii_uppercase, repeat=2))
+    repeated = ((f"{word} {source}", f"{word} {target}") for word in words for source, target in pairs)
+    write_pairs(
+        FOLDER / "large", arguments.langs.split("-"), list(itertools.islice(repeated, arguments.pairs))
+    )
     command = [*NMTKIT, "clean", FOLDER / "large", "--langs", arguments.langs, "--out", FOLDER / "timed"]
     result = measure(command)
     rate = arguments.pairs / result.seconds
@@ -136,15 +143,15 @@ def with_noise(multi30k: Path, split: str, seed: int) -> list[tuple[str, Pair]]:
     return rows
 
 
-def trained_bleu(name: str, text: Path, multi30k: Path) -> float:
+def trained_bleu(name: str, text: Path, multi30k: Path, seed: int) -> float:
     """Train the quick recipe on a text, and score it on test2016. A finished run is not repeated."""
     data = FOLDER / f"data-{name}"
-    run = FOLDER / f"run-{name}"
-    output = FOLDER / f"test-{name}.en"
+    run = FOLDER / f"run-{name}-{seed}"
+    output = FOLDER / f"test-{name}-{seed}.en"
     if not output.exists():
         splits = ["--train", text, "--valid", multi30k / "val"]
         nmtkit("prepare", "--langs", "de-en", *splits, "--vocab-size", "4000", "--out", data)
-        overrides = ["data.corpus=null", f"data.path={data}"]
+        overrides = ["data.corpus=null", f"data.path={data}", f"train.seed={seed}"]
         nmtkit("train", "multi30k-de-en-quick", *overrides, "--threads", "1", "--out", run)
         source = "\n".join(read_lines(multi30k / "test_2016_flickr.de.gz")).encode()
         command = [*NMTKIT, "translate", "--model", run, "--threads", "1"]
@@ -154,22 +161,30 @@ def trained_bleu(name: str, text: Path, multi30k: Path) -> float:
 
 
 def bleu(arguments: argparse.Namespace) -> None:
+    """Train on the original text, the noisy one and the cleaned one. The noisy text's model does the cleaning."""
     rows = with_noise(arguments.multi30k, "train", seed=1)
     write_pairs(FOLDER / "noisy", ["de", "en"], [pair for _, pair in rows])
-    noisy = trained_bleu("noisy", FOLDER / "noisy", arguments.multi30k)
-    original = trained_bleu("original", arguments.multi30k / "train", arguments.multi30k)
-    print(f"original: {original:.2f} BLEU, noisy: {noisy:.2f}")
     totals = Counter(kind for kind, _ in rows)
-    for name in arguments.cleaning:
-        out = FOLDER / f"cleaned-{name}"
-        flags = ["--model", FOLDER / "run-noisy"] if name == "model" else []
-        nmtkit("clean", FOLDER / "noisy", "--langs", "de-en", "--out", out, *flags)
-        rejected = Counter(rows[index][0] for index in rejected_reasons(out))
-        print(
-            f"{name}: rejected", json.dumps({kind: f"{rejected[kind] / totals[kind]:.1%}" for kind in totals})
+    for seed in arguments.seeds:
+        original = trained_bleu("original", arguments.multi30k / "train", arguments.multi30k, seed)
+        noisy = trained_bleu("noisy", FOLDER / "noisy", arguments.multi30k, seed)
+        out = FOLDER / "cleaned"
+        nmtkit(
+            "clean",
+            FOLDER / "noisy",
+            "--langs",
+            "de-en",
+            "--out",
+            out,
+            "--model",
+            FOLDER / f"run-noisy-{seed}",
         )
-        cleaned = trained_bleu(name, out / "kept", arguments.multi30k)
-        print(f"{name}: {cleaned:.2f} BLEU, which wins back {(cleaned - noisy) / (original - noisy):.0%}")
+        rejected = Counter(rows[index][0] for index in rejected_reasons(out))
+        print("Rejected:", ", ".join(f"{kind} {rejected[kind] / totals[kind]:.1%}" for kind in totals))
+        cleaned = trained_bleu("cleaned", out / "kept", arguments.multi30k, seed)
+        print(
+            f"Seed {seed}: BLEU {original:.2f} original, {noisy:.2f} noisy, {cleaned:.2f} cleaned", flush=True
+        )
 
 
 def main() -> None:
@@ -187,7 +202,7 @@ def main() -> None:
     command.set_defaults(run=speed)
     command = commands.add_parser("bleu", help="train on Multi30k as it is, with noise, and cleaned")
     command.add_argument("multi30k", type=Path, help="the folder of its published .gz files")
-    command.add_argument("--cleaning", nargs="*", choices=["model", "rules"], default=["model"])
+    command.add_argument("--seeds", nargs="+", type=int, default=[1, 2])
     command.set_defaults(run=bleu)
     arguments = parser.parse_args()
     FOLDER.mkdir(parents=True, exist_ok=True)

@@ -15,7 +15,7 @@ TEXTS = {
 
 def test_a_batch_equals_one_text_at_a_time():
     identifier = language_identifier()
-    texts = [*TEXTS, "", "7", "a\0b", "ha " * 90]
+    texts = [*TEXTS, "", "7", "a\0b", "ha " * 90, "Odbor će objaviti izveštaj sledeće godine."]
     for text, row in zip(texts, identifier.probabilities(texts, 300), strict=True):
         ranking = identifier.rank(text)
         np.testing.assert_allclose(row, [ranking[code] for code in identifier.languages], atol=1e-4)

@@ -60,9 +60,7 @@ def clean(
         check_choice("--keep", label, reasons)
     if min_score is not None and not min_score <= 0:
         raise InputError(f"--min-score: no score is above 0, so {min_score:g} would keep nothing.")
-    options = PrepareOptions.model_validate({}).override(
-        as_flag, columns=columns, header=header, encoding=encoding
-    )
+    options = PrepareOptions.parse({"columns": columns, "header": header, "encoding": encoding}, as_flag)
     text = find_text(path, languages, options.encoding, options.columns, header=options.header)
     check_input_survives(path, languages, out)
     criteria = Criteria(

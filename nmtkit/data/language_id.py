@@ -32,7 +32,10 @@ class LanguageIdentifier:
         # The model has two labels for a language with two scripts.
         codes = [_standard_code(label) for label in model.nb_classes]
         self.languages = list(dict.fromkeys(codes))
-        self._language_of_label = np.equal.outer(codes, self.languages).astype(np.float32)
+        self._first_labels = [codes.index(code) for code in self.languages]
+        self._second_labels = {
+            label: self.languages.index(code) for label, code in enumerate(codes) if label > codes.index(code)
+        }
 
     @functools.cached_property
     def _log_likelihoods(self) -> NDArray[np.float32]:
@@ -66,12 +69,15 @@ class LanguageIdentifier:
         edges = np.searchsorted(rows, np.arange(len(texts) + 1)).tolist()
         for row, (start, end) in enumerate(itertools.pairwise(edges)):
             if start < end:
-                scores[row] = weights[start:end] @ self._log_likelihoods.take(features[start:end], axis=0)
+                scores[row] = weights[start:end].dot(self._log_likelihoods.take(features[start:end], axis=0))
         scores[np.diff(edges) > 0] += self._log_priors
         scores /= np.sqrt(np.maximum(lengths, 1), dtype=np.float32)[:, None]  # py3langid's temperature
         by_label = np.exp(scores - scores.max(axis=1, keepdims=True))
         by_label /= by_label.sum(axis=1, keepdims=True)
-        return np.asarray(by_label @ self._language_of_label)
+        by_language: NDArray[np.float32] = by_label.take(self._first_labels, axis=1)
+        for label, language in self._second_labels.items():
+            by_language[:, language] += by_label[:, label]
+        return by_language
 
     def _count_features(
         self, texts: list[bytes], lengths: NDArray[np.intp]

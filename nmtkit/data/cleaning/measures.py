@@ -37,10 +37,9 @@ FIELDS = np.dtype(
     ]
 )
 
-# A text's start usually settles its language. The rest is read only where doubt remains.
-_FIRST_BYTES = 48
-_MAX_BYTES = 300
-_SETTLED = 0.5
+# A text's start usually settles its language. More is read only if the start suggests another one.
+_FIRST_BYTES = 40
+_MAX_BYTES = 160
 # An identifier cannot tell the members of one group apart in a single sentence.
 _CLOSE_LANGUAGES = (
     ("ar", "ary", "arz"),
@@ -143,7 +142,7 @@ def _identify(records: Measures, texts: list[str], stated: str, opposite: str) -
     identifier = language_identifier()
     is_stated = _labels_for(stated)
     probabilities = identifier.probabilities(texts, _FIRST_BYTES)
-    doubtful = np.flatnonzero(probabilities[:, is_stated].sum(axis=1) < _SETTLED)
+    doubtful = np.flatnonzero(~is_stated[probabilities.argmax(axis=1)])
     probabilities[doubtful] = identifier.probabilities([texts[index] for index in doubtful], _MAX_BYTES)
     records["stated_probability"] = probabilities[:, is_stated].sum(axis=1) if is_stated.any() else np.nan
     probabilities[:, is_stated] = 0

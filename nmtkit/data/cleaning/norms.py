@@ -41,7 +41,7 @@ class Norms(NamedTuple):
 
 def _refuse_swapped_sides(sample: Measures, languages: tuple[str, str]) -> None:
     long_pairs = sample[(sample["own_letters"] >= _MIN_LETTERS).all(axis=1)]
-    is_swapped = (long_pairs["opposite_probability"] > _LIKELY).all(axis=1)
+    is_swapped = long_pairs["opposite_probability"].min(axis=1) > _LIKELY
     if len(long_pairs) >= _MIN_TEXTS and is_swapped.mean() > 1 - _MIN_RECOGNIZED_SHARE:
         source, target = languages
         raise InputError(
@@ -57,7 +57,8 @@ def _language_check(side: Measures, language: str, opposite: str) -> LanguageChe
     is_known = not np.isnan(side["stated_probability"]).any()
     has_evidence = len(texts) >= _MIN_TEXTS
     if is_known:
-        if not has_evidence or np.mean(texts["stated_probability"] > _LIKELY) >= _MIN_RECOGNIZED_SHARE:
+        is_recognized = texts["stated_probability"] > texts["rival_probability"]
+        if not has_evidence or is_recognized.mean() >= _MIN_RECOGNIZED_SHARE:
             return LanguageCheck.ANY_OTHER
         problem = f"Little of the {language} side reads as {language}. Check {option('langs')}."
     else:
