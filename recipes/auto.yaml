@@ -5,6 +5,7 @@ train:
   optimizer: muon
   schedule: hold-decay
   valid_beam: 1
+  select_by: chrf
 search:
   length_penalty: 1.4
   beam_margin: 2.5

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from helpers import assert_same_weights, manifest, nmtkit, saved_steps, write_pairs
+from helpers import assert_same_weights, manifest, metrics, nmtkit, saved_steps, write_pairs
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -126,3 +126,15 @@ def test_auto_names_what_is_missing():
     nmtkit("train", "auto").refused("train")
     nmtkit("train", "auto", "data.train=text").refused("source and target")
     nmtkit("train", "auto", *OWN).refused("text")
+
+
+def test_any_metric_can_choose_the_best_checkpoint(recipe):
+    nmtkit("train", recipe, "train.select_by=chrff").refused("train.select_by", "Did you mean 'chrf'")
+    log = nmtkit("train", recipe, "train.metrics=chrF++", "train.select_by=ter", "--out", "run").ok().err
+    assert "chrF++ " in log and list(metrics("run", "valid_chrf++")) == list(metrics("run", "valid_ter"))
+    rows = [
+        {"step": 1, "ter": 60, "chrf": 30, "perplexity": 9},
+        {"step": 2, "ter": 70, "chrf": 40, "perplexity": 9},
+    ]
+    best = [State("", validations=rows).best_step(TrainSettings(select_by=name)) for name in ("ter", "chrf")]
+    assert best == [1, 2]

@@ -25,13 +25,14 @@ EXAMPLES = {
     ],
     "train": [
         _TRAIN,
+        "nmtkit train auto data.train=my.tsv data.source=es data.target=gn",
         "nmtkit train mine.yaml train.seed=2 model.dropout=0.3 --out runs/second",
         "nmtkit train --keys",
     ],
     "translate": [
         "nmtkit translate --model runs/multi30k-de-en < input.de > output.en",
         _PUBLISHED,
-        "nmtkit translate talk.srt app.po --langs en-de --glossary terms.tsv --out de/",
+        "nmtkit translate talk.srt app.po --langs en-de --glossary terms.tsv --out de",
     ],
     "serve": [
         "nmtkit serve --model google-t5/t5-small --fast",

@@ -6,17 +6,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from nmtkit.data.corpora import CORPORA
 from nmtkit.data.options import Language, PrepareOptions, parse_languages
 from nmtkit.errors import InputError, suggest
 from nmtkit.models.registry import ModelConfig
 from nmtkit.settings import Settings
+from nmtkit.store.runs import RESULT_SCORES
 from nmtkit.store.search_settings import SearchSettings
 from nmtkit.tasks import TASKS
 
 _ONE_OR_MORE = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+_MetricName = Annotated[str, AfterValidator(str.lower)]
 
 
 def _split_directions(value: object) -> object:
@@ -227,9 +229,12 @@ class TrainSettings(Settings):
     bleu_tokenize: str | None = Field(
         None, description="sacreBLEU's tokenizer for validation. By default it follows the target language."
     )
-    select_by: Literal["bleu", "f1", "perplexity"] = Field(
+    metrics: Annotated[list[_MetricName] | None, _ONE_OR_MORE] = Field(
+        None, description="More metrics for validation, such as [chrf, ter], or those of another package."
+    )
+    select_by: _MetricName = Field(
         "bleu",
-        description="The validation score that picks the best checkpoint. "
+        description="The validation score that picks the best checkpoint: `perplexity`, or any metric. "
         "A parser uses `f1`, and a language model `perplexity`.",
     )
     patience: int | None = Field(
@@ -267,9 +272,17 @@ class TrainSettings(Settings):
             raise ValueError(
                 f"the tokenizer {self.bleu_tokenize} downloads a model, which a recipe is not allowed to do."
             )
+        if "spbleu" in self.extra_metrics:
+            raise ValueError("spbleu downloads a model, which a recipe is not allowed to do.")
         if self.init_from and (self.embeddings or self.source_embeddings):
             raise ValueError("a model that starts from init_from has its embeddings. Unset embeddings.")
         return self
+
+    @property
+    def extra_metrics(self) -> list[str]:
+        """Those that validation reports beside perplexity and the task's own metric."""
+        names = dict.fromkeys([*(self.metrics or ()), self.select_by])
+        return [name for name in names if name not in RESULT_SCORES]
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ RESULT_SCORES = ("perplexity", "bleu", "f1")
 
 
 def score_title(name: str) -> str:
-    return name if name == "perplexity" else name.upper()
+    return name.upper() if name in ("bleu", "f1", "ter") else name.replace("chrf", "chrF")
 
 
 def distinct_runs(paths: Sequence[Path]) -> list[Path]:

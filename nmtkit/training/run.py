@@ -1,29 +1,22 @@
-"""Opening a run: locking its folder, finding its data, and deciding whether and where it resumes."""
+"""Opening a run: locking its folder, and deciding whether and where it resumes."""
 
 import contextlib
 from pathlib import Path
 
 import yaml
 
-from nmtkit.data.corpora import find_corpus
-from nmtkit.data.mixture import Mixture, pair_folder
-from nmtkit.data.named import default_folder
-from nmtkit.data.prepare import prepare_corpus, prepare_texts
-from nmtkit.data.prepared import PreparedData
+from nmtkit.data.mixture import Mixture
 from nmtkit.errors import InputError, option
 from nmtkit.recipe.loading import load_recipe
-from nmtkit.recipe.multilingual import prepare_pairs
-from nmtkit.recipe.schema import DataSettings, Recipe, TrainSettings
-from nmtkit.recipe.texts import language_pairs, mirror_folder, related_corpus
+from nmtkit.recipe.schema import Recipe, TrainSettings
 from nmtkit.store import formats
 from nmtkit.store.directions import Direction
 from nmtkit.store.runs import RECIPE_FILE, Result
 from nmtkit.store.search_settings import SearchSettings
 from nmtkit.system.files import locked, write_atomically
 from nmtkit.system.log import logger
-from nmtkit.tasks import TASKS
-from nmtkit.training.changed_text import require_same_text
 from nmtkit.training.checkpoints import checkpoint_folder, newest_state
+from nmtkit.training.run_data import open_data
 from nmtkit.training.state import State
 from nmtkit.training.templates import new_vocabulary
 
@@ -79,10 +72,7 @@ def open_run(run: Path, recipe: Recipe, cleanup: contextlib.ExitStack) -> tuple[
     ]
     if refused:
         raise InputError(f"{run} cannot resume with {'; '.join(refused)}. {_new_run_advice()}")
-    data = Mixture(_data_folder(recipe.data, run, resuming=bool(state)), recipe.data.wanted_directions)
-    data.verify()
-    for part in data.parts:
-        _check_weights(recipe.data, part)
+    data = open_data(recipe.data, run, resuming=bool(state))
     if state:
         _check_same_data(run, recipe, state, data)
     return data.folder, state or State(data.hash)
@@ -131,57 +121,6 @@ def _changes(run: Path, recipe: Recipe) -> dict[str, str]:
         for key in before | after
         if before.get(key) != after.get(key)
     }
-
-
-def _data_folder(settings: DataSettings, run: Path, *, resuming: bool) -> Path:
-    if settings.path:
-        return Path(settings.path)
-    pairs = language_pairs(settings)
-    if len(pairs) > 1:
-        if not (resuming and all(formats.DATA.holds(pair_folder(run / "data", pair)) for pair in pairs)):
-            prepare_pairs(settings, run / "data")
-        else:
-            for pair in pairs:
-                require_same_text(settings, pair_folder(run / "data", pair))
-        return run / "data"
-    if settings.corpus:
-        corpus = related_corpus(find_corpus(settings.corpus), pairs[0])
-        options = settings.options
-        if not settings.directions and not {settings.source, settings.target} <= {None, *corpus.languages}:
-            raise InputError(
-                f"{corpus.name} holds {' and '.join(corpus.languages)}. Check data.source and data.target."
-            )
-        folder = default_folder(corpus, options)
-        prepare_corpus(corpus, options, folder, mirror_folder(), verify=True, replace=False)
-        prepared = PreparedData(folder)
-        if prepared.manifest["corpus"] != corpus.name or prepared.options != options:
-            raise InputError(
-                f"{folder} was prepared from other text or with other options than the recipe's. "
-                f"To train on it as it is, add: data.corpus=null data.path={folder}"
-            )
-        return folder
-    if not (resuming and formats.DATA.holds(run / "data")):
-        task = TASKS[settings.task]
-        sides = task.sides or pairs[0]
-        texts = task.find_texts(sides, settings.train or [], settings.valid, settings.test, settings.options)
-        prepare_texts(texts, settings.options, run / "data")
-    else:
-        require_same_text(settings, run / "data")
-    return run / "data"
-
-
-def _check_weights(settings: DataSettings, data: PreparedData) -> None:
-    if settings.weights is None:
-        return
-    names = [corpus["name"] for corpus in data.manifest["corpora"]]
-    if len(settings.weights) != len(names):
-        raise InputError(
-            f"data.weights needs a number for each training corpus, in order: {', '.join(names)}."
-        )
-    if not any(weight * size for weight, size in zip(settings.weights, data.corpus_sizes(), strict=True)):
-        raise InputError(
-            "data.weights leaves no pair to train on: cleaning emptied every corpus with a weight above 0."
-        )
 
 
 def _check_same_data(run: Path, recipe: Recipe, state: State, data: Mixture) -> None:

@@ -114,7 +114,12 @@ def _check_model_suits_data(model: LoadedModel, module: Model, settings: TrainSe
             f"model.arch: {model.arch} reads no source, and the data is for the task {task.name}. "
             "Prepare its text for the task lm."
         )
-    if settings.select_by not in ("perplexity", task.metric):
+    if settings.extra_metrics and task.metric != "bleu":
+        raise InputError(
+            f"The task {task.name} is not scored by {settings.extra_metrics[0]}. "
+            "Check train.metrics and train.select_by."
+        )
+    if settings.select_by not in ("perplexity", task.metric, *settings.extra_metrics):
         raise InputError(
             f"train.select_by: the task {task.name} is not scored by {settings.select_by}. Unset it."
         )

@@ -1,15 +1,28 @@
 """A run's progress: everything that resuming needs apart from the weights and the optimiser's tensors."""
 
+import functools
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
 from nmtkit.recipe.schema import TrainSettings
+from nmtkit.store.runs import RESULT_SCORES
+
+
+@functools.cache
+def _sign(metric: str) -> int:
+    if metric in RESULT_SCORES:
+        return -1 if metric == "perplexity" else 1
+    from nmtkit.scoring.registry import find_metric  # sacreBLEU is slow to import
+
+    return 1 if find_metric(metric, language="en", sources=[]).higher_is_better else -1
 
 
 def _merit(validation: dict[str, Any], settings: TrainSettings) -> tuple[float, float]:
     """The score that `select_by` names, and then perplexity, both signed so that higher is better."""
-    score = validation[settings.select_by]
-    return -score if settings.select_by == "perplexity" else score, -validation["perplexity"]
+    if settings.select_by not in validation:  # the metric was added when the run resumed
+        return -math.inf, -validation["perplexity"]
+    return _sign(settings.select_by) * validation[settings.select_by], -validation["perplexity"]
 
 
 @dataclass

@@ -2,9 +2,10 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from nmtkit.data.pairs import Pair
+from nmtkit.errors import InputError
 from nmtkit.inference.ensemble import Ensemble
 from nmtkit.inference.likelihood import perplexity
 from nmtkit.inference.pipeline import translate_lines
@@ -21,13 +22,16 @@ from nmtkit.system.log import logger
 from nmtkit.tasks import TASKS
 from nmtkit.training.world import World
 
+if TYPE_CHECKING:
+    from nmtkit.scoring.registry import Metric
+
 _SAMPLES = 5
 _LINES_BETWEEN_CHECKS = 256  # for a signal
 
 
 class Validation(NamedTuple):
     scores: dict[str, float]
-    """Perplexity, and then the task's metric if it has one."""
+    """Perplexity, the task's metric if it has one, and then those of `train.metrics`."""
     samples: list[tuple[str, str, str]]
     """Source, reference and output."""
 
@@ -51,6 +55,7 @@ class Validator:
         self._scoring = self._task.scoring(
             self._references, direction.target, model.target_subwords, settings.bleu_tokenize
         )
+        self._metrics = {name: self._find_metric(name, model, settings) for name in settings.extra_metrics}
         limit = model.max_length
         self._ids = []
         encoded = (
@@ -65,6 +70,22 @@ class Validator:
             self._ids.append((source[:limit], target[:limit]))
         self.tokens = sum(len(target) + 1 for _, target in self._ids)
         self._order = sorted(range(len(self._ids)), key=lambda index: list(map(len, self._ids[index])))
+
+    def _find_metric(self, name: str, model: LoadedModel, settings: TrainSettings) -> "Metric":
+        from nmtkit.scoring.registry import find_metric  # sacreBLEU is slow to import
+
+        try:
+            return find_metric(
+                name,
+                language=self._direction.target,
+                lowercase=model.target_subwords.lowercase,
+                tokenize=settings.bleu_tokenize,
+                sources=self._sources,
+            )
+        except InputError as error:
+            raise InputError(
+                f"train.{'select_by' if name == settings.select_by else 'metrics'}: {error}"
+            ) from None
 
     def __call__(
         self, model: LoadedModel, module: Model, world: World, interrupted: Callable[[], bool]
@@ -97,6 +118,7 @@ class Validator:
         scores = {"perplexity": perplexity(sum(nlls), self.tokens)}
         if self._scoring and self._task.metric:
             scores[self._task.metric] = self._scoring(hypotheses)
+        scores |= {name: metric.score(hypotheses, self._references) for name, metric in self._metrics.items()}
         return Validation(
             scores, list(zip(self._sources, self._references, hypotheses[:_SAMPLES], strict=False))
         )
