@@ -4,11 +4,12 @@ import lzma
 from pathlib import Path
 
 import pytest
+import xopen
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from nmtkit.errors import InputError
-from nmtkit.readers import lines
+from nmtkit.readers import files
 from nmtkit.readers.lines import read_lines
 
 CLEAN = "Grüße\n\naus Köln\n"
@@ -60,6 +61,22 @@ def test_unreadable_files_are_named_with_the_cause(content, message):
         read(content)
 
 
+def test_compression_is_recognised_by_content_and_not_by_name():
+    with xopen.xopen("text.zst", "wt", threads=0) as file:
+        file.write(CLEAN)
+    assert read(Path("text.zst").read_bytes()) == ["Grüße", "", "aus Köln"]
+    for content in (CLEAN.encode(), lzma.compress(CLEAN.encode())):
+        Path("text.gz").write_bytes(content)
+        assert list(read_lines(Path("text.gz"))) == ["Grüße", "", "aus Köln"]
+
+
+@pytest.mark.parametrize(
+    "line", ["%PDF-1.7 is a format.", r"{\rtf1 too", "a" * 256 + "gustar más", "BZh9 is"]
+)
+def test_a_sentence_is_not_taken_for_another_kind_of_file(line):
+    assert read(line.encode()) == [line]
+
+
 def test_an_encoding_can_be_named():
     assert read(CLEAN.encode("cp1252"), "cp1252") == ["Grüße", "", "aus Köln"]
     with pytest.raises(InputError, match="not a text encoding"):
@@ -69,5 +86,5 @@ def test_an_encoding_can_be_named():
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.text("aü😀 \u2028")), st.integers(4, 9), st.sampled_from(["utf-8", "utf-16"]))
 def test_lines_do_not_depend_on_where_reads_end(monkeypatch, written, size, encoding):
-    monkeypatch.setattr(lines, "_READ_SIZE", size)
+    monkeypatch.setattr(files, "_READ_SIZE", size)
     assert read("".join(f"{line}\r\n" for line in written).encode(encoding)) == written

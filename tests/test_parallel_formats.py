@@ -13,7 +13,7 @@ import pytest
 from helpers import SHARED, manifest, needs_real_data, nmtkit, spawn, write_pairs
 
 from nmtkit.data.pairs import find_text
-from nmtkit.errors import InputError
+from nmtkit.errors import InputError, MissingLanguageError
 from nmtkit.readers import xml_stream
 
 PAIRS = [
@@ -24,9 +24,9 @@ PAIRS = [
 ]
 
 
-def read(content, name="file", columns=None, languages=("de", "en")):
+def read(content, name="file", columns=None, languages=("de", "en"), header=None):
     Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return list(find_text(name, languages, None, columns).read())
+    return list(find_text(name, languages, None, columns, header=header).read())
 
 
 def table(rows, delimiter=",", quoting=csv.QUOTE_MINIMAL):
@@ -63,6 +63,28 @@ def sgml(side, kind="refset", order=(0, 1), sysids=("ref",)):
     return f'<{kind} setid="x">\n{documents}</{kind}>\n'
 
 
+def xliff_file(body):
+    return (
+        '<?xml version="1.0"?>\n<xliff version="1.2" xmlns="urn:oasis:names:tc:xliff:document:1.2">'
+        f'<file source-language="en-US" target-language="de"><body>{body}</body></file></xliff>'
+    )
+
+
+def marked(side):
+    return " ".join(f'<mrk mtype="seg" mid="{n}">{escape(pair[side])}</mrk>' for n, pair in enumerate(PAIRS))
+
+
+def segments(side):
+    return "".join(f'<seg id="{n}">{escape(pair[side])}</seg>' for n, pair in enumerate(PAIRS))
+
+
+def po_file(pairs, header="Language: de_DE"):
+    entries = [(f"{header}\n", ""), *pairs]
+    quote = json.JSONEncoder(ensure_ascii=False).encode
+    return "".join(f'# a comment\nmsgid {quote(en)}\nmsgstr ""\n{quote(de)}\n\n' for de, en in entries)
+
+
+RECORDS = [{"id": number, "en": en, "de": de} for number, (de, en) in enumerate(PAIRS)]
 PLAIN = "".join(f"{german}\t{english}\n" for german, english in PAIRS)
 NUMBERED = [(number, english, german) for number, (german, english) in enumerate(PAIRS)]
 EQUIVALENT_FILES = {
@@ -84,6 +106,57 @@ EQUIVALENT_FILES = {
     ),
     "jsonl": "".join(json.dumps({"id": 1, "translation": {"en": en, "de": de}}) + "\n\n" for de, en in PAIRS),
     "jsonl-flat": "".join(json.dumps({"src": de, "tgt": en}, ensure_ascii=False) + "\n" for de, en in PAIRS),
+    "tsv-attribution": "".join(f"{de}\t{en}\tCC-BY 2.0 (France) #{len(en)} (user)\n" for de, en in PAIRS),
+    "csv-one-language-named": table([("English", "Übersetzung"), *(pair[::-1] for pair in PAIRS)]),
+    "csv-names-in-a-third-language": table([("No", "Inglese", "Tedesco"), *NUMBERED]),
+    "csv-bars": table(PAIRS, "|"),
+    "three-bars": "".join(f"{de}   ||| {en}  \n\n" for de, en in PAIRS),
+    "three-bars-header": "My corpus\nEN|||DE\n" + "".join(f"{en}|||{de}\n" for de, en in PAIRS),
+    "json-list": json.dumps(RECORDS),
+    "json-lists": json.dumps(PAIRS, indent=1),
+    "json-columns": json.dumps({"en": [en for _, en in PAIRS], "de": [de for de, _ in PAIRS]}),
+    "json-by-id": json.dumps(dict(enumerate(RECORDS)), indent="\t"),
+    "json-one-after-another": "".join(json.dumps(record, indent=2) for record in RECORDS),
+    "json-described": json.dumps(
+        {
+            "source": "de",
+            "target": "en",
+            "about": {"source": "a book", "target": "children"},
+            "rows": [{"row": {"translation": record}} for record in RECORDS],
+        },
+        indent=2,
+    ),
+    "jsonl-nested": "".join(
+        json.dumps({"pair": {"source": {"id": 1, "text": de}, "target": {"id": 2, "text": en}}}) + "\n"
+        for de, en in PAIRS
+    ),
+    "xliff-1.2": xliff_file(
+        "".join(
+            f"<trans-unit><source>{escape(en)}</source><target>{escape(de)}</target><note>n</note>"
+            "<alt-trans><source>x</source><target>y</target></alt-trans></trans-unit>"
+            for de, en in PAIRS
+        ).replace("A dog ", '<g id="1">A</g><x ctype="lb"/>dog <ph>&lt;img&gt;</ph>')
+        + '<trans-unit><source>New</source></trans-unit><group translate="no"><trans-unit><source>a</source>'
+        '<target>b</target></trans-unit></group><trans-unit><source>Copy</source><target state="new">Copy'
+        "</target></trans-unit>"
+    ),
+    "xliff-sentences": xliff_file(
+        f"<trans-unit><source>All</source><seg-source>{marked(1)}</seg-source><target>{marked(0)}</target>"
+        "</trans-unit>"
+    ),
+    "xliff-2.0": '<xliff version="2.0" srcLang="de-DE" trgLang="en"><file><unit>'
+    + "".join(
+        f"<segment><source><pc>{escape(de)}</pc></source><target>{escape(en)}<ph/></target></segment>"
+        "<ignorable><source>-</source><target>-</target></ignorable>"
+        for de, en in PAIRS
+    )
+    + "</unit></file></xliff>",
+    "po": po_file(PAIRS)
+    + '#, fuzzy\nmsgid "a"\nmsgstr "b"\n\nmsgid "c"\nmsgstr ""\n\n#~ msgid "d"\n#~ msgstr "e"\n',
+    "wmt-xml": '<dataset><collection><doc><src lang="en"><p><seg id="1">A test suite</seg></p></src></doc>'
+    f'<doc><src lang="en"><p>{segments(1)}</p></src><ref lang="de" translator="B">{segments(1)}</ref>'
+    f'<ref lang="de" translator="A">{segments(0)}</ref><hyp lang="de">{segments(1)}</hyp></doc>'
+    "</collection></dataset>",
     "tmx": tmx_file(units(), '<!DOCTYPE tmx SYSTEM "tmx14.dtd">'),
     "tmx-breaks": tmx_file(units().replace("A dog ", 'A<ph>&lt;br/&gt;</ph>dog<ph type="lb"/>')),
     "tmx-1.1": tmx_file(units(("DE-DE", "EN-US"), attribute="lang")),
@@ -131,6 +204,60 @@ def test_xml_may_name_its_encoding_or_be_one_long_line():
     )
 
 
+@pytest.mark.parametrize("padding", [0, 300_000])
+def test_utf8_under_another_declaration_gets_a_warning(padding):
+    declared = tmx_file(" " * padding + units()).replace('"1.0"', '"1.0" encoding="ISO-8859-1"')
+    options = "--train", "memory", "--valid", "memory"
+    Path("memory").write_bytes(declared.encode())
+    assert re.search("ISO-8859-1, but its text looks like UTF-8.*--encoding", prepare(*options).ok().err)
+    assert "UTF-8" not in prepare(*options, "--encoding", "utf-8").ok().err
+    assert "Äpfel" in Path("out/valid.de").read_text()
+    Path("memory").write_bytes(declared.encode("latin-1"))
+    assert "UTF-8" not in prepare(*options).ok().err
+
+
+@pytest.mark.parametrize("first", [("It", "Es"), ("Deutsch", "English"), ("English", "Übersetzung")])
+def test_a_first_pair_that_looks_like_a_header_is_settled_by_the_flag_that_is_named(first):
+    content = table([first, *PAIRS], "\t")
+    assert read(content, header=False) == [first, *PAIRS]
+    assert len(read(content, header=True)) == len(PAIRS)
+    assert "--no-header" in prepare("--train", "file", "--valid", "file").err
+
+
+@pytest.mark.parametrize("first", [("Germany", "Englishman"), ("de", "of"), ("Englisch", "English")])
+def test_words_that_only_resemble_a_header_are_a_pair(first):
+    assert read(table([first, *PAIRS], "\t")) == [first, *PAIRS]
+
+
+def test_any_language_is_found_by_its_name_or_code():
+    content = table([("Id", "Guaraní", "ind", "hau"), *((n + 0.0, "a", "b", f"c{n}") for n in range(2))])
+    assert read(content, languages=("ha", "id")) == [("c0", "b"), ("c1", "b")]
+    assert read(content, languages=("gn", "hau")) == [("a", "c0"), ("a", "c1")]
+
+
+def test_a_catalog_declares_its_charset_and_its_plural_forms():
+    header = "Content-Type: text/plain; charset=KOI8-R\nLanguage: ru\nPlural-Forms: nplurals=3; "
+    plural = 'msgid "day"\nmsgid_plural "days"\nmsgstr[0] "день"\nmsgstr[1] "дня"\nmsgstr[2] "дней"\n'
+    content = po_file([], header + "plural=n==1 ? 0 : n<5 ? 1 : 2;") + plural
+    assert read(content.encode("koi8-r"), "a.po", languages=("en", "ru")) == [
+        ("day", "день"),
+        ("days", "дней"),
+    ]
+
+
+@pytest.mark.parametrize("kind", ["tmx", "xliff-1.2", "xliff-2.0", "po", "wmt-xml", "jsonl", "json-list"])
+def test_a_file_in_other_languages_says_so_before_any_pair(kind):
+    Path("file").write_text(EQUIVALENT_FILES[kind])
+    with pytest.raises(MissingLanguageError):
+        next(find_text("file", ("fr", "en"), None).read())
+
+
+def test_the_sets_of_a_json_file_are_named_one_at_a_time():
+    with pytest.raises(InputError, match=r"as in all\.json/train"):
+        read(json.dumps({"train": RECORDS[:3], "test": RECORDS[3:]}), "all.json")
+    assert list(find_text("all.json/test", ("de", "en"), None).read()) == PAIRS[3:]
+
+
 def test_quotes_in_a_file_that_quotes_nothing_stay_text():
     rows = [('"Warum?"', '"Why?"'), ('Er sagte "nein', 'He said "no'), ('"Gut', 'Good"')]
     assert read("".join(f"{left}\t{right}\n" for left, right in rows)) == rows
@@ -150,13 +277,13 @@ def test_quotes_in_a_file_that_quotes_nothing_stay_text():
         ('{"de": "a", "en": "b"}\n{"de": "a"}', "line 2: it has no 'en'"),
         ('{"de": "a", "en": 1}', "line 1: 'en' is not text"),
         ('{"de": "\\ud800", "en": "b"}', "line 1: .*surrogate"),
-        ('[{"de": "a", "en": "b"}]', "line 1: it is not an object"),
+        ('{"de": ["a", "b"], "en": ["c"]}', "line 1: 'de' has 2 texts but 'en' has 1"),
         ('{"de": ' + "[" * 9999, "line 1: it is nested too deeply"),
         (tmx_file(units(("fr", "en"))), "no unit in both de and en. It has fr, en"),
         (tmx_file(unit(("de", "a"), ("en-US", "b"), ("en-GB", "c"))), "line 3: en could be en-US or en-GB"),
         (tmx_file(unit(("de", "a & b"))), "line 3: this is not well-formed"),
         (tmx_file(units())[:-20], "not well-formed"),
-        ('<?xml version="1.0"?><xliff/>', "not TMX"),
+        ('<?xml version="1.0"?><html/>', "not TMX"),
         (tmx_file("<a>" * xml_stream.MAX_DEPTH), "nested more than 100"),
         (tmx_file("&x;", '<!DOCTYPE tmx [<!ENTITY x SYSTEM "secret">]>'), "another file"),
         (
@@ -243,6 +370,27 @@ def test_what_may_be_a_header_or_quoting_gets_a_warning(pairs):
     Path("train").write_text("".join(f"{left}\t{right}\n" for left, right in rows))
     log = prepare("--train", "train", "--hold-out", 2).ok().err
     assert "--columns 'Satz,Übersetzung'" in log and "line 22: the double quotes" in log
+
+
+@needs_real_data
+@pytest.mark.parametrize(
+    ("path", "language", "count"),
+    [
+        ("anki.en-hi.txt", "hi", 200),
+        ("bhinneka.xlsx", "id", 200),
+        ("bhinneka.xlsx", "mak", 200),
+        ("hansards.en-fr.src-tgt", "fr", 200),
+        ("iitb.en-hi.parquet", "hi", 200),
+        ("iwslt/IWSLT17.TED.dev2010.en-de", "de", 194),
+        ("two-factor.en-de.po", "de", 89),
+        ("validators.en-de.xliff", "de", 116),
+        ("wmt21-sample.en-ha.xml", "ha", 190),
+    ],
+)
+def test_real_corpus_files_give_their_stated_pairs(path, language, count):
+    found = list(find_text(str(SHARED / "corpus-files" / path), ("en", language), None).read())
+    assert len(found) == count and all(map(all, found))
+    assert sum(side.isdecimal() for pair in found for side in pair) == 0
 
 
 @needs_real_data

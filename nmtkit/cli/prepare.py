@@ -31,7 +31,8 @@ def prepare(
         Option(
             metavar="PATH",
             help="Training text: the prefix of two files (corpus for corpus.de and corpus.en), "
-            "a TSV, CSV, TMX or JSON Lines file, or a treebank. Repeatable.",
+            "two files as A,B, one file with both sides (a table, JSON, TMX, XLIFF, PO or zip), "
+            "or a treebank. Repeatable.",
         ),
     ] = None,
     valid: Annotated[

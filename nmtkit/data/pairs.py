@@ -1,18 +1,17 @@
 """Parallel text as pairs of normalized sentences, from two files or from one."""
 
 import itertools
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from nmtkit.errors import InputError, MissingLanguageError
-from nmtkit.readers import lines, sgml
-from nmtkit.readers.json_lines import read_json_lines
-from nmtkit.readers.lines import COMPRESSED_SUFFIXES, STDIN, display_name
-from nmtkit.readers.parallel_table import read_table
-from nmtkit.readers.tmx import read_tmx
-from nmtkit.system.unicode import normalize
+from nmtkit.errors import InputError
+from nmtkit.readers import sgml
+from nmtkit.readers.columns import Wanted
+from nmtkit.readers.corpus_file import read_corpus_file
+from nmtkit.readers.files import File, display_name
+from nmtkit.readers.locate import TwoFiles, locate
+from nmtkit.system.unicode import is_blank, normalize
 from nmtkit.vocab import Subwords
 
 Pair = tuple[str, str]
@@ -54,7 +53,7 @@ class Texts:
 
 
 def align(first: Iterable[str], second: Iterable[str], names: tuple[str, str]) -> Iterator[Pair]:
-    """Pair two sides line by line, and refuse sides of unequal length."""
+    """Pair two sides line by line, and refuse sides of unequal length. Surplus blank lines are ignored."""
     rows = itertools.zip_longest(first, second)
     for count, (left, right) in enumerate(rows):
         if left is None or right is None:
@@ -63,19 +62,18 @@ def align(first: Iterable[str], second: Iterable[str], names: tuple[str, str]) -
             surplus_is_blank = True
             for row in itertools.chain([(left, right)], rows):
                 counts[longer] += 1
-                if row[longer].strip():
+                if not is_blank(row[longer]):
                     surplus_is_blank = False
             if surplus_is_blank:
-                remedy = f"Remove the blank lines that end {names[longer]}"
-            else:
-                remedy = "The two sides need the same number of lines"
+                return
             raise InputError(
-                f"{names[0]} has {counts[0]:,} lines but {names[1]} has {counts[1]:,}. {remedy}."
+                f"{names[0]} has {counts[0]:,} lines but {names[1]} has {counts[1]:,}. "
+                "The two sides need the same number of lines."
             )
         yield normalize(left), normalize(right)
 
 
-def read_sides(files: Sequence[Path], names: tuple[str, str], encoding: str | None = None) -> Iterator[Pair]:
+def read_sides(files: Sequence[File], names: tuple[str, str], encoding: str | None = None) -> Iterator[Pair]:
     """Read pairs from two files, plain or SGML. If one has several references, the first is used."""
     (first, *_), (second, *_) = sgml.read_together(files, encoding)
     yield from align(first, second, names)
@@ -92,42 +90,6 @@ def read_held_out(text: ParallelText, languages: tuple[str, str]) -> list[Pair]:
     return pairs
 
 
-def _read_single_file(
-    path: Path,
-    languages: tuple[str, str],
-    columns: Sequence[str] | None,
-    encoding: str | None,
-    header: bool | None,
-) -> Iterator[Pair]:
-    """Read a file that has both sides. Its start decides its format too, because a pipe has no suffix."""
-    name = display_name(path)
-    suffix = lines.suffix_of(path)
-    start, chunks = lines.peek(lines.read_chunks(path, encoding))
-    if sgml.is_sgml(start, path):
-        raise InputError(
-            f"{name} is SGML, which holds one language. Give the prefix of both files, such as "
-            "newstest2014-deen for newstest2014-deen-src.en.sgm and newstest2014-deen-ref.de.sgm."
-        )
-    tabbed = "\t" in start.partition("\n")[0].strip()
-    if suffix == ".tmx" or (
-        re.match(r"<(\?xml|!DOCTYPE|!--|tmx)\b", start) and not (tabbed and suffix == ".tsv")
-    ):
-        pairs = read_tmx(chunks, name, languages)
-    elif suffix in (".jsonl", ".ndjson", ".json") or (re.match(r'(\[\s*)?\{\s*"', start) and not tabbed):
-        pairs = read_json_lines(lines.lines_of(chunks, name), name, languages, columns)
-    else:
-        yield from read_table(lines.lines_of(chunks, name), name, suffix, languages, columns, header)
-        return
-    yield from ((normalize(left), normalize(right)) for left, right in pairs)
-
-
-def _find_side(prefix: str, language: str, roles: tuple[str, str]) -> Path | None:
-    stems = [f"{prefix}.{language}{kind}" for kind in ("", ".txt", ".sgm")]
-    stems += [f"{prefix.removesuffix('-')}-{role}.{language}.sgm" for role in roles]  # as WMT names them
-    candidates = (Path(stem + compression) for stem in stems for compression in ("", *COMPRESSED_SUFFIXES))
-    return next((path for path in candidates if path.exists()), None)
-
-
 def find_text(
     path: str,
     languages: tuple[str, str],
@@ -136,23 +98,13 @@ def find_text(
     *,
     header: bool | None = None,
 ) -> ParallelText:
-    """Find the text at a path: the prefix of one file for each language, or one file with both sides.
+    """Find the text at a path: one file for each language, or one file with both sides.
 
-    `MissingLanguageError` comes from here for a prefix, and from reading for a file, before any pair.
+    `MissingLanguageError` comes from here for two files, and from reading for one, before any pair.
     """
-    whole = Path(path)
-    first = _find_side(path, languages[0], ("src", "ref"))
-    second = _find_side(path, languages[1], ("ref", "src"))
-    if first and second:
-        return ParallelText(
-            whole.name, lambda: read_sides((first, second), (str(first), str(second)), encoding)
-        )
-    if whole == STDIN or (whole.exists() and not whole.is_dir()):
-        return ParallelText(
-            whole.name, lambda: _read_single_file(whole, languages, columns, encoding, header)
-        )
-    missing = [f"{path}.{code}" for code, side in zip(languages, (first, second), strict=True) if not side]
-    raise (MissingLanguageError if first or second else InputError)(
-        f"Cannot find {' or '.join(missing)}, compressed or not. Give the prefix of two files, such as "
-        f"corpus for corpus.{languages[0]} and corpus.{languages[1]}, or one file with both sides."
-    )
+    found = locate(path, languages)
+    if isinstance(found, TwoFiles):
+        names = (display_name(found.first), display_name(found.second))
+        return ParallelText(found.name, lambda: read_sides((found.first, found.second), names, encoding))
+    wanted = Wanted(languages, columns, header, found.part)
+    return ParallelText(Path(path).name, lambda: read_corpus_file(found.file, wanted, encoding))

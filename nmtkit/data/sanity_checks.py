@@ -4,15 +4,16 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
+from nmtkit.data.language_id import language_identifier
 from nmtkit.data.pairs import Pair
 from nmtkit.errors import option
-from nmtkit.readers.languages import resemblance
 from nmtkit.system.log import logger
 
 SAMPLE_PAIRS = 500
 
 _MIN_WORDS = 20  # a side needs this many for its language to be guessed
-_MARGIN = 2  # how many times better the sides have to fit the languages when swapped
+_IDENTIFIED_BYTES = 200
+_MARGIN = 4  # how many times better the sides have to fit the languages when swapped
 
 
 def _trigram_counts(lines: Sequence[str]) -> Counter[str]:
@@ -27,12 +28,14 @@ def _cosine(one: Counter[str], other: Counter[str]) -> float:
 
 def _look_swapped(sides: Sequence[Sequence[str]], languages: tuple[str, str]) -> bool | None:
     """Whether each side resembles the other's language. None if neither language is known."""
-    fits = [[resemblance(side, language) for side in sides] for language in languages]
-    evidence = [(row[own] or 0, row[1 - own] or 0) for own, row in enumerate(fits) if row[0] is not None]
-    if not evidence:
+    identifier = language_identifier()
+    known = {side: code for side, code in enumerate(map(identifier.find, languages)) if code}
+    if not known:
         return None
-    as_named, swapped = map(sum, zip(*evidence, strict=True))
-    return swapped > _MARGIN * as_named + 0.05
+    fits = [identifier.probabilities(side, _IDENTIFIED_BYTES).mean(axis=0) for side in sides]
+    as_named = sum(fits[side][identifier.languages.index(code)] for side, code in known.items())
+    swapped = sum(fits[1 - side][identifier.languages.index(code)] for side, code in known.items())
+    return bool(swapped > _MARGIN * as_named + 0.2)
 
 
 def warn_of_suspicious_sides(

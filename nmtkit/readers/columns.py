@@ -1,15 +1,34 @@
 """Finding the two columns of a header that hold the sides of parallel text."""
 
+import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from nmtkit.errors import option
-from nmtkit.readers.languages import labels_for
+from nmtkit.readers.languages import is_language_name, known_language, labels_for
 from nmtkit.system.unicode import fold_no_break_spaces
 
 _ROLES = (
     ("source", "src", "source text", "source sentence", "original", "input"),
     ("target", "tgt", "trg", "target text", "target sentence", "translation", "reference", "output"),
 )
+
+
+class Wanted(NamedTuple):
+    """What the user has said about the two sides of a corpus."""
+
+    languages: tuple[str, str]
+    columns: Sequence[str] | None = None
+    has_header: bool | None = None
+    part: str = ""
+    """The name of one sheet of a workbook, or of one key of a JSON file."""
+
+    @property
+    def indices(self) -> list[int] | None:
+        """The columns, counted from 0, if they are given by number."""
+        if self.columns and all(map(str.isdecimal, self.columns)):
+            return [int(column) - 1 for column in self.columns]
+        return None
 
 
 def indices_named(names: Sequence[str], wanted: str) -> list[int]:
@@ -31,7 +50,7 @@ def find_columns(
     if columns:
         attempts = [[indices_named(names, column) for column in columns]]
     else:
-        plain = [name.lower().replace("_", " ") for name in names]
+        plain = [re.sub("[_.]", " ", name.lower()) for name in names]
         labels = [set(labels_for(language, names)) for language in languages]
         attempts = [
             [[index for index, name in enumerate(names) if name in side] for side in labels],
@@ -44,3 +63,22 @@ def find_columns(
                 raise ValueError(f"one side could be {candidates}. Choose by number with {option('columns')}")
             return [first[0], second[0]]
     return None
+
+
+def find_columns_by_one_language(names: Sequence[str], languages: tuple[str, str]) -> list[int] | None:
+    """The indices of two columns of which only one names its language, as in `English,Übersetzung`."""
+    filled = [index for index, name in enumerate(names) if name]
+    if len(filled) != 2:
+        return None
+    for named, other in (filled, filled[::-1]):
+        sides = [side for side, language in enumerate(languages) if labels_for(language, [names[named]])]
+        # A short code, such as `it` or `en`, is also a word, so the other name has to confirm it.
+        is_certain = is_language_name(names[named]) or any(names[other].lower() in role for role in _ROLES)
+        is_other_language = known_language(names[other]) or is_language_name(names[other])
+        if len(sides) == 1 and is_certain and looks_like_label(names[other]) and not is_other_language:
+            return [named, other] if sides == [0] else [other, named]
+    return None
+
+
+def looks_like_label(cell: str) -> bool:
+    return cell.count(" ") < 2 and cell[-1:].isalnum()

@@ -1,57 +1,69 @@
-"""Recognising a language by its name or code, and roughly by its text."""
+"""Recognising a language by its name or code."""
 
+import functools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from typing import Any
 
+from nmtkit.errors import MissingLanguageError
 from nmtkit.system.unicode import fold_no_break_spaces
 
-# The two-letter code, other codes and names, and either the script or a few of the commonest words.
-_TABLE = """
-ar ara arabic العربية : Arabic
-bg bul bulgarian български : Cyrillic
-cs ces cze czech čeština : a se na je že v s z do to o pro jsem ale jako
-da dan danish dansk : og i at det er en til på af for med ikke jeg den har
-de deu ger german deutsch allemand : der die das und ist nicht ein eine einem ich zu mit auf den von
-el ell gre greek ελληνικά : Greek
-en eng english englisch anglais inglés : the a of and is to in that you with on for are i it
-es spa spanish español spanisch espagnol : el la de que y en los un una es por con las del se
-fi fin finnish suomi : ja on ei että se oli ovat hän mutta tämä kun myös joka ole sen
-fr fra fre french français französisch francés : le la de et les des un une est que dans pour pas je sur
-he heb hebrew עברית : Hebrew
-hi hin hindi हिन्दी : Devanagari
-hu hun hungarian magyar : a az és hogy nem egy is van meg de ez el csak volt már
-it ita italian italiano italienisch : il di che e la un è per non una con del della sono le
-ja jpn japanese 日本語 : Hiragana
-ko kor korean 한국어 : Hangul
-nl nld dut dutch nederlands : de het een en van is dat op niet ik te zijn met voor je
-no nb nor nob norwegian norsk : og i å det er en til på av for med ikke jeg som har
-pl pol polish polski : w i nie na się z że jest do to o jak ale po od
-pt por portuguese português : o a de que e um uma do da em não para com os é
-ro ron rum romanian română : și de în la cu un o nu pe este că să care din a
-ru rus russian русский russisch : Cyrillic
-sv swe swedish svenska : och i att det är en till på av för med inte jag som har
-th tha thai ไทย : Thai
-tr tur turkish türkçe : bir ve bu için de da ile çok ne mi o daha ben var olarak
-uk ukr ukrainian українська : Cyrillic
-zh zho chi cmn chinese 中文 : Han
-"""
-_ROWS = [[side.split() for side in row.split(":")] for row in _TABLE.strip().split("\n")]
-_CODES = {name: names[0] for names, _ in _ROWS for name in names}
-_MARKERS = {names[0]: markers for names, markers in _ROWS}
+# Most short words are the code of some language, so a code that nobody asked for counts only for these.
+_COMMON = frozenset(
+    re.findall(r"\w+", "ar bg cs da de el en es fi fr he hi hu it ja ko nl no pl pt ro ru sv th tr uk zh")
+)
 _FILLERS = {"text", "sentence", "sentences", "segment", "source", "target", "translation", "src", "tgt"}
+_NOT_REGIONS = ("id", "len", "length", "score", "url")
 
 
-def _parts(label: str) -> list[str]:
+@functools.cache
+def _codes_by_name() -> Any:
+    """langcodes' table of names. Its own search would also take `Germany` for German."""
+    from language_data.names import load_trie
+    from language_data.util import data_filename
+
+    return load_trie(data_filename("trie/und/name_to_language.marisa"))
+
+
+def _code_of_name(word: str) -> str | None:
+    if word.isascii() and len(word) < 4:
+        return None
+    codes = _codes_by_name().get(word.casefold().encode(errors="replace").decode())
+    return str(codes[0].decode()) if codes else None
+
+
+def _standard_code(word: str) -> str:
+    """`de` for `de`, `deu`, `ger`, `german` or `allemand`. Any other word stays as it is."""
+    code = _code_of_name(word) or word
+    if code not in _COMMON and re.fullmatch("[a-z]{2,3}", code):
+        import langcodes
+
+        code = langcodes.Language.get(code).prefer_macrolanguage().language or code
+    return "no" if code == "nb" else code
+
+
+def _words(label: str) -> list[str]:
+    words = re.split(r"[-_ .()@]+", fold_no_break_spaces(label).lower())
+    return [word for word in words if word and word not in _FILLERS] or [""]
+
+
+@functools.lru_cache(maxsize=4096)
+def _parts(label: str) -> tuple[str, ...]:
     """A label's language code, and then its other words, such as a region."""
-    words = re.split(r"[-_ .()]+", fold_no_break_spaces(label).lower())
-    first, *rest = [word for word in words if word and word not in _FILLERS] or [""]
-    return [_CODES.get(first, first), *rest]
+    first, *rest = _words(label)
+    return _standard_code(first), *rest
 
 
 def known_language(label: str) -> str | None:
-    """The code of the language that a label names: `de` for `DE`, `de-AT`, `German` or `text_de`."""
-    code, *region = _parts(label)
-    return code if code in _MARKERS and _is_region(region, label) else None
+    """The code of the common language that a label names: `de` for `DE`, `de-AT`, `German` or `text_de`."""
+    code, *region = _parts(label[:100])
+    return code if code in _COMMON and _is_region(region, label) else None
+
+
+def is_language_name(label: str) -> bool:
+    """Whether a label spells out a language, as `Hausa` and `English (US)` do, and `en` does not."""
+    first, *region = _words(label[:100])
+    return bool(_code_of_name(first)) and _is_region(region, label)
 
 
 def _is_region(parts: list[str], label: str) -> bool:
@@ -59,34 +71,44 @@ def _is_region(parts: list[str], label: str) -> bool:
     plausible = (
         len(label) < 40 and ("(" in label or " " not in label.strip()) and all(map(str.isalnum, parts))
     )
-    return not parts or (plausible and parts[-1] not in ("id", "len", "length", "score", "url"))
+    return not parts or (plausible and parts[-1] not in _NOT_REGIONS)
+
+
+def is_label_for(language: str, label: str) -> bool:
+    """Whether a label names just this language: for `en`, `EN` and `English` do, and `en-US` does not."""
+    if label.lower() == language.lower():
+        return True
+    return len(label) < 60 and _parts(label) == _parts(language) != ("",)
 
 
 def labels_for(language: str, labels: Iterable[str]) -> list[str]:
     """The labels that name a language best: for `en`, `EN` if it is there, or else `en-US` and `en-GB`."""
+    labels = [label for label in dict.fromkeys(labels) if len(label) < 60]
+    if literal := [label for label in labels if label.lower() == language.lower()]:
+        return literal
+    if exact := [label for label in labels if is_label_for(language, label)]:
+        return exact
+    return [label for label in labels if _is_variety(language, label)]
+
+
+def _is_variety(language: str, label: str) -> bool:
     wanted = _parts(language)
-    parts = {label: _parts(label) for label in labels if len(label) < 60}
-    exact = [
-        label
-        for label, found in parts.items()
-        if found == wanted and (wanted[0] or label.lower() == language.lower())
-    ]
-    return exact or [
-        label
-        for label, found in parts.items()
-        if wanted[0]
-        and found[0] == wanted[0]
-        and all(map(str.__eq__, found, wanted))
-        and _is_region(found[1:], label)
-    ]
+    found = _parts(label)
+    return bool(wanted[0]) and all(map(str.__eq__, found, wanted)) and _is_region(list(found[1:]), label)
 
 
-def resemblance(lines: Sequence[str], language: str) -> float | None:
-    """The share of the words that are typical of a language, or None if the language is unknown."""
-    import regex  # it is slow to import
+def is_reversed(declared: tuple[str, str], languages: tuple[str, str], name: str) -> bool:
+    """Whether a file's source is the second of `languages`. The file may leave either of its own blank."""
 
-    if not (markers := _MARKERS.get(_parts(language)[0])):
-        return None
-    words = [word for line in lines for word in regex.findall(r"\p{L}+", line[:1000].lower())]
-    typical = regex.compile(rf"\p{{{markers[0]}}}").search if len(markers) == 1 else set(markers).__contains__
-    return sum(1 for word in words if typical(word)) / max(1, len(words))
+    def fits(order: tuple[str, str]) -> bool:
+        return all(
+            not label or _parts(language) == ("",) or labels_for(language, [label])
+            for label, language in zip(declared, order, strict=True)
+        )
+
+    if fits(languages):
+        return False
+    if fits(languages[::-1]):
+        return True
+    source, target = (f"{label:.40}" or "an unnamed language" for label in declared)
+    raise MissingLanguageError(f"{name} goes from {source} into {target}, so it lacks {'-'.join(languages)}.")

@@ -1,29 +1,26 @@
-"""Reading text files and pipes: decompressing, decoding, and splitting lines only at LF."""
+"""Reading text files and pipes: decoding, and splitting lines only at LF."""
 
-import bz2
 import codecs
 import contextlib
-import gzip
-import io
 import itertools
-import lzma
 import re
-import sys
-import zlib
 from collections.abc import Iterable, Iterator
-from pathlib import Path
-from typing import TypeVar, cast
+from typing import TypeVar
 
 from nmtkit.errors import InputError, option
+from nmtkit.readers.files import COMPRESSED_SUFFIXES as COMPRESSED_SUFFIXES
+from nmtkit.readers.files import STDIN as STDIN
+from nmtkit.readers.files import File, read_bytes
+from nmtkit.readers.files import display_name as display_name
+from nmtkit.readers.files import suffix_of as suffix_of
+from nmtkit.system.log import logger
 
 MAX_LINE_CHARACTERS = 1_000_000
-COMPRESSED_SUFFIXES = (".gz", ".xz", ".bz2")
-STDIN = Path("-")
+MAX_WHOLE_CHARACTERS = 200_000_000
 
 Item = TypeVar("Item")
 
-_READ_SIZE = 1 << 18
-_XML_ENCODING = re.compile(rb"<\?xml [^>]{0,100}?encoding=[\"']([\w.-]{1,40})")
+_XML_ENCODING = re.compile(rb"\A<\?xml [^>]{0,100}?encoding=[\"']([\w.-]{1,40})")
 # UTF-32's mark begins with UTF-16's, so it goes first.
 _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF32_LE: "utf-32-le",
@@ -32,38 +29,45 @@ _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF16_BE: "utf-16-be",
     codecs.BOM_UTF8: "utf-8",
 }
-_NOT_TEXT = {
-    b"PK\x03\x04": "a zip archive or a spreadsheet",
-    b"\xd0\xcf\x11\xe0": "an old Office document",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd",
-    b"PAR1\x15": "a Parquet file",
-    b"%PDF-1.": "a PDF",
-    b"{\\rtf1": "rich text",
-}
 
 
-def display_name(path: Path) -> str:
-    return "standard input" if path == STDIN else str(path)
-
-
-def read_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
+def read_lines(path: File, encoding: str | None = None) -> Iterator[str]:
     """The lines of a file or a pipe, without their line ends."""
     return itertools.chain.from_iterable(read_blocks(path, encoding))
 
 
-def read_blocks(path: Path, encoding: str | None = None) -> Iterator[list[str]]:
+def read_blocks(path: File, encoding: str | None = None) -> Iterator[list[str]]:
     """The lines in blocks. A block has the lines that could be read without waiting for more input."""
     return split_lines(read_chunks(path, encoding), display_name(path))
 
 
-def read_chunks(path: Path, encoding: str | None = None) -> Iterator[str]:
-    """The decoded text, in chunks of any length."""
+def read_chunks(
+    path: File, encoding: str | None = None, declaration: re.Pattern[bytes] = _XML_ENCODING
+) -> Iterator[str]:
+    """The decoded text, in chunks of any length. `declaration` finds where a format names its encoding."""
     name = display_name(path)
-    try:
-        yield from _decode(_read_bytes(path), encoding, name)
-    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-        cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
-        raise InputError(f"Cannot read {name}: {cause}.") from None
+    chunks = read_bytes(path)
+    start = next(chunks, b"")
+    chunks = itertools.chain([start], chunks)
+    marked = next((one for mark, one in _BYTE_ORDER_MARKS.items() if start.startswith(mark)), None)
+    if not (marked or encoding) and (encoding := _declared_encoding(start, declaration)):
+        chunks = _warn_if_utf8(chunks, encoding, name)
+    yield from _decode(chunks, marked or _checked_encoding(start, encoding, name), name)
+
+
+def whole_text(chunks: Iterable[str], name: str) -> str:
+    """All the text, for a format that cannot be read as a stream."""
+    parts = []
+    size = 0
+    for chunk in chunks:
+        parts.append(chunk)
+        size += len(chunk)
+        if size > MAX_WHOLE_CHARACTERS:
+            raise InputError(
+                f"{name} has over {MAX_WHOLE_CHARACTERS:,} characters, which is the limit for its format. "
+                "Split it, or save it as JSON Lines."
+            )
+    return "".join(parts)
 
 
 def peek(chunks: Iterator[str]) -> tuple[str, Iterator[str]]:
@@ -98,11 +102,6 @@ def split_lines(chunks: Iterable[str], name: str) -> Iterator[list[str]]:
         yield [rest.removesuffix("\r")]
 
 
-def suffix_of(path: Path) -> str:
-    """A path's last suffix in lower case, ignoring those of compression, such as .gz."""
-    return ["", *(one for one in map(str.lower, path.suffixes) if one not in COMPRESSED_SUFFIXES)][-1]
-
-
 def numbered(blocks: Iterable[list[Item]]) -> Iterator[list[tuple[int, Item]]]:
     count = 0
     for block in blocks:
@@ -118,41 +117,32 @@ def _refuse_cr_line_ends(only_line: str, name: str) -> None:
         )
 
 
-def _read_bytes(path: Path) -> Iterator[bytes]:
-    if path == STDIN and sys.stdin is None:
-        raise InputError("Cannot read standard input: it is closed.")
-    with contextlib.ExitStack() as stack:
-        raw = (
-            cast(io.BufferedReader, sys.stdin.buffer)
-            if path == STDIN
-            else stack.enter_context(path.open("rb"))
-        )
-        magic = raw.peek(10)
-        stream: io.BufferedIOBase = raw
-        if magic.startswith(b"\x1f\x8b"):
-            stream = stack.enter_context(gzip.GzipFile(fileobj=raw))
-        elif magic.startswith(b"\xfd7zXZ\x00"):
-            stream = stack.enter_context(lzma.LZMAFile(raw))
-        elif re.match(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)", magic):
-            stream = stack.enter_context(bz2.BZ2File(raw))
-        elif kind := next((kind for mark, kind in _NOT_TEXT.items() if magic.startswith(mark)), None):
-            raise InputError(f"{display_name(path)} is {kind}. Unpack it, or save it as text.")
-        # `peek` may have buffered a little. Hand over a pipe's bytes at once, without waiting for more.
-        read = stream.read if raw.seekable() else stream.read1
-        yield from iter(lambda: read(_READ_SIZE), b"")
-
-
-def _choose_encoding(start: bytes, wanted: str | None, name: str) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if start.startswith(mark):
-            return encoding
-    if start[257:263] in (b"ustar\0", b"ustar "):
-        raise InputError(f"{name} is a tar archive. Unpack it.")
-    if wanted is None and (declared := _XML_ENCODING.match(start)):
+def _declared_encoding(start: bytes, declaration: re.Pattern[bytes]) -> str | None:
+    if declared := declaration.search(start):
         with contextlib.suppress(LookupError, ValueError):
             # An editor that converts UTF-16 to UTF-8 leaves the old declaration, so check it.
             if "<".encode(declared[1].decode()) == b"<":
                 return declared[1].decode()
+    return None
+
+
+def _warn_if_utf8(chunks: Iterator[bytes], declared: str, name: str) -> Iterator[bytes]:
+    """Pass the chunks on. Text in another encoding is almost never valid UTF-8, unless it is ASCII."""
+    if codecs.lookup(declared).name != "utf-8":
+        for chunk in chunks:
+            with contextlib.suppress(UnicodeError):
+                if not codecs.getincrementaldecoder("utf-8")().decode(chunk).isascii():
+                    logger.warning(
+                        f"{name} declares its encoding as {declared}, but its text looks like UTF-8. "
+                        f"If so, it is being garbled: set {option('encoding')} to utf-8."
+                    )
+            yield chunk
+            if not chunk.isascii():
+                break
+    yield from chunks
+
+
+def _checked_encoding(start: bytes, wanted: str | None, name: str) -> str:
     if wanted is None:
         if start.count(0) > max(1, len(start) // 4):
             raise InputError(
@@ -169,12 +159,10 @@ def _choose_encoding(start: bytes, wanted: str | None, name: str) -> str:
     return wanted
 
 
-def _decode(chunks: Iterator[bytes], wanted: str | None, name: str) -> Iterator[str]:
-    start = next(chunks, b"")
-    encoding = _choose_encoding(start, wanted, name)
+def _decode(chunks: Iterator[bytes], encoding: str, name: str) -> Iterator[str]:
     decoder = codecs.getincrementaldecoder(encoding)()
     line = 1
-    for chunk in itertools.chain([start], chunks, [b""]):
+    for chunk in itertools.chain(chunks, [b""]):
         try:
             text = decoder.decode(chunk, final=not chunk)
         except UnicodeDecodeError as error:

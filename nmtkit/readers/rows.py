@@ -13,6 +13,7 @@ from nmtkit.system.log import logger
 from nmtkit.system.unicode import normalize
 
 DELIMITERS = "\t;,"
+BARS = "|||"  # as fast_align and other aligners separate the sides
 HEADER_WITHIN_LINES = 10  # a spreadsheet may put a title above it
 
 _LOOK_AHEAD_LINES, _LOOK_AHEAD_CHARACTERS = 1000, 1_000_000
@@ -71,14 +72,7 @@ def _tab_rows(lines: Iterator[str], name: str, number: int, *, quiet: bool) -> I
     while block := look_ahead(lines):
         if quoting is None and any('"' in line for line in block):
             if quoting := _quotes_cells(block):
-                # If a cell goes on after its closing quote, its quotes are text, so escape them.
-                escaped = (
-                    _QUOTATION.sub(lambda cell: '"' + cell[0].replace('"', '""') + '"', line)
-                    if line.count('"') % 2 == 0
-                    else line
-                    for line in itertools.chain(block, lines)
-                )
-                yield from _quoted_rows(escaped, "\t", name, number)
+                yield from _quoted_rows(itertools.chain(block, lines), "\t", name, number)
                 return
             if quoting is None and not quiet:
                 quiet = True
@@ -94,10 +88,16 @@ def _tab_rows(lines: Iterator[str], name: str, number: int, *, quiet: bool) -> I
 
 def _quoted_rows(lines: Iterable[str], delimiter: str, name: str, number: int) -> Iterator[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
-    # The csv module would end a row at a stray CR.
-    ended = (line.replace("\r", " ").rstrip(" ") + "\n" for line in lines)
-    reader = csv.reader(ended, delimiter=delimiter, strict=True, skipinitialspace=True)
     start = number
+
+    def prepared() -> Iterator[str]:
+        for current, line in enumerate(lines, number):
+            if delimiter == "\t" and current == start and line.count('"') % 2 == 0:
+                # If a cell goes on after its closing quote, its quotes are text, so escape them.
+                line = _QUOTATION.sub(lambda cell: '"' + cell[0].replace('"', '""') + '"', line)
+            yield line.replace("\r", " ").rstrip(" ") + "\n"  # the csv module would end a row at a stray CR
+
+    reader = csv.reader(prepared(), delimiter=delimiter, strict=True, skipinitialspace=True)
     try:
         for cells in reader:
             if delimiter == "\t" and any("\t" in cell.partition("\n")[2] for cell in cells):
@@ -117,6 +117,11 @@ def read_rows(
     """Read the rows of a table, without the blank ones."""
     if delimiter == "\t":
         rows = _tab_rows(iter(lines), name, first_line, quiet=quiet)
+    elif delimiter == BARS:
+        rows = (
+            Row(number, number, list(map(normalize, line.split(BARS))))
+            for number, line in enumerate(lines, first_line)
+        )
     else:
         rows = _quoted_rows(lines, delimiter, name, first_line)
     return (
@@ -137,7 +142,12 @@ def try_rows(lines: list[str], delimiter: str) -> list[Row]:
 
 def too_wide_or_narrow(row: Row, size: int, delimiter: str, name: str) -> InputError:
     what = "tab" if delimiter == "\t" else repr(delimiter)
+    if len(row.cells) == 1:
+        remedy = "Remove it if it is a title or a note. Otherwise, a side or a separator is missing"
+    elif delimiter == BARS:
+        remedy = f"{BARS} has to stand between the two sides, and nowhere else"
+    else:
+        remedy = f"A cell that holds a {what} or a line end needs double quotes around it"
     return InputError(
-        f"{name}, line {row.first_line}: this row has {len(row.cells)} cells, and the table {size}. "
-        f"A cell that holds a {what} or a line end needs double quotes around it."
+        f"{name}, line {row.first_line}: this row has {len(row.cells)} cells, and the table {size}. {remedy}."
     )

@@ -1,12 +1,13 @@
-"""Reading WMT's SGML test sets. They are not XML: a sentence may hold an unescaped & or <."""
+"""Reading WMT's SGML and IWSLT's tagged text. Neither is strict XML: a sentence may hold a bare & or <."""
 
 import html
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 from nmtkit.errors import InputError
+from nmtkit.readers.files import File
 from nmtkit.readers.lines import MAX_LINE_CHARACTERS, display_name, lines_of, peek, read_chunks, suffix_of
 
 Segments = dict[tuple[str, str], list[str]]
@@ -15,10 +16,13 @@ Segments = dict[tuple[str, str], list[str]]
 _START = re.compile(r"(<[?!][^<>]*+>\s*+)*+<(mteval|refset|srcset|tstset)\b", re.IGNORECASE)
 _TAG = re.compile(r"(</?(?:seg|doc)\b[^<>]*+>)", re.IGNORECASE)
 _ID = re.compile(r"""\s(?:doc)?id\s*+=\s*+["']?((?<=["'])[^"']*|[^\s>]*)""", re.IGNORECASE)
+_TALK_TAG = re.compile(
+    r"\s*+</?(doc|url|keywords|speaker|talkid|title|description|reviewer|translator|transcript)\b"
+)
 _ENTITY = re.compile(r"&(?:amp|lt|gt|quot|apos|#\d{1,7}|#x[0-9a-fA-F]{1,6});")
 
 
-def is_sgml(start: str, path: Path) -> bool:
+def is_sgml(start: str, path: File) -> bool:
     return bool(_START.match(start)) or (suffix_of(path) in (".sgm", ".sgml") and start.startswith("<"))
 
 
@@ -81,11 +85,15 @@ def _unpaired(name: str, line: int) -> InputError:
     return InputError(f"{name}, line {line}: <seg> and </seg> do not pair up.")
 
 
-def read_sentences(path: Path, encoding: str | None) -> Segments | Iterator[str]:
-    """The segments of SGML, or else the lines."""
+def read_sentences(path: File, encoding: str | None) -> Segments | Iterator[str]:
+    """The segments of SGML, or else the lines. IWSLT's lines about each talk are left out."""
     start, chunks = peek(read_chunks(path, encoding))
     lines = lines_of(chunks, display_name(path))
-    return parse_segments(lines, display_name(path)) if is_sgml(start, path) else lines
+    if is_sgml(start, path):
+        return parse_segments(lines, display_name(path))
+    if _TALK_TAG.match(start) and "<talkid>" in start:
+        return itertools.filterfalse(_TALK_TAG.match, lines)
+    return lines
 
 
 def in_order_of(keys: Segments, segments: Segments, names: tuple[str, str]) -> Segments:
@@ -100,7 +108,7 @@ def in_order_of(keys: Segments, segments: Segments, names: tuple[str, str]) -> S
     return {key: segments[key] for key in keys}
 
 
-def read_together(paths: Iterable[Path], encoding: str | None) -> list[list[Iterable[str]]]:
+def read_together(paths: Iterable[File], encoding: str | None) -> list[list[Iterable[str]]]:
     """Read parallel files. Each gives one list of sentences, or several if it has several references."""
     sets: list[list[Iterable[str]]] = []
     first: tuple[Segments, str] | None = None

@@ -17,6 +17,7 @@ MAX_EXPANSION = 1_000_000  # beyond the file's own length
 
 _REFERENCE = re.compile(r"&([^\s&;#]++);")
 _PREDEFINED = ("amp", "lt", "gt", "quot", "apos")
+_MAX_PROLOG_CHUNKS = 20
 _SMALL_STEP = 4096  # characters to parse at a time while entities could expand
 
 
@@ -115,7 +116,7 @@ class XmlReader(ABC):
         tag = tag.rpartition(":")[2].lower()
         self._unparsed = 0
         self._in_prolog = False
-        if not self.open and tag not in self.roots:
+        if not self.open and self.roots and tag not in self.roots:
             self.refuse(f"this is XML, but not {self.format}: it begins with <{tag:.40}>")
         self.open.append(tag)
         if len(self.open) > MAX_DEPTH:
@@ -128,3 +129,30 @@ class XmlReader(ABC):
 
     def _end(self, _: str) -> None:
         self.end(self.open.pop())
+
+
+class _RootFinder(XmlReader):
+    format = "XML"
+    roots = ()
+    root = ""
+
+    def start(self, tag: str, attributes: dict[str, str]) -> None:
+        self.root = self.root or tag
+
+    def text(self, text: str) -> None:
+        pass
+
+    def end(self, tag: str) -> None:
+        pass
+
+
+def peek_root(chunks: Iterable[str], name: str) -> tuple[str, Iterator[str]]:
+    """The root element's tag, and an iterator that still gives all the chunks."""
+    ahead, chunks = itertools.tee(chunks)
+    finder = _RootFinder(name)
+    for count, _ in enumerate(finder.read(ahead)):
+        if finder.root:
+            break
+        if count > _MAX_PROLOG_CHUNKS:
+            finder.refuse("there is no element, only comments or declarations")
+    return finder.root, chunks

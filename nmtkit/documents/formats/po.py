@@ -7,21 +7,25 @@ from collections.abc import Sequence
 from babel.messages.plurals import get_plural
 
 from nmtkit.documents.document import Document, Source
-from nmtkit.documents.formats.po_entries import Entry, read_entries, write_field
 from nmtkit.documents.messages.catalog import Catalog, Syntax, hides_count, is_same_language, require_language
 from nmtkit.documents.messages.codes import Piece
 from nmtkit.documents.messages.plurals import Form, forms_of, locale_of
 from nmtkit.documents.segment import Segment, Span
 from nmtkit.errors import InputError
-
-_CHARSET = re.compile(
-    rb'^(?:msgstr )?"[^\n]{0,500}?Content-Type:[^\n]{0,50}?charset=([\w.:-]++)', re.MULTILINE
+from nmtkit.readers.po_entries import (
+    CHARSET,
+    NOT_MESSAGES,
+    PLURAL_FORMS,
+    Entry,
+    find_header,
+    header_value,
+    read_entries,
+    write_field,
 )
-_PLURAL_FORMS = re.compile(r"nplurals\s*=\s*([1-9])\s*;\s*plural\s*=([^;]+)")
+
 _PRINTF_FLAGS = {
     f"{name}-format" for name in ("c", "objc", "python", "php", "perl", "javascript", "ruby", "awk")
 }
-_NOT_MESSAGES = ("translator-credits", "translator_credits")  # a translator puts their name there
 # A line end inside a sentence, after a line that is not short, and before one that is not a row of a table.
 _WRAPPED_LINE = re.compile(
     r"(?<=[^\n]{19}[^\s.!?:]) ?\n(?:[ \t]++(?=[^\W\d]|\Z)|(?=[a-z]))(?![^\n]*?(?:  |\t))"
@@ -30,53 +34,44 @@ _ACCESS_KEY = re.compile(r"(?<!\S)([&_])([^\W\d_]++)")  # &Open, _Save
 
 
 def read(source: Source) -> Document:
-    declared = _CHARSET.search(source.content)
-    encoding = (
-        declared[1].decode() if declared and declared[1].upper() not in (b"CHARSET", b"ASCII") else None
-    )
+    declared = CHARSET.search(source.content)
+    encoding = declared[1].decode() if declared else None
     source = source._replace(encoding=source.encoding or encoding)
     catalog = Catalog(source.text(), source.target_language)
-    entries = list(read_entries(catalog, source.encoding or "utf-8"))
+    entries = list(read_entries(catalog.text, source.encoding or "utf-8"))
     if not entries:
         raise InputError("It is not a gettext catalog: it has no entries.")
-    header = next(
-        (one for one in entries if not one.fields["msgid"].text and "msgctxt" not in one.fields), None
-    )
+    header = find_header(entries)
     messages = [entry for entry in entries if entry.fields["msgid"].text]
     lines = header.translations[0].text if header else ""
-    language = _header_value(lines, "Language")
+    language = header_value(lines, "Language")
     require_language("language", language, source.target_language, source.source_language)
     is_target = is_same_language(language, source.target_language)
     # In a catalog for the source language, a msgstr is the text to translate. Its msgid may be only a key.
     is_source = not is_target and is_same_language(language, source.source_language)
     is_begun = not is_source and any(field.text for entry in messages for field in entry.translations)
 
-    rule = _header_value(lines, "Plural-Forms")
+    rule = header_value(lines, "Plural-Forms")
     locale = locale_of(source.target_language)
-    if locale and not (_PLURAL_FORMS.match(rule) and (is_target or is_begun)):
+    if locale and not (PLURAL_FORMS.match(rule) and (is_target or is_begun)):
         rule = get_plural(locale).plural_forms
     forms = _forms(rule) if any("msgid_plural" in entry.fields for entry in messages) else []
     values = {
         "Language": language if is_target else source.target_language.replace("-", "_"),
-        "Content-Type": _header_value(lines, "Content-Type"),
+        "Content-Type": header_value(lines, "Content-Type"),
         "Plural-Forms": rule,
     }
     if not values["Content-Type"].lower().endswith("=utf-8"):
         values["Content-Type"] = "text/plain; charset=UTF-8"
     _update_header(catalog, header, values)
     for entry in messages:
-        if entry.fields["msgid"].text not in _NOT_MESSAGES:
+        if entry.fields["msgid"].text not in NOT_MESSAGES:
             _add_entry(catalog, entry, forms, is_source)
     return catalog.document(lambda text: text.encode(errors="replace"))
 
 
-def _header_value(lines: str, name: str) -> str:
-    found = re.search(rf"^{name}:(.*)", lines, re.MULTILINE | re.IGNORECASE)
-    return found[1].strip() if found else ""
-
-
 def _forms(rule: str) -> list[Form]:
-    found = _PLURAL_FORMS.match(rule)
+    found = PLURAL_FORMS.match(rule)
     try:
         if found:
             forms = forms_of(gettext.c2py(found[2].strip()))
@@ -92,7 +87,7 @@ def _update_header(catalog: Catalog, header: Entry | None, values: dict[str, str
     original = header.translations[0].text if header else ""
     lines = original
     for name, value in values.items():
-        if value == _header_value(lines, name):
+        if value == header_value(lines, name):
             continue
         if found := re.search(rf"^{name}:.*", lines, re.MULTILINE | re.IGNORECASE):
             lines = f"{lines[: found.start()]}{name}: {value}{lines[found.end() :]}"
@@ -104,11 +99,12 @@ def _update_header(catalog: Catalog, header: Entry | None, values: dict[str, str
         catalog.replace(Span(start, start), catalog.newline.join(['msgid ""', written, "", ""]))
         return
     if lines != original:
-        catalog.replace(header.translations[0].span, written)
+        field = header.translations[0]
+        catalog.replace(Span(field.start, field.end), written)
     for comment in header.comments:
         if comment.text.strip() == "#, fuzzy":  # it marks the header of a template
-            line_end = catalog.newline if catalog.text.startswith(catalog.newline, comment.span.end) else ""
-            catalog.replace(Span(comment.span.start, comment.span.end + len(line_end)), "")
+            line_end = catalog.newline if catalog.text.startswith(catalog.newline, comment.end) else ""
+            catalog.replace(Span(comment.start, comment.end + len(line_end)), "")
 
 
 def _add_entry(catalog: Catalog, entry: Entry, forms: list[Form], is_source: bool) -> None:
@@ -122,7 +118,7 @@ def _add_entry(catalog: Catalog, entry: Entry, forms: list[Form], is_source: boo
         existing = []
     elif all(existing):
         return
-    span = Span(entry.translations[0].span.start, entry.translations[-1].span.end)
+    span = Span(entry.translations[0].start, entry.translations[-1].end)
     syntax = Syntax(is_printf=not _PRINTF_FLAGS.isdisjoint(entry.flags), adjust=_adjust)
     if "msgid_plural" in entry.fields:
         writers = {}
@@ -154,11 +150,11 @@ def _mark_fuzzy(catalog: Catalog, entry: Entry) -> None:
     if "fuzzy" in entry.flags:
         return
     if flags := next((comment for comment in entry.comments if comment.text.startswith("#,")), None):
-        catalog.replace(flags.span, f"#, fuzzy{flags.text[1:]}")
+        catalog.replace(Span(flags.start, flags.end), f"#, fuzzy{flags.text[1:]}")
         return
     # The flags come after the other comments, but before an earlier msgid.
     following = [*(one for one in entry.comments if one.text.startswith("#|")), *entry.fields.values()]
-    start = following[0].span.start
+    start = following[0].start
     catalog.replace(Span(start, start), f"#, fuzzy{catalog.newline}")
 
 

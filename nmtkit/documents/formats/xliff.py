@@ -18,11 +18,11 @@ from nmtkit.documents.messages.catalog import Catalog, Syntax, is_same_language,
 from nmtkit.documents.messages.codes import MARKER, Piece, is_block, marker
 from nmtkit.documents.segment import Segment, Span
 from nmtkit.errors import InputError
+from nmtkit.readers.xliff import UNTRANSLATED_STATES
 
 _XML = "{http://www.w3.org/XML/1998/namespace}"
 _TARGET_STATE = {"state": "needs-review-translation", "state-qualifier": "mt-suggestion"}  # in 1.2
 _SEGMENT_STATE = {"state": "translated", "subState": "nmtkit:needs-review"}  # in 2.0, "reviewed" comes next
-_UNTRANSLATED = ("new", "needs-translation", "initial")
 _NUMERIC = re.compile("count|amount|length|total|number|index|size", re.IGNORECASE)
 _INDENTED_LINE = re.compile(r"(?<![\s.!?:])[ \t]*+\n[ \t]\s*+")
 
@@ -81,7 +81,7 @@ def _add_unit(
         state = target.get("state") or unit.get("state")
         if has_source_as_target:
             original = target
-        elif state not in _UNTRANSLATED or _words(target) != _words(source):
+        elif state not in UNTRANSLATED_STATES or _words(target) != _words(source):
             return
     if not xml.inner(original).size:
         return

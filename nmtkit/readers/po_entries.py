@@ -4,8 +4,15 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from nmtkit.documents.messages.catalog import Catalog
-from nmtkit.documents.segment import Span
+from nmtkit.errors import InputError
+
+CHARSET = re.compile(
+    rb'^(?:msgstr )?"[^\n]{0,500}?Content-Type:[^\n]{0,50}?charset=(?!(?i:CHARSET|ASCII)\b)([\w.:-]++)',
+    re.MULTILINE,
+)
+"""Finds the encoding that a header declares. A template has a placeholder there."""
+PLURAL_FORMS = re.compile(r"nplurals\s*=\s*([1-9])\s*;\s*plural\s*=([^;]+)")
+NOT_MESSAGES = ("translator-credits", "translator_credits")  # a translator puts their name there
 
 _WIDTH = 79  # as gettext's tools wrap lines
 _STRING = re.compile(r'"((?:[^"\\\n]++|\\.)*+)"')
@@ -21,8 +28,9 @@ _ESCAPE = re.compile(r"(?P<bytes>(?:\\[0-7]{1,3}|\\x[0-9a-fA-F]{1,2})++)|\\(.)")
 
 
 class Field(NamedTuple):
-    span: Span
-    """From its keyword to its last quotation mark."""
+    start: int
+    end: int
+    """It runs from its keyword to its last quotation mark."""
     text: str
 
 
@@ -41,33 +49,50 @@ class Entry(NamedTuple):
         return [flag.strip() for line in lines for flag in line.split(",")]
 
 
-def read_entries(catalog: Catalog, encoding: str) -> Iterator[Entry]:
+def read_entries(catalog: str, encoding: str) -> Iterator[Entry]:
     """Obsolete entries are comments, and are left out."""
     entry = Entry([], {})
-    for token in _TOKEN.finditer(catalog.text):
+    for token in _TOKEN.finditer(catalog):
         keyword = token["keyword"] or ""
         if token["other"]:
             cause = f"{token['other']!r:.60} is neither a comment nor a keyword with a whole quoted string."
-            raise catalog.error(token.start("other"), cause)
+            raise _error(catalog, token.start("other"), cause)
         if entry.fields and (not keyword or (entry.translations and not keyword.startswith("msgstr"))):
             _check_order(catalog, entry)
             yield entry
             entry = Entry([], {})
         if keyword in entry.fields:
-            raise catalog.error(token.start("field"), f"an entry has a second {keyword}.")
+            raise _error(catalog, token.start("field"), f"an entry has a second {keyword}.")
         if keyword:
             text = _unescape("".join(_STRING.findall(token["strings"])), encoding)
-            entry.fields[keyword] = Field(Span(*token.span("field")), text)
+            entry.fields[keyword] = Field(*token.span("field"), text)
         elif token["comment"] and token["comment"].startswith("#~"):
             entry.comments.clear()
         elif token["comment"]:
-            entry.comments.append(Field(Span(*token.span("comment")), token["comment"]))
+            entry.comments.append(Field(*token.span("comment"), token["comment"]))
 
 
-def _check_order(catalog: Catalog, entry: Entry) -> None:
+def find_header(entries: list[Entry]) -> Entry | None:
+    return next(
+        (one for one in entries if not one.fields["msgid"].text and "msgctxt" not in one.fields), None
+    )
+
+
+def header_value(lines: str, name: str) -> str:
+    found = re.search(rf"^{name}:(.*)", lines, re.MULTILINE | re.IGNORECASE)
+    return found[1].strip() if found else ""
+
+
+def _error(catalog: str, offset: int, cause: str) -> InputError:
+    line = catalog.count("\n", 0, offset) + 1
+    return InputError(f"At line {line}, {cause}")
+
+
+def _check_order(catalog: str, entry: Entry) -> None:
     if not _ORDER.fullmatch(" ".join(entry.fields)):
-        raise catalog.error(
-            next(iter(entry.fields.values())).span.start,
+        raise _error(
+            catalog,
+            next(iter(entry.fields.values())).start,
             f"an entry has {', '.join(entry.fields)}. "
             "It needs msgid and msgstr, or msgid, msgid_plural and msgstr[0].",
         )
