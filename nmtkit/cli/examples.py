@@ -27,7 +27,6 @@ EXAMPLES = {
         _TRAIN,
         "nmtkit train auto data.train=my.tsv data.source=es data.target=gn",
         "nmtkit train mine.yaml train.seed=2 model.dropout=0.3 --out runs/second",
-        "nmtkit train --keys",
     ],
     "translate": [
         "nmtkit translate --model runs/multi30k-de-en < input.de > output.en",
