@@ -4,17 +4,18 @@ Files go to benchmarks/scratch, or to NMTKIT_BENCH_DIR. docs/cleaning.md has the
 """
 
 import argparse
-import gzip
 import itertools
 import random
 import string
 import subprocess
 from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import sacrebleu
 from common import NMTKIT, WORK, machine, measure
+from numpy.typing import ArrayLike
 
 from nmtkit.readers.lines import read_lines
 
@@ -42,6 +43,13 @@ BOILERPLATE = (
 Pair = tuple[str, str]
 
 
+class Scored(NamedTuple):
+    method: str
+    label: str
+    score: float
+    is_rejected: bool
+
+
 def nmtkit(*arguments: str | Path) -> None:
     subprocess.run([*NMTKIT, *map(str, arguments)], check=True)
 
@@ -57,29 +65,37 @@ def rejected_reasons(folder: Path) -> dict[int, str]:
     return {int(row[0]) - 1: row[1] for row in rows}
 
 
-def auc(good: np.ndarray, bad: np.ndarray) -> float:
+def auc(good: ArrayLike, bad: ArrayLike) -> float:
     """The chance that a good pair scores above a bad one. A tie counts half."""
-    return float(np.mean(np.sign(good[:, None] - bad[None, :])) + 1) / 2
+    return float(np.mean(np.sign(np.subtract.outer(good, bad))) + 1) / 2
+
+
+def scored_rows(path: Path, arguments: argparse.Namespace) -> list[Scored]:
+    """Each method's judgement of each pair of a labelled file."""
+    rows = [line.split("\t") for line in read_lines(path)]
+    write_pairs(FOLDER / "crawl", arguments.langs.split("-"), [(row[0], row[1]) for row in rows])
+    scored = [Scored("Bicleaner", row[2], float(row[3]), is_rejected=False) for row in rows]
+    out = FOLDER / "crawl-cleaned"
+    for method, flags in (("rules", []), ("model", ["--model", arguments.model])):
+        nmtkit("clean", FOLDER / "crawl", "--langs", arguments.langs, "--out", out, *flags)
+        rejected = rejected_reasons(out)
+        for index, score in enumerate(np.loadtxt(out / "scores.txt")):
+            scored.append(Scored(method, rows[index][2], score, index in rejected))
+    return scored
 
 
 def labels(arguments: argparse.Namespace) -> None:
     """ParaCrawl's human evaluations: source, target, label and Bicleaner's score, with tabs between."""
-    for path in arguments.files:
-        with gzip.open(path, "rt", encoding="utf-8", newline="\n") as file:
-            rows = [line.rstrip("\n").split("\t") for line in file]
-        write_pairs(FOLDER / "crawl", arguments.langs.split("-"), [(row[0], row[1]) for row in rows])
-        good = np.array([row[2] in ("V", "F") for row in rows])
-        bad = np.array([row[2] in ("A", "L") for row in rows])
-        bicleaner = np.array([float(row[3]) for row in rows])
-        print(f"{path.name}: Bicleaner has an AUC of {auc(bicleaner[good], bicleaner[bad]):.3f}")
-        out = FOLDER / "crawl-cleaned"
-        for name, flags in (("rules", []), (arguments.model, ["--model", arguments.model])):
-            nmtkit("clean", FOLDER / "crawl", "--langs", arguments.langs, "--out", out, *flags)
-            scores = np.loadtxt(out / "scores.txt")
-            rejected = np.isin(np.arange(len(rows)), list(rejected_reasons(out)))
+    by_file = {path.name: scored_rows(path, arguments) for path in arguments.files}
+    by_file["all files"] = [row for rows in by_file.values() for row in rows]
+    for name, rows in by_file.items():
+        for method in ("Bicleaner", "rules", "model"):
+            good = [row for row in rows if row.method == method and row.label in ("V", "F")]
+            bad = [row for row in rows if row.method == method and row.label in ("A", "L")]
             print(
-                f"{path.name}: {name}: AUC {auc(scores[good], scores[bad]):.3f}, "
-                f"rejected {rejected[good].mean():.1%} of good and {rejected[bad].mean():.1%} of bad pairs"
+                f"{name}, {method}: AUC {auc([row.score for row in good], [row.score for row in bad]):.3f}, "
+                f"rejected {np.mean([row.is_rejected for row in good]):.1%} of good pairs "
+                f"and {np.mean([row.is_rejected for row in bad]):.1%} of bad ones"
             )
 
 
@@ -161,7 +177,7 @@ def trained_bleu(name: str, text: Path, multi30k: Path, seed: int) -> float:
 
 
 def bleu(arguments: argparse.Namespace) -> None:
-    """Train on the original text, the noisy one and the cleaned one. The noisy text's model does the cleaning."""
+    """Train on the original, the noisy and the cleaned text. The noisy text's model does the cleaning."""
     rows = with_noise(arguments.multi30k, "train", seed=1)
     write_pairs(FOLDER / "noisy", ["de", "en"], [pair for _, pair in rows])
     totals = Counter(kind for kind, _ in rows)
@@ -202,7 +218,7 @@ def main() -> None:
     command.set_defaults(run=speed)
     command = commands.add_parser("bleu", help="train on Multi30k as it is, with noise, and cleaned")
     command.add_argument("multi30k", type=Path, help="the folder of its published .gz files")
-    command.add_argument("--seeds", nargs="+", type=int, default=[1, 2])
+    command.add_argument("--seeds", nargs="+", type=int, default=[1])
     command.set_defaults(run=bleu)
     arguments = parser.parse_args()
     FOLDER.mkdir(parents=True, exist_ok=True)
