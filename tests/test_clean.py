@@ -188,7 +188,8 @@ def test_bad_input_is_refused_and_earlier_results_stay(pairs):
     clean(GOOD, "--min-score", 0.5).refused("no score is above 0")
     Path("corpus.de").write_text("Nur eine Zeile.\n")
     nmtkit("clean", "corpus", "--langs", "en-de", "--out", "out").refused("6 lines", "has 1")
-    nmtkit("clean", "out/kept", "--langs", "en-de", "--out", "out").refused("would overwrite")
+    for path in ("out/kept", "out/kept.en,out/kept.de", "out"):
+        nmtkit("clean", path, "--langs", "en-de", "--out", "out").refused("would overwrite")
     assert contents("out") == before
 
 

@@ -61,8 +61,8 @@ def clean(
     if min_score is not None and not min_score <= 0:
         raise InputError(f"--min-score: no score is above 0, so {min_score:g} would keep nothing.")
     options = PrepareOptions.parse({"columns": columns, "header": header, "encoding": encoding}, as_flag)
-    text = find_text(path, languages, options.encoding, options.columns, header=options.header)
     check_input_survives(path, languages, out)
+    text = find_text(path, languages, options.encoding, options.columns, header=options.header)
     criteria = Criteria(
         scorer=_load_scorer(model, languages, device) if model else None,
         min_score=-math.inf if min_score is None else min_score,

@@ -28,10 +28,11 @@ def _output_names(languages: tuple[str, str]) -> list[str]:
 
 
 def check_input_survives(path: str, languages: tuple[str, str], out: Path) -> None:
-    """Refuse a prefix, a file or two files that the results would overwrite."""
+    """Refuse text that the results would overwrite, in each form that its path may take."""
     outputs = {out.resolve() / name for name in _output_names(languages)}
-    inputs = [path, *path.split(","), *(f"{path}.{language}" for language in languages)]
-    if any(Path(name).resolve() in outputs for name in inputs):
+    names = [path, *path.split(","), *(f"{path}.{language}" for language in languages)]
+    inputs = [*map(Path, names), *Path(path).glob(f"{_KEPT_PREFIX}.*")]
+    if any(file.resolve() in outputs for file in inputs):
         raise InputError(f"The results would overwrite {path}. Choose another folder for {option('out')}.")
 
 
