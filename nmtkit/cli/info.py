@@ -46,7 +46,7 @@ def _format_value(value: Any) -> str:
     if isinstance(value, int):
         return f"{value:,}"
     if isinstance(value, float):
-        return f"{round(value, 2):,}"
+        return f"{round(value, 2):,}" if abs(value) >= 0.01 else f"{value:.2g}"
     return str(value)
 
 

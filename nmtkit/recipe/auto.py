@@ -47,6 +47,13 @@ _SIZES = (
     Size(6, 6, 1024, 4096),
 )
 
+_PRESETS = {
+    "transformer-tiny": 192,
+    "transformer-small": 384,
+    "transformer-base": 768,
+    "transformer-big": math.inf,
+}
+
 
 class Budget(NamedTuple):
     """What limits the length of a run."""
@@ -163,7 +170,12 @@ def _model(size: Size, recipe: Recipe, written: Mapping[str, Any]) -> Choices:
     d_model = recipe.model.dump()["d_model"] if "model.d_model" in written else size.d_model
     head_size = 32 if d_model <= 256 else 64
     heads = d_model // head_size if d_model % head_size == 0 else 1
-    values = size._asdict() | {"d_ff": 4 * d_model, "heads": heads, "norm": "pre", "positions": "rotary"}
+    preset = next(name for name, widest in _PRESETS.items() if d_model <= widest)
+    values = (
+        {"arch": preset}
+        | size._asdict()
+        | {"d_ff": 4 * d_model, "heads": heads, "norm": "pre", "positions": "rotary"}
+    )
     return {f"model.{key}": value for key, value in values.items()}
 
 

@@ -1,11 +1,13 @@
 """Preparing several language pairs with one vocabulary."""
 
+import itertools
 import random
 import tempfile
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from nmtkit.data.mixture import pair_folder, temperature_weights
+from nmtkit.data.mixture import LanguagePair, pair_folder, temperature_weights
 from nmtkit.data.pairs import Texts
 from nmtkit.data.prepare import prepare_texts
 from nmtkit.data.vocabulary import learn_vocabulary
@@ -22,12 +24,18 @@ def prepare_pairs(settings: DataSettings, folder: Path) -> None:
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         all_texts = [
             find_texts(settings, pair, Path(tempfile.mkdtemp(dir=scratch)))
-            for pair in language_pairs(settings)
+            for pair in _common_language_first(language_pairs(settings))
         ]
         vocabulary = None if options.vocab_from else learn_vocabulary(_sample(all_texts, settings), options)
         for texts in all_texts:
             logger.info(f"Preparing {'-'.join(texts.languages)}")
             prepare_texts(texts, options, pair_folder(folder, texts.languages), vocabulary=vocabulary)
+
+
+def _common_language_first(pairs: Sequence[LanguagePair]) -> list[LanguagePair]:
+    """A validation sample is drawn by a pair's first side. This holds the same sentences out of all pairs."""
+    counts = Counter(itertools.chain.from_iterable(pairs))
+    return [(one, other) if counts[one] >= counts[other] else (other, one) for one, other in pairs]
 
 
 def _sentences(texts: Texts) -> Iterator[str]:

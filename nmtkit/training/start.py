@@ -62,7 +62,9 @@ def initial_model(
             max_length=max(model.max_length, module.limit(base["max_length"])),
             longest_source=max(model.longest_source, base["longest_source"]),
         )
-    _check_model_suits_data(model, module, settings, max(batches.longest))
+    longest_source, longest_target = batches.longest
+    prefix = max(len(direction.template.source_prefix) for direction in directions)
+    _check_model_suits_data(model, module, settings, max(prefix + longest_source, longest_target))
     initialize_embeddings(model, module, settings, resuming=bool(checkpoint))
     if settings.freeze:
         _freeze(module, settings.freeze)

@@ -8,7 +8,7 @@ from nmtkit.vocab import Vocabulary
 
 
 def _tags(data: Mixture) -> dict[str, str]:
-    """With several target languages, the tag of each, such as <2de>. It is the decoder's first input."""
+    """With several target languages, the tag of each, such as <2de>. It goes before the source."""
     tags = {target: f"<2{target}>" for _, target in data.directions}
     return tags if len(tags) > 1 else {}
 
@@ -23,7 +23,7 @@ def new_directions(data: Mixture, vocabulary: Vocabulary) -> list[Direction]:
     for source, target in data.directions:
         template = vocabulary[target].template
         if tags:
-            template = template._replace(target_prefix=(vocabulary[target].reserved_id(tags[target]),))
+            template = template._replace(source_prefix=(vocabulary[source].reserved_id(tags[target]),))
         directions.append(Direction(source, target, template))
     return directions
 
