@@ -22,6 +22,7 @@ def corpus(tmp_path_factory, pairs):
 
 def test_one_model_learns_each_direction_and_scores_it(recipe, corpus, pairs):
     longer = "train.max_steps=150", "train.save_every=150", "train.lr=1e-2", "model.d_model=32"
+    longer += "model.norm=pre", "model.dropout=0", "train.optimizer=muon"
     log = nmtkit("train", recipe, *corpus, DIRECTIONS, *longer, "--out", "run").ok().err
     scores = {
         langs: metrics("run", f"valid_{langs}/bleu")[150] for langs in ("de-en", "fr-en", "en-de", "en-fr")
@@ -93,12 +94,21 @@ def test_named_sets_are_scored_but_do_not_choose(recipe, texts, pairs, undisturb
     assert "  few.tsv  perplexity" in log
 
 
+def test_a_table_with_no_header_serves_one_pair_of_languages(recipe, corpus, pairs):
+    Path("set.tsv").write_text("".join(f"{de}\t{en}\n" for de, en in pairs[1]))
+    command = "train", recipe, *corpus, "train.max_steps=1"
+    nmtkit(*command, "data.directions=de-en,en-de", "data.valid_sets=set.tsv", "--out", "run").ok()
+    assert metrics("run", "valid_set.tsv/en-de/perplexity") == metrics("run", "valid_en-de/perplexity")
+    for key in ("valid_sets", "train"):
+        nmtkit(*command, DIRECTIONS, f"data.{key}=set.tsv").refused("set.tsv does not name its languages")
+
+
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [
         (["data.directions=[de-en,de-en]"], "de-en is there twice"),
         (["data.directions=[de]"], "such as de-en"),
-        (["data.directions=[de-en,it-en]"], "has no text for it-en"),
+        (["data.directions=[de-en,it-en]"], "has no text for en-it"),
         ([DIRECTIONS, "data.separate_vocabularies=true"], "share one vocabulary"),
         ([DIRECTIONS, "data.valid_sets=[a=x, a=y]"], "two sets are named"),
     ],

@@ -12,7 +12,7 @@ from nmtkit.data.pairs import Texts
 from nmtkit.data.prepare import prepare_texts
 from nmtkit.data.vocabulary import learn_vocabulary
 from nmtkit.recipe.schema import DataSettings
-from nmtkit.recipe.texts import find_texts, language_pairs
+from nmtkit.recipe.texts import find_texts, language_pairs, require_named_languages
 from nmtkit.system.log import logger
 from nmtkit.vocab import KINDS
 
@@ -26,6 +26,9 @@ def prepare_pairs(settings: DataSettings, folder: Path) -> None:
             find_texts(settings, pair, Path(tempfile.mkdtemp(dir=scratch)))
             for pair in _common_language_first(language_pairs(settings))
         ]
+        require_named_languages(
+            (texts.languages, text) for texts in all_texts for text in (*texts.train, texts.valid) if text
+        )
         vocabulary = None if options.vocab_from else learn_vocabulary(_sample(all_texts, settings), options)
         for texts in all_texts:
             logger.info(f"Preparing {'-'.join(texts.languages)}")

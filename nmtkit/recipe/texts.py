@@ -1,17 +1,20 @@
 """Finding the raw text that a recipe names, for each of its language pairs."""
 
+import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from nmtkit.data.corpora import CORPORA, Corpus
 from nmtkit.data.mixture import LanguagePair
 from nmtkit.data.named import corpus_texts
 from nmtkit.data.options import PrepareOptions
-from nmtkit.data.pairs import ParallelText, Texts
+from nmtkit.data.pairs import Pair, ParallelText, Texts
 from nmtkit.errors import InputError, MissingLanguageError
 from nmtkit.recipe.schema import DataSettings
 from nmtkit.tasks import TASKS
+
+_PAIRS_COMPARED = 100
 
 
 def mirror_folder() -> Path | None:
@@ -58,6 +61,19 @@ def texts_in(
     if not texts:
         raise MissingLanguageError(f"{key} has no text for {'-'.join(languages)}. {errors[0]}")
     return texts
+
+
+def require_named_languages(texts: Iterable[tuple[LanguagePair, ParallelText]]) -> None:
+    """Refuse a file that gives the same text for two pairs of languages, as a table with no header does."""
+    seen: dict[tuple[str, frozenset[Pair]], LanguagePair] = {}
+    for languages, text in texts:
+        start = frozenset((min(pair), max(pair)) for pair in itertools.islice(text.read(), _PAIRS_COMPARED))
+        other = seen.setdefault((text.name, start), languages)
+        if set(other) != set(languages):
+            raise InputError(
+                f"{text.name} does not name its languages, so it could be {'-'.join(other)} or "
+                f"{'-'.join(languages)}. Give it a header, or save it as one file for each language."
+            )
 
 
 def related_corpus(named: Corpus, languages: LanguagePair) -> Corpus:

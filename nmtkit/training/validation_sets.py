@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from nmtkit.data.mixture import LanguagePair, Mixture
 from nmtkit.data.options import PrepareOptions
-from nmtkit.data.pairs import Pair, read_held_out
+from nmtkit.data.pairs import Pair, ParallelText, read_held_out
 from nmtkit.errors import InputError, MissingLanguageError
 from nmtkit.models.base import Model
 from nmtkit.recipe.schema import TrainSettings
-from nmtkit.recipe.texts import texts_in
+from nmtkit.recipe.texts import require_named_languages, texts_in
 from nmtkit.store.model import LoadedModel
 from nmtkit.store.search_settings import SearchSettings
 from nmtkit.training.validation import Validation, Validator
@@ -31,17 +31,23 @@ def prepared_sets(data: Mixture, split: str) -> list[HeldOut]:
 
 def sets_at(path: str, name: str, directions: list[LanguagePair], options: PrepareOptions) -> list[HeldOut]:
     """The text at a path, in each of the directions whose languages it holds."""
-    sets = []
+    texts: dict[LanguagePair, ParallelText] = {}
     error = None
-    for languages in directions:
+    for source, target in directions:
+        if (target, source) in texts:  # a table with no header has its columns in the first direction's order
+            continue
         try:
-            (text,) = texts_in([path], languages, options, f"The set {name or path}")
-            sets.append(HeldOut(name, languages, read_held_out(text, languages)))
+            (texts[source, target],) = texts_in([path], (source, target), options, f"The set {name or path}")
         except MissingLanguageError as missing:
             error = missing
-    if not sets:
+    if not texts:
         raise InputError(str(error))
-    return sets
+    require_named_languages(texts.items())
+    pairs = {}
+    for (source, target), text in texts.items():
+        pairs[source, target] = read_held_out(text, (source, target))
+        pairs[target, source] = [(right, left) for left, right in pairs[source, target]]
+    return [HeldOut(name, languages, pairs[languages]) for languages in directions if languages in pairs]
 
 
 class ValidationSets:
