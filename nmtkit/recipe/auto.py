@@ -14,6 +14,7 @@ Choices = dict[str, Any]
 DEFAULT_MINUTES = 20
 _MOST_EPOCHS = 200
 _MOST_PARAMETERS_PER_TOKEN = 8
+_OVERHEAD = 400_000  # a token's work outside the matrix products takes as long as this many parameters
 
 
 class Size(NamedTuple):
@@ -65,7 +66,7 @@ class Budget(NamedTuple):
 
     def tokens(self, parameters: float) -> float:
         """The target tokens that a model gets to see. A token takes 6 operations for each parameter."""
-        return min(self.flops / (6 * parameters), self.most_tokens)
+        return min(self.flops / (6 * (parameters + _OVERHEAD)), self.most_tokens)
 
 
 def budget(
@@ -117,7 +118,7 @@ def choose_for_new_model(
     tokens = limits.tokens(size.parameters + vocabulary * size.d_model)
     epochs = tokens / epoch_tokens
     choices["model.dropout"] = _dropout(epochs)
-    if epochs >= 10 and not text.vocabulary and recipe.data.subwords in SPLITTABLE_KINDS:
+    if epochs >= 15 and not text.vocabulary and recipe.data.subwords in SPLITTABLE_KINDS:
         choices["train.subword_dropout"] = 0.1
     if epochs >= _MOST_EPOCHS:
         choices["train.epochs"] = _MOST_EPOCHS
@@ -146,8 +147,8 @@ def choose_intervals(recipe: Recipe, written: Mapping[str, Any], tokens: float, 
 
 def _vocabulary_size(text: TextSize) -> int:
     """A small corpus needs a small vocabulary, so that each subword is seen often."""
-    by_pairs = _clip(text.pairs / 7, 1000, 4000) * max(1, text.pairs / 30_000) ** 0.5
-    size = max(min(by_pairs, 32_000), 1.5 * text.alphabet + 500)
+    by_text = _clip(3 * math.sqrt(text.target_bytes), 1000, 32_000)
+    size = max(by_text, 1.5 * text.alphabet + 500)
     return 500 * round(size / 500)
 
 
@@ -180,7 +181,7 @@ def _model(size: Size, recipe: Recipe, written: Mapping[str, Any]) -> Choices:
 
 
 def _dropout(epochs: float) -> float:
-    for fewer_than, dropout in ((3, 0.0), (25, 0.1), (60, 0.2)):
+    for fewer_than, dropout in ((3, 0.0), (12, 0.1), (60, 0.2)):
         if epochs < fewer_than:
             return dropout
     return 0.3

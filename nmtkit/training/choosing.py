@@ -21,7 +21,7 @@ from nmtkit.training.world import World
 
 _PROBE_SECONDS = 0.3
 # Training reaches about this share of the speed of one large matrix product.
-_EFFICIENCY = {"cpu": 0.6, "cuda": 0.3}
+_EFFICIENCY = {"cpu": 0.72, "cuda": 0.3}
 
 
 def first_recipe(written: WrittenRecipe) -> Recipe:
