@@ -111,7 +111,7 @@ def test_a_size_past_64_bits_is_named(key):
         load(DATA, f"{key}={10**23}")
 
 
-@pytest.mark.parametrize("name", sorted(shipped_recipes().keys() - {"auto", "fine-tune"}))
+@pytest.mark.parametrize("name", sorted(shipped_recipes().keys() - {"adapt", "auto", "fine-tune", "student"}))
 def test_a_shipped_recipe_resolves_to_a_recipe_that_means_the_same(name):
     recipe = load_recipe(find_recipe(name))
     assert load(yaml.safe_dump(recipe.dump())).dump() == recipe.dump()

@@ -17,6 +17,7 @@ from nmtkit.cli.clean import clean
 from nmtkit.cli.common import as_flag
 from nmtkit.cli.compare import compare
 from nmtkit.cli.convert import ctranslate2, huggingface, marian
+from nmtkit.cli.distill import distill
 from nmtkit.cli.examples import epilog
 from nmtkit.cli.generate import generate
 from nmtkit.cli.info import info
@@ -51,7 +52,21 @@ def _add_group(name: str, purpose: str, commands: list[Callable[..., None]]) -> 
 
 
 _add_commands(
-    app, [clean, prepare, train, translate, serve, align, generate, score, average_checkpoints, compare, info]
+    app,
+    [
+        clean,
+        prepare,
+        train,
+        distill,
+        translate,
+        serve,
+        align,
+        generate,
+        score,
+        average_checkpoints,
+        compare,
+        info,
+    ],
 )
 _add_group("plot", "Plot training curves or attention weights.", [curves, attention])
 _add_group("import", "Import a model that another toolkit trained.", [huggingface, marian])

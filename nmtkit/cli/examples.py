@@ -28,6 +28,9 @@ EXAMPLES = {
         "nmtkit train auto data.train=my.tsv data.source=es data.target=gn",
         "nmtkit train mine.yaml train.seed=2 model.dropout=0.3 --out runs/second",
     ],
+    "distill": [
+        "nmtkit distill --teacher runs/adapt --text news.en --out runs/student",
+    ],
     "translate": [
         "nmtkit translate --model runs/multi30k-de-en < input.de > output.en",
         _PUBLISHED,

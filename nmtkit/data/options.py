@@ -100,6 +100,9 @@ class PrepareOptions(Settings):
     vocab_from: str | None = Field(
         None, description="A prepared folder, model or run whose vocabulary is used instead of a new one."
     )
+    add_characters: bool = Field(
+        False, description="With `vocab_from`: add the characters that a published model's vocabulary lacks."
+    )
     max_length: int = Field(
         250, gt=0, le=2**15, description="Drop training pairs with more subwords than this on either side."
     )

@@ -11,6 +11,7 @@ from nmtkit.data.corpora import Corpus
 from nmtkit.data.dropped import dropped_list
 from nmtkit.data.encode import encode_blocks
 from nmtkit.data.named import corpus_texts
+from nmtkit.data.new_characters import with_new_characters
 from nmtkit.data.options import PrepareOptions
 from nmtkit.data.pairs import Pair, Texts, read_held_out
 from nmtkit.data.sanity_checks import SAMPLE_PAIRS, warn_of_suspicious_sides
@@ -26,7 +27,7 @@ from nmtkit.system import log
 from nmtkit.system.files import DamagedError, checksums, locked, staged_folder
 from nmtkit.system.log import logger
 from nmtkit.system.unicode import fold_no_break_spaces
-from nmtkit.vocab import Vocabulary, by_language
+from nmtkit.vocab import Subwords, Vocabulary, by_language
 
 Histogram = NDArray[np.int64]  # how many sentences there are of each length
 
@@ -137,6 +138,7 @@ def _write(
 ) -> DataDocument:
     hashes = TextHashes()
     texts = hashes.watch_all(texts)
+    may_add_characters = options.add_characters and not vocabulary
     if options.vocab_from and not vocabulary:
         vocabulary = existing_vocabulary(Path(options.vocab_from), texts)
     if vocabulary:
@@ -158,6 +160,9 @@ def _write(
         samples += [(f"the {split} set", pairs) for split, pairs in held_out.items()]
         warn_of_suspicious_sides(samples, texts.languages)
     vocabulary = vocabulary or learn_from_spool(spool, texts, options)
+    if may_add_characters:
+        sample = spool.sample(Subwords.sample_characters)
+        vocabulary = with_new_characters(vocabulary, texts.languages, [sample[::2], sample[1::2]])
     vocabulary.save(folder)
 
     writer = ShardWriter(folder)

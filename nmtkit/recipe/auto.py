@@ -15,6 +15,9 @@ DEFAULT_MINUTES = 20
 _MOST_EPOCHS = 200
 _MOST_PARAMETERS_PER_TOKEN = 8
 _OVERHEAD = 400_000  # a token's work outside the matrix products takes as long as this many parameters
+_MOST_EPOCHS_TO_ADAPT = 6
+_ADAPTING_RATE = 3e-3  # it is relative to each weight's size
+_LORA_RATE = 4e-3
 
 
 class Size(NamedTuple):
@@ -70,11 +73,11 @@ class Budget(NamedTuple):
 
 
 def budget(
-    recipe: Recipe, written: Mapping[str, Any], epoch_tokens: float, flops_per_second: float
+    recipe: Recipe, written: Mapping[str, Any], epoch_tokens: float, flops_per_second: float, most_epochs: int
 ) -> Budget:
     settings = recipe.train
     batch_tokens = settings.batch_tokens if "train.batch_tokens" in written else 4096
-    most_tokens = min(settings.max_steps * batch_tokens, (settings.epochs or _MOST_EPOCHS) * epoch_tokens)
+    most_tokens = min(settings.max_steps * batch_tokens, (settings.epochs or most_epochs) * epoch_tokens)
     return Budget(60 * (settings.minutes or math.inf) * flops_per_second, most_tokens)
 
 
@@ -103,7 +106,7 @@ def choose_for_new_model(
     if not (text.vocabulary or recipe.data.vocab_from or "data.vocab_size" in written):
         vocabulary = choices["data.vocab_size"] = _vocabulary_size(text)
     epoch_tokens = text.target_tokens or max(1, text.target_bytes / _bytes_per_token(vocabulary))
-    limits = budget(recipe, written, epoch_tokens, flops_per_second)
+    limits = budget(recipe, written, epoch_tokens, flops_per_second, _MOST_EPOCHS)
 
     size = _largest_size(limits, vocabulary, epoch_tokens)
     if "model.arch" not in written:
@@ -120,7 +123,7 @@ def choose_for_new_model(
     choices["model.dropout"] = _dropout(epochs)
     if epochs >= 15 and not text.vocabulary and recipe.data.subwords in SPLITTABLE_KINDS:
         choices["train.subword_dropout"] = 0.1
-    if epochs >= _MOST_EPOCHS:
+    if epochs >= _MOST_EPOCHS and "train.max_steps" not in written:
         choices["train.epochs"] = _MOST_EPOCHS
     choices["train.weight_decay"] = 0.02 if epochs < 20 else 0.1
     choices["train.lr"] = _two_digits(8e-3 * min(1, 128 / size.d_model))
@@ -128,6 +131,32 @@ def choose_for_new_model(
 
     batch_tokens = min(2048 * (tokens / 2.5e6) ** (1 / 3), epoch_tokens / 10)
     choices["train.batch_tokens"] = 256 * max(1, round(batch_tokens / 256))
+    return choices | choose_intervals(recipe, written, tokens, choices["train.batch_tokens"])
+
+
+def choose_for_adapting(
+    recipe: Recipe, written: Mapping[str, Any], text: TextSize, flops_per_second: float, parameters: int
+) -> Choices:
+    """As `choose_for_new_model`, for a run that starts from a model with this many parameters."""
+    settings = recipe.train
+    epoch_tokens = text.target_tokens or max(1, text.target_bytes / _bytes_per_token(32_000))
+    limits = budget(recipe, written, epoch_tokens, flops_per_second, _MOST_EPOCHS_TO_ADAPT)
+    # A frozen weight needs no gradient, which is a third of the work.
+    tokens = limits.tokens(parameters * (2 / 3 if settings.lora_rank else 1))
+    choices: Choices = {"train.epochs": _MOST_EPOCHS_TO_ADAPT} if "train.max_steps" not in written else {}
+    if not recipe.data.path:
+        choices["data.add_characters"] = True
+    choices["model.dropout"] = 0.0 if tokens < 2 * epoch_tokens else 0.1
+    choices["train.lr"] = _LORA_RATE if settings.lora_rank else _ADAPTING_RATE
+
+    # Validating on this many lines takes about a twentieth of the time.
+    lines = _round_count(_clip(tokens / epoch_tokens * text.pairs / 50, 100, 3000))
+    choices["train.valid_lines"] = lines
+    if recipe.data.hold_out_sample:
+        choices["data.hold_out_sample"] = round(_clip(text.fewest_pairs / 10, 1, min(1000, lines)))
+
+    batch_tokens = min(512 * (tokens / 3e5) ** 0.5, epoch_tokens / 10)
+    choices["train.batch_tokens"] = 128 * max(1, round(batch_tokens / 128))
     return choices | choose_intervals(recipe, written, tokens, choices["train.batch_tokens"])
 
 
@@ -139,9 +168,9 @@ def choose_intervals(recipe: Recipe, written: Mapping[str, Any], tokens: float, 
     steps = min(tokens / batch_tokens, settings.max_steps)
     checkpoints = max(3, (settings.minutes or 0) / 10)
     return {
-        "train.warmup_steps": _round_steps(min(steps / 10, max(100, steps / 50))),
-        "train.log_every": _round_steps(steps / checkpoints / 8),
-        "train.save_every": _round_steps(steps / checkpoints),
+        "train.warmup_steps": _round_count(min(steps / 10, max(100, steps / 50))),
+        "train.log_every": _round_count(steps / checkpoints / 8),
+        "train.save_every": _round_count(steps / checkpoints),
     }
 
 
@@ -195,5 +224,5 @@ def _two_digits(value: float) -> float:
     return float(f"{value:.2g}")
 
 
-def _round_steps(steps: float) -> int:
+def _round_count(steps: float) -> int:
     return max(1, round(_two_digits(steps)))

@@ -8,13 +8,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from nmtkit.data.mixture import LanguagePair, pair_folder, temperature_weights
+from nmtkit.data.new_characters import with_new_characters
 from nmtkit.data.pairs import Texts
 from nmtkit.data.prepare import prepare_texts
-from nmtkit.data.vocabulary import learn_vocabulary
+from nmtkit.data.vocabulary import existing_vocabulary, learn_vocabulary
 from nmtkit.recipe.schema import DataSettings
 from nmtkit.recipe.texts import find_texts, language_pairs, require_named_languages
 from nmtkit.system.log import logger
-from nmtkit.vocab import KINDS
+from nmtkit.vocab import KINDS, Vocabulary
 
 
 def prepare_pairs(settings: DataSettings, folder: Path) -> None:
@@ -29,7 +30,7 @@ def prepare_pairs(settings: DataSettings, folder: Path) -> None:
         require_named_languages(
             (texts.languages, text) for texts in all_texts for text in (*texts.train, texts.valid) if text
         )
-        vocabulary = None if options.vocab_from else learn_vocabulary(_sample(all_texts, settings), options)
+        vocabulary = _shared_vocabulary(all_texts, settings)
         for texts in all_texts:
             logger.info(f"Preparing {'-'.join(texts.languages)}")
             prepare_texts(texts, options, pair_folder(folder, texts.languages), vocabulary=vocabulary)
@@ -39,6 +40,15 @@ def _common_language_first(pairs: Sequence[LanguagePair]) -> list[LanguagePair]:
     """A validation sample is drawn by a pair's first side. This holds the same sentences out of all pairs."""
     counts = Counter(itertools.chain.from_iterable(pairs))
     return [(one, other) if counts[one] >= counts[other] else (other, one) for one, other in pairs]
+
+
+def _shared_vocabulary(all_texts: Sequence[Texts], settings: DataSettings) -> Vocabulary:
+    if not settings.vocab_from:
+        return learn_vocabulary(_sample(all_texts, settings), settings.options)
+    vocabulary = existing_vocabulary(Path(settings.vocab_from), all_texts[0])
+    if settings.add_characters:
+        return with_new_characters(vocabulary, all_texts[0].languages[:1], [_sample(all_texts, settings)])
+    return vocabulary
 
 
 def _sentences(texts: Texts) -> Iterator[str]:

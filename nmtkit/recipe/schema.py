@@ -174,6 +174,27 @@ class TrainSettings(Settings):
         None,
         description="Parts to keep fixed: `embeddings`, `encoder`, `decoder`, or layers such as `encoder.0`.",
     )
+    lora_rank: int | None = Field(
+        None,
+        gt=0,
+        description="With `init_from`: train only adapters of this rank, and merge them into the model.",
+    )
+    guard: float = Field(
+        0.0,
+        ge=0,
+        lt=1,
+        description="With `init_from`: the starting weights' share of the final ones, against forgetting.",
+    )
+    keep_better: bool = Field(
+        False, description="With `init_from`: if training makes the model worse, keep the starting one."
+    )
+    teacher: Annotated[list[str] | None, _ONE_OR_MORE] = Field(
+        None,
+        description="A model with the same vocabulary, or a list of them, whose predictions are learned too.",
+    )
+    teacher_weight: float = Field(
+        0.5, gt=0, le=1, description="The share of the loss that is against the teacher's predictions."
+    )
 
     embeddings: str | None = Field(
         None, description="A GloVe or word2vec text file to initialize the embeddings from."
@@ -197,6 +218,10 @@ class TrainSettings(Settings):
         None,
         gt=0,
         description="Adam's peak learning rate. By default the paper's, (d_model * warmup_steps) ^ -0.5.",
+    )
+    relative_lr: bool = Field(
+        False,
+        description="Multiply Adam's rate for each weight by the root mean square that it starts with.",
     )
     muon_lr: float = Field(0.01, gt=0, description="Muon's peak learning rate.")
     schedule: Literal["inverse-sqrt", "hold-decay"] = Field(
@@ -225,6 +250,9 @@ class TrainSettings(Settings):
     )
     valid_beam: int | None = Field(
         None, gt=0, description="The beam size for validation. By default `search.beam`."
+    )
+    valid_lines: int | None = Field(
+        None, gt=0, description="Validate on only this many lines of each set, evenly spread over it."
     )
     bleu_tokenize: str | None = Field(
         None, description="sacreBLEU's tokenizer for validation. By default it follows the target language."
@@ -274,6 +302,9 @@ class TrainSettings(Settings):
             )
         if "spbleu" in self.extra_metrics:
             raise ValueError("spbleu downloads a model, which a recipe is not allowed to do.")
+        for key in ("lora_rank", "guard", "keep_better"):
+            if getattr(self, key) and not self.init_from:
+                raise ValueError(f"{key} is for adapting a model. Name the model in init_from.")
         if self.init_from and (self.embeddings or self.source_embeddings):
             raise ValueError("a model that starts from init_from has its embeddings. Unset embeddings.")
         return self

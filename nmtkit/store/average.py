@@ -43,6 +43,8 @@ def _difference(one: LoadedModel, other: LoadedModel) -> str | None:
 
 def average(folders: Sequence[Path]) -> LoadedModel:
     last = LoadedModel.load(folders[-1])
+    if len(folders) == 1:
+        return last
     sums = {name: weight.astype(np.float64) for name, weight in last.weights.items()}
     for folder in folders[:-1]:
         other = LoadedModel.load(folder)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import torch
 
+from nmtkit.convert.resolve import resolve_model
 from nmtkit.errors import InputError
 from nmtkit.nn.device import choose_dtype
 from nmtkit.recipe import auto
@@ -14,7 +15,9 @@ from nmtkit.recipe.loading import WrittenRecipe, load_recipe
 from nmtkit.recipe.schema import Recipe
 from nmtkit.recipe.text_size import measure_text
 from nmtkit.store.locate import checkpoints
+from nmtkit.store.model import LoadedModel
 from nmtkit.store.runs import RECIPE_FILE
+from nmtkit.store.weights import count_parameters
 from nmtkit.system.log import logger
 from nmtkit.training.signals import StopRequest
 from nmtkit.training.world import World
@@ -50,7 +53,12 @@ def _choose(written: WrittenRecipe, recipe: Recipe, run: Path, world: World) -> 
     given = written.flat()
     text = measure_text(recipe.data)
     speed = world.size * _training_flops(world.device, choose_dtype(recipe.train.precision, world.device))
-    choices = auto.choose_before_measuring(given) | auto.choose_for_new_model(recipe, given, text, speed)
+    choices = auto.choose_before_measuring(given)
+    if recipe.train.init_from:
+        base = LoadedModel.load(resolve_model(Path(recipe.train.init_from)))
+        choices |= auto.choose_for_adapting(recipe, given, text, speed, count_parameters(base.weights))
+    else:
+        choices |= auto.choose_for_new_model(recipe, given, text, speed)
     logger.info(f"For {text.pairs:,} distinct pairs, at about {speed / 1e9:,.0f} GFLOP/s, auto chooses:")
     _show([(key, value) for key, value in choices.items() if key not in given])
     return choices

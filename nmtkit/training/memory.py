@@ -29,8 +29,8 @@ def _worst_case_batch(tokens: int, width: int) -> Batch:
     return Batch.of(sentences, sentences)
 
 
-def _weight_bytes(learner: Learner) -> int:
-    return sum(weight.nbytes for weight in learner.model.parameters())
+def _gradient_bytes(learner: Learner) -> int:
+    return sum(weight.nbytes for weight in learner.trained.parameters() if weight.requires_grad)
 
 
 def _saved_bytes(learner: Learner, batch: Batch) -> int:
@@ -57,7 +57,7 @@ def _fits(learner: Learner, batch: Batch, device: torch.device) -> bool:
         spare = None
         if device.type == "cuda":
             # While accumulating, gradients are held through the forward pass too, and DDP has its buckets.
-            gradients = _weight_bytes(learner)
+            gradients = _gradient_bytes(learner)
             gpu_bytes = torch.cuda.get_device_properties(device).total_memory
             spare = torch.empty(
                 2 * gradients + int(_CUDA_SPARE_FRACTION * gpu_bytes), dtype=torch.uint8, device=device
@@ -69,7 +69,7 @@ def _fits(learner: Learner, batch: Batch, device: torch.device) -> bool:
             raise
         return False
     finally:
-        learner.model.zero_grad()
+        learner.trained.zero_grad()
     return True
 
 
@@ -90,7 +90,7 @@ def find_micro_tokens(
     if world.device.type != "cpu":
         tokens = min(tokens, _MAX_GPU_TOKENS)
     elif not requested:
-        budget = max(CPU_ACTIVATION_BYTES, _CPU_ACTIVATIONS_PER_WEIGHT * _weight_bytes(learner))
+        budget = max(CPU_ACTIVATION_BYTES, _CPU_ACTIVATIONS_PER_WEIGHT * _gradient_bytes(learner))
         tokens = min(tokens, _tokens_within(learner, width, budget))
     elif tokens > _ESTIMATE_ABOVE_TOKENS and world.any(
         tokens > _tokens_within(learner, width, machine_memory())

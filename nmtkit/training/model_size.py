@@ -45,7 +45,7 @@ class _SkipInitialization(TorchFunctionMode):
 def check_model_size(recipe: Recipe, sizes: Sizes, device: torch.device) -> None:
     """Build the model without storage, and stop as soon as its parameters outgrow the machine's memory."""
     settings = recipe.train
-    if device.type != "cpu" or settings.freeze or settings.freeze_embeddings:
+    if device.type != "cpu" or settings.freeze or settings.freeze_embeddings or settings.lora_rank:
         copies = 1  # only the weights are sure to be in main memory
     else:
         copies = 3 if settings.optimizer == "muon" else 4  # weights, gradients, and one or two moments

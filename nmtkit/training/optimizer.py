@@ -3,6 +3,9 @@
 The state is a flat table of named tensors and holds no settings, so a resumed run follows its recipe.
 """
 
+import functools
+from collections import defaultdict
+
 import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
@@ -13,6 +16,7 @@ from nmtkit.training.muon import Muon
 from nmtkit.training.schedule import Schedule
 
 _ADAM_STATE = ("first_moment", "second_moment", "steps")
+_SMALLEST_RATE_FACTOR = 0.01  # so that a weight that starts at zero can move
 
 
 class LossScale:
@@ -46,20 +50,32 @@ def _layer_matrices(model: Model) -> dict[Tensor, list[int]]:
 
 class Optimizer:
     def __init__(
-        self, model: Model, schedule: Schedule, *, scale_loss: bool, muon_in_bf16: bool = False
+        self,
+        model: Model,
+        schedule: Schedule,
+        *,
+        scale_loss: bool,
+        adapters: nn.Module | None = None,
+        muon_in_bf16: bool = False,
     ) -> None:
         self._schedule = schedule
         settings = schedule.settings
         device = model.output_weight.device
         self._parameters = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
+        self._rate_factors = {
+            name: weight.detach().square().mean().sqrt().clamp(min=_SMALLEST_RATE_FACTOR)
+            for name, weight in self._parameters.items()
+            if settings.relative_lr
+        }
+        adapter_weights = dict(adapters.named_parameters()) if adapters else {}
+        self._parameters |= adapter_weights
         matrices = _layer_matrices(model)
         self._muon = Muon(matrices if settings.optimizer == "muon" else {}, in_bf16=muon_in_bf16)
-        self._adam_groups = [
-            (0.0, [name for name, weight in self._parameters.items() if weight not in matrices])
-        ]
-        if settings.optimizer == "adam":
-            decayed = [name for name, weight in self._parameters.items() if weight in matrices]
-            self._adam_groups.append((settings.weight_decay, decayed))
+        self._adam_decays = {
+            name: settings.weight_decay if weight in matrices else 0.0
+            for name, weight in self._parameters.items()
+            if settings.optimizer == "adam" or weight not in matrices
+        }
 
         self._scale = LossScale(device)
         self._scale_loss = scale_loss
@@ -68,14 +84,24 @@ class Optimizer:
             "loss_scale": self._scale.value,
             "quiet_steps": self._scale.steps_since_overflow,
             **self._muon.state,
+            **{f"rate_factor.{name}": factor for name, factor in self._rate_factors.items()},
+            # A checkpoint's model has the adapters merged into it, so they are kept here as well.
+            **{name: weight.detach() for name, weight in adapter_weights.items()},
         }
-        for _, names in self._adam_groups:
-            for name in names:
-                weight = self._parameters[name]
-                tensors = torch.zeros_like(weight), torch.zeros_like(weight), torch.zeros((), device=device)
-                self.state |= {
-                    f"adam.{name}.{kind}": tensor for kind, tensor in zip(_ADAM_STATE, tensors, strict=True)
-                }
+        for name in self._adam_decays:
+            weight = self._parameters[name]
+            tensors = torch.zeros_like(weight), torch.zeros_like(weight), torch.zeros((), device=device)
+            self.state |= {
+                f"adam.{name}.{kind}": tensor for kind, tensor in zip(_ADAM_STATE, tensors, strict=True)
+            }
+
+    @functools.cached_property
+    def _adam_groups(self) -> dict[tuple[float, float], list[str]]:
+        """The weights' names, by rate factor and weight decay. It is read after a checkpoint is restored."""
+        groups = defaultdict(list)
+        for name, decay in self._adam_decays.items():
+            groups[float(self._rate_factors.get(name, 1)), decay].append(name)
+        return groups
 
     @torch.no_grad()
     def step(self, step: int) -> Tensor:
@@ -90,7 +116,7 @@ class Optimizer:
         divisor = self.loss_scale
         if settings.clip_norm:
             divisor = divisor * (norm / settings.clip_norm).clamp(min=1)
-        for weight_decay, names in self._adam_groups:
+        for (rate_factor, weight_decay), names in self._adam_groups.items():
             first, second, steps = (
                 [self.state[f"adam.{name}.{kind}"] for name in names] for kind in _ADAM_STATE
             )
@@ -108,7 +134,7 @@ class Optimizer:
                 amsgrad=False,
                 beta1=settings.adam_beta1,
                 beta2=settings.adam_beta2,
-                lr=self._schedule.adam(step),
+                lr=rate_factor * self._schedule.adam(step),
                 weight_decay=weight_decay,
                 eps=settings.adam_epsilon,
                 maximize=False,

@@ -45,8 +45,8 @@ class Pace:
 
     @property
     def _final_seconds(self) -> float:
-        """The seconds of the validation after the last step, and of that of the averaged model."""
-        validations = 2 if self._settings.average_last else 1
+        """The seconds of the validation after the last step, and of that of an averaged model."""
+        validations = 2 if self._settings.average_last or self._settings.guard else 1
         return validations * self._steps_per_validation * self._seconds_per_step
 
     @property

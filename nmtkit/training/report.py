@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
@@ -14,6 +13,7 @@ from nmtkit.system import log
 from nmtkit.system.log import logger
 from nmtkit.training.state import State
 from nmtkit.training.validation import Validation
+from nmtkit.training.validation_sets import by_label
 
 
 class Report:
@@ -29,8 +29,6 @@ class Report:
     def training(self, state: State, lr: float) -> None: ...
 
     def validation(self, state: State, result: Validation, averaged: int = 0) -> None: ...
-
-    def gain(self, before: dict[str, float], after: dict[str, float]) -> None: ...
 
     def sync(self, state: State) -> None: ...
 
@@ -110,35 +108,18 @@ class LeaderReport(Report):
             self._record(state, "valid", figures)
         if result.samples and not averaged:
             self._board.add_text("valid/samples", "\n".join(_sample_lines(result)), state.step)
-        subject = f"average of {averaged} checkpoints" if averaged else f"step {state.step:,}"
-        for label, scores in _by_set(result.scores).items():
+        subject = f"step {state.step:,}"
+        if averaged:
+            subject = f"average of {averaged} checkpoints" if averaged > 1 else "final model"
+        for label, scores in by_label(result.scores).items():
             figures_shown = "  ".join(f"{score_title(name)} {value:,.2f}" for name, value in scores.items())
             logger.info(f"  {label}  {figures_shown}" if label else f"{subject}  validation {figures_shown}")
-
-    def gain(self, before: dict[str, float], after: dict[str, float]) -> None:
-        final = _by_set(after)
-        for label, scores in _by_set(before).items():
-            changes = [
-                f"{score_title(name)} from {value:,.2f} to {final[label][name]:,.2f}"
-                for name, value in scores.items()
-                if name in final[label]
-            ]
-            logger.info(f"Fine-tuning took {label or 'validation'} {', and '.join(changes)}")
 
     def sync(self, state: State) -> None:
         """Flush the logs to disk, and record the size of metrics.jsonl in the state."""
         self._board.flush()
         os.fsync(self._metrics.fileno())
         state.metrics_bytes = os.fstat(self._metrics.fileno()).st_size
-
-
-def _by_set(scores: dict[str, float]) -> dict[str, dict[str, float]]:
-    """Group scores such as `news/de-en/bleu` by what they are of. The main set's label is empty."""
-    groups: dict[str, dict[str, float]] = defaultdict(dict)
-    for key, value in scores.items():
-        label, _, name = key.rpartition("/")
-        groups[label.replace("/", " ")][name] = value
-    return groups
 
 
 def _sample_lines(result: Validation) -> Iterator[str]:

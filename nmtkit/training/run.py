@@ -11,7 +11,7 @@ from nmtkit.recipe.loading import load_recipe
 from nmtkit.recipe.schema import Recipe, TrainSettings
 from nmtkit.store import formats
 from nmtkit.store.directions import Direction
-from nmtkit.store.runs import RECIPE_FILE, Result
+from nmtkit.store.runs import DISTILLING_FOLDER, RECIPE_FILE, Result
 from nmtkit.store.search_settings import SearchSettings
 from nmtkit.system.files import locked, write_atomically
 from nmtkit.system.log import logger
@@ -29,6 +29,8 @@ _FIXED = (
     "train.seed",
     "train.init_from",
     "train.freeze",
+    "train.lora_rank",
+    "train.relative_lr",
     "train.embeddings",
     "train.source_embeddings",
     "train.rescale_embeddings",
@@ -43,10 +45,15 @@ def _new_run_advice() -> str:
     return f"For a new run, choose another {option('out')}."
 
 
+def _is_changed_by_training(path: Path, run: Path) -> bool:
+    inside = path.resolve().is_relative_to
+    return inside(run.resolve()) and not inside(run.resolve() / DISTILLING_FOLDER)
+
+
 def open_run(run: Path, recipe: Recipe, cleanup: contextlib.ExitStack) -> tuple[Path, State]:
     """Return the prepared data's folder and the state to start from. The lock lasts until `cleanup` ends."""
     formats.RUN.check_writable(run)
-    if recipe.train.init_from and Path(recipe.train.init_from).resolve().is_relative_to(run.resolve()):
+    if recipe.train.init_from and _is_changed_by_training(Path(recipe.train.init_from), run):
         raise InputError(
             f"train.init_from is in {run} itself, which training would change. "
             f"Choose another {option('out')}."
@@ -86,14 +93,14 @@ def settled_sections(run: Path, recipe: Recipe) -> tuple[SearchSettings, TrainSe
         search = search.model_copy(update={"max_length_ratio": None})
     train = recipe.train
     if train.minutes:
-        train = train.model_copy(update={"minutes": None, "max_steps": saved.train.max_steps})
+        train = train.model_copy(update={"minutes": None, "epochs": None, "max_steps": saved.train.max_steps})
     return search, train
 
 
 def adopt_recipe(run: Path, recipe: Recipe, state: State, *, finished: bool) -> None:
     """Save the recipe in the run. If no step is left to take, changes that would need one are refused."""
     changes = _changes(run, recipe) if state.step else {}
-    harmless = [*_SAME_DATA, "train.average_last"]
+    harmless = [*_SAME_DATA, "train.average_last", "train.guard", "train.keep_better"]
     if not Result.read(run):
         harmless += _STOPPING
     ineffective = [text for key, text in changes.items() if key not in harmless]

@@ -3,32 +3,40 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
 from nmtkit.convert.resolve import resolve_model
-from nmtkit.data.prepared import PreparedData
 from nmtkit.errors import InputError, option, suggest
 from nmtkit.models.base import Model
-from nmtkit.models.weights import ModuleWeights, load_weights
+from nmtkit.models.weights import ModuleWeights, build_module, load_weights
 from nmtkit.recipe.schema import Recipe, TrainSettings
 from nmtkit.store import formats
 from nmtkit.store.directions import Directions
 from nmtkit.store.model import LoadedModel
 from nmtkit.system.log import logger
 from nmtkit.tasks import TASKS
+from nmtkit.training.base_model import check_vocabulary, load_base, starting_weights
 from nmtkit.training.batches import TrainingBatches
+from nmtkit.training.checkpoints import checkpoint_folder
 from nmtkit.training.embeddings import initialize_embeddings
+from nmtkit.training.lora import Adapters, MergedWeights
+from nmtkit.training.objectives import Distillation, Objective, SmoothedCrossEntropy
+from nmtkit.training.state import State
 from nmtkit.training.templates import inherited_directions, new_directions, new_vocabulary
 
 
-def initial_model(
-    recipe: Recipe, batches: TrainingBatches, checkpoint: Path | None
-) -> tuple[LoadedModel, Model]:
-    """The model as it is saved, and the module that is trained. They share their weights.
+class Start(NamedTuple):
+    model: LoadedModel
+    """The model as it is saved. Its weights are a live view of the module's."""
+    module: Model
+    adapters: Adapters | None
 
-    A `checkpoint` is restored later.
-    """
+
+def initial_model(recipe: Recipe, batches: TrainingBatches, run: Path, state: State) -> Start:
+    """The model before its first step. If the run resumes, its checkpoint is restored later."""
+    checkpoint = checkpoint_folder(run, state.step) if state.step else None
     settings = recipe.train
     data = batches.data.first
     base = None
@@ -52,8 +60,8 @@ def initial_model(
         task=data.options.task,
     )
     if base:
-        if not checkpoint:
-            _load_base_weights(model, module, Path(str(settings.init_from)), data)
+        if not checkpoint or settings.lora_rank:  # a checkpoint has the adapters merged into its weights
+            _load_base_weights(model, module, settings, state, data.folder)
         # Fine-tuning on short sentences does not lower the base model's length limits.
         model = dataclasses.replace(
             model,
@@ -68,25 +76,43 @@ def initial_model(
     initialize_embeddings(model, module, settings, resuming=bool(checkpoint))
     if settings.freeze:
         _freeze(module, settings.freeze)
-    return model, module
+    adapters = None
+    if settings.lora_rank:
+        adapters = Adapters(module, settings.lora_rank)
+        model = dataclasses.replace(model, weights=MergedWeights(module, adapters))
+    if settings.freeze or adapters:
+        _announce_trained(module, adapters)
+    return Start(model, module, adapters)
 
 
-def _load_base_weights(model: LoadedModel, module: Model, path: Path, data: PreparedData) -> None:
-    folder = resolve_model(path)
-    start = LoadedModel.load(folder)
-    ours, theirs = ((one.source_subwords.identity, one.target_subwords.identity) for one in (model, start))
-    if ours != theirs and ours == theirs[::-1]:
-        raise InputError(
-            f"train.init_from: {path} reads {start.direction.source} and writes {start.direction.target}. "
-            "Swap data.source and data.target."
-        )
-    if ours != theirs:
-        raise InputError(
-            f"train.init_from: {data.folder} has another vocabulary than {path}. "
-            f"Prepare its text again with the vocabulary of {path}, or name the files in data.train."
-        )
-    load_weights(module, start.weights)
-    logger.info(f"Starting from {folder}")
+def choose_objective(settings: TrainSettings, model: LoadedModel, device: torch.device) -> Objective:
+    if not settings.teacher:
+        return SmoothedCrossEntropy(settings.label_smoothing)
+    teachers = []
+    for name in settings.teacher:
+        teacher = LoadedModel.load(resolve_model(Path(name)))
+        if difference := teacher.vocabulary_mismatch(model):
+            raise InputError(
+                f"train.teacher: {name} cannot teach this model, since their {difference} differ."
+            )
+        teachers.append(build_module(teacher).to(device))
+    return Distillation(teachers, settings.teacher_weight, settings.label_smoothing)
+
+
+def _load_base_weights(
+    model: LoadedModel, module: Model, settings: TrainSettings, state: State, data: Path
+) -> None:
+    base = load_base(settings, state)
+    check_vocabulary(base, model, str(settings.init_from), data)
+    load_weights(module, starting_weights(base, model))
+    state.base_checksum = base.weights_checksum
+    logger.info(f"Starting from {base.folder}")
+
+
+def _announce_trained(module: Model, adapters: Adapters | None) -> None:
+    frozen = sum(weight.numel() for weight in module.parameters() if not weight.requires_grad)
+    trained = sum(map(torch.numel, adapters.parameters())) if adapters else module.size - frozen
+    logger.info(f"{frozen:,} parameters are frozen, and {trained:,} are trained")
 
 
 def _freeze(module: Model, parts: Sequence[str]) -> None:
@@ -102,10 +128,8 @@ def _freeze(module: Model, parts: Sequence[str]) -> None:
             raise InputError(f"train.freeze: this model has no part {part!r}. {hint}")
         for name in names:
             weights[name].requires_grad_(False)
-    trainable = sum(weight.numel() for weight in weights.values() if weight.requires_grad)
-    if not trainable:
+    if not any(weight.requires_grad for weight in weights.values()):
         raise InputError("train.freeze leaves nothing to train.")
-    logger.info(f"{module.size - trainable:,} parameters are frozen, and {trainable:,} are trained")
 
 
 def _check_model_suits_data(model: LoadedModel, module: Model, settings: TrainSettings, longest: int) -> None:

@@ -18,7 +18,7 @@ def _sign(metric: str) -> int:
     return 1 if find_metric(metric, language="en", sources=[]).higher_is_better else -1
 
 
-def _merit(validation: dict[str, Any], settings: TrainSettings) -> tuple[float, float]:
+def merit(validation: dict[str, Any], settings: TrainSettings) -> tuple[float, float]:
     """The score that `select_by` names, and then perplexity, both signed so that higher is better."""
     if settings.select_by not in validation:  # the metric was added when the run resumed
         return -math.inf, -validation["perplexity"]
@@ -39,28 +39,36 @@ class State:
     """Sums over the steps since the last line of the log."""
     validations: list[dict[str, Any]] = field(default_factory=list)
     at_start: dict[str, float] = field(default_factory=dict)
-    """The validation of a model that is fine-tuned, at step 0. It never counts as the best."""
+    """The scores of the model that is fine-tuned. They never count as the best checkpoint's."""
+    outputs_at_start: dict[str, list[str]] = field(default_factory=dict)
+    """Its outputs for each validation set, which the final model's are tested against."""
+    base_checksum: str | None = None
+    """The checksum of its weights."""
     scheduled: list[int] = field(default_factory=list)
     """The steps saved by `save_every` or at the end. Only these are averaged, not saves on a signal."""
     metrics_bytes: int = 0
     minutes: float | None = None
     """The `train.minutes` from which the run's `max_steps` was set."""
 
+    def add_to_window(self, **amounts: float) -> None:
+        for key, amount in amounts.items():
+            self.window[key] = self.window.get(key, 0) + amount
+
     def best_step(self, settings: TrainSettings) -> int | None:
         """The earliest step with the best score. Perplexity breaks ties, since BLEU is 0 at first."""
-        best = max(self.validations, key=lambda row: _merit(row, settings), default=None)
+        best = max(self.validations, key=lambda row: merit(row, settings), default=None)
         return None if best is None else int(best["step"])
 
     def out_of_patience(self, settings: TrainSettings) -> bool:
         if settings.patience is None or not self.validations:
             return False
-        best = _merit(self.validations[0], settings)
+        best = merit(self.validations[0], settings)
         without_gain = 0
         for row in self.validations[1:]:
-            merit = _merit(row, settings)
-            gained = merit[0] > best[0] + settings.min_gain if settings.min_gain else merit > best
+            latest = merit(row, settings)
+            gained = latest[0] > best[0] + settings.min_gain if settings.min_gain else latest > best
             if gained:
-                best = merit
+                best = latest
                 without_gain = 0
             else:
                 without_gain += 1

@@ -2,29 +2,28 @@
 
 import contextlib
 import dataclasses
-import math
 import time
 from pathlib import Path
 from typing import NoReturn
 
 import torch
-from torch import Tensor
 
 from nmtkit.data.mixture import Mixture
 from nmtkit.data.plan import Position
 from nmtkit.errors import NmtkitError, Stopped
-from nmtkit.models.base import Model
-from nmtkit.models.weights import build_module
 from nmtkit.nn.device import choose_dtype, cpu_has_bf16
 from nmtkit.recipe.schema import Recipe
-from nmtkit.store.average import average
-from nmtkit.store.model import LoadedModel, weights_checksum
+from nmtkit.store.model import weights_checksum
 from nmtkit.store.runs import RESULT_SCORES, Result
-from nmtkit.system.files import DamagedError
 from nmtkit.system.log import duration, logger
 from nmtkit.training import checkpoints
+from nmtkit.training.base_model import base_in_directions_of
 from nmtkit.training.batches import TrainingBatches, WorkerUpdate
+from nmtkit.training.before_after import got_worse, report_change
+from nmtkit.training.evaluation import Evaluation, Interrupted
+from nmtkit.training.final_model import describe_origin, write_final_model
 from nmtkit.training.learner import Learner
+from nmtkit.training.losses import MAX_SKIPPED_IN_A_ROW, PendingLosses, divergence_error
 from nmtkit.training.memory import find_micro_tokens
 from nmtkit.training.model_size import check_model_size, reporting_out_of_memory, warn_if_oversized
 from nmtkit.training.pace import Pace
@@ -32,12 +31,10 @@ from nmtkit.training.report import LeaderReport, Report
 from nmtkit.training.run import adopt_recipe, open_run, save_recipe, settled_sections
 from nmtkit.training.schedule import Schedule, warn_of_length
 from nmtkit.training.signals import StopRequest
-from nmtkit.training.start import initial_model
+from nmtkit.training.start import choose_objective, initial_model
 from nmtkit.training.state import State
-from nmtkit.training.validation_sets import ValidationSets, prepared_sets, sets_at
+from nmtkit.training.validation import Validation
 from nmtkit.training.world import World
-
-MAX_SKIPPED_IN_A_ROW = 20  # more than fp16's loss scale needs to fall from its first value to 1
 
 
 def train(recipe: Recipe, run: Path, world: World, stop: StopRequest, started: float) -> None:
@@ -72,17 +69,14 @@ class Trainer:
         self.stop = stop
         self.data = data
 
-        resumed = checkpoints.checkpoint_folder(run, state.step) if state.step else None
-        self._search = recipe.search.override(str, beam=self.settings.valid_beam)
         try:
             self.batches = TrainingBatches(data, recipe, world)
             check_model_size(recipe, data.vocabulary.sizes(*data.directions[0]), world.device)
             with reporting_out_of_memory():
-                self.model, self.module = initial_model(recipe, self.batches, resumed)
-            sets = prepared_sets(data, "valid")
-            for name, path in (recipe.data.valid_sets or {}).items():
-                sets += sets_at(path, name, data.directions, recipe.data)
-            self.validator = ValidationSets(sets, self.model, self._search, self.settings)
+                self.model, self.module, adapters = initial_model(recipe, self.batches, run, state)
+                objective = choose_objective(self.settings, self.model, world.device)
+            trained = self.model, self.module
+            self.evaluation = Evaluation(recipe, data, trained, world, stop, self._report_validation)
         except NmtkitError as error:
             world.fail_together(error)
         self._steps_per_epoch = len(self.batches.plan.epoch(0))
@@ -93,13 +87,20 @@ class Trainer:
         self.dtype = choose_dtype(self.settings.precision, world.device)
         with reporting_out_of_memory():
             self.module.to(world.device)
-            self.learner = Learner(self.module, self.schedule, self.dtype, world)
-        if resumed:
-            checkpoints.restore(resumed, self.module.state_dict(), self.learner.optimizer.state)
+            if adapters:
+                adapters.to(world.device)
+            self.learner = Learner(
+                self.module, self.schedule, self.dtype, world, adapters=adapters, objective=objective
+            )
+        if state.step:
+            weights = {} if adapters else self.module.state_dict()
+            checkpoints.restore(
+                checkpoints.checkpoint_folder(run, state.step), weights, self.learner.optimizer.state
+            )
 
         self.report = Report()
         self._has_forecast = False
-        self._pending: list[tuple[Tensor, int]] = []  # each step's results, on the device, and its tokens
+        self._losses = PendingLosses(state, world)
         self._clock = time.monotonic()
 
     @property
@@ -108,7 +109,7 @@ class Trainer:
 
     def train(self, cleanup: contextlib.ExitStack, started: float) -> None:
         state = self.state
-        self._pace = Pace(self.settings, started, self.validator.tokens, self._search.beam)
+        self._pace = Pace(self.settings, started, self.evaluation.sets.tokens, self.evaluation.search.beam)
         if self.finished:
             logger.info(f"{self.run} has already finished, at step {state.step:,}.")
         else:
@@ -122,16 +123,19 @@ class Trainer:
             self.report = LeaderReport(self.run, state, self.total_steps, cleanup)
 
         self._clock = time.monotonic()
-        if state.step:
-            self._save_and_validate()  # whatever an interruption left undone at this step
-        elif self.settings.init_from:
-            state.at_start = self._validate(self.model, self.module)
-        while not self.finished:
-            if self.world.any(self.stop.received):
-                self._stop()
-            self._step(next(updates))
-            self._save_and_validate()
-        self._finish()
+        try:
+            if state.step:
+                self._save_and_validate()  # whatever an interruption left undone at this step
+            elif self.settings.init_from:
+                self.evaluation.validate_start(state)
+            while not self.finished:
+                if self.world.any(self.stop.received):
+                    self._stop()
+                self._step(next(updates))
+                self._save_and_validate()
+            self._finish()
+        except Interrupted:
+            self._stop()
 
     def _announce(self, micro_tokens: int) -> None:
         world = self.world
@@ -163,12 +167,12 @@ class Trainer:
         seconds_before = state.seconds
         state.step += 1
         result = self.learner.update(update.batches, update.tokens, state.step)
-        self._pending.append((result, update.tokens))
+        self._losses.add(result, update.tokens)
         state.epoch, state.update = update.following
         state.tokens += update.tokens
         should_log = state.step % self.settings.log_every == 0 or self.finished
-        if should_log or len(self._pending) >= MAX_SKIPPED_IN_A_ROW:
-            self._read_results()
+        if should_log or len(self._losses) >= MAX_SKIPPED_IN_A_ROW:
+            self._read_losses()
         self._count_time(training=True)
         self._pace.add_step(state.seconds - seconds_before)
         self._keep_pace()
@@ -196,7 +200,8 @@ class Trainer:
         steps_left = self.world.on_leader(lambda: self._pace.steps_left(minutes))
         self.total_steps = min(self.total_steps, self.state.step + steps_left)
         self.state.minutes = minutes
-        self.settings = self.settings.model_copy(update={"minutes": None, "max_steps": self.total_steps})
+        length = {"minutes": None, "epochs": None, "max_steps": self.total_steps}
+        self.settings = self.settings.model_copy(update=length)
         self.schedule.total_steps = self.total_steps
         self.report.total_steps = self.total_steps
         self.world.on_leader(
@@ -211,42 +216,15 @@ class Trainer:
         self._clock = now
         self.state.seconds += elapsed
         if training:
-            self._add_to_window(seconds=elapsed)
+            self.state.add_to_window(seconds=elapsed)
 
-    def _add_to_window(self, **amounts: float) -> None:
-        for key, amount in amounts.items():
-            self.state.window[key] = self.state.window.get(key, 0) + amount
-
-    def _read_results(self) -> None:
-        """Wait for the device, and add the losses of the pending steps to the logging window."""
-        if not self._pending:
+    def _read_losses(self) -> None:
+        if not self._losses:
             return
-        state = self.state
-        results, tokens = zip(*self._pending, strict=True)
-        self._pending = []
-        by_step = zip(*self.world.gather(torch.stack(results).tolist()), strict=True)
-        first_step = state.step - len(tokens) + 1
-        for step, (by_worker, count) in enumerate(zip(by_step, tokens, strict=True), first_step):
-            losses, nlls, norms = zip(*by_worker, strict=True)
-            if math.isfinite(norms[0]):
-                state.skipped_in_a_row = 0
-                self._add_to_window(loss=sum(losses), nll=sum(nlls), norm=norms[0], tokens=count, steps=1)
-            else:
-                state.skipped_in_a_row += 1
-                logger.warning(f"Skipped step {step:,}: its gradient is NaN or infinite.")
-        if state.skipped_in_a_row >= min(MAX_SKIPPED_IN_A_ROW, self.total_steps):
-            self.world.fail_together(self._divergence_error())
-
-    def _divergence_error(self) -> NmtkitError:
-        rates = "train.lr and train.muon_lr" if self.settings.optimizer == "muon" else "train.lr"
-        if self.dtype == torch.float32:
-            advice = f"Lower {rates}, or lengthen train.warmup_steps."
-        else:
-            advice = f"Lower {rates}, lengthen train.warmup_steps, or set train.precision=fp32."
-        return NmtkitError(
-            "Training has diverged: the gradient was NaN or infinite in each of the last "
-            f"{self.state.skipped_in_a_row} steps. {advice}"
-        )
+        self._losses.read()
+        skipped = self.state.skipped_in_a_row
+        if skipped >= min(MAX_SKIPPED_IN_A_ROW, self.total_steps):
+            self.world.fail_together(divergence_error(self.settings, self.dtype, skipped))
 
     def _save_and_validate(self) -> None:
         state = self.state
@@ -258,25 +236,21 @@ class Trainer:
         already_validated = state.validations and state.validations[-1]["step"] == state.step
         if not validation_due or already_validated:
             return
-        state.validations.append({"step": state.step, **self._validate(self.model, self.module)})
+        self.evaluation.validate_step(state)
         self._save()
-        if state.best_step(settings) == state.step:
+        if state.best_step(settings) == state.step and not self.finished:
             self.world.on_leader(lambda: self.model.save(self.run / "model"))
         self._count_time()
 
-    def _validate(self, model: LoadedModel, module: Model, averaged: int = 0) -> dict[str, float]:
-        result = self.validator(model, module, self.world, lambda: self.stop.received)
-        if result is None:
-            self._stop()
+    def _report_validation(self, result: Validation, averaged: int) -> None:
         if not averaged:
             self._count_time()
         self.report.validation(self.state, result, averaged)
-        return dict(result.scores)
 
     def _save(self) -> None:
         state = self.state
         self._settle_length()
-        self._read_results()
+        self._read_losses()
         self._count_time(training=True)
         is_scheduled = state.step % self.settings.save_every == 0 or self.finished
         if is_scheduled and state.step not in state.scheduled:
@@ -302,13 +276,20 @@ class Trainer:
 
     def _finish(self) -> None:
         state = self.state
+        settings = self.settings
         folder = self.run / "model"
         if state.step < self.total_steps:
-            logger.info(f"Stopped early: {self.settings.patience} validations in a row brought no gain.")
-        steps = self.world.on_leader(self._write_final_model)
-        known = [row for row in state.validations if [row["step"]] == steps]
-        scores = dict(known[0]) if known else self._validate_final_model(len(steps))
-        scores.pop("step", None)
+            logger.info(f"Stopped early: {settings.patience} validations in a row brought no gain.")
+        steps = self.world.on_leader(lambda: write_final_model(self.run, self.model, state, settings))
+        origin = describe_origin(steps, settings)
+        final = self.evaluation.of_final_model(folder, steps, state)
+        scores = final.scores
+        if state.at_start:
+            self.world.on_leader(lambda: report_change(self.evaluation.sets, state, final, settings))
+            if settings.keep_better and got_worse(state, final, settings):
+                self.world.on_leader(lambda: base_in_directions_of(self.model, settings, state).save(folder))
+                origin = str(settings.init_from)
+                scores = state.at_start
 
         def write_result() -> None:
             result = Result(
@@ -322,30 +303,4 @@ class Trainer:
             result.write(self.run)
 
         self.world.on_leader(write_result)
-        origin = (
-            f"the average of steps {', '.join(map(str, steps))}" if len(steps) > 1 else f"step {steps[0]}"
-        )
-        if state.at_start:
-            self.report.gain(state.at_start, scores)
         logger.info(f"Trained for {duration(state.seconds)}. The model, from {origin}, is {folder}")
-
-    def _validate_final_model(self, averaged: int) -> dict[str, float]:
-        model = LoadedModel.load(self.run / "model")
-        return self._validate(model, build_module(model).to(self.world.device), averaged)
-
-    def _write_final_model(self) -> list[int]:
-        """Save the best checkpoint, or the average of the last ones, and return the steps that it is from."""
-        state = self.state
-        intact = {}
-        for step in state.to_average(self.settings) or [state.best_step(self.settings) or state.step]:
-            folder = checkpoints.checkpoint_folder(self.run, step)
-            try:
-                checkpoints.read_state(folder)
-                intact[step] = folder
-            except DamagedError as error:
-                logger.warning(f"The final model does without step {step}. {error}")
-        model = self.model
-        if intact:
-            model = dataclasses.replace(average(list(intact.values())), search=self.model.search)
-        model.save(self.run / "model")
-        return list(intact) or [state.step]

@@ -1,7 +1,7 @@
 """Perplexity and the task's metric on held-out text, split across the workers."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from nmtkit.data.pairs import Pair
@@ -34,6 +34,8 @@ class Validation(NamedTuple):
     """Perplexity, the task's metric if it has one, and then those of `train.metrics`."""
     samples: list[tuple[str, str, str]]
     """Source, reference and output."""
+    outputs: Mapping[str, list[str]] = {}
+    """All the outputs, by the label of their set."""
 
 
 class Validator:
@@ -48,7 +50,12 @@ class Validator:
         settings: TrainSettings,
     ) -> None:
         """Prepare to score any model with the vocabulary of `model`. If that lowercases, case is ignored."""
+        if settings.valid_lines and len(pairs) > settings.valid_lines:
+            pairs = [
+                pairs[index * len(pairs) // settings.valid_lines] for index in range(settings.valid_lines)
+            ]
         self._sources, self._references = zip(*pairs, strict=True)
+        self._bleu_options = direction.target, model.target_subwords.lowercase, settings.bleu_tokenize
         self._direction = direction
         self._options = DecodeOptions.of(search)
         self._task = TASKS[model.task]
@@ -119,6 +126,17 @@ class Validator:
         if self._scoring and self._task.metric:
             scores[self._task.metric] = self._scoring(hypotheses)
         scores |= {name: metric.score(hypotheses, self._references) for name, metric in self._metrics.items()}
-        return Validation(
-            scores, list(zip(self._sources, self._references, hypotheses[:_SAMPLES], strict=False))
-        )
+        samples = list(zip(self._sources, self._references, hypotheses[:_SAMPLES], strict=False))
+        return Validation(scores, samples, {"": hypotheses})
+
+    def p_value(self, before: Sequence[str], after: Sequence[str]) -> float | None:
+        """How often chance would give such a difference in BLEU, by paired bootstrap resampling."""
+        from nmtkit.scoring.metrics import Scorer  # sacreBLEU is slow to import
+
+        if self._task.metric != "bleu" or not len(before) == len(after) == len(self._references):
+            return None
+        if before == after:
+            return 1.0
+        language, lowercase, tokenize = self._bleu_options
+        scorer = Scorer("bleu", [self._references], language=language, lowercase=lowercase, tokenize=tokenize)
+        return float(scorer.bootstrap([before, after])[1].details["p_value"])

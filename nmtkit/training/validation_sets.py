@@ -51,15 +51,21 @@ def sets_at(path: str, name: str, directions: list[LanguagePair], options: Prepa
 
 
 class ValidationSets:
+    """Each set has a label, such as `news/de-en`. That of a model's only main set is empty."""
+
     def __init__(
         self, sets: list[HeldOut], model: LoadedModel, search: SearchSettings, settings: TrainSettings
     ) -> None:
         directions = {(entry.source, entry.target): entry for entry in model.directions.entries}
-        self._has_several_directions = len(directions) > 1
-        self._validators = [
-            (one, Validator(one.pairs, model, directions[one.languages], search, settings)) for one in sets
-        ]
-        self.tokens = sum(validator.tokens for _, validator in self._validators)
+        self.validators: dict[str, Validator] = {}
+        self._main_labels = []
+        for name, languages, pairs in sets:
+            direction = "-".join(languages) if len(directions) > 1 else ""
+            label = "/".join(filter(None, (name, direction)))
+            self.validators[label] = Validator(pairs, model, directions[languages], search, settings)
+            if not name:
+                self._main_labels.append(label)
+        self.tokens = sum(validator.tokens for validator in self.validators.values())
 
     def __call__(
         self, model: LoadedModel, module: Model, world: World, interrupted: Callable[[], bool]
@@ -68,17 +74,26 @@ class ValidationSets:
         main = defaultdict(list)
         details = {}
         samples = []
-        for held_out, validator in self._validators:
+        outputs = {}
+        for label, validator in self.validators.items():
             result = validator(model, module, world, interrupted)
             if result is None:
                 return None
             samples += result.samples
-            direction = "-".join(held_out.languages) if self._has_several_directions else ""
-            label = "/".join(filter(None, (held_out.name, direction)))
+            outputs[label] = result.outputs.get("", [])
             for metric, score in result.scores.items():
-                if not held_out.name:
+                if label in self._main_labels:
                     main[metric].append(score)
                 if label:
                     details[f"{label}/{metric}"] = score
         means = {metric: statistics.fmean(scores) for metric, scores in main.items()}
-        return Validation(means | details, samples)
+        return Validation(means | details, samples, outputs)
+
+
+def by_label(scores: dict[str, float]) -> dict[str, dict[str, float]]:
+    """Group scores such as `news/de-en/bleu` by the label of their set."""
+    groups: dict[str, dict[str, float]] = defaultdict(dict)
+    for key, value in scores.items():
+        label, _, name = key.rpartition("/")
+        groups[label][name] = value
+    return groups

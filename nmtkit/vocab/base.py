@@ -238,6 +238,10 @@ class Subwords(ABC):
         """This is equal for two models whose ids mean the same, so that the same weights suit both."""
         return identity_of(self.describe())
 
+    def extends(self, other: "Subwords") -> bool:
+        """Whether each of the other model's ids means the same here."""
+        return self.identity == other.identity
+
     def save(self, folder: Path, prefix: str) -> None:
         for name, content in self.files.items():
             (folder / (prefix + name)).write_bytes(content)

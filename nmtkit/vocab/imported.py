@@ -21,6 +21,10 @@ TOKENIZER_FILE = "tokenizer.json"
 UNUSED = "<unused-"  # begins the name of a row that the checkpoint's vocabulary has no piece for
 
 
+def _listed(pieces: Sequence[str]) -> bytes:
+    return json.dumps(list(pieces), indent=0).encode()
+
+
 class Imported(Subwords):
     keeps_no_break_spaces = False
 
@@ -44,6 +48,19 @@ class Imported(Subwords):
 
     @abstractmethod
     def _join(self, pieces: list[str]) -> str: ...
+
+    @abstractmethod
+    def unknown_characters(self, line: str) -> list[str]:
+        """The characters of a line that have no id, as the library's normalization leaves them."""
+
+    @abstractmethod
+    def with_characters(self, characters: Sequence[str]) -> Self:
+        """A copy with these as new pieces, after all the others."""
+
+    def extends(self, other: Subwords) -> bool:
+        if len(self) == len(other):
+            return super().extends(other)
+        return self.kind == other.kind and self.pieces[: len(other)] == other.pieces
 
     def _encode(self, lines: Sequence[str]) -> list[list[int]]:
         return [[self._ids.get(piece, UNK) for piece in self._split(line)] for line in lines]
@@ -79,6 +96,28 @@ class ImportedSentencePiece(Imported):
     def _split(self, line: str) -> list[str]:
         return list(self._model.encode(line, out_type=str))
 
+    def unknown_characters(self, line: str) -> list[str]:
+        unknown = "".join(piece for piece in self._split(line) if piece not in self._ids)
+        return [character for character in unknown if character not in self._ids]
+
+    def with_characters(self, characters: Sequence[str]) -> Self:
+        return self.with_pieces([*self.pieces, *characters])
+
+    def with_pieces(self, pieces: Sequence[str]) -> Self:
+        """A copy whose ids are those of `pieces`. Text is split only into these."""
+        from sentencepiece.sentencepiece_model_pb2 import ModelProto
+
+        proto = ModelProto.FromString(self.files[MODEL_FILE])
+        kinds = ModelProto.SentencePiece
+        dropped = set(self.pieces) - set(pieces)
+        for entry in proto.pieces:
+            if entry.type == kinds.NORMAL and entry.piece in dropped:
+                entry.type = kinds.UNUSED
+        known = {*self.pieces, *(entry.piece for entry in proto.pieces)}
+        lowest_score = min(entry.score for entry in proto.pieces)
+        proto.pieces.extend(kinds(piece=piece, score=lowest_score) for piece in pieces if piece not in known)
+        return type(self)({VOCABULARY_FILE: _listed(pieces), MODEL_FILE: proto.SerializeToString()})
+
     def _join(self, pieces: list[str]) -> str:
         # SentencePiece leaves its space mark in pieces that it does not know, such as another language's.
         return str(self._model.decode_pieces(pieces)).replace("▁", " ")
@@ -104,3 +143,21 @@ class ImportedTokenizer(Imported):
 
     def _join(self, pieces: list[str]) -> str:
         return str(self._model.decoder.decode(pieces)) if self._model.decoder else " ".join(pieces)
+
+    def unknown_characters(self, line: str) -> list[str]:
+        if UNK not in self._encode([line])[0]:
+            return []
+        normalizer = self._model.normalizer
+        text = normalizer.normalize_str(line) if normalizer else line
+        return [one for one in text if one not in self._ids and UNK in self._encode([one])[0]]
+
+    def with_characters(self, characters: Sequence[str]) -> Self:
+        tokenizer = json.loads(self.files[TOKENIZER_FILE])
+        vocabulary = tokenizer["model"]["vocab"]
+        if isinstance(vocabulary, list):  # a unigram model lists each piece with its score
+            lowest_score = min(score for _, score in vocabulary)
+            vocabulary += [[character, lowest_score] for character in characters]
+        else:
+            vocabulary |= {one: index for index, one in enumerate(characters, self._model.get_vocab_size())}
+        content = json.dumps(tokenizer, ensure_ascii=False).encode()
+        return type(self)({VOCABULARY_FILE: _listed([*self.pieces, *characters]), TOKENIZER_FILE: content})

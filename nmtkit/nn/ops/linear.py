@@ -57,8 +57,14 @@ _linear_stack: Callable[..., Tensor] = _LinearStack.apply
 
 class Linear(nn.Linear):
     __call__: Callable[..., Tensor]
+    adapter: Callable[[Tensor, Tensor], Tensor] | None = None
+    """Training may set this. It changes the layer's output, given that and the input."""
 
     def forward(self, x: Tensor) -> Tensor:
+        y = self._affine(x)
+        return self.adapter(y, x) if self.adapter else y
+
+    def _affine(self, x: Tensor) -> Tensor:
         if bf16.is_on(x):
             return bf16.linear_stack(x, self.weight, self.bias)
         kernels = matmul_kernels(x)
@@ -67,9 +73,10 @@ class Linear(nn.Linear):
 
 def relu_feed_forward(x: Tensor, inner: Linear, outer: Linear) -> Tensor:
     """outer(relu(inner(x))). In training on a CPU, it is one fused operation."""
-    parameters = inner.weight, inner.bias, outer.weight, outer.bias
-    if bf16.is_on(x):
-        return bf16.linear_stack(x, *parameters)
-    if kernels := matmul_kernels(x):
-        return _linear_stack(kernels, x, *parameters)
+    if not (inner.adapter or outer.adapter):
+        parameters = inner.weight, inner.bias, outer.weight, outer.bias
+        if bf16.is_on(x):
+            return bf16.linear_stack(x, *parameters)
+        if kernels := matmul_kernels(x):
+            return _linear_stack(kernels, x, *parameters)
     return outer(inner(x).relu_())

@@ -59,7 +59,8 @@ class _Gradients(NamedTuple):
     """A pass over the chunks fills the first, and adds to the others."""
 
     hidden: Tensor
-    weight: Tensor
+    weight: Tensor | None
+    """It is None if the weight is frozen, as the bias's is."""
     bias: Tensor | None
 
 
@@ -91,13 +92,14 @@ def _chunks(kernels: Kernels | None, inputs: _Inputs, grads: _Gradients | None) 
         nll[chunk] = -probs.gather(1, label).clamp_(min=torch.finfo(full_dtype).tiny).log_()
         grad = probs.scatter_add_(1, label, minus_label_mass[chunk]).to(h.dtype)
         matmul(grad, matrix, out=grads.hidden[chunk])
-        if kernels:
-            kernels.matmul(grad.T, h, grads.weight, row_sums=grads.bias, accumulate=True)
-            continue
-        if h.dtype == full_dtype:
-            grads.weight.addmm_(grad.T, h)
-        else:
-            grads.weight.add_(grad.T @ h)
+        if grads.weight is not None:
+            if kernels:
+                kernels.matmul(grad.T, h, grads.weight, row_sums=grads.bias, accumulate=True)
+                continue
+            if h.dtype == full_dtype:
+                grads.weight.addmm_(grad.T, h)
+            else:
+                grads.weight.add_(grad.T @ h)
         if grads.bias is not None:
             grads.bias.add_(grad.sum(0, dtype=full_dtype))
     return label_logits.squeeze(1), nll.squeeze(1)
@@ -117,7 +119,8 @@ def _chunks_in_bf16(kernels: Kernels, inputs: _Inputs, grads: _Gradients) -> tup
             grad[:rows], bias, labels[chunk], label_mass
         )
         grads.hidden[chunk] = (grad @ matrix)[:rows]
-        grads.weight.add_(grad.T @ h)
+        if grads.weight is not None:
+            grads.weight.add_(grad.T @ h)
         if grads.bias is not None:
             grads.bias.add_(grad.sum(0))
     return label_logits, nll
@@ -147,10 +150,11 @@ class _ChunkedLoss(torch.autograd.Function):
         grads = None
         if with_grad:
             uniform = -smoothing / vocabulary
+            _, trains_weight, trains_bias, *_ = ctx.needs_input_grad
             grads = _Gradients(
                 hidden=hidden.new_empty(hidden.shape),
-                weight=(hidden_sum * uniform).repeat(vocabulary, 1),
-                bias=None if bias is None else weight.new_full((vocabulary,), uniform * len(hidden)),
+                weight=(hidden_sum * uniform).repeat(vocabulary, 1) if trains_weight else None,
+                bias=weight.new_full((vocabulary,), uniform * len(hidden)) if trains_bias else None,
             )
         label_logits, nll = run_chunks(_Inputs(hidden, weight, bias, labels, 1 - smoothing), grads)
 
@@ -166,7 +170,5 @@ class _ChunkedLoss(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
-        grad_hidden, grad_weight, grad_bias = ctx.saved_tensors
-        if grad_bias is not None:
-            grad_bias = grad_bias * grad
-        return grad_hidden * grad, grad_weight * grad, grad_bias, None, None, None, None
+        scaled = (None if saved is None else saved * grad for saved in ctx.saved_tensors)
+        return *scaled, None, None, None, None

@@ -1,0 +1,73 @@
+"""`nmtkit distill`: make a small, fast model that translates as a large one does."""
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from nmtkit.cli.common import Device, Langs, Threads, print_lines
+from nmtkit.errors import InputError
+
+
+def distill(
+    teacher: Annotated[
+        list[Path],
+        Option(metavar="DIR|NAME", help="The model to learn from. Repeat it for an ensemble."),
+    ],
+    text: Annotated[
+        list[Path], Option(metavar="FILE", help="Text in the source language. It can be repeated.")
+    ],
+    out: Annotated[Path, Option(metavar="RUN", help="The run folder to write.")],
+    overrides: Annotated[
+        list[str] | None,
+        Argument(metavar="[KEY=VALUE]...", help="Overrides of the student's recipe, such as train.seed=2."),
+    ] = None,
+    langs: Langs = None,
+    minutes: Annotated[float, Option(metavar="N", help="About how long to take in all.")] = 60,
+    valid: Annotated[
+        str | None,
+        Option(metavar="PATH", help="Parallel text to score on. Default: some of the teacher's outputs."),
+    ] = None,
+    decoder_layers: Annotated[
+        int | None, Option(min=1, metavar="N", help="The student's. Default: a third of the teacher's.")
+    ] = None,
+    device: Device = None,
+    threads: Threads = None,
+) -> None:
+    """Train a small, fast student on a teacher's translations."""
+    from nmtkit.training.launch import limit_spinning
+    from nmtkit.training.signals import StopRequest
+
+    if not 0 < minutes <= 10**7:
+        raise InputError(f"--minutes {minutes:g}: it has to be above 0, and at most 10,000,000.")
+    stop = StopRequest()  # before the slow imports, so that an early signal is not fatal
+    started = time.monotonic()
+    limit_spinning()
+
+    from nmtkit.convert.resolve import resolve_model
+    from nmtkit.inference.runtime import Runtime
+    from nmtkit.nn.device import choose_device, tune_process
+    from nmtkit.training.distilling.stages import Distillation, Job
+    from nmtkit.training.placement import Placement
+    from nmtkit.training.world import World
+
+    tune_process(threads)
+    with stop.interruptible():
+        job = Job(
+            teachers=[resolve_model(path) for path in teacher],
+            langs=langs,
+            texts=text,
+            valid=valid,
+            minutes=minutes,
+            decoder_layers=decoder_layers,
+            overrides=overrides or [],
+            runtime=Runtime(device, threads=threads),
+        )
+        distillation = Distillation(job, out, started)
+    figures = distillation.run(World(Placement(), choose_device(device, 0)), stop)
+    rows = (
+        f"{name:8}{one.bleu:7.2f}{one.words_per_second:10,.0f}{one.parameters:14,}{one.int8_megabytes:12,.1f}"
+        for name, one in figures.items()
+    )
+    print_lines([f"{'':8}{'BLEU':>7}{'words/s':>10}{'parameters':>14}{'MB in int8':>12}", *rows])

@@ -1,0 +1,38 @@
+"""Giving a published model's vocabulary the characters that it lacks for a text."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Sequence
+
+from nmtkit.system.log import logger, printable
+from nmtkit.vocab import Vocabulary
+from nmtkit.vocab.imported import Imported
+
+# A rarer one could not be learned. It does better as an unknown character, which is copied from the source.
+_FEWEST_OCCURRENCES = 3
+_SHOWN = 40
+
+
+def with_new_characters(
+    vocabulary: Vocabulary, languages: Sequence[str], lines: Sequence[Sequence[str]]
+) -> Vocabulary:
+    """`lines` has each language's text. A vocabulary that nmtkit learned is left as it is."""
+    counts: Counter[str] = Counter()
+    for language, text in zip(languages, lines, strict=True):
+        subwords = vocabulary[language]
+        if not isinstance(subwords, Imported):
+            return vocabulary
+        for line in text:
+            counts.update(subwords.unknown_characters(line))
+    new = [character for character, count in counts.most_common() if count >= _FEWEST_OCCURRENCES]
+    if not new:
+        return vocabulary
+    shown = " ".join(new[:_SHOWN]) + (" ..." if len(new) > _SHOWN else "")
+    logger.info(f"Adding {len(new):,} characters to the vocabulary: {printable(shown)}")
+    models = {
+        name: model.with_characters([one for one in new if one not in model.pieces])
+        if isinstance(model, Imported)
+        else model
+        for name, model in vocabulary.models.items()
+    }
+    return dataclasses.replace(vocabulary, models=models)

@@ -1,0 +1,54 @@
+"""What training minimizes. An objective gives the summed loss, and each token's negative log-likelihood."""
+
+import math
+from collections.abc import Sequence
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from nmtkit.models.base import Batch, Model
+from nmtkit.nn.ops.loss import cross_entropy
+
+
+class Objective(Protocol):
+    def __call__(self, model: Model, batch: Batch) -> tuple[Tensor, Tensor]: ...
+
+
+class SmoothedCrossEntropy:
+    """Cross-entropy against the reference, with `smoothing` of its probability spread over the vocabulary."""
+
+    def __init__(self, smoothing: float) -> None:
+        self._smoothing = smoothing
+
+    def __call__(self, model: Model, batch: Batch) -> tuple[Tensor, Tensor]:
+        if type(model).loss is not Model.loss:  # an outside architecture may have a loss of its own
+            return model.loss(batch, self._smoothing)
+        hidden = model(batch.source, batch.target)
+        return cross_entropy(hidden, model.output_weight, batch.labels, self._smoothing, model.output_bias)
+
+
+class Distillation:
+    """Word-level distillation (Kim and Rush, 2016): cross-entropy against a mixture of two distributions.
+
+    The teachers' mean prediction has a share of `weight`, and the smoothed reference has the rest.
+    """
+
+    def __init__(self, teachers: Sequence[Model], weight: float, smoothing: float) -> None:
+        self._teachers = teachers
+        self._weight = weight
+        self._smoothing = smoothing
+
+    @torch.no_grad()
+    def _prediction(self, batch: Batch) -> Tensor:
+        """[tokens, vocabulary]"""
+        each = [teacher.log_probs(teacher(batch.source, batch.target)) for teacher in self._teachers]
+        return torch.stack(each).logsumexp(0).sub_(math.log(len(each))).exp_()
+
+    def __call__(self, model: Model, batch: Batch) -> tuple[Tensor, Tensor]:
+        prediction = self._prediction(batch)
+        log_probs = model.log_probs(model(batch.source, batch.target))
+        nll = -log_probs.gather(1, batch.labels[:, None]).squeeze(1)
+        from_reference = (1 - self._smoothing) * nll.sum() - self._smoothing * log_probs.mean(1).sum()
+        from_teachers = -(prediction * log_probs).sum()
+        return (1 - self._weight) * from_reference + self._weight * from_teachers, nll.detach()

@@ -1,0 +1,12 @@
+# How `nmtkit distill` trains its student. That command sets the starting model, the text and the time.
+data:
+  add_characters: false
+train:
+  auto: true
+  relative_lr: true
+  lr: 1e-2
+  label_smoothing: 0
+  schedule: hold-decay
+  clip_norm: 1
+  valid_beam: 1
+  keep_checkpoints: 1
