@@ -23,8 +23,8 @@ from nmtkit.training.signals import StopRequest
 from nmtkit.training.world import World
 
 _PROBE_SECONDS = 0.3
-# Training reaches about this share of the speed of one large matrix product.
-_EFFICIENCY = {"cpu": 0.72, "cuda": 0.3}
+# Training reaches about this share of the speed of one large matrix product: 0.7 with AVX2, 0.5 with AVX-512.
+_EFFICIENCY = {"cpu": 0.6, "cuda": 0.3}
 
 
 def first_recipe(written: WrittenRecipe) -> Recipe:
