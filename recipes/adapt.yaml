@@ -4,6 +4,7 @@ train:
   auto: true
   keep_better: true
   relative_lr: true
+  label_smoothing: 0
   schedule: hold-decay
   clip_norm: 1
   valid_beam: 1
