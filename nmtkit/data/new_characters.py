@@ -1,6 +1,7 @@
 """Giving a published model's vocabulary the characters that it lacks for a text."""
 
 import dataclasses
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
@@ -24,7 +25,9 @@ def with_new_characters(
             return vocabulary
         for line in text:
             counts.update(subwords.unknown_characters(line))
-    new = [character for character, count in counts.most_common() if count >= _FEWEST_OCCURRENCES]
+    frequent = (character for character, count in counts.most_common() if count >= _FEWEST_OCCURRENCES)
+    # A control character in a corpus is damage, which a model should not learn to write.
+    new = [character for character in frequent if unicodedata.category(character) != "Cc"]
     if not new:
         return vocabulary
     shown = " ".join(new[:_SHOWN]) + (" ..." if len(new) > _SHOWN else "")

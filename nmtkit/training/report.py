@@ -26,7 +26,7 @@ class Report:
 
     def forecast(self, seconds: float) -> None: ...
 
-    def training(self, state: State, lr: float) -> None: ...
+    def training(self, state: State, lr: float, seconds_left: float) -> None: ...
 
     def validation(self, state: State, result: Validation, averaged: int = 0) -> None: ...
 
@@ -47,7 +47,6 @@ class LeaderReport(Report):
         from torch.utils.tensorboard import SummaryWriter
 
         self.total_steps = total_steps
-        self._start_step = state.step
         self._start_tokens = state.tokens
         self._start_seconds = state.seconds
         _truncate_metrics(run / METRICS_FILE, state.metrics_bytes)
@@ -80,7 +79,7 @@ class LeaderReport(Report):
     def forecast(self, seconds: float) -> None:
         logger.info(f"At this speed, the run will take about {log.duration(seconds)} more.")
 
-    def training(self, state: State, lr: float) -> None:
+    def training(self, state: State, lr: float, seconds_left: float) -> None:
         window = state.window
         if not window.get("tokens"):  # every step was skipped
             return
@@ -93,11 +92,9 @@ class LeaderReport(Report):
         }
         epoch = state.epoch + 1 if state.update else state.epoch  # one that is under way counts
         self._record(state, "train", figures, epoch=epoch)
-        seconds_per_step = (state.seconds - self._start_seconds) / (state.step - self._start_step)
-        left = seconds_per_step * (self.total_steps - state.step)
         logger.info(
             f"step {state.step:,}/{self.total_steps:,}  loss {figures['loss']:.3f}  lr {lr:.2e}  "
-            f"{figures['tokens_per_second']:,.0f} tokens/s  {log.duration(left)} left"
+            f"{figures['tokens_per_second']:,.0f} tokens/s  {log.duration(seconds_left)} left"
         )
 
     def validation(self, state: State, result: Validation, averaged: int = 0) -> None:

@@ -178,7 +178,8 @@ class Trainer:
         self._keep_pace()
         self.report.advance(state)
         if should_log:
-            self.report.training(state, self.schedule.adam(state.step))
+            seconds_left = self._pace.seconds_for(self.report.total_steps - state.step)
+            self.report.training(state, self.schedule.adam(state.step), seconds_left)
             state.window = {}
 
     def _keep_pace(self) -> None:
