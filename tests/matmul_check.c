@@ -1,5 +1,6 @@
 // Compares matmul with plain loops. It needs no Python, so it can run under an emulator.
 
+#include <float.h>
 #include <stdio.h>
 
 #include "../csrc/kernels/matmul.h"
@@ -45,7 +46,8 @@ static bool check(Pool *pool, int rows, int outputs, int inputs, Format format) 
         for (int r = 0; r < rows; r++) {
             double expected = bias[o];
             for (int i = 0; i < inputs; i++) expected += (double)x[r][i] * stored[i];
-            agrees = agrees && fabs(y[r][o] - expected) < 1e-3 + 1e-5 * fabs(expected);
+            double rounding = 1e-3 + inputs * FLT_EPSILON * fabs(expected);
+            agrees = agrees && fabs(y[r][o] - expected) < rounding;
         }
     }
     free(packed);

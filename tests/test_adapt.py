@@ -120,13 +120,16 @@ def test_a_teacher_changes_what_is_learned(recipe, trained, undisturbed):
 def test_each_family_gains_the_characters_that_it_lacks(family, pairs):
     Path("published").mkdir()
     getattr(checkpoints, family)(Path("published"), pairs)
-    write_pairs("text", [(german, english.replace("the", "ŋəe")) for german, english in pairs[0][:60]])
+    write_pairs(
+        "text", [(f"{german}\x94", english.replace("the", "ŋəe")) for german, english in pairs[0][:60]]
+    )
     files = "train.init_from=published", "data.train=text", "data.source=de", "data.target=en"
     short = "train.max_steps=4", "train.lr=3e-2", "train.select_by=perplexity", "train.keep_better=false"
     nmtkit("train", "adapt", *files, *short, "search.max_extra_tokens=0", "--out", "run").ok()
     tokenizer = Tokenizer.load("run")
     assert tokenizer.decode(tokenizer.encode("Hund ŋəe")).endswith("Hund ŋəe")
     model = LoadedModel.load(Path("run/model"))
+    assert "\x94" not in model.source_subwords.pieces
     assert len(np.unique(model.weights["embedding.weight"][-2:], axis=0)) == 2
     nmtkit("translate", "--model", "run", stdin="Hund").ok()
 

@@ -18,6 +18,7 @@ from nmtkit.recipe.schema import TrainSettings
 from nmtkit.recipe.text_size import TextSize
 from nmtkit.training import pace
 from nmtkit.training.choosing import first_recipe
+from nmtkit.training.schedule import Schedule
 from nmtkit.training.state import State
 
 OWN = "data.train=text", "data.source=de", "data.target=en"
@@ -77,6 +78,14 @@ def test_auto_saves_an_ordinary_recipe_that_resumes_and_repeats(pairs):
         shutil.rmtree(f"runs/auto/checkpoints/step-{step}")
     nmtkit(*command).ok()
     assert_same_weights("again", "runs/auto")
+
+
+@pytest.mark.parametrize("taken", [1, 2, 7, 100])
+def test_a_run_is_never_shortened_so_much_that_past_rates_change(taken):
+    settings = TrainSettings(schedule="hold-decay", warmup_steps=1, lr=1)
+    fewest = Schedule(settings, 8, 10**6).fewest_steps(taken)
+    assert Schedule(settings, 8, fewest).adam(taken) == pytest.approx(1)
+    assert fewest == taken or Schedule(settings, 8, fewest - 1).adam(taken) < 1
 
 
 def test_minutes_leave_time_for_validation(monkeypatch):

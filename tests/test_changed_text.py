@@ -33,7 +33,7 @@ def test_each_pair_of_languages_is_checked(recipe, pairs):
     for prefix, rows in (("first", pairs[0][:30]), ("dev", pairs[1][:2])):
         write_pairs(prefix, rows)
     for prefix, rows in (("second", pairs[0][30:60]), ("dev", pairs[1][:2])):
-        write_pairs(prefix, rows, ("fr", "en"))
+        write_pairs(prefix, [(source.upper(), target) for source, target in rows], ("fr", "en"))
     data = ["data.path=null", "data.train=[first,second]", "data.valid=dev", "data.directions=[de-en,fr-en]"]
     command = "train", recipe, *data, "train.max_steps=1", "--out", "run"
     nmtkit(*command).ok()

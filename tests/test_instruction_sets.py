@@ -13,15 +13,7 @@ from nmtkit.engine import compiler
 from nmtkit.engine.isa import BY_MACHINE, machine_instruction_sets, supported_instruction_sets
 
 BUILDS = {f"{machine}-{one.name}": (machine, one) for machine, sets in BY_MACHINE.items() for one in sets}
-# SIMDe gives x86's instructions in portable C.
-SIMDE = [
-    "-DSIMDE_ENABLE_NATIVE_ALIASES",
-    "-DEMULATED_X86",
-    "-DLANES=16",
-    "-include",
-    "simde/x86/avx512.h",
-    "-O0",
-]
+SIMDE = ["-include", ROOT / "tests" / "emulated_x86.h", "-O0"]
 
 
 def need(*programs):

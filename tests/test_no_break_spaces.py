@@ -55,7 +55,7 @@ def test_a_released_vocabulary_goes_on_folding_them():
         tokenizer = Tokenizer.load(RELEASED / folder)
         assert tokenizer.encode(GERMAN) == tokenizer.encode(folded)
         assert tokenizer.decode(["<0x61>", "<0xC2>", "<0xA0>", "<0x62>"]) == "a b"
-    data = prepare("--vocab-from", RELEASED / "data")
+    data = prepare("--vocab-from", RELEASED / "data", "--keep-held-out")
     assert manifest("data")["subwords"] == manifest(RELEASED / "data")["subwords"]
     assert data.held_out("valid")[0][0] == folded
 

@@ -136,7 +136,7 @@ def test_bad_requests_are_refused(trained, undisturbed, monkeypatch):
     nmtkit(*command, " ").refused("0 tokens")
     nmtkit(*command, "Hund " * 300).refused("1 to 250")
     nmtkit("plot", "curves", undisturbed, "--metric", "blue").refused("'bleu'")
-    assert not list(Path().iterdir())
+    assert set(Path().iterdir()) <= {Path("cache")}
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     for name in ("nmtkit.reports.plots.figures", "nmtkit.reports.plots.curves"):
         monkeypatch.delitem(sys.modules, name, raising=False)

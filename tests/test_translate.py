@@ -239,7 +239,7 @@ def test_running_out_of_memory_while_loading_is_not_called_damage(translate, mon
 
     monkeypatch.setenv("NMTKIT_NATIVE", native)
     monkeypatch.setattr("nmtkit.models.registry.ModelConfig.build", exhausted)
-    monkeypatch.setattr("nmtkit.engine.model.EngineModel._add_matrix", exhausted)
+    monkeypatch.setattr("nmtkit.engine.model.EngineModel._add_matrices", exhausted)
     translate("").refused("too little memory to load", status=1)
 
 

@@ -1,5 +1,6 @@
 """Learning rates as a function of the step."""
 
+import math
 from dataclasses import dataclass
 
 from nmtkit.recipe.schema import TrainSettings
@@ -18,6 +19,13 @@ class Schedule:
             return min(warmup, float(warmup**-0.5))
         decay_steps = max(1, self.settings.decay_fraction * self.total_steps)
         return min(warmup, 1, (self.total_steps - step + 1) / decay_steps)
+
+    def fewest_steps(self, taken: int) -> int:
+        """The shortest run that would have had the same rates in the steps already `taken`."""
+        held = 1 - self.settings.decay_fraction
+        if self.settings.schedule == "inverse-sqrt" or not held:
+            return taken
+        return max(taken, math.ceil((taken - 1) / held))
 
     def adam(self, step: int) -> float:
         """Adam's rate at a step from 1. By default d_model^-0.5 * min(step^-0.5, step * warmup^-1.5)."""

@@ -199,7 +199,8 @@ class Trainer:
         if not minutes:
             return
         steps_left = self.world.on_leader(lambda: self._pace.steps_left(minutes))
-        self.total_steps = min(self.total_steps, self.state.step + steps_left)
+        steps = max(self.state.step + steps_left, self.schedule.fewest_steps(self.state.step))
+        self.total_steps = min(self.total_steps, steps)
         self.state.minutes = minutes
         length = {"minutes": None, "epochs": None, "max_steps": self.total_steps}
         self.settings = self.settings.model_copy(update=length)
