@@ -12,6 +12,7 @@ from nmtkit import Translator
 from nmtkit.convert.resolve import resolve_model
 from nmtkit.store.model import LoadedModel
 from nmtkit.training.distilling import stages
+from nmtkit.training.distilling.sources import read_sources
 from nmtkit.training.distilling.student import make_student
 from nmtkit.training.distilling.teacher import faults
 
@@ -81,3 +82,9 @@ def test_a_cut_vocabulary_keeps_its_rows_and_still_spells_everything(family, pai
         lines = [pair[side] for pair in pairs[1]]
         assert list(map(subwords.decode, subwords.encode(lines))) == lines
     assert len(Translator.load("student").translate(["Der Hund."])) == 1
+
+
+def test_spaces_make_no_line_distinct():
+    lines = [f"Sentence {number}." for number in range(20)]
+    Path("text").write_text("\n".join([*lines, "   ", " Sentence  3. "]))
+    assert sorted(read_sources([Path("text")], ("en", "de"), set())) == sorted(lines)

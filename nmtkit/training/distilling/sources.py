@@ -7,6 +7,7 @@ from pathlib import Path
 from nmtkit.data.pairs import find_text
 from nmtkit.errors import InputError, option
 from nmtkit.readers.lines import COMPRESSED_SUFFIXES, read_lines
+from nmtkit.system.unicode import normalize
 
 _BILINGUAL_SUFFIXES = (".csv", ".json", ".jsonl", ".parquet", ".tmx", ".tsv", ".xliff", ".xlf", ".xlsx")
 _MOST_CHARACTERS = 1000  # a longer line would be too long to train on
@@ -23,7 +24,7 @@ def _lines(path: Path, languages: tuple[str, str]) -> Iterator[str]:
 
 def read_sources(paths: Sequence[Path], languages: tuple[str, str], excluded: set[str]) -> list[str]:
     """The distinct lines in a seeded order, so that any number from the start is a fair sample."""
-    distinct = dict.fromkeys(line for path in paths for line in _lines(path, languages))
+    distinct = dict.fromkeys(normalize(line) for path in paths for line in _lines(path, languages))
     lines = [line for line in distinct if 0 < len(line) <= _MOST_CHARACTERS and line not in excluded]
     if len(lines) < FEWEST_LINES:
         raise InputError(
