@@ -3,6 +3,7 @@ data:
   add_characters: false
 train:
   auto: true
+  freeze: null
   relative_lr: true
   lr: 1e-2
   label_smoothing: 0

@@ -40,6 +40,14 @@ def test_it_says_what_was_gained_and_what_was_lost(adapt):
     assert "Training made the model worse" not in log
 
 
+def test_the_embeddings_stay_fixed_unless_asked(adapt, trained):
+    start = weights(trained / "model")["embedding.weight"]
+    adapt("train.max_steps=2").ok()
+    assert torch.equal(weights("run")["embedding.weight"], start)
+    adapt("train.max_steps=2", "train.freeze=null", out="all").ok()
+    assert not torch.equal(weights("all")["embedding.weight"], start)
+
+
 def test_a_worse_model_is_not_kept(adapt, trained):
     log = adapt("train.lr=3", "train.max_steps=5").ok().err
     assert "Training made the model worse" in log
@@ -125,7 +133,8 @@ def test_each_family_gains_the_characters_that_it_lacks(family, pairs):
     )
     files = "train.init_from=published", "data.train=text", "data.source=de", "data.target=en"
     short = "train.max_steps=4", "train.lr=3e-2", "train.select_by=perplexity", "train.keep_better=false"
-    nmtkit("train", "adapt", *files, *short, "search.max_extra_tokens=0", "--out", "run").ok()
+    log = nmtkit("train", "adapt", *files, *short, "search.max_extra_tokens=0", "--out", "run").ok().err
+    assert ("train.freeze=embeddings" in log) == (family == "bart")  # whose bytes spell every character
     tokenizer = Tokenizer.load("run")
     assert tokenizer.decode(tokenizer.encode("Hund ŋəe")).endswith("Hund ŋəe")
     model = LoadedModel.load(Path("run/model"))

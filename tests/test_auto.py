@@ -2,6 +2,7 @@
 
 import random
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -28,7 +29,7 @@ GPU = 2e14
 
 def chosen(pairs, flops, *overrides, alphabet=100):
     written = WrittenRecipe(find_recipe("auto"), [*OWN, *overrides])
-    text = TextSize(pairs, pairs, 70 * pairs, alphabet)
+    text = TextSize(pairs, pairs, 70 * pairs, Counter(map(chr, range(alphabet))))
     choices = auto.choose_for_new_model(first_recipe(written), written.flat(), text, flops)
     return written.load(auto.choose_before_measuring(written.flat()) | choices).flat()
 

@@ -14,6 +14,17 @@ _FEWEST_OCCURRENCES = 3
 _SHOWN = 40
 
 
+def unknown_share(vocabulary: Vocabulary, alphabet: Counter[str]) -> float:
+    """The share of a text's characters that no side of a published vocabulary has."""
+    sides = vocabulary.models.values()
+    unknown = sum(
+        count
+        for character, count in alphabet.items()
+        if all(isinstance(side, Imported) and side.unknown_characters(character) for side in sides)
+    )
+    return unknown / max(1, alphabet.total())
+
+
 def with_new_characters(
     vocabulary: Vocabulary, languages: Sequence[str], lines: Sequence[Sequence[str]]
 ) -> Vocabulary:

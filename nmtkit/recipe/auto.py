@@ -4,9 +4,12 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from nmtkit.data.new_characters import unknown_share
 from nmtkit.data.subword_dropout import SPLITTABLE_KINDS
 from nmtkit.recipe.schema import Recipe
 from nmtkit.recipe.text_size import TextSize
+from nmtkit.store.model import LoadedModel
+from nmtkit.store.weights import count_parameters
 
 Choices = dict[str, Any]
 """Values by dotted key."""
@@ -17,7 +20,8 @@ _MOST_PARAMETERS_PER_TOKEN = 8
 _OVERHEAD = 400_000  # a token's work outside the matrix products takes as long as this many parameters
 _MOST_EPOCHS_TO_ADAPT = 6
 _ADAPTING_RATE = 3e-3  # it is relative to each weight's size
-_LORA_RATE = 4e-3
+_LORA_RATE = 1e-2
+_MOST_UNKNOWN_TO_FREEZE = 0.005  # the share of the text's characters that the vocabulary may lack
 
 
 class Size(NamedTuple):
@@ -135,17 +139,20 @@ def choose_for_new_model(
 
 
 def choose_for_adapting(
-    recipe: Recipe, written: Mapping[str, Any], text: TextSize, flops_per_second: float, parameters: int
+    recipe: Recipe, written: Mapping[str, Any], text: TextSize, flops_per_second: float, base: LoadedModel
 ) -> Choices:
-    """As `choose_for_new_model`, for a run that starts from a model with this many parameters."""
+    """As `choose_for_new_model`, for a run that starts from `base`."""
     settings = recipe.train
     epoch_tokens = text.target_tokens or max(1, text.target_bytes / _bytes_per_token(32_000))
     limits = budget(recipe, written, epoch_tokens, flops_per_second, _MOST_EPOCHS_TO_ADAPT)
     # A frozen weight needs no gradient, which is a third of the work.
-    tokens = limits.tokens(parameters * (2 / 3 if settings.lora_rank else 1))
+    tokens = limits.tokens(count_parameters(base.weights) * (2 / 3 if settings.lora_rank else 1))
     choices: Choices = {"train.epochs": _MOST_EPOCHS_TO_ADAPT} if "train.max_steps" not in written else {}
     if not recipe.data.path:
         choices["data.add_characters"] = True
+    # Adam moves the embeddings of words that the text lacks as fast as any, so the model would unlearn them.
+    if not settings.lora_rank and unknown_share(base.vocabulary, text.alphabet) <= _MOST_UNKNOWN_TO_FREEZE:
+        choices["train.freeze"] = "embeddings"
     choices["model.dropout"] = 0.0 if tokens < 2 * epoch_tokens else 0.1
     choices["train.lr"] = _LORA_RATE if settings.lora_rank else _ADAPTING_RATE
 
@@ -177,7 +184,7 @@ def choose_intervals(recipe: Recipe, written: Mapping[str, Any], tokens: float, 
 def _vocabulary_size(text: TextSize) -> int:
     """A small corpus needs a small vocabulary, so that each subword is seen often."""
     by_text = _clip(3 * math.sqrt(text.target_bytes), 1000, 32_000)
-    size = max(by_text, 1.5 * text.alphabet + 500)
+    size = max(by_text, 1.5 * len(text.alphabet) + 500)
     return 500 * round(size / 500)
 
 

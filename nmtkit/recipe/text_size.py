@@ -2,6 +2,7 @@
 
 import itertools
 import tempfile
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -22,8 +23,8 @@ class TextSize(NamedTuple):
     """Those of the two languages that have the fewest."""
     target_bytes: int
     """The UTF-8 bytes of one epoch's targets. Unlike characters, they hold about as much in any script."""
-    alphabet: int
-    """How many different characters there are."""
+    alphabet: Counter[str]
+    """How often each character occurs in a sample. It is empty if the data is prepared already."""
     vocabulary: int | None = None
     """Its size, if the data is prepared already."""
     target_tokens: int | None = None
@@ -35,7 +36,7 @@ def measure_text(settings: DataSettings) -> TextSize:
         return _measure_prepared(Mixture(Path(settings.path), settings.wanted_directions))
     counts = []
     total_bytes = 0
-    alphabet: set[str] = set()
+    alphabet: Counter[str] = Counter()
     for languages in language_pairs(settings):
         with tempfile.TemporaryDirectory() as scratch:
             texts = find_texts(settings, languages, Path(scratch))
@@ -44,10 +45,10 @@ def measure_text(settings: DataSettings) -> TextSize:
         counts.append(count)
         total_bytes += size
     directions_per_pair = len(settings.wanted_directions) / len(counts)
-    return TextSize(sum(counts), min(counts), round(total_bytes / 2 * directions_per_pair), len(alphabet))
+    return TextSize(sum(counts), min(counts), round(total_bytes / 2 * directions_per_pair), alphabet)
 
 
-def _measure_pairs(pairs: Iterable[Pair], alphabet: set[str]) -> tuple[int, int]:
+def _measure_pairs(pairs: Iterable[Pair], alphabet: Counter[str]) -> tuple[int, int]:
     """The number of distinct pairs, and their bytes. Their characters are added to `alphabet`."""
     seen: set[int] = set()
     size = 0
@@ -58,7 +59,7 @@ def _measure_pairs(pairs: Iterable[Pair], alphabet: set[str]) -> tuple[int, int]
         seen.add(key)
         size += len((source + target).encode())
         if len(seen) <= _PAIRS_FOR_ALPHABET:
-            alphabet.update(source, target)
+            alphabet.update(source + target)
     return len(seen), size
 
 
@@ -66,4 +67,4 @@ def _measure_prepared(data: Mixture) -> TextSize:
     counts = {part.folder: sum(part.corpus_sizes()) for part in data.parts}.values()
     tokens = sum(part.manifest["lengths"]["train"][part.target]["tokens"] for part in data.parts)
     vocabulary = len(data.first.vocabulary[data.first.target])
-    return TextSize(sum(counts), min(counts), 0, 0, vocabulary, tokens)
+    return TextSize(sum(counts), min(counts), 0, Counter(), vocabulary, tokens)

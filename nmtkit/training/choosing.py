@@ -17,7 +17,6 @@ from nmtkit.recipe.text_size import measure_text
 from nmtkit.store.locate import checkpoints
 from nmtkit.store.model import LoadedModel
 from nmtkit.store.runs import RECIPE_FILE
-from nmtkit.store.weights import count_parameters
 from nmtkit.system.log import logger
 from nmtkit.training.signals import StopRequest
 from nmtkit.training.world import World
@@ -56,7 +55,7 @@ def _choose(written: WrittenRecipe, recipe: Recipe, run: Path, world: World) -> 
     choices = auto.choose_before_measuring(given)
     if recipe.train.init_from:
         base = LoadedModel.load(resolve_model(Path(recipe.train.init_from)))
-        choices |= auto.choose_for_adapting(recipe, given, text, speed, count_parameters(base.weights))
+        choices |= auto.choose_for_adapting(recipe, given, text, speed, base)
     else:
         choices |= auto.choose_for_new_model(recipe, given, text, speed)
     logger.info(f"For {text.pairs:,} distinct pairs, at about {speed / 1e9:,.0f} GFLOP/s, auto chooses:")
