@@ -165,7 +165,9 @@ class Distillation:
             f"train.minutes={left:.3g}",
         ]
         if world.device.type == "cpu":  # the time is better spent on more text
-            overrides.append("train.freeze=[encoder]")
+            # With its embedding fixed too, the encoder needs no backward pass at all.
+            has_own_embedding = "source_embedding.weight" in LoadedModel.load(self._folder / "start").weights
+            overrides.append(f"train.freeze=[encoder{', source_embedding' if has_own_embedding else ''}]")
         written = WrittenRecipe(find_recipe("student"), [*overrides, *self._job.overrides])
         started = time.monotonic()
         recipe = choosing.chosen_recipe(written, choosing.first_recipe(written), self._run, world, stop)
