@@ -7,6 +7,7 @@ from nmtkit.recipe.schema import TrainSettings
 from nmtkit.store.average import average
 from nmtkit.store.model import LoadedModel
 from nmtkit.system.files import DamagedError
+from nmtkit.system.hardware import release_freed_memory
 from nmtkit.system.log import logger
 from nmtkit.training import checkpoints
 from nmtkit.training.base_model import load_base, starting_weights
@@ -15,6 +16,7 @@ from nmtkit.training.state import State
 
 def write_final_model(run: Path, latest: LoadedModel, state: State, settings: TrainSettings) -> list[int]:
     """Save it as the run's model, and return the steps that it is from."""
+    release_freed_memory()
     intact = {}
     for step in state.to_average(settings) or [state.best_step(settings) or state.step]:
         folder = checkpoints.checkpoint_folder(run, step)

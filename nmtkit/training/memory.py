@@ -16,6 +16,7 @@ from nmtkit.training.world import World
 # A CPU gains little from larger batches, and gives no clean error when memory runs out. A fixed amount,
 # unlike a fraction of what is free, also splits updates the same way on resuming.
 CPU_ACTIVATION_BYTES = 384 * 2**20
+_LORA_ACTIVATION_BYTES = 192 * 2**20  # LoRA is chosen to save memory
 _CPU_ACTIVATIONS_PER_WEIGHT = 3  # a large model gets more, since every micro-batch passes over its weights
 _CUDA_SPARE_FRACTION = 0.1  # of the GPU's memory, for fragmentation and NCCL
 _PADDING_ALLOWANCE = 1.5
@@ -90,7 +91,8 @@ def find_micro_tokens(
     if world.device.type != "cpu":
         tokens = min(tokens, _MAX_GPU_TOKENS)
     elif not requested:
-        budget = max(CPU_ACTIVATION_BYTES, _CPU_ACTIVATIONS_PER_WEIGHT * _gradient_bytes(learner))
+        least = _LORA_ACTIVATION_BYTES if settings.lora_rank else CPU_ACTIVATION_BYTES
+        budget = max(least, _CPU_ACTIVATIONS_PER_WEIGHT * _gradient_bytes(learner))
         tokens = min(tokens, _tokens_within(learner, width, budget))
     elif tokens > _ESTIMATE_ABOVE_TOKENS and world.any(
         tokens > _tokens_within(learner, width, machine_memory())

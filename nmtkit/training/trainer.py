@@ -8,6 +8,7 @@ from typing import NoReturn
 
 import torch
 
+from nmtkit.data.language_id import language_identifier
 from nmtkit.data.mixture import Mixture
 from nmtkit.data.plan import Position
 from nmtkit.errors import NmtkitError, Stopped
@@ -46,6 +47,7 @@ def train(recipe: Recipe, run: Path, world: World, stop: StopRequest, started: f
                 return open_run(run, recipe, cleanup)
 
         folder, state = world.on_leader(begin)
+        language_identifier.cache_clear()  # preparing loaded it, and training has better uses for the memory
         if state.step:
             search, settings = world.on_leader(lambda: settled_sections(run, recipe))
             recipe = dataclasses.replace(recipe, search=search, train=settings)

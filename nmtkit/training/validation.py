@@ -1,7 +1,7 @@
 """Perplexity and the task's metric on held-out text, split across the workers."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from nmtkit.data.pairs import Pair
@@ -18,6 +18,7 @@ from nmtkit.search.options import DecodeOptions
 from nmtkit.store.directions import Direction, Directions
 from nmtkit.store.model import LoadedModel
 from nmtkit.store.search_settings import SearchSettings
+from nmtkit.system.hardware import release_freed_memory
 from nmtkit.system.log import logger
 from nmtkit.tasks import TASKS
 from nmtkit.training.world import World
@@ -36,6 +37,12 @@ class Validation(NamedTuple):
     """Source, reference and output."""
     outputs: Mapping[str, list[str]] = {}
     """All the outputs, by the label of their set."""
+
+
+def _blocks(indices: list[int], interrupted: Callable[[], bool]) -> Iterator[list[int]]:
+    for start in range(0, len(indices), _LINES_BETWEEN_CHECKS):
+        if not interrupted():
+            yield indices[start : start + _LINES_BETWEEN_CHECKS]
 
 
 class Validator:
@@ -99,25 +106,15 @@ class Validator:
     ) -> Validation | None:
         """Validate. Every worker gets the same result, or None if any of them was interrupted."""
         module.eval()
-        model = dataclasses.replace(model, directions=Directions.only(*self._direction))
-        engine = engine_backend([model]) if world.device.type == "cpu" else None
-        ensemble = Ensemble([model], engine or TorchBackend([module]))
         assigned = self._order[world.rank :: world.size]
         nll = 0.0
-        done = 0
-        outputs: dict[int, str] = {}
-        while done < len(assigned) and not interrupted():
-            indices = assigned[done : done + _LINES_BETWEEN_CHECKS]
+        for indices in _blocks(assigned, interrupted):
             pairs = [self._ids[index] for index in indices]
-            nll -= sum(float(one.sum()) for one in token_log_probs([module], pairs, ensemble.template))
-            if self._scoring:
-                lines = [(index + 1, self._sources[index]) for index in indices]
-                found = translate_lines(ensemble, lines, self._options, warn=logger.debug)
-                outputs |= {index: best.text for index, (best,) in zip(indices, found, strict=True)}
-            done += len(indices)
+            nll -= sum(float(one.sum()) for one in token_log_probs([module], pairs, self._direction.template))
+        outputs = self._translate(model, module, _blocks(assigned, interrupted)) if self._scoring else {}
 
-        nlls, counts, worker_outputs = zip(*world.gather((nll, done, outputs)), strict=True)
-        if sum(counts) < len(self._ids):
+        nlls, interruptions, worker_outputs = zip(*world.gather((nll, interrupted(), outputs)), strict=True)
+        if any(interruptions):
             return None
         for others in worker_outputs:
             outputs |= others
@@ -128,6 +125,19 @@ class Validator:
         scores |= {name: metric.score(hypotheses, self._references) for name, metric in self._metrics.items()}
         samples = list(zip(self._sources, self._references, hypotheses[:_SAMPLES], strict=False))
         return Validation(scores, samples, {"": hypotheses})
+
+    def _translate(self, model: LoadedModel, module: Model, blocks: Iterable[list[int]]) -> dict[int, str]:
+        """The output for each index in the blocks."""
+        model = dataclasses.replace(model, directions=Directions.only(*self._direction))
+        release_freed_memory()
+        engine = engine_backend([model]) if module.output_weight.is_cpu else None
+        ensemble = Ensemble([model], engine or TorchBackend([module]))
+        outputs: dict[int, str] = {}
+        for indices in blocks:
+            lines = [(index + 1, self._sources[index]) for index in indices]
+            found = translate_lines(ensemble, lines, self._options, warn=logger.debug)
+            outputs |= {index: best.text for index, (best,) in zip(indices, found, strict=True)}
+        return outputs
 
     def p_value(self, before: Sequence[str], after: Sequence[str]) -> float | None:
         """How often chance would give such a difference in BLEU, by paired bootstrap resampling."""
