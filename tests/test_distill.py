@@ -30,7 +30,7 @@ def test_it_trains_a_student_and_compares_the_two(distill, texts, trained):
     assert float(teacher.split()[1]) == pytest.approx(max(metrics(trained, "valid_bleu").values()), abs=0.01)
     assert student.startswith("student") and LoadedModel.load(Path("run/model")).spec.decoder_layers == 1
     sources, outputs = (Path(f"run/distill/train.{code}").read_text().splitlines() for code in ("de", "en"))
-    assert Translator.load(trained, fast=True).translate(sources[:9]) == outputs[:9]
+    assert Translator.load(trained, fast=True).translate(sources[:9], beam=1) == outputs[:9]
     nmtkit("translate", "--model", "run", stdin=sources[0]).ok()
 
 

@@ -30,9 +30,11 @@ from nmtkit.training.signals import StopRequest
 from nmtkit.training.world import World
 
 # The shares of the time. Translating takes about this much for as many lines as the student can see once.
-_TRANSLATING_SHARE = 0.2
+_TRANSLATING_SHARE = 0.3
 _COMPARING_SHARE = 0.02
 _MOST_HELD_OUT = 500
+_FEWEST_COMPARED = 100
+_LINES_COMPARED_PER_MINUTE = 6
 
 
 @dataclass(frozen=True)
@@ -176,7 +178,8 @@ class Distillation:
     def _compare(self) -> dict[str, Figures]:
         text = find_text(str(self._folder / "valid"), self._languages, None)
         pairs = read_held_out(text, self._languages)
-        pairs = pairs[:: math.ceil(len(pairs) / _MOST_HELD_OUT)]
+        lines = min(_MOST_HELD_OUT, max(_FEWEST_COMPARED, _LINES_COMPARED_PER_MINUTE * self._job.minutes))
+        pairs = pairs[:: math.ceil(len(pairs) / lines)]
         references = self._job.valid or f"the teacher's own outputs. For true scores, give {option('valid')}"
         logger.info(f"Comparing the models on {len(pairs):,} lines, against {references}")
         langs = "-".join(self._languages)

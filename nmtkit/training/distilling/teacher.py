@@ -29,7 +29,8 @@ def translate_sources(
     count_time: Callable[[], None],
 ) -> None:
     """Write a line for each source, from the first, until the text or the time ends. It resumes."""
-    options = DecodeOptions.of(teacher.first.search, fast=True)
+    # A student soon learns its text by heart, so more lines are worth more to it than better ones.
+    options = DecodeOptions.of(teacher.first.search.override(str, beam=1), fast=True)
     file = ResumableFile(out, "teacher")
     size = _FIRST_BLOCK
     with progress("Translating", len(sources), done=file.lines) as show:
