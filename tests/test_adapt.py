@@ -61,6 +61,28 @@ def test_the_guard_moves_the_weights_back(adapt, trained):
     torch.testing.assert_close(weights("run/model"), wanted)
 
 
+def test_rehearsal_trains_on_the_starting_models_translations_and_resumes_exactly(adapt, trained, pairs):
+    Path("text.de").write_text("".join(f"{german}\n" for german, _ in pairs[0][200:400] + pairs[1]))
+    rehearse = "train.rehearse=text.de", "train.keep_checkpoints=2", "data.valid_sets=general"
+    assert "rehearses 200 of the 200 lines" in adapt(*rehearse).ok().err
+    translated = nmtkit("translate", "--model", trained, "--fast", "run/rehearsal/source.txt").ok().out
+    assert translated == Path("run/rehearsal/target.txt").read_text()
+
+    adapt("data.valid_sets=general", out="plain").ok()
+    assert metrics("run", "valid_general_perplexity")[30] < metrics("plain", "valid_general_perplexity")[30]
+
+    shutil.copytree("run", "again")
+    shutil.rmtree("again/checkpoints/step-30")
+    Path("text.de").unlink()
+    adapt(*rehearse, out="again").ok()
+    assert_same_weights("again", "run")
+
+
+def test_too_little_text_to_rehearse_is_refused(adapt):
+    Path("text.de").write_text("Der Hund sieht uns.\n")
+    adapt("train.rehearse=text.de").refused("train.rehearse", "many thousands")
+
+
 def test_lora_changes_each_matrix_by_a_low_rank_and_resumes_exactly(adapt, trained):
     lora = "train.lora_rank=2", "train.keep_checkpoints=2"
     adapt(*lora).ok()

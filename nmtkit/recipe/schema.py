@@ -185,6 +185,11 @@ class TrainSettings(Settings):
         lt=1,
         description="With `init_from`: the starting weights' share of the final ones, against forgetting.",
     )
+    rehearse: str | None = Field(
+        None,
+        description="With `init_from`: a file of general source text. Against forgetting, a quarter of each "
+        "update is the starting model's own translations of it.",
+    )
     keep_better: bool = Field(
         False, description="With `init_from`: if training makes the model worse, keep the starting one."
     )
@@ -302,7 +307,7 @@ class TrainSettings(Settings):
             )
         if "spbleu" in self.extra_metrics:
             raise ValueError("spbleu downloads a model, which a recipe is not allowed to do.")
-        for key in ("lora_rank", "guard", "keep_better"):
+        for key in ("lora_rank", "guard", "rehearse", "keep_better"):
             if getattr(self, key) and not self.init_from:
                 raise ValueError(f"{key} is for adapting a model. Name the model in init_from.")
         if self.init_from and (self.embeddings or self.source_embeddings):

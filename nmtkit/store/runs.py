@@ -16,6 +16,7 @@ from nmtkit.system.files import DamagedError
 METRICS_FILE = "metrics.jsonl"
 RECIPE_FILE = "recipe.yaml"
 DISTILLING_FOLDER = "distill"
+REHEARSAL_FOLDER = "rehearsal"
 RESULT_SCORES = ("perplexity", "bleu", "f1")
 """The scores that a result holds. The others are only among the metrics."""
 

@@ -20,6 +20,7 @@ from nmtkit.training.world import World
 from nmtkit.vocab import Template
 
 _UPDATES_AHEAD = 2
+_REHEARSED_PER_TOKEN = 1 / 3  # so a quarter of an update is rehearsal
 
 
 class WorkerUpdate(NamedTuple):
@@ -62,11 +63,26 @@ class TrainingBatches:
             seed=recipe.train.seed,
             corpora=list(itertools.chain.from_iterable(_corpora(data, recipe.data))),
         )
+        self._batch_tokens = recipe.train.batch_tokens
+        self._rehearsal: Sequence[Example] = ()
+        self._rehearsed_per_update = 0
         self._dropouts = []
         if rate := recipe.train.subword_dropout:
             self._dropouts = [
                 SubwordDropout(first.vocabulary[code], rate) for code in (first.source, first.target)
             ]
+
+    def rehearse(self, examples: Sequence[Example]) -> None:
+        """Add some of these examples to every update, in turn."""
+        mean_tokens = _target_tokens(examples) / len(examples)
+        self._rehearsal = examples
+        self._rehearsed_per_update = max(1, round(_REHEARSED_PER_TOKEN * self._batch_tokens / mean_tokens))
+
+    def _rehearsed(self, position: Position) -> list[Example]:
+        count = self._rehearsed_per_update
+        epoch_start = random.Random(f"{self._seed} {position.epoch}").randrange(len(self._rehearsal))
+        start = epoch_start + position.update * count
+        return [self._rehearsal[index % len(self._rehearsal)] for index in range(start, start + count)]
 
     def updates(
         self, start: Position, micro_tokens: int, templates: Sequence[Template]
@@ -78,6 +94,11 @@ class TrainingBatches:
 
     def _build_update(self, micro_tokens: int, templates: Sequence[Template], update: Update) -> WorkerUpdate:
         examples = self._pairs.read(update.pairs[self._world.rank :: self._world.size])
+        tokens = int(self._pairs.lengths[update.pairs, 1].sum()) + len(update.pairs)
+        if self._rehearsal:
+            rehearsed = self._rehearsed(update.following)
+            tokens += _target_tokens(rehearsed)
+            examples = sorted(examples + rehearsed[self._world.rank :: self._world.size], key=_width)
         if self._dropouts:
             rng = random.Random(f"{self._seed} {tuple(update.following)} {self._world.rank}")
             examples = sorted((self._drop_subwords(example, rng) for example in examples), key=_width)
@@ -89,7 +110,6 @@ class TrainingBatches:
                 with torch.cuda.device(self._world.device):  # the current GPU is a setting of each thread
                     batch = batch.apply(Tensor.pin_memory)
             batches.append(batch)
-        tokens = int(self._pairs.lengths[update.pairs, 1].sum()) + len(update.pairs)
         return WorkerUpdate(batches, tokens, update.following)
 
     def _drop_subwords(self, example: Example, rng: random.Random) -> Example:
@@ -97,6 +117,10 @@ class TrainingBatches:
         split_source, split_target = self._dropouts
         changed = Example(example.part, split_source(example.source, rng), split_target(example.target, rng))
         return changed if _width(changed) <= max(self.longest) + 1 else example
+
+
+def _target_tokens(examples: Sequence[Example]) -> int:
+    return sum(len(example.target) + 1 for example in examples)
 
 
 def _width(example: Example) -> int:

@@ -43,6 +43,11 @@ class Evaluation:
         self.sets = ValidationSets(self._held_out, self._model, self.search, self._settings)
         self._best: dict[int, Validation] = {}  # by its step
 
+    @property
+    def sources(self) -> set[str]:
+        """The source sentences of all the validation sets."""
+        return {source for held_out in self._held_out for source, _ in held_out.pairs}
+
     def _run(self, sets: ValidationSets, model: LoadedModel, module: Model, averaged: int = 0) -> Validation:
         result = sets(model, module.to(self._world.device), self._world, lambda: self._stop.received)
         if result is None:

@@ -30,6 +30,7 @@ _FIXED = (
     "train.init_from",
     "train.freeze",
     "train.lora_rank",
+    "train.rehearse",
     "train.relative_lr",
     "train.embeddings",
     "train.source_embeddings",

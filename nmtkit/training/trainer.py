@@ -9,7 +9,7 @@ from typing import NoReturn
 import torch
 
 from nmtkit.data.language_id import language_identifier
-from nmtkit.data.mixture import Mixture
+from nmtkit.data.mixture import Example, Mixture
 from nmtkit.data.plan import Position
 from nmtkit.errors import NmtkitError, Stopped
 from nmtkit.nn.device import choose_dtype, cpu_has_bf16
@@ -28,6 +28,7 @@ from nmtkit.training.losses import MAX_SKIPPED_IN_A_ROW, PendingLosses, divergen
 from nmtkit.training.memory import find_micro_tokens
 from nmtkit.training.model_size import check_model_size, reporting_out_of_memory, warn_if_oversized
 from nmtkit.training.pace import Pace
+from nmtkit.training.rehearsal import read_rehearsal, write_rehearsal
 from nmtkit.training.report import LeaderReport, Report
 from nmtkit.training.run import adopt_recipe, open_run, save_recipe, settled_sections
 from nmtkit.training.schedule import Schedule, warn_of_length
@@ -115,6 +116,8 @@ class Trainer:
         if self.finished:
             logger.info(f"{self.run} has already finished, at step {state.step:,}.")
         else:
+            if self.settings.rehearse:
+                self._begin_rehearsal()
             micro_tokens = find_micro_tokens(self.learner, self.settings, self.batches.longest, self.world)
             self.learner.join_workers()
             self._announce(micro_tokens)
@@ -138,6 +141,17 @@ class Trainer:
             self._finish()
         except Interrupted:
             self._stop()
+
+    def _begin_rehearsal(self) -> None:
+        def prepare() -> list[Example]:
+            with self.stop.interruptible():
+                held_out = self.evaluation.sources
+                write_rehearsal(
+                    self.run, self.model, self.settings, self.state, held_out, str(self.world.device)
+                )
+                return read_rehearsal(self.run, self.model, self.batches.longest)
+
+        self.batches.rehearse(self.world.on_leader(prepare))
 
     def _announce(self, micro_tokens: int) -> None:
         world = self.world

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from nmtkit.data.pairs import find_text
-from nmtkit.errors import InputError, option
+from nmtkit.errors import InputError
 from nmtkit.readers.lines import COMPRESSED_SUFFIXES, read_lines
 from nmtkit.system.unicode import normalize
 
@@ -22,14 +22,19 @@ def _lines(path: Path, languages: tuple[str, str]) -> Iterator[str]:
     return read_lines(path)
 
 
-def read_sources(paths: Sequence[Path], languages: tuple[str, str], excluded: set[str]) -> list[str]:
-    """The distinct lines in a seeded order, so that any number from the start is a fair sample."""
+def read_sources(
+    paths: Sequence[Path], languages: tuple[str, str], excluded: set[str], name: str
+) -> list[str]:
+    """The distinct lines in a seeded order, so that any number from the start is a fair sample.
+
+    `name` is the option that gave the paths.
+    """
     distinct = dict.fromkeys(normalize(line) for path in paths for line in _lines(path, languages))
     lines = [line for line in distinct if 0 < len(line) <= _MOST_CHARACTERS and line not in excluded]
     if len(lines) < FEWEST_LINES:
         raise InputError(
-            f"{option('text')}: there are {len(lines)} different lines of up to {_MOST_CHARACTERS:,} "
-            "characters. A student needs many thousands, with a sentence on each."
+            f"{name}: there are {len(lines)} different lines of up to {_MOST_CHARACTERS:,} "
+            "characters. Give many thousands, with a sentence on each."
         )
     random.Random(0).shuffle(lines)
     return lines

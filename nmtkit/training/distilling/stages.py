@@ -85,7 +85,8 @@ class Distillation:
         self._valid: list[Pair] = []
         if job.valid:
             self._valid = read_held_out(find_text(job.valid, self._languages, None), self._languages)
-        self._sources = read_sources(job.texts, self._languages, {source for source, _ in self._valid})
+        held_out = {source for source, _ in self._valid}
+        self._sources = read_sources(job.texts, self._languages, held_out, option("text"))
 
         formats.RUN.check_writable(run)
         if formats.RUN.holds(run) and not self._folder.is_dir():
@@ -121,6 +122,7 @@ class Distillation:
                 path,
                 lambda: 60 * job.minutes * _TRANSLATING_SHARE - self._progress.seconds,
                 self._progress.count_time,
+                beam=1,  # a student soon learns its text by heart, so more lines help more than better ones
             )
         pairs = list(zip(self._sources, read_lines(path), strict=False))
         logger.info(f"The teacher has translated {len(pairs):,} of the {len(self._sources):,} lines")

@@ -26,11 +26,11 @@ def translate_sources(
     sources: Sequence[str],
     out: Path,
     seconds_left: Callable[[], float],
-    count_time: Callable[[], None],
+    count_time: Callable[[], None] = lambda: None,
+    beam: int | None = None,
 ) -> None:
     """Write a line for each source, from the first, until the text or the time ends. It resumes."""
-    # A student soon learns its text by heart, so more lines are worth more to it than better ones.
-    options = DecodeOptions.of(teacher.first.search.override(str, beam=1), fast=True)
+    options = DecodeOptions.of(teacher.first.search.override(str, beam=beam), fast=True)
     file = ResumableFile(out, "teacher")
     size = _FIRST_BLOCK
     with progress("Translating", len(sources), done=file.lines) as show:
