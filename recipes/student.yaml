@@ -10,4 +10,5 @@ train:
   schedule: hold-decay
   clip_norm: 1
   valid_beam: 1
+  select_by: perplexity  # BLEU on a few hundred lines would choose by chance
   keep_checkpoints: 1

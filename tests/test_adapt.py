@@ -69,7 +69,7 @@ def test_rehearsal_trains_on_the_starting_models_translations_and_resumes_exactl
     assert translated == Path("run/rehearsal/target.txt").read_text()
 
     adapt("data.valid_sets=general", out="plain").ok()
-    assert metrics("run", "valid_general_perplexity")[30] < metrics("plain", "valid_general_perplexity")[30]
+    assert metrics("run", "valid_general/perplexity")[30] < metrics("plain", "valid_general/perplexity")[30]
 
     shutil.copytree("run", "again")
     shutil.rmtree("again/checkpoints/step-30")

@@ -33,8 +33,8 @@ from nmtkit.training.world import World
 _TRANSLATING_SHARE = 0.3
 _COMPARING_SHARE = 0.02
 _MOST_HELD_OUT = 500
-_FEWEST_COMPARED = 100
-_LINES_COMPARED_PER_MINUTE = 6
+_FEWEST_SCORED = 100
+_LINES_SCORED_PER_MINUTE = 6
 
 
 @dataclass(frozen=True)
@@ -111,6 +111,11 @@ class Distillation:
         except BlockingIOError:
             raise InputError(f"Another job is distilling in {self._run}.") from None
 
+    @property
+    def _scored_lines(self) -> int:
+        """How many lines a validation, or the comparison, has time for."""
+        return round(min(_MOST_HELD_OUT, max(_FEWEST_SCORED, _LINES_SCORED_PER_MINUTE * self._job.minutes)))
+
     def _translate(self) -> list[Pair]:
         path = self._folder / "teacher.txt"
         if not path.exists():
@@ -167,6 +172,7 @@ class Distillation:
             f"data.train={self._folder / 'train'}",
             f"data.valid={self._folder / 'valid'}",
             f"train.minutes={left:.3g}",
+            f"train.valid_lines={self._scored_lines}",
         ]
         if world.device.type == "cpu":  # the time is better spent on more text
             # With its embedding fixed too, the encoder needs no backward pass at all.
@@ -180,8 +186,7 @@ class Distillation:
     def _compare(self) -> dict[str, Figures]:
         text = find_text(str(self._folder / "valid"), self._languages, None)
         pairs = read_held_out(text, self._languages)
-        lines = min(_MOST_HELD_OUT, max(_FEWEST_COMPARED, _LINES_COMPARED_PER_MINUTE * self._job.minutes))
-        pairs = pairs[:: math.ceil(len(pairs) / lines)]
+        pairs = pairs[:: math.ceil(len(pairs) / self._scored_lines)]
         references = self._job.valid or f"the teacher's own outputs. For true scores, give {option('valid')}"
         logger.info(f"Comparing the models on {len(pairs):,} lines, against {references}")
         langs = "-".join(self._languages)
