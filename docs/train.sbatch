@@ -11,15 +11,17 @@
 #SBATCH --requeue
 #SBATCH --open-mode=append
 
-# Slurm sends SIGTERM to this shell too, which has to stay until the workers have saved.
-trap : TERM
+# The warning before the time limit, SIGUSR1, goes to the workers alone. SIGTERM reaches this shell too, and
+# means that the job is cancelled or preempted. The shell has to stay until the workers have saved.
+cancelled=false
+trap 'cancelled=true' TERM
 
 # --wait ends the other workers a minute after one has gone, in case they hang in NCCL.
 srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --wait=60 nmtkit train "$@"
 status=$?
 
-# 75 says that the run is saved and unfinished. The same command resumes it.
-if [ "$status" -eq 75 ]; then
+# 75 says that the run is saved and unfinished. Slurm itself requeues a job that it has preempted.
+if [ "$status" -eq 75 ] && ! "$cancelled"; then
     scontrol requeue "$SLURM_JOB_ID"
 fi
 exit "$status"

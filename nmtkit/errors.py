@@ -6,6 +6,13 @@ import errno
 from collections.abc import Callable, Iterable, Iterator
 
 _option_namers: list[Callable[[str], str]] = [str]
+_OUT_OF_MEMORY_PHRASES = (
+    "can't allocate memory",
+    "Cannot allocate memory",
+    "out of memory",  # CUDA's own, which torch raises as an AcceleratorError
+    "_ALLOC_FAILED",  # the statuses of cuBLAS and cuDNN
+    "_ALLOCATION_FAILED",
+)
 
 
 class NmtkitError(Exception):
@@ -34,8 +41,9 @@ def is_out_of_memory(error: BaseException) -> bool:
     """Whether an error from Python, the operating system or torch means that memory ran out."""
     if isinstance(error, OSError):
         return error.errno == errno.ENOMEM or "Cannot allocate memory" in str(error)
-    phrases = ("can't allocate memory", "Cannot allocate memory", "out of memory")
-    return isinstance(error, MemoryError) or any(phrase in str(error) for phrase in phrases)
+    if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
+        return True
+    return any(phrase in str(error) for phrase in _OUT_OF_MEMORY_PHRASES)
 
 
 def from_os_error(error: OSError) -> NmtkitError:

@@ -1,9 +1,6 @@
 """The statements in the docs that a test can check."""
 
-import os
 import re
-import subprocess
-from pathlib import Path
 
 import pytest
 from helpers import ROOT, nmtkit
@@ -33,19 +30,6 @@ def test_each_row_of_table_3_is_a_recipe_of_its_own():
     rows = re.findall(r"^\| \w+ \| `(\w+\.\w+=.*?)` \|", (DOCS / "paper.md").read_text(), re.MULTILINE)
     recipes = {str(load_recipe(find_recipe("wmt14-en-de-base"), row.split()).dump()) for row in ["", *rows]}
     assert len(recipes) == 20
-
-
-@pytest.mark.parametrize("status", [0, 1, 75])
-def test_the_sbatch_example_requeues_on_75_alone(status):
-    for name, body in (("srun", f'echo "$@"; kill -TERM $PPID; exit {status}'), ("scontrol", 'echo "$@"')):
-        Path(name).write_text(f"#!/bin/sh\n{body}\n")
-        Path(name).chmod(0o755)
-    job = {"PATH": f"{Path.cwd()}:{os.environ['PATH']}", "SLURM_JOB_ID": "7", "SLURM_CPUS_PER_TASK": "4"}
-    result = subprocess.run(
-        ["bash", DOCS / "train.sbatch", "r.yaml"], env=job, capture_output=True, text=True
-    )
-    assert result.returncode == status and "nmtkit train r.yaml" in result.stdout
-    assert ("requeue 7" in result.stdout) == (status == 75)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

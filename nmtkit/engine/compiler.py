@@ -3,6 +3,7 @@
 import os
 import shlex
 import subprocess
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
@@ -20,7 +21,7 @@ _FILES: dict[Name, tuple[str, ...]] = {
     "decoder": ("kernels/*.c", "decoder/*.c"),
     "training": ("training/*.c",),
 }
-# A library takes the first set of flags that the compiler accepts. Apple's has no OpenMP, for example.
+# A library takes the first set of flags that the compiler accepts. Not every compiler has OpenMP.
 _ATTEMPTS: dict[Name, list[tuple[str, ...]]] = {
     "decoder": [("-pthread", "-fopenmp-simd", "-fvisibility=hidden")],
     "training": [("-fopenmp", "-fvisibility=hidden"), ("-fopenmp-simd", "-fvisibility=hidden")],
@@ -32,7 +33,10 @@ def source_files(name: Name) -> list[Path]:
 
 
 def attempts_for(name: Name, instruction_set: InstructionSet) -> list[tuple[str, ...]]:
-    return [(*flags, *instruction_set.flags) for flags in _ATTEMPTS[name]]
+    attempts = _ATTEMPTS[name]
+    if sys.platform == "darwin":  # torch brings an OpenMP runtime, and a second one would abort the process
+        attempts = [flags for flags in attempts if "-fopenmp" not in flags]
+    return [(*flags, *instruction_set.flags) for flags in attempts]
 
 
 def file_name(name: Name, instruction_set: InstructionSet) -> str:

@@ -14,6 +14,7 @@ from torch import distributed
 
 from nmtkit.errors import NmtkitError, from_os_error
 from nmtkit.system.log import logger
+from nmtkit.training.interfaces import follow_nccl_interface
 from nmtkit.training.placement import Placement
 
 Value = TypeVar("Value")
@@ -35,6 +36,7 @@ class World:
         if not self.is_leader:
             logger.setLevel(logging.ERROR)
         if self.size > 1:
+            follow_nccl_interface(os.environ)
             backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
             distributed.init_process_group(backend, placement.rendezvous, _STEP_TIMEOUT, self.size, self.rank)
             self._long_timeout_group = distributed.new_group(backend="gloo", timeout=_LEADER_TIMEOUT)
