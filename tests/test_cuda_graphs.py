@@ -1,18 +1,64 @@
-"""The stepper for CUDA graphs against the plain one. A trace stands in for a graph: it too fixes every shape,
-address and Python number, and refuses to read a tensor on the host."""
+"""A search whose steps are replayed, against the plain one.
+
+A list of the step's operations stands in for a graph. It too fixes every shape, address and Python number.
+"""
 
 import pytest
 import torch
-from torch.fx.experimental.proxy_tensor import make_fx
-from torch.testing import assert_close
+from fake_cuda import record_operations
+from helpers import NO_SPECIAL_TOKENS, requests_for
 
-from nmtkit.models.base import pack_sources
+from nmtkit.models import backend
+from nmtkit.models.backend import TorchBackend
 from nmtkit.models.registry import ModelConfig
+from nmtkit.models.search import loop
 from nmtkit.vocab import Sizes
-from nmtkit.vocab.base import BOS
+from nmtkit.vocab.base import EOS
+
+SOURCES = [list(range(3, 4 + length)) for length in range(8)]
+MAX_LENGTHS = [4, 5, 9, 14, 14, 40, 45, 70]
 
 
-@torch.no_grad()
+def build(end_bias=-9, seed=0, **options):
+    torch.manual_seed(seed)
+    small = {
+        "encoder_layers": 1,
+        "decoder_layers": 1,
+        "d_model": 16,
+        "d_ff": 8,
+        "heads": 2,
+        "output_bias": True,
+    }
+    model = ModelConfig.parse(small | options).build(Sizes(30)).eval()
+    model.bias.data[EOS] = end_bias
+    return model
+
+
+@pytest.fixture
+def recordings_in_both_ways(monkeypatch):
+    """Checks that both ways find the same, and returns how often the step was recorded."""
+
+    def compare(models, requests):
+        plain = TorchBackend(models).decode(requests)
+        recorded = []
+
+        def record(step):
+            recorded.append(step)
+            return record_operations(step)
+
+        monkeypatch.setattr(backend, "graph_recorder", lambda device: record)
+        monkeypatch.setitem(loop.STEPS_BETWEEN_LOOKS, "cpu", loop.STEPS_BETWEEN_LOOKS["cuda"])
+        for found, wanted in zip(TorchBackend(models).decode(requests), plain, strict=True):
+            assert wanted
+            assert [(one.tokens, one.finish_reason) for one in found] == [
+                (one.tokens, one.finish_reason) for one in wanted
+            ]
+            assert [one.score for one in found] == pytest.approx([one.score for one in wanted], abs=1e-3)
+        return len(recorded)
+
+    return compare
+
+
 @pytest.mark.parametrize(
     ("positions", "window"),
     [
@@ -24,27 +70,28 @@ from nmtkit.vocab.base import BOS
         ("bucketed", None),
     ],
 )
-def test_replayed_steps_are_the_plain_ones_and_seldom_recorded(positions, window):
-    torch.manual_seed(0)
-    small = {"encoder_layers": 1, "decoder_layers": 1, "d_model": 16, "d_ff": 8, "heads": 2}
-    spec = ModelConfig.parse(small | {"positions": positions, "attention_window": window})
-    model = spec.build(Sizes(50, 30)).eval()
-    recorded = []
+def test_replayed_steps_are_the_plain_ones_and_seldom_recorded(recordings_in_both_ways, positions, window):
+    model = build(positions=positions, attention_window=window)
+    requests = requests_for(SOURCES, MAX_LENGTHS, beam=3, length_penalty=2)
+    # At the start, twice when the cache is full, and when most sentences have ended.
+    assert recordings_in_both_ways([model], requests) == 4
 
-    def record(step):
-        recorded.append(make_fx(lambda: step())())
-        return recorded[-1]
 
-    source = pack_sources([list(range(3, 4 + length)) for length in range(8)])
-    steppers = model.start(source), model.start_with_graphs(source, record)
-    tokens = torch.full((8, 1), BOS)
-    for step in range(60):
-        assert_close(*(stepper.step(tokens) for stepper in steppers), atol=2e-5, rtol=0)
-        finished = 1 if step % 8 == 7 else 0
-        kept = torch.arange(finished, len(tokens))
-        parents = torch.randint(tokens.shape[1], (len(kept), 3))
-        for stepper in steppers:
-            stepper.keep(kept)
-            stepper.reorder(parents)
-        tokens = torch.randint(3, 30, parents.shape)
-    assert len(recorded) == 3  # at the start, when the cache is full, and when most sentences have ended
+@pytest.mark.parametrize("end_bias", [-1, 1])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"beam": 1},
+        {"beam": 4, "n_best": 3},
+        {"beam": 4, "beam_margin": 1.0},
+        {"sample": True, "top_k": 20, "seed": 1},
+    ],
+    ids=str,
+)
+def test_an_ensemble_with_a_prefix_follows_the_same_rules(recordings_in_both_ways, end_bias, options):
+    rules = NO_SPECIAL_TOKENS._replace(forced=[7, 0, 9], blank=(4, 5))
+    requests = [
+        request._replace(template=request.template._replace(target_prefix=(1, 6)))
+        for request in requests_for(SOURCES, MAX_LENGTHS, rules, **options)
+    ]
+    assert recordings_in_both_ways([build(end_bias, seed) for seed in (0, 1)], requests)

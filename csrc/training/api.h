@@ -28,7 +28,7 @@ bool matmul(int rows, int columns, int depth, float *a, int64_t a_row_stride, in
 // If `grad_q` is NULL, it fills `out`. Otherwise `out` holds the output's gradient, and it fills the
 // gradients of q, k and v, which are laid out as those are.
 bool attention(int sentences, int heads, int d_k, int d_v, int longest, bool causal,
-               const int64_t *query_starts, const int64_t *key_starts, float *rotations, float *q, float *k,
+               const int32_t *query_starts, const int32_t *key_starts, float *rotations, float *q, float *k,
                float *v, int64_t query_stride, int64_t key_stride, float *out, float *grad_q, float *grad_k,
                float *grad_v, int threads);
 

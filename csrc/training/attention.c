@@ -12,7 +12,7 @@ typedef struct {
 typedef struct {
     int sentences, heads, d_k, d_v, longest;
     bool causal;
-    const int64_t *query_starts, *key_starts;  // [sentences + 1]
+    const int32_t *query_starts, *key_starts;  // [sentences + 1]
     float *rotations;  // for rotary positions: [longest][d_k], sines and cosines interleaved
 } Attention;
 
@@ -181,7 +181,7 @@ static bool run_heads(const Attention *a, const Heads *x, const Heads *grad, int
 }
 
 bool attention(int sentences, int heads, int d_k, int d_v, int longest, bool causal,
-               const int64_t *query_starts, const int64_t *key_starts, float *rotations, float *q, float *k,
+               const int32_t *query_starts, const int32_t *key_starts, float *rotations, float *q, float *k,
                float *v, int64_t query_stride, int64_t key_stride, float *out, float *grad_q, float *grad_k,
                float *grad_v, int threads) {
     Attention a = {sentences, heads, d_k, d_v, longest, causal, query_starts, key_starts, rotations};

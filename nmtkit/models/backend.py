@@ -11,8 +11,11 @@ from nmtkit.models.forced import cross_attention, token_log_probs
 from nmtkit.models.search.beam import beam_search
 from nmtkit.models.search.ensemble import EnsembleStepper
 from nmtkit.models.search.sample import sample
+from nmtkit.models.search.stepper import Stepper
+from nmtkit.models.transformer import Transformer
 from nmtkit.models.weights import build_module
-from nmtkit.nn.device import choose_dtype
+from nmtkit.nn.cuda_graphs import graph_recorder
+from nmtkit.nn.device import choose_dtype, our_cudnn_settings
 from nmtkit.search.backend import Finished
 from nmtkit.search.request import Hypothesis, Request, length_penalty
 from nmtkit.store.model import LoadedModel, loading
@@ -59,22 +62,31 @@ class TorchBackend:
         return TorchSlots(self)
 
     @torch.inference_mode()
+    @our_cudnn_settings()
     def decode(self, requests: Sequence[Request]) -> list[list[Hypothesis]]:
         """The hypotheses for requests that `TorchSlots` accepts together."""
-        first = requests[0]
-        if first.rules.is_scoring:
-            results = self._score(requests)
-        else:
-            sources = pack_sources([request.source for request in requests], first.template)
-            sources = sources.apply(lambda tensor: tensor.to(self.device))
-            steppers = [module.start(sources) for module in self.modules]
-            stepper = EnsembleStepper(steppers) if len(steppers) > 1 else steppers[0]
-            search = sample if first.options.sample_count else beam_search
-            results = search(stepper, requests, self.device)
+        results = self._score(requests) if requests[0].rules.is_scoring else self._search(requests)
         return [
             [self._with_attention(request, hypothesis) for hypothesis in hypotheses]
             for request, hypotheses in zip(requests, results, strict=True)
         ]
+
+    def _search(self, requests: Sequence[Request]) -> list[list[Hypothesis]]:
+        first = requests[0]
+        sources = pack_sources([request.source for request in requests], first.template)
+        sources = sources.apply(lambda tensor: tensor.to(self.device))
+        transformers = [module for module in self.modules if type(module) is Transformer]
+        # The rules for phrases and trees do not keep their state in place.
+        can_replay = len(transformers) == len(self.modules) and not (first.rules.required or first.rules.tree)
+        record = graph_recorder(self.device) if can_replay else None
+        steppers: list[Stepper]
+        if record:
+            steppers = [module.start_static(sources) for module in transformers]
+        else:
+            steppers = [module.start(sources) for module in self.modules]
+        stepper = EnsembleStepper(steppers) if len(steppers) > 1 else steppers[0]
+        search = sample if first.options.sample_count else beam_search
+        return search(stepper, requests, self.device, record)
 
     def _score(self, requests: Sequence[Request]) -> list[list[Hypothesis]]:
         pairs = [(request.source, request.rules.forced) for request in requests]

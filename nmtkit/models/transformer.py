@@ -1,7 +1,6 @@
 """The Transformer of "Attention Is All You Need" (Vaswani et al., 2017)."""
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -9,10 +8,9 @@ from torch import Tensor, nn
 from nmtkit.models import layers
 from nmtkit.models.base import Model
 from nmtkit.models.search.stepper import Stepper
-from nmtkit.models.steppers import CudaGraphStepper, TransformerStepper
-from nmtkit.nn.attention import CrossAttention, Memory, PackedMemory
+from nmtkit.models.steppers import StaticTransformerStepper, TransformerStepper
+from nmtkit.nn.attention import AnyMemory, CrossAttention, Memory
 from nmtkit.nn.cache import BeamHistory, KeyValueCache
-from nmtkit.nn.cuda_graphs import Step, record_graph, wants_graphs
 from nmtkit.nn.packed import Grid, Layout, Packed
 from nmtkit.store.specs import TransformerSpec
 from nmtkit.vocab import Sizes
@@ -28,9 +26,7 @@ class DecoderLayer(nn.Module):
         self.around_cross = layers.residual(spec)
         self.around_feed = layers.residual(spec)
 
-    def forward(
-        self, x: Tensor, layout: Grid, context: Layout | KeyValueCache, memory: Memory | PackedMemory
-    ) -> Tensor:
+    def forward(self, x: Tensor, layout: Grid, context: Layout | KeyValueCache, memory: AnyMemory) -> Tensor:
         x = self.around_self(x, self.self_attention(self.around_self.sublayer_input(x), context))
         x = self.around_cross(x, self.cross_attention(self.around_cross.sublayer_input(x), layout, memory))
         return self.around_feed(x, self.feed_forward(self.around_feed.sublayer_input(x)))
@@ -119,14 +115,13 @@ class Transformer(Model):
         return [attention.memory(encoded, source.layout) for attention in self._cross_attentions()]
 
     def start(self, source: Packed) -> Stepper:
-        if wants_graphs(device := source.tokens.device):
-            return self.start_with_graphs(source, functools.partial(record_graph, device))
         return TransformerStepper(
             self.decode_step, self.memories(source), BeamHistory(self.spec.attention_window)
         )
 
-    def start_with_graphs(self, source: Packed, record: Callable[[Step], Step]) -> Stepper:
-        return CudaGraphStepper(self.decode_step, self.memories(source), self.spec.attention_window, record)
+    def start_static(self, source: Packed) -> StaticTransformerStepper:
+        """As `start`, for a search whose steps are replayed."""
+        return StaticTransformerStepper(self.decode_step, self.memories(source), self.spec.attention_window)
 
     def decode_step(
         self,

@@ -1,4 +1,4 @@
-"""Multi-head attention on packed batches, which are padded only for the attention itself."""
+"""Multi-head attention on packed batches, which are padded only if no kernel takes them as they are."""
 
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ from nmtkit.nn import recording
 from nmtkit.nn.cache import KeyValueCache
 from nmtkit.nn.dot_product import attend, attention_weights
 from nmtkit.nn.ops.attention import FusedAttention, attention_kernels
+from nmtkit.nn.ops.flash import flash_attention, suits_flash_attention
 from nmtkit.nn.ops.kernels import Kernels
 from nmtkit.nn.ops.linear import Linear
 from nmtkit.nn.packed import Grid, Layout
@@ -34,6 +35,10 @@ class Projections(Linear):
         grid = layout.pad(fused.unflatten(1, (-1, self.head_sizes[0])))
         return grid.chunk(len(self.parts)) if len(self.parts) > 1 else (grid,)
 
+    def packed(self, x: Tensor) -> tuple[Tensor, ...]:
+        """Project [tokens, d_model], and return each projection as [tokens, heads, d]."""
+        return tuple(part.unflatten(1, (self.heads, -1)) for part in self(x).split(self.parts, 1))
+
 
 class SelfAttention(nn.Module):
     """Self-attention. With a `window`, a token attends only to tokens at most that many positions away."""
@@ -56,6 +61,8 @@ class SelfAttention(nn.Module):
         self.qkv = Projections(d_model, heads, d_k, d_k, d_v, bias=bias)
         self.out = Linear(heads * d_v, d_model, bias)
         self.relation = relation or RelativePositions()
+        self.suits_flash = suits_flash_attention(d_k, d_v) and not self.relation.uses_offsets
+        self.trains_with_flash = False
 
     def forward(self, x: Tensor, context: Layout | KeyValueCache) -> Tensor:
         """Attend over `x`, [tokens, d_model]: whole sentences with a layout, or one step with a cache."""
@@ -65,6 +72,12 @@ class SelfAttention(nn.Module):
             q, k, v = self.qkv.padded(x, layout)
             q, k = self.relation.rotate(q, k, history.position, history.length)
             heads = self.relation.attend(q, *context.extend(k, v), history.mask, history.offsets)
+        elif self.trains_with_flash and self.training:
+            q, k, v = self.qkv.packed(x)
+            if isinstance(self.relation, Rotary):
+                q = self.relation.rotate_packed(q, context.positions)
+                k = self.relation.rotate_packed(k, context.positions)
+            return self.out(flash_attention(q, k, v, context, context, self.window, self.causal))
         elif self._is_standard and (kernels := attention_kernels(x, context.width, self.qkv.head_sizes)):
             _, d_k, d_v = self.qkv.head_sizes
             rotary = isinstance(self.relation, Rotary)
@@ -119,6 +132,16 @@ class PackedMemory(NamedTuple):
     kernels: Kernels
 
 
+class FlashMemory(NamedTuple):
+    """The encoder's output. The layer itself projects it, so that this is compiled with the layer."""
+
+    encoded: Tensor
+    layout: Layout
+
+
+AnyMemory = Memory | PackedMemory | FlashMemory
+
+
 class CrossAttention(nn.Module):
     """Attention from the decoder to the encoder's output."""
 
@@ -128,18 +151,27 @@ class CrossAttention(nn.Module):
         self.q = Projections(d_model, heads, d_k, bias=bias)
         self.kv = Projections(d_model, heads, d_k, d_v, bias=bias)
         self.out = Linear(heads * d_v, d_model, bias)
+        self.suits_flash = suits_flash_attention(d_k, d_v)
+        self.trains_with_flash = False
 
     def memory(self, encoded: Tensor, layout: Layout) -> Memory:
         """Project the encoder's output into padded keys and values."""
         keys, values = self.kv.padded(encoded, layout)
         return Memory(keys, values, layout.mask)
 
-    def memory_for_targets(self, targets: Layout, encoded: Tensor, layout: Layout) -> Memory | PackedMemory:
-        """The memory for one pass over whole targets. It is packed if the compiled attention can run."""
+    def memory_for_targets(self, targets: Layout, encoded: Tensor, layout: Layout) -> AnyMemory:
+        """The memory for one pass over whole targets. It stays packed if there is a kernel for that."""
+        if self.trains_with_flash and self.training:
+            return FlashMemory(encoded, layout)
         kernels = attention_kernels(encoded, max(targets.width, layout.width), self.kv.head_sizes)
         return PackedMemory(self.kv(encoded), layout, kernels) if kernels else self.memory(encoded, layout)
 
-    def forward(self, x: Tensor, layout: Grid, memory: Memory | PackedMemory) -> Tensor:
+    def forward(self, x: Tensor, layout: Grid, memory: AnyMemory) -> Tensor:
+        if isinstance(memory, FlashMemory):
+            assert isinstance(layout, Layout)
+            (q,) = self.q.packed(x)
+            k, v = self.kv.packed(memory.encoded)
+            return self.out(flash_attention(q, k, v, layout, memory.layout))
         if isinstance(memory, PackedMemory):
             assert isinstance(layout, Layout)
             attention = FusedAttention(memory.kernels, layout, memory.layout, *self.sizes)

@@ -51,7 +51,7 @@ class BeamHistory:
     def offsets(self) -> Tensor:
         """[1, entries]: each entry's position minus the current step's."""
         offsets = np.arange(1 - len(self._beams), 1).repeat(self._beams)
-        return torch.from_numpy(offsets)[None].to(self.mask.device)
+        return torch.from_numpy(offsets)[None].to(self.mask.device, non_blocking=True)
 
     def reorder(self, parents: Tensor) -> None:
         self.mask = self.mask.gather(2, parents[None, :, :, None].expand(-1, -1, -1, self.mask.shape[3]))

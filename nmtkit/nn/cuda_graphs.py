@@ -1,9 +1,9 @@
-"""A static key-value cache, whose tensors seldom change shape or address, so a CUDA graph can replay a step.
+"""CUDA graphs, and a key-value cache whose tensors keep their shapes and addresses, as a graph needs.
 
-A step reads its position from a tensor, and attends over the cache's whole capacity with the unused part
-masked. Any change of shape increments `shape_changes`, and the graph is then recorded again.
+A step reads its position from a tensor, and attends over the whole cache with the unused part masked.
 """
 
+import functools
 import os
 import threading
 from collections.abc import Callable
@@ -15,33 +15,50 @@ from torch.nn import functional as F
 from nmtkit.nn.cache import BeamHistory, KeyValueCache
 from nmtkit.nn.packed import Grid
 
-Step = Callable[[], Tensor]
+Step = Callable[[], None]
+"""Work that leaves all its results in tensors that existed before it."""
+Recorder = Callable[[Step], Step]
+"""It takes a step once, and returns a function that repeats the step's tensor operations and nothing else."""
 
-_FIRST_CAPACITY_STEPS = 32
 _ALIGNMENT = 16  # of a mask's rows, for the fused kernels
 _capturing = threading.Lock()  # torch allows a process one capture at a time
 
 
-def wants_graphs(device: torch.device) -> bool:
-    return device.type == "cuda" and os.environ.get("NMTKIT_CUDA_GRAPHS") == "1"
+class _GraphRecorder:
+    """It avoids `torch.cuda.graph`, which waits for the GPU and empties the allocator's cache every time."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+        self._stream = torch.cuda.Stream(device)
+        # All graphs share one pool for their temporary tensors. It lasts only while a graph refers to it.
+        self._latest: torch.cuda.CUDAGraph | None = None
+
+    def __call__(self, step: Step) -> Step:
+        graph = torch.cuda.CUDAGraph()
+        with _capturing, torch.cuda.device(self._device), torch.cuda.stream(self._stream):
+            pool = self._latest.pool() if self._latest else None
+            graph.capture_begin(pool=pool, capture_error_mode="thread_local")
+            try:
+                step()
+            finally:
+                graph.capture_end()
+            self._latest = graph
+
+        def replay() -> None:
+            with torch.cuda.device(self._device):
+                graph.replay()
+
+        replay()  # capturing ran no kernel
+        return replay
 
 
-def record_graph(device: torch.device, step: Step) -> Step:
-    """Capture `step` as a CUDA graph. It must have run once already, and be safe to run again."""
-    graph = torch.cuda.CUDAGraph()
-    with (
-        _capturing,
-        torch.cuda.device(device),
-        torch.cuda.graph(graph, stream=torch.cuda.Stream(device), capture_error_mode="thread_local"),
-    ):
-        result = step()
+_recorder_for = functools.cache(_GraphRecorder)
 
-    def replay() -> Tensor:
-        with torch.cuda.device(device):
-            graph.replay()
-        return result
 
-    return replay
+def graph_recorder(device: torch.device) -> Recorder | None:
+    if device.type != "cuda" or os.environ.get("NMTKIT_CUDA_GRAPHS") == "0":
+        return None
+    return _recorder_for(device)
 
 
 class StaticBeamHistory(BeamHistory):
@@ -49,14 +66,13 @@ class StaticBeamHistory(BeamHistory):
 
     def __init__(self, sentences: int, window: int | None, device: torch.device) -> None:
         super().__init__()
-        self.shape_changes = 0
         self._window = window
-        self._used = 0
         self.mask = torch.empty(1, sentences, 1, 0, device=device)
-        self._position = torch.zeros(1, dtype=torch.long, device=device)
-        self._positions = self._position[:0]
+        self._position = torch.full((1,), -1, device=device)
+        self._used = torch.zeros_like(self._position)
+        self._positions = self._position.new_empty(0)
         """[capacity]: the target position of each entry."""
-        self.slots = self._position[:0]
+        self.slots = self._position.new_empty(0)
         """[beams]: the entries that this step writes."""
 
     @property
@@ -67,26 +83,22 @@ class StaticBeamHistory(BeamHistory):
     def length(self) -> int:
         return len(self._positions)
 
+    def reserve(self, entries: int) -> None:
+        growth = max(0, entries + -entries % _ALIGNMENT - self.length)
+        self.mask = F.pad(self.mask, (0, growth), value=-torch.inf)
+        self._positions = F.pad(self._positions, (0, growth))
+
     def advance(self, tokens: Tensor) -> None:
         sentences, beams = tokens.shape
-        start = self._used
+        entries = torch.arange(self.length, device=tokens.device)
+        self.slots = self._used + entries[:beams]
         self._used += beams
-        if self._used > self.length or len(self.slots) != beams:
-            capacity = start + max(start, _FIRST_CAPACITY_STEPS * beams)
-            capacity += -capacity % _ALIGNMENT
-            growth = max(0, capacity - self.length)
-            self.mask = F.pad(self.mask, (0, growth), value=-torch.inf)
-            self._positions = F.pad(self._positions, (0, growth))
-            self.slots = self.slots.new_empty(beams)
-            self.shape_changes += 1
-        self._position.fill_(self.steps)
-        self._positions[start : self._used] = self.steps
-        torch.arange(start, self._used, out=self.slots)
-        self.mask[..., start : self._used].diagonal(dim1=2, dim2=3).zero_()
+        self._position += 1
+        self._positions.index_copy_(0, self.slots, self._position.expand(beams))
+        self.mask.masked_fill_(entries == self.slots[:, None], 0)
         if self._window is not None:
-            self.mask.masked_fill_(self._positions < self.steps - self._window, -torch.inf)
+            self.mask.masked_fill_(self.offsets() < -self._window, -torch.inf)
         self.grid = Grid(sentences, beams)
-        self.steps += 1
 
     def offsets(self) -> Tensor:
         return (self._positions - self._position)[None]
@@ -96,12 +108,6 @@ class StaticBeamHistory(BeamHistory):
         super().reorder(parents)
         if self.mask.shape == static.shape:
             self.mask = static.copy_(self.mask)
-        else:
-            self.shape_changes += 1
-
-    def keep(self, sentences: Tensor) -> None:
-        super().keep(sentences)
-        self.shape_changes += 1
 
 
 class StaticCache(KeyValueCache):

@@ -37,7 +37,9 @@ class Layout(Grid):
     """[tokens]: each token's index in the flattened padded grid."""
     rows: Tensor
     """[sentences * width]: the index of the token in each cell of the grid, or -1 for padding."""
-    _indices: dict[int, tuple[Tensor, Tensor, Tensor]] = field(default_factory=dict)
+    starts: Tensor
+    """[sentences + 1], in int32: where each sentence begins among the tokens, and where the last one ends."""
+    _indices: dict[int, tuple[Tensor, Tensor, Tensor]] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, lengths: Sequence[int]) -> Self:
@@ -45,8 +47,8 @@ class Layout(Grid):
         slots = np.flatnonzero(np.arange(width) < np.array(lengths)[:, None])
         rows = np.full(len(lengths) * width, -1)
         rows[slots] = np.arange(len(slots))
-        tensor = torch.from_numpy
-        return cls(len(lengths), width, tensor(slots % width), tensor(slots), tensor(rows))
+        starts = np.cumsum([0, *lengths], dtype=np.int32)
+        return cls(len(lengths), width, *map(torch.from_numpy, (slots % width, slots, rows, starts)))
 
     @property
     def is_full(self) -> bool:
@@ -54,12 +56,7 @@ class Layout(Grid):
 
     @functools.cached_property
     def lengths(self) -> Tensor:
-        return (self.rows >= 0).view(self.sentences, self.width).sum(1)
-
-    @functools.cached_property
-    def starts(self) -> Tensor:
-        """[sentences + 1]: where each sentence begins among the tokens, and where the last one ends."""
-        return torch.cat([self.lengths.new_zeros(1), self.lengths.cumsum(0)])
+        return self.starts.diff().long()
 
     @functools.cached_property
     def mask(self) -> Tensor | None:
@@ -128,5 +125,13 @@ class Packed(NamedTuple):
     def apply(self, move: Callable[[Tensor], Tensor]) -> "Packed":
         """The batch with `move` applied to each tensor, for example to send it to a device."""
         old = self.layout
-        layout = Layout(old.sentences, old.width, move(old.positions), move(old.slots), move(old.rows))
+        layout = Layout(
+            old.sentences, old.width, *map(move, (old.positions, old.slots, old.rows, old.starts))
+        )
         return Packed(move(self.tokens), layout)
+
+    def split(self, sentence: int) -> tuple["Packed", "Packed"]:
+        """The sentences before this one, and the rest."""
+        lengths = self.layout.lengths.tolist()
+        first, rest = self.tokens.tensor_split([sum(lengths[:sentence])])
+        return Packed(first, Layout.of(lengths[:sentence])), Packed(rest, Layout.of(lengths[sentence:]))

@@ -60,6 +60,15 @@ class Rotary(RelativePositions):
 
         return rotated(q), rotated(k)
 
+    def rotate_packed(self, x: Tensor, positions: Tensor) -> Tensor:
+        """The same for [tokens, heads, d]. It needs no table or complex numbers, so it can be compiled."""
+        d = x.shape[2]
+        rates = 10_000 ** (-torch.arange(0, d, 2, device=x.device) / d)
+        angles = positions[:, None, None] * rates
+        cos, sin = angles.cos(), angles.sin()
+        even, odd = x.float().unflatten(2, (-1, 2)).unbind(3)
+        return torch.stack([even * cos - odd * sin, even * sin + odd * cos], dim=3).flatten(2).to(x.dtype)
+
 
 class Alibi(RelativePositions):
     """ALiBi (Press et al., 2022): head h of H subtracts 2^(-8h / H) times the distance from each score."""

@@ -1,11 +1,12 @@
 """A stepper over several others, which gives the mean of their probabilities."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 from torch import Tensor
 
-from nmtkit.models.search.stepper import Stepper
+from nmtkit.models.search.stepper import StaticStepper, Stepper
 
 
 def log_mean_exp(log_probs: Sequence[Tensor]) -> Tensor:
@@ -21,6 +22,10 @@ class EnsembleStepper:
 
     def step(self, tokens: Tensor) -> Tensor:
         return log_mean_exp([member.step(tokens) for member in self._members])
+
+    def reserve(self, tokens: int) -> None:
+        for member in self._members:
+            cast(StaticStepper, member).reserve(tokens)
 
     def reorder(self, parents: Tensor) -> None:
         for member in self._members:

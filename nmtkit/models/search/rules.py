@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -10,6 +12,18 @@ from nmtkit.models.search.trees import TreeMask
 from nmtkit.search.request import Request
 
 _FREE = -1
+
+
+@dataclass(frozen=True)
+class Length:
+    """How many tokens the outputs have so far."""
+
+    FIRST_ORDINARY: ClassVar[int] = 2
+    """Shorter outputs have rules of their own, against an empty result."""
+
+    on_device: Tensor
+    known: int | None
+    """The same on the host, to skip work. It is None in a recorded step, which serves any ordinary length."""
 
 
 class RuleMask:
@@ -21,6 +35,7 @@ class RuleMask:
         self._banned = torch.tensor(rules[0].banned, dtype=torch.long, device=device)
         self._blank = torch.tensor(rules[0].blank, dtype=torch.long, device=device)
         self._tree = TreeMask(rules, self._end, device) if rules[0].tree else None
+        self._limits = {one.max_length for one in rules}
         self.max_lengths = torch.tensor([one.max_length for one in rules], device=device)
 
         # For each sentence and length, the only token that may come next, or _FREE.
@@ -31,25 +46,32 @@ class RuleMask:
         self._has_required = (required != _FREE).any(0).tolist()
         self._required = required.to(device)
 
-    def apply(self, log_probs: Tensor, length: int, last_tokens: Tensor) -> None:
+    def would_truncate(self, log_probs: Tensor, length: Length) -> Tensor:
+        """For each beam, whether it is at its limit and the model would go on. Ask this before `apply`."""
+        if length.known is not None and length.known not in self._limits:
+            return log_probs.new_zeros(log_probs.shape[:2], dtype=torch.bool)
+        at_limit = self.max_lengths == length.on_device
+        return at_limit[:, None] & (log_probs[:, :, self._end] < log_probs.amax(2))
+
+    def apply(self, log_probs: Tensor, length: Length, last_tokens: Tensor) -> None:
         """In [sentences, beams, vocabulary], rule out what may not follow outputs of `length` tokens."""
-        if not self._has_required[length]:
-            self._ban(log_probs, length, last_tokens)
+        if length.known is not None and not self._has_required[length.known]:
+            self._ban(log_probs, length.known, last_tokens)
             return
-        required = self._required[:, length, None, None]
+        required = self._required.index_select(1, length.on_device)[:, :, None]
         index = required.clamp(min=0).expand(-1, log_probs.shape[1], 1)
         before = log_probs.gather(2, index)
-        self._ban(log_probs, length, last_tokens)
+        self._ban(log_probs, length.known, last_tokens)
         kept = torch.where(required == _FREE, log_probs.gather(2, index), before)
         log_probs.masked_fill_(required != _FREE, -math.inf).scatter_(2, index, kept)
 
-    def _ban(self, log_probs: Tensor, length: int, last_tokens: Tensor) -> None:
+    def _ban(self, log_probs: Tensor, length: int | None, last_tokens: Tensor) -> None:
         log_probs.index_fill_(2, self._banned, -math.inf)
         if length == 0:
-            log_probs[:, :, self._end] = -math.inf
+            log_probs[:, :, self._end].fill_(-math.inf)
             log_probs[:, :, self._blank] += torch.where(self.max_lengths == 1, -math.inf, 0.0)[:, None, None]
         elif length == 1:
-            after_a_blank = torch.where(torch.isin(last_tokens, self._blank), -math.inf, 0.0)
+            after_a_blank = torch.where((last_tokens[:, :, None] == self._blank).any(2), -math.inf, 0.0)
             log_probs[:, :, self._end] += after_a_blank
             log_probs[:, :, self._blank] += after_a_blank[:, :, None]
         if self._tree:

@@ -24,6 +24,13 @@ class Stepper(Protocol):
         """Drop all but the sentences with these indices."""
 
 
+class StaticStepper(Stepper, Protocol):
+    """A stepper that changes its tensors in place, so that a step and a reordering can be replayed."""
+
+    def reserve(self, tokens: int) -> None:
+        """Make room for this many tokens of each sentence, over all its steps and beams."""
+
+
 def feed_prefix(stepper: Stepper, template: Template, sentences: int, device: torch.device) -> Tensor:
     """Step through the target prefix up to its last token, and return that one as [sentences, 1]."""
     *earlier, last = template.target_prefix
