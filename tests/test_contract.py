@@ -109,7 +109,6 @@ def test_the_searchs_score_equals_the_forced_score(model):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_every_weight_gets_a_gradient_with_separate_vocabularies(config, dtype):
-    """DDP waits for each one."""
     model = config.build(Sizes(target=30, source=100))
     batch = Batch.of([[99], *SOURCES], [[29], *TARGETS])
     with torch.autocast("cpu", enabled=dtype != torch.float32):

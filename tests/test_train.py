@@ -115,20 +115,6 @@ def test_a_run_in_bf16_resumes_exactly(train):
     assert_same_weights("run/checkpoints/step-4", "unbroken/checkpoints/step-4")
 
 
-def test_compiled_blocks_train_as_the_plain_ones(train, monkeypatch):
-    compile_block = torch.nn.Module.compile  # tracing is our part, and generating kernels takes a minute
-    monkeypatch.setattr(
-        torch.nn.Module,
-        "compile",
-        lambda block, **options: compile_block(block, backend="eager", fullgraph=True, **options),
-    )
-    # Traced blocks never use the C kernels, which round in their own way.
-    monkeypatch.setattr("nmtkit.nn.ops.kernels._bind", lambda _: None)
-    for compiled in (False, True):
-        train("model.dropout=0", "train.max_steps=4", f"train.compile={compiled}", out=str(compiled)).ok()
-    assert_same_weights("True", "False")
-
-
 @pytest.mark.parametrize("optimizer", ["adam", "muon"])
 def test_seven_and_thirteen_steps_equal_twenty(train, monkeypatch, optimizer):
     options = f"train.optimizer={optimizer}", "train.batch_tokens=1500"  # an epoch ends on the way
@@ -196,6 +182,41 @@ def test_the_largest_batch_is_found_before_step_1(train, monkeypatch):
     limit = 5
     train("train.micro_batch_tokens=1", out="none").refused("too little memory for one pair")
     assert not saved_steps("fixed") and not saved_steps("none")
+
+
+OUT_OF_MEMORY = [
+    torch.OutOfMemoryError(),
+    torch.AcceleratorError("CUDA error: out of memory"),
+    RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`"),
+    RuntimeError("cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED"),
+]
+
+
+def fail_on_large_batches(monkeypatch, error, most_sentences):
+    forward = Learner.forward
+
+    def small_gpu(learner, batch):
+        if batch.target.layout.sentences > most_sentences(batch):
+            raise error
+        return forward(learner, batch)
+
+    monkeypatch.setattr(Learner, "forward", small_gpu)
+
+
+@pytest.mark.parametrize("error", OUT_OF_MEMORY, ids=["torch", "cuda", "cublas", "cudnn"])
+def test_every_kind_of_allocation_failure_lowers_the_micro_batch(train, monkeypatch, error):
+    fail_on_large_batches(monkeypatch, error, lambda batch: 5)
+    assert "up to 450" not in train("train.max_steps=1").ok().err
+
+
+def test_a_later_step_that_runs_out_of_memory_is_split_and_gives_the_same_update(train, monkeypatch):
+    options = "model.dropout=0", "train.max_steps=5"
+    train(*options, out="roomy").ok()
+    # The batch that is tried before step 1 has only token 0, and it fits.
+    fail_on_large_batches(monkeypatch, OUT_OF_MEMORY[0], lambda batch: 5 if batch.labels[0] else 999)
+    assert train(*options).ok().err.count("ran out of memory") == 1
+    assert metrics("run", "grad_norm") == pytest.approx(metrics("roomy", "grad_norm"), rel=1e-4)
+    assert metrics("run") == pytest.approx(metrics("roomy"), rel=1e-5)
 
 
 def test_on_a_cpu_the_micro_batch_follows_the_activations(train, monkeypatch):

@@ -75,6 +75,13 @@ def test_saved_on_two_workers_and_resumed_on_three(recipe, alone):
     assert_same_training("run", alone)
 
 
+def test_a_worker_recovers_from_running_out_of_memory_during_the_all_reduce(recipe, alone):
+    fault = {"during": "step", "call": 2, "rank": 0, "action": "out-of-memory"}
+    result = spawn("train", recipe, *SMOOTH, "--workers", 2, "--out", "run", fault=fault).ok()
+    assert "Step 2 ran out of memory" in result.err
+    assert_same_training("run", alone)
+
+
 def test_more_workers_than_sentences(recipe, texts, pairs):
     write_pairs("valid", pairs[1][:2])
     own = (

@@ -50,6 +50,14 @@ class Batch(NamedTuple):
     def apply(self, move: Callable[[Tensor], Tensor]) -> "Batch":
         return Batch(self.source.apply(move), self.target.apply(move), move(self.labels))
 
+    def halves(self) -> list["Batch"]:
+        """The batch in two parts, or whole if it is a single pair."""
+        middle = self.target.layout.sentences // 2
+        if not middle:
+            return [self]
+        labels = self.labels.tensor_split([int(self.target.layout.starts[middle])])
+        return list(map(Batch, self.source.split(middle), self.target.split(middle), labels))
+
 
 class Model(nn.Module, ABC):
     reads_source: ClassVar[bool] = True

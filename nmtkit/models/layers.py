@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -102,6 +103,8 @@ class PositionalEmbedding(nn.Module):
             x = x * self.scale
         if norm:
             x = norm(x)
+        if self.spec.norm == "post" and x.is_cuda and torch.is_autocast_enabled("cuda"):
+            x = x.to(torch.get_autocast_dtype("cuda"))  # as each layer gives it to the next
         return dropout(x, self.spec.dropout if self.training else 0)
 
 

@@ -60,4 +60,5 @@ class Residual(PositionWise):
 
     def forward(self, x: Tensor, y: Tensor) -> Tensor:
         x = add_dropout(x, y, self.dropout if self.training else 0)
-        return x if self.pre_norm else self.norm(x)
+        # Normalized values are safe in half precision. Pre-norm's sum grows from layer to layer, and is not.
+        return x if self.pre_norm else self.norm(x).to(y.dtype)

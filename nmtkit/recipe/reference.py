@@ -33,8 +33,9 @@ def _value(value: Any) -> str:
 def _table(settings: type[Settings]) -> Iterator[str]:
     yield from ("", _row(["key", "value", "default", "meaning"]), _row(["---"] * 4))
     for key, declared in settings.model_json_schema()["properties"].items():
-        kind = declared.get("anyOf", [declared])[0]
+        kind, *others = declared.get("anyOf", [declared])
         values = ", ".join(map(_value, kind["enum"])) if "enum" in kind else _TYPES[kind["type"]]
+        values += "".join(f", or {_value(other['const'])}" for other in others if "const" in other)
         yield _row([f"`{key}`", values, _value(declared.get("default")), declared["description"]])
 
 

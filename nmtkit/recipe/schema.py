@@ -295,7 +295,11 @@ class TrainSettings(Settings):
         description="The most tokens in one forward pass; gradients are accumulated over an update. "
         "By default it is chosen to fit in memory.",
     )
-    compile: bool = Field(False, description="Fuse the position-wise blocks with torch.compile.")
+    compile: bool | Literal["auto"] = Field(
+        False,
+        description="Compile the layers and the loss with torch.compile. "
+        "`auto` does so on GPUs from Ampere on.",
+    )
 
     @model_validator(mode="after")
     def _check_combination(self) -> Self:

@@ -1,35 +1,24 @@
 """One update: forward and backward over a worker's batches, an all-reduce, and the optimiser step."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.parallel import DistributedDataParallel
 
+from nmtkit.errors import is_out_of_memory
 from nmtkit.models.base import Batch, Model
-from nmtkit.nn.blocks import PositionWise
 from nmtkit.nn.device import cpu_has_bf16
 from nmtkit.nn.ops.bf16 import casting_weights_once
+from nmtkit.system.log import logger
+from nmtkit.training.acceleration import accelerate, wants_compiling
+from nmtkit.training.exchange import GradientExchange
 from nmtkit.training.lora import Adapters
 from nmtkit.training.objectives import Objective, SmoothedCrossEntropy
 from nmtkit.training.optimizer import Optimizer
 from nmtkit.training.schedule import Schedule
 from nmtkit.training.world import World
-
-
-class _Trained(nn.Module):
-    """All that is trained, with its loss. That applies the output matrix, so DDP has to wrap it too."""
-
-    def __init__(self, model: Model, adapters: Adapters | None, objective: Objective) -> None:
-        super().__init__()
-        self.model = model
-        self.adapters = adapters
-        self._objective = objective
-
-    def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        return self._objective(self.model, batch)
 
 
 class Learner:
@@ -43,6 +32,7 @@ class Learner:
         adapters: Adapters | None = None,
         objective: Objective | None = None,
     ) -> None:
+        """By default, the objective is smoothed cross-entropy."""
         settings = schedule.settings
         self.model = model
         self._dtype = dtype
@@ -52,51 +42,72 @@ class Learner:
         self.optimizer = Optimizer(
             model, schedule, adapters=adapters, scale_loss=dtype == torch.float16, muon_in_bf16=cpu_bf16
         )
-        objective = objective or SmoothedCrossEntropy(settings.label_smoothing)
-        self.trained: nn.Module = _Trained(model, adapters, objective)
-        self._no_sync: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
-        if settings.compile:
-            for module in model.modules():
-                if isinstance(module, PositionWise):
-                    module.compile(dynamic=True)
+        modules = nn.ModuleList([model, adapters] if adapters else [model])
+        self.weights = [weight for weight in modules.parameters() if weight.requires_grad]
+        """Those that are trained."""
+        compiled = wants_compiling(settings, world.device)
+        self._half_weights = accelerate(model, world.device, dtype, compiled=compiled)
+        self._objective = objective or SmoothedCrossEntropy(settings.label_smoothing, compiled=compiled)
+        self._exchange: GradientExchange | None = None
+        self._has_warned = False
 
     def join_workers(self) -> None:
-        if self._world.size == 1:
-            return
-        self.trained.zero_grad()
-        # Every worker has the same weights already, from the seed or from the checkpoint.
-        self.trained = DistributedDataParallel(self.trained, gradient_as_bucket_view=True, init_sync=False)
-        self._no_sync = self.trained.no_sync
-        # DDP regroups the gradients after its first all-reduce, which changes the order of their sums.
-        # An empty step gets that done now, so that a resumed run gives the same bits as an unbroken one.
-        self.accumulate([], 1)
+        """From now on, sum the gradients over the workers. The seed or a checkpoint gave all one model."""
+        if self._world.size > 1:
+            self._exchange = GradientExchange(self.weights)
+
+    def clear_gradients(self) -> None:
+        for weight in self.weights:
+            weight.grad = None
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         device = self._world.device
         batch = batch.apply(lambda tensor: tensor.to(device, non_blocking=True))
         is_fp32 = self._dtype == torch.float32
         with contextlib.nullcontext() if is_fp32 else torch.autocast(device.type, self._dtype):
-            result: tuple[Tensor, Tensor] = self.trained(batch)
-        return result
+            return self._objective(self.model, batch)
 
     @casting_weights_once()
     def accumulate(self, batches: Sequence[Batch], tokens: int) -> Tensor:
-        """Compute the gradient of the mean loss over an update of `tokens` tokens.
+        """Compute this worker's part of the gradient of the mean loss over an update of `tokens` tokens.
 
-        Returns this worker's sums of loss and of negative log-likelihood.
+        Returns its sums of loss and of negative log-likelihood.
         """
         self.model.train()
-        self.trained.zero_grad()
-        # DDP takes the mean over workers. A worker with no batch still joins in, with a weight of zero.
-        weight = self.optimizer.loss_scale * (self._world.size / tokens if batches else 0)
+        self.clear_gradients()
+        if self._half_weights:
+            self._half_weights.refresh()
+        weight = self.optimizer.loss_scale * (1 / tokens)
         sums = torch.zeros(2, device=self._world.device)
-        for number, batch in enumerate(batches or [Batch.of([[0]], [[0]])], 1):
-            with self._no_sync() if number < len(batches) else contextlib.nullcontext():
-                loss, nll = self.forward(batch)
-                (loss * weight).backward()
-            if batches:
-                sums += torch.stack([loss.detach(), nll.sum()])
+        for number, batch in enumerate(batches, 1):
+            loss, nll = self.forward(batch)
+            exchange = self._exchange if number == len(batches) else None
+            with exchange.last_pass() if exchange else contextlib.nullcontext():
+                loss.backward(weight)
+            sums += torch.stack([loss.detach(), nll.sum()])
         return sums
+
+    def _accumulate_within_memory(self, batches: Sequence[Batch], tokens: int, step: int) -> Tensor:
+        """If memory runs out, start the update again with each batch in two halves."""
+        while True:
+            try:
+                return self.accumulate(batches, tokens)
+            except (RuntimeError, MemoryError) as error:
+                halves = (
+                    [half for batch in batches for half in batch.halves()] if is_out_of_memory(error) else []
+                )
+                if len(halves) <= len(batches):
+                    raise
+            # Only outside the `except` block are the failed pass's tensors free.
+            batches = halves
+            self.clear_gradients()
+            torch.cuda.empty_cache()
+            if not self._has_warned:
+                self._has_warned = True
+                logger.warning(
+                    f"Step {step:,} ran out of memory, so it is taken again in smaller parts. "
+                    "If later steps do so too, a lower train.micro_batch_tokens is faster."
+                )
 
     def update(self, batches: Sequence[Batch], tokens: int, step: int) -> Tensor:
         """Take one step. Returns the sums of `accumulate` and the gradient norm, still on the device."""
@@ -105,5 +116,7 @@ class Learner:
         torch.default_generator.manual_seed(seed)
         if self._world.device.type == "cuda":
             torch.cuda.manual_seed(seed)
-        sums = self.accumulate(batches, tokens)
+        sums = self._accumulate_within_memory(batches, tokens, step)
+        if self._exchange:
+            self._exchange.finish()
         return torch.cat([sums, self.optimizer.step(step)[None]])

@@ -31,7 +31,7 @@ def _worst_case_batch(tokens: int, width: int) -> Batch:
 
 
 def _gradient_bytes(learner: Learner) -> int:
-    return sum(weight.nbytes for weight in learner.trained.parameters() if weight.requires_grad)
+    return sum(weight.nbytes for weight in learner.weights)
 
 
 def _saved_bytes(learner: Learner, batch: Batch) -> int:
@@ -57,7 +57,7 @@ def _fits(learner: Learner, batch: Batch, device: torch.device) -> bool:
     try:
         spare = None
         if device.type == "cuda":
-            # While accumulating, gradients are held through the forward pass too, and DDP has its buckets.
+            # While accumulating, gradients are held through the forward pass too, and so are their buckets.
             gradients = _gradient_bytes(learner)
             gpu_bytes = torch.cuda.get_device_properties(device).total_memory
             spare = torch.empty(
@@ -66,11 +66,11 @@ def _fits(learner: Learner, batch: Batch, device: torch.device) -> bool:
         learner.accumulate([batch], 1)
         del spare
     except RuntimeError as error:
-        if not (isinstance(error, torch.OutOfMemoryError) or is_out_of_memory(error)):
+        if not is_out_of_memory(error):
             raise
         return False
     finally:
-        learner.trained.zero_grad()
+        learner.clear_gradients()
     return True
 
 

@@ -18,14 +18,22 @@ class Objective(Protocol):
 class SmoothedCrossEntropy:
     """Cross-entropy against the reference, with `smoothing` of its probability spread over the vocabulary."""
 
-    def __init__(self, smoothing: float) -> None:
+    def __init__(self, smoothing: float, *, compiled: bool = False) -> None:
         self._smoothing = smoothing
+        self._compiled = compiled
 
     def __call__(self, model: Model, batch: Batch) -> tuple[Tensor, Tensor]:
         if type(model).loss is not Model.loss:  # an outside architecture may have a loss of its own
             return model.loss(batch, self._smoothing)
         hidden = model(batch.source, batch.target)
-        return cross_entropy(hidden, model.output_weight, batch.labels, self._smoothing, model.output_bias)
+        return cross_entropy(
+            hidden,
+            model.output_weight,
+            batch.labels,
+            self._smoothing,
+            model.output_bias,
+            compiled=self._compiled,
+        )
 
 
 class Distillation:

@@ -101,7 +101,7 @@ def settled_sections(run: Path, recipe: Recipe) -> tuple[SearchSettings, TrainSe
 def adopt_recipe(run: Path, recipe: Recipe, state: State, *, finished: bool) -> None:
     """Save the recipe in the run. If no step is left to take, changes that would need one are refused."""
     changes = _changes(run, recipe) if state.step else {}
-    harmless = [*_SAME_DATA, "train.average_last", "train.guard", "train.keep_better"]
+    harmless = [*_SAME_DATA, "train.average_last", "train.compile", "train.guard", "train.keep_better"]
     if not Result.read(run):
         harmless += _STOPPING
     ineffective = [text for key, text in changes.items() if key not in harmless]

@@ -22,7 +22,7 @@ from nmtkit.training.batches import TrainingBatches
 from nmtkit.training.checkpoints import checkpoint_folder
 from nmtkit.training.embeddings import initialize_embeddings
 from nmtkit.training.lora import Adapters, MergedWeights
-from nmtkit.training.objectives import Distillation, Objective, SmoothedCrossEntropy
+from nmtkit.training.objectives import Distillation, Objective
 from nmtkit.training.state import State
 from nmtkit.training.templates import inherited_directions, new_directions, new_vocabulary
 
@@ -85,9 +85,10 @@ def initial_model(recipe: Recipe, batches: TrainingBatches, run: Path, state: St
     return Start(model, module, adapters)
 
 
-def choose_objective(settings: TrainSettings, model: LoadedModel, device: torch.device) -> Objective:
+def choose_objective(settings: TrainSettings, model: LoadedModel, device: torch.device) -> Objective | None:
+    """None stands for the usual one."""
     if not settings.teacher:
-        return SmoothedCrossEntropy(settings.label_smoothing)
+        return None
     teachers = []
     for name in settings.teacher:
         teacher = LoadedModel.load(resolve_model(Path(name)))

@@ -1,7 +1,7 @@
 """Makes a real training process meet a fault at an exact moment. Python runs this at start-up.
 
 FAULT is JSON: `during` is step, validation or save; `call` counts those from 1; `rank` is the worker; and
-`action` is raise, nan, nan-from-now, or a signal's name, which `to` may send to the parent.
+`action` is raise, nan, nan-from-now, out-of-memory, or a signal's name, which `to` may send to the parent.
 """
 
 import json
@@ -15,6 +15,15 @@ fault = json.loads(os.environ["FAULT"])
 def trigger(learner):
     if fault["action"] == "raise":
         raise ZeroDivisionError("an injected fault")
+    if fault["action"] == "out-of-memory":  # once, after the decoder's gradients have been sent
+
+        def fail(grad):
+            assert learner._exchange._sent
+            hook.remove()
+            raise RuntimeError("CUDA error: out of memory")
+
+        hook = learner.model.encoder[0].feed_forward.outer.weight.register_hook(fail)
+        return None
     if fault["action"].startswith("nan"):
         hook = learner.model.output_weight.register_hook(lambda grad: grad * float("nan"))
         return hook.remove if fault["action"] == "nan" else None
@@ -48,3 +57,8 @@ if int(os.environ.get("RANK", 0)) == fault.get("rank", 0) and ("RANK" in os.envi
         "save": (checkpoints, "save_tensors"),  # the weights are written, and the optimiser's state is not
     }
     inject(*targets[fault["during"]])
+
+if fault["action"] == "out-of-memory":
+    from nmtkit.training import exchange
+
+    exchange.BUCKET_BYTES = 2000

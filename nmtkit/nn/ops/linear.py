@@ -1,4 +1,4 @@
-"""Linear layers that train with the compiled matmul where that is faster than torch's, or in bf16."""
+"""Linear layers that train with the compiled matmul where that beats torch's, or in half precision."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from nmtkit.nn.ops import bf16
+from nmtkit.nn.ops import bf16, half
 from nmtkit.nn.ops.kernels import Kernels, training_kernels
 
 
@@ -59,21 +59,50 @@ class Linear(nn.Linear):
     __call__: Callable[..., Tensor]
     adapter: Callable[[Tensor, Tensor], Tensor] | None = None
     """Training may set this. It changes the layer's output, given that and the input."""
+    half_copy: half.HalfLinear | None = None
+    """`HalfWeights` sets this, and training then computes with it."""
 
     def forward(self, x: Tensor) -> Tensor:
         y = self._affine(x)
         return self.adapter(y, x) if self.adapter else y
 
     def _affine(self, x: Tensor) -> Tensor:
+        if self.half_copy and self.training:
+            return half.linear(x, self, self.half_copy)
         if bf16.is_on(x):
             return bf16.linear_stack(x, self.weight, self.bias)
         kernels = matmul_kernels(x)
         return _linear_stack(kernels, x, self.weight, self.bias) if kernels else super().forward(x)
 
 
+class HalfWeights:
+    """Half-precision copies of the weights of a model's linear layers."""
+
+    def __init__(self, model: nn.Module, dtype: torch.dtype) -> None:
+        self._weights: list[Tensor] = []
+        self._copies: list[Tensor] = []
+
+        def copy_of(weight: Tensor) -> Tensor:
+            self._weights.append(weight.detach())
+            self._copies.append(torch.empty_like(weight, dtype=dtype))
+            return self._copies[-1]
+
+        for layer in model.modules():
+            if isinstance(layer, Linear):
+                bias = None if layer.bias is None else copy_of(layer.bias)
+                layer.half_copy = half.HalfLinear(copy_of(layer.weight), bias)
+
+    def refresh(self) -> None:
+        """Fill the copies, all in one operation."""
+        if self._weights:
+            torch._foreach_copy_(self._copies, self._weights)
+
+
 def relu_feed_forward(x: Tensor, inner: Linear, outer: Linear) -> Tensor:
-    """outer(relu(inner(x))). In training on a CPU, it is one fused operation."""
+    """outer(relu(inner(x))). In training, the ReLU is fused into the matrix product."""
     if not (inner.adapter or outer.adapter):
+        if inner.half_copy and inner.training:
+            return outer(half.linear(x, inner, inner.half_copy, relu=True))
         parameters = inner.weight, inner.bias, outer.weight, outer.bias
         if bf16.is_on(x):
             return bf16.linear_stack(x, *parameters)

@@ -4,6 +4,7 @@ Each chunk's gradient is made in the same pass as its loss, so no tokens-by-voca
 """
 
 import functools
+import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -11,14 +12,23 @@ import torch
 from torch import Tensor
 
 from nmtkit.nn.ops import bf16
+from nmtkit.nn.ops.compiling import compile_for_any_size
+from nmtkit.nn.ops.half import add_matmul_
 from nmtkit.nn.ops.kernels import Kernels, kernels_for
 from nmtkit.nn.ops.linear import matmul_kernels
 
 _CHUNK_ROWS = {"cpu": 1024, "cuda": 4096}
+_COMPILED_CHUNK_ROWS = 16_384  # those logits exist only in the dtype of `hidden`
 
 
 def cross_entropy(
-    hidden: Tensor, weight: Tensor, labels: Tensor, smoothing: float, bias: Tensor | None = None
+    hidden: Tensor,
+    weight: Tensor,
+    labels: Tensor,
+    smoothing: float,
+    bias: Tensor | None = None,
+    *,
+    compiled: bool = False,
 ) -> tuple[Tensor, Tensor]:
     """The summed smoothed loss, and each token's negative log-likelihood, which carries no gradient.
 
@@ -32,7 +42,11 @@ def cross_entropy(
             return apply(hidden.float(), weight, bias, labels, smoothing, True, in_bf16)
     if kind in _CHUNK_ROWS and torch.is_autocast_enabled(kind):
         with torch.autocast(kind, enabled=False):
-            return cross_entropy(hidden.to(torch.get_autocast_dtype(kind)), weight, labels, smoothing, bias)
+            return cross_entropy(
+                hidden.to(torch.get_autocast_dtype(kind)), weight, labels, smoothing, bias, compiled=compiled
+            )
+    if compiled and torch.is_grad_enabled():
+        return apply(hidden, weight, bias, labels, smoothing, True, _compiled_chunks)
     kernels = matmul_kernels(hidden) if weight.dtype == hidden.dtype else None
     run_chunks = functools.partial(_chunks, kernels)
     return apply(hidden, weight, bias, labels, smoothing, torch.is_grad_enabled(), run_chunks)
@@ -96,10 +110,7 @@ def _chunks(kernels: Kernels | None, inputs: _Inputs, grads: _Gradients | None) 
             if kernels:
                 kernels.matmul(grad.T, h, grads.weight, row_sums=grads.bias, accumulate=True)
                 continue
-            if h.dtype == full_dtype:
-                grads.weight.addmm_(grad.T, h)
-            else:
-                grads.weight.add_(grad.T @ h)
+            add_matmul_(grads.weight, grad.T, h)
         if grads.bias is not None:
             grads.bias.add_(grad.sum(0, dtype=full_dtype))
     return label_logits.squeeze(1), nll.squeeze(1)
@@ -124,6 +135,44 @@ def _chunks_in_bf16(kernels: Kernels, inputs: _Inputs, grads: _Gradients) -> tup
         if grads.bias is not None:
             grads.bias.add_(grad.sum(0))
     return label_logits, nll
+
+
+def _logit_gradients_(
+    logits: Tensor, bias: Tensor | None, labels: Tensor, label_mass: float
+) -> tuple[Tensor, Tensor]:
+    """Replace logits with their softmax, less `label_mass` at each row's label. It compiles to one kernel.
+
+    Returns the labels' logits and negative log-likelihoods.
+    """
+    exact = logits.float() if bias is None else logits.float() + bias
+    is_label = torch.arange(logits.shape[1], device=logits.device) == labels[:, None]
+    label_logits = torch.where(is_label, exact, 0).sum(1)
+    log_totals = exact.logsumexp(1)
+    logits.copy_((exact - log_totals[:, None]).exp() - label_mass * is_label)
+    return label_logits, log_totals - label_logits
+
+
+_compiled = functools.cache(compile_for_any_size)
+
+
+def _compiled_chunks(inputs: _Inputs, grads: _Gradients) -> tuple[Tensor, Tensor]:
+    """As `_chunks`, with all that lies between the matrix products in one compiled kernel."""
+    hidden, weight, bias, labels, label_mass = inputs
+    matrix = weight.to(hidden.dtype)
+    count = math.ceil(len(hidden) / _COMPILED_CHUNK_ROWS)
+    results = []
+    for h, label, grad_h in zip(
+        *(x.tensor_split(count) for x in (hidden, labels, grads.hidden)), strict=True
+    ):
+        grad = h @ matrix.T  # the logits, until the next line
+        results.append(_compiled(_logit_gradients_)(grad, bias, label, label_mass))
+        torch.mm(grad, matrix, out=grad_h)
+        if grads.weight is not None:
+            add_matmul_(grads.weight, grad.T, h)
+        if grads.bias is not None:
+            grads.bias.add_(grad.sum(0, dtype=weight.dtype))
+    label_logits, nll = zip(*results, strict=True)
+    return torch.cat(label_logits), torch.cat(nll)
 
 
 class _ChunkedLoss(torch.autograd.Function):
