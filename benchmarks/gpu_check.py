@@ -1,4 +1,4 @@
-"""Checks every GPU path against the fp32 result on the CPU, then measures base and big. It needs no data.
+"""Checks every GPU path against the fp32 result on the CPU, then measures base and big. It needs no network.
 
 With `--device cpu` it runs whichever checks mean something there, at a small size.
 """
@@ -6,14 +6,17 @@ With `--device cpu` it runs whichever checks mean something there, at a small si
 import argparse
 import contextlib
 import functools
+import itertools
 import json
 import os
+import platform
 import subprocess
 import sys
 import tempfile
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from importlib.metadata import version
 from pathlib import Path
 from unittest import mock
 
@@ -22,6 +25,7 @@ import torch
 from common import NMTKIT
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from nmtkit import Translator
 from nmtkit.data.mixture import Mixture
 from nmtkit.data.plan import Position
 from nmtkit.models.base import Batch
@@ -38,6 +42,8 @@ from nmtkit.vocab import PLAIN_TEMPLATE
 
 CPU = torch.device("cpu")
 DATA = Path("data/demo-de-en")
+REPORT = Path("gpu-check.txt")
+LAST_START = 6 * 60  # seconds. Later checks are skipped, so that the whole takes under eight minutes
 TOLERANCE = {"fp32": 1e-3, "bf16": 5e-2, "fp16": 2e-2}
 
 MODELS = {
@@ -50,7 +56,7 @@ MODELS = {
             "positions": positions,
             "attention_window": window,
         }
-        for positions in ("learned", "relative", "rotary", "alibi")
+        for positions in ("learned", "relative", "rotary", "alibi", "bucketed")
         for window in (None, 6)
     },
 }
@@ -191,19 +197,30 @@ def check_decode_options(device: torch.device, *options: object) -> str:
 
 
 def check_graphs(device: torch.device, precision: str) -> str:
-    """The times are of whole commands that take a sentence at a time, where launching kernels costs most."""
-    text = "".join((DATA / "test.de").read_text(encoding="utf-8").splitlines(keepends=True)[:100])
-    outputs, seconds = [], []
+    """The times are for a sentence at a time, where launching kernels costs most."""
+    lines = (DATA / "test.de").read_text(encoding="utf-8").splitlines()[:100]
+    translator = Translator.load("runs/demo-de-en", device=str(device), precision=precision)
+    outputs = []
+    seconds = []
     for setting in ("0", "1"):
         with mock.patch.dict(os.environ, NMTKIT_CUDA_GRAPHS=setting):
-            command = "translate", "--device", device.type, "--precision", precision
-            outputs.append(nmtkit(*command, stdin=text).splitlines())
+            outputs.append(translator.translate(lines))
             start = time.monotonic()
-            nmtkit(*command, "--batch-tokens", 1, stdin=text)
+            for line in lines:
+                translator.translate([line])
             seconds.append(time.monotonic() - start)
     same = sum(one == other for one, other in zip(*outputs, strict=True))
     assert same >= 97, f"{same} of 100 lines are the same"
     return f"{same} of 100 lines are the same; {seconds[1]:.1f} s with graphs, and {seconds[0]:.1f} s without"
+
+
+def measure_speed(device: torch.device, arch: str) -> str:
+    torch.compiler.reset()  # the checks' small models have used up some of the allowed compilations
+    dtype = choose_dtype("auto", device)
+    peak = gpu_speed.peak_flops(device, dtype)
+    updates = gpu_speed.random_updates(*(8, 25_000) if device.type == "cuda" else (1, 300))
+    rates = gpu_speed.compare(arch, updates, World(Placement(), device), dtype, peak)
+    return f"{rates}. The peak, on one large {dtype} matmul, is {peak / 1e12:.2f} TFLOP/s"
 
 
 def list_checks(device: torch.device) -> dict[str, Callable[[], str]]:
@@ -229,6 +246,7 @@ def list_checks(device: torch.device) -> dict[str, Callable[[], str]]:
     for name in MODELS:
         checks[name] = functools.partial(check_model, device, fastest, name)
     checks["torch.compile"] = functools.partial(check_gradient, device, fastest, "train.compile=true")
+    checks["speed of base"] = functools.partial(measure_speed, device, "transformer-base")
     if cuda:
         checks["micro-batch size"] = functools.partial(check_memory, device, fastest)
     checks["training and resuming"] = functools.partial(check_training, device, workers)
@@ -242,37 +260,51 @@ def list_checks(device: torch.device) -> dict[str, Callable[[], str]]:
         "alignments": ("--alignments",),
     }.items():
         checks[name] = functools.partial(check_decode_options, device, *options)
+    checks["speed of big"] = functools.partial(measure_speed, device, "transformer-big")
     return checks
 
 
+def describe(device: torch.device) -> str:
+    hardware = "CPU"
+    if device.type == "cuda":
+        gpu = torch.cuda.get_device_properties(device)
+        hardware = f"{torch.cuda.device_count()} x {gpu.name}, {gpu.total_memory / 2**30:.0f} GiB"
+    return f"{hardware}; nmtkit {version('nmtkit')}, torch {torch.__version__}, {platform.platform()}"
+
+
+def run_checks(device: torch.device, started: float) -> Iterator[str]:
+    """A line for each check, which starts with its verdict."""
+    for name, check in list_checks(device).items():
+        if time.monotonic() - started > LAST_START:
+            yield f"skipped {name}: the time is up"
+            continue
+        try:
+            yield f"ok      {name}: {check()}"
+        except Exception:
+            yield f"FAILED  {name}:\n{traceback.format_exc()}"
+        torch.cuda.empty_cache()
+
+
 def main() -> None:
+    started = time.monotonic()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
-    cuda = parser.parse_args().device == "cuda"
-    if cuda and not torch.cuda.is_available():
+    name = parser.parse_args().device
+    if name == "cuda" and not torch.cuda.is_available():
         sys.exit("torch sees no CUDA device. To run what can be run without one: make gpu-check DEVICE=cpu")
     tune_process(None)
-    device = choose_device("cuda" if cuda else "cpu")
-    print(f"{torch.cuda.get_device_name(device) if cuda else 'CPU'}, torch {torch.__version__}", flush=True)
+    device = choose_device(name)
 
     failures = 0
     os.environ.pop("NMTKIT_MODEL", None)
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+    with REPORT.open("w") as report, tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         nmtkit("prepare", "demo-de-en")
-        for name, check in list_checks(device).items():
-            try:
-                print(f"ok      {name}: {check()}", flush=True)
-            except Exception:
-                failures += 1
-                print(f"FAILED  {name}:\n{traceback.format_exc()}", flush=True)
-            torch.cuda.empty_cache()
-
-    dtype = choose_dtype("auto", device)
-    peak = gpu_speed.peak_flops(device, dtype)
-    print(f"peak, measured on one large {dtype} matmul: {peak / 1e12:.2f} TFLOP/s", flush=True)
-    updates = gpu_speed.random_updates(*(8, 25_000) if cuda else (1, 300))
-    for arch in ("transformer-base", "transformer-big"):
-        print(gpu_speed.compare(arch, updates, World(Placement(), device), dtype, peak), flush=True)
+        for line in itertools.chain([describe(device)], run_checks(device, started)):
+            failures += line.startswith("FAILED")
+            print(line, flush=True)
+            print(line, file=report, flush=True)
+        print(f"{failures} checks failed, in {time.monotonic() - started:.0f} s", file=report)
+    print(f"The report is {REPORT}")
     sys.exit(f"{failures} checks failed" if failures else 0)
 
 

@@ -87,7 +87,7 @@ def _useful_flops(config: TransformerSpec, updates: list[Update]) -> float:
 def _time_ours(
     spec: ModelConfig, updates: list[Update], world: World, dtype: torch.dtype
 ) -> tuple[float, int]:
-    settings = TrainSettings(batch_tokens=max(map(_tokens, updates)))
+    settings = TrainSettings(batch_tokens=max(map(_tokens, updates)), compile="auto")
     model = spec.build(Sizes(VOCABULARY)).to(world.device)
     learner = Learner(model, Schedule(settings, model.output_weight.shape[1], 1000), dtype, world)
     micro_tokens = find_micro_tokens(learner, settings, (LONGEST, LONGEST), world)
@@ -181,4 +181,4 @@ def compare(arch: str, updates: list[Update], world: World, dtype: torch.dtype, 
         f"{tokens / seconds:,.0f} tokens/s ({flops / seconds / peak:.0%} of peak)"
         for seconds in (ours, plain)
     )
-    return "{}: nmtkit {}, torch.nn.Transformer {}".format(arch, *rates)
+    return "nmtkit {}, torch.nn.Transformer {}".format(*rates)
