@@ -1,12 +1,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 DEVICE ?= cuda
+SIZE ?= big
 BIN := $(abspath $(VENV))/bin
 SENTENCE := The talks ended without a deal.
 SHELL := bash
 .SHELLFLAGS := -e -o pipefail -c
 
-.PHONY: demo test lint install bench gpu-check
+.PHONY: demo test lint install bench gpu-check paper
 
 # The main subcommands on generated text, in ./demo, and then a real translation.
 demo: export PATH := $(BIN):$(PATH)
@@ -42,6 +43,17 @@ bench: $(VENV)/installed-dev
 
 gpu-check: $(VENV)/installed
 	"$(BIN)/python" benchmarks/gpu_check.py --device $(DEVICE)
+
+# The paper's English to German experiment, on every GPU there is. Run it again to resume.
+# SIZE is big, base or fast. PREPARE holds options for `nmtkit prepare`, and TRAIN overrides of the recipe.
+paper: export PATH := $(BIN):$(PATH)
+paper: RUN := runs/wmt14-en-de-$(SIZE)
+paper: $(VENV)/installed
+	test -e data/wmt14-en-de/manifest.json || nmtkit prepare wmt14-en-de $(PREPARE) --out data/wmt14-en-de
+	nmtkit train wmt14-en-de-$(SIZE) data.corpus=null data.path=data/wmt14-en-de $(TRAIN)
+	nmtkit translate --model $(RUN) --split none --no-protect < data/wmt14-en-de/test.en > $(RUN)/newstest2014.de
+	nmtkit score data/wmt14-en-de/test.de --metric paper-bleu --metric bleu --lang de < $(RUN)/newstest2014.de
+	@echo "Compare paper-bleu with the paper's 28.4 for big, and 27.3 for base."
 
 $(VENV)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

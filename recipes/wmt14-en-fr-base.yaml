@@ -16,6 +16,7 @@ train:
   save_every: 1500  # ten minutes on the paper's machine
   valid_every: 1500
   average_last: 5
+  compile: auto
 search:
   beam: 4
   length_penalty: 0.6

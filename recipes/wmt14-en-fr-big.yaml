@@ -16,6 +16,7 @@ train:
   save_every: 600  # ten minutes on the paper's machine
   valid_every: 3000
   average_last: 20
+  compile: auto
 search:
   beam: 4
   length_penalty: 0.6

@@ -2,11 +2,14 @@
 
 import gzip
 import io
+import shutil
+import subprocess
+import sys
 import tarfile
 from pathlib import Path
 
 import pytest
-from helpers import SHARED, manifest, needs_real_data, nmtkit
+from helpers import ROOT, SHARED, manifest, needs_real_data, nmtkit
 
 
 def write_archive(name, members):
@@ -77,6 +80,30 @@ def test_wmt14_prepares_and_its_recipe_trains_the_other_way(write_fake_mirror, p
     result = nmtkit("train", f"{name}-base", *small, f"data.source={other}", "data.target=en").ok()
     assert f"from {other} to en" in result.err
     assert nmtkit("translate", stdin="Der Hund (alt) sieht uns.\n").ok().out.count("\n") == 1
+
+
+def test_make_paper_runs_from_a_mirror_to_a_score_and_resumes(write_fake_mirror):
+    write_fake_mirror("de")
+    small = "model.d_model=16 model.heads=2 model.d_ff=16 model.encoder_layers=1 model.decoder_layers=1"
+    short = "train.batch_tokens=200 train.save_every=2 train.average_last=2 search.max_extra_tokens=2"
+
+    def make(steps):
+        variables = {
+            "VENV": sys.prefix,
+            "PREPARE": "--mirror mirror --no-checksum",
+            "TRAIN": f"{small} {short} train.max_steps={steps}",
+        }
+        command = ["make", "--file", ROOT / "Makefile", "--old-file", f"{sys.prefix}/installed", "paper"]
+        result = subprocess.run([*command, *map("=".join, variables.items())], capture_output=True, text=True)
+        assert result.returncode == 0, result.stderr
+        return result
+
+    make(2)
+    shutil.rmtree("mirror")
+    result = make(4)
+    assert "Resuming from step 2" in result.stderr and "the average of steps 2, 4" in result.stderr
+    assert "BLEU" in result.stdout and "28.4" in result.stdout
+    assert Path("runs/wmt14-en-de-big/newstest2014.de").read_text().count("\n") == 13
 
 
 @needs_real_data
