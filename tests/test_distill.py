@@ -12,9 +12,9 @@ from nmtkit import Translator
 from nmtkit.convert.resolve import resolve_model
 from nmtkit.store.model import LoadedModel
 from nmtkit.training.distilling import stages
-from nmtkit.training.distilling.sources import read_sources
 from nmtkit.training.distilling.student import make_student
-from nmtkit.training.distilling.teacher import faults
+from nmtkit.training.source_text import read_sources
+from nmtkit.training.teacher import faults
 
 
 @pytest.fixture
@@ -87,4 +87,4 @@ def test_a_cut_vocabulary_keeps_its_rows_and_still_spells_everything(family, pai
 def test_spaces_make_no_line_distinct():
     lines = [f"Sentence {number}." for number in range(20)]
     Path("text").write_text("\n".join([*lines, "   ", " Sentence  3. "]))
-    assert sorted(read_sources([Path("text")], ("en", "de"), set())) == sorted(lines)
+    assert sorted(read_sources([Path("text")], ("en", "de"), set(), "text")) == sorted(lines)

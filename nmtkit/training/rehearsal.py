@@ -14,9 +14,9 @@ from nmtkit.store.runs import REHEARSAL_FOLDER
 from nmtkit.system.files import write_atomically
 from nmtkit.system.log import logger
 from nmtkit.training.base_model import base_in_directions_of
-from nmtkit.training.distilling.sources import read_sources
-from nmtkit.training.distilling.teacher import faults, translate_sources
+from nmtkit.training.source_text import read_sources
 from nmtkit.training.state import State
+from nmtkit.training.teacher import faults, translate_sources
 
 _TRANSLATING_SHARE = 0.05  # of the run's time. It gives about as many lines as the run can rehearse once
 _MINUTES_IF_UNTIMED = 60

@@ -23,10 +23,10 @@ from nmtkit.system.log import logger
 from nmtkit.system.tsv import tsv_writer
 from nmtkit.training import choosing, trainer
 from nmtkit.training.distilling.comparison import Figures, measure
-from nmtkit.training.distilling.sources import read_sources
 from nmtkit.training.distilling.student import choose_decoder_layers, make_student
-from nmtkit.training.distilling.teacher import faults, translate_sources
 from nmtkit.training.signals import StopRequest
+from nmtkit.training.source_text import read_sources
+from nmtkit.training.teacher import faults, translate_sources
 from nmtkit.training.world import World
 
 # The shares of the time. Translating takes about this much for as many lines as the student can see once.

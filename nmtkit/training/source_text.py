@@ -1,4 +1,4 @@
-"""The text that the teacher translates."""
+"""The text that a teacher translates, for distilling or for rehearsal."""
 
 import random
 from collections.abc import Iterator, Sequence
