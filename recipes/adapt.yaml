@@ -10,4 +10,5 @@ train:
   valid_beam: 1
   keep_checkpoints: 1
   # lora_rank: 32   # takes less memory
-  # guard: 0.4      # keeps more of what the model knew
+  # rehearse: general.en   # these two keep more of what the model knew
+  # guard: 0.25
