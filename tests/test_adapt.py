@@ -1,5 +1,6 @@
 """`train adapt`: adapters, new characters, the guard, and the verdict at the end."""
 
+import dataclasses
 import shutil
 from pathlib import Path
 
@@ -12,9 +13,12 @@ from safetensors.torch import load_file
 from torch.nn import functional as F
 
 from nmtkit import Tokenizer
+from nmtkit.convert.resolve import resolve_model
+from nmtkit.data.new_characters import with_new_characters
 from nmtkit.models.base import Batch
-from nmtkit.models.weights import load_weights
+from nmtkit.models.weights import build_module, load_weights
 from nmtkit.store.model import LoadedModel
+from nmtkit.training.base_model import starting_weights
 from nmtkit.training.lora import Adapters, MergedWeights
 from nmtkit.training.objectives import Distillation, SmoothedCrossEntropy
 
@@ -104,6 +108,14 @@ def test_lora_changes_each_matrix_by_a_low_rank_and_resumes_exactly(adapt, train
     assert_same_weights("again", "run")
 
 
+def test_lora_validates_in_smaller_batches_with_the_same_scores(adapt, monkeypatch):
+    monkeypatch.setattr("nmtkit.training.validation._LORA_BATCH_TOKENS", 20)
+    adapt("train.max_steps=1", out="full").ok()
+    adapt("train.max_steps=1", "train.lora_rank=2").ok()
+    for score in ("valid_perplexity", "valid_bleu"):
+        assert metrics("run", score)[0] == pytest.approx(metrics("full", score)[0], rel=1e-4)
+
+
 @pytest.mark.parametrize("with_gradients", [False, True])
 def test_merged_adapters_give_the_same_log_probabilities(trained, with_gradients):
     """With gradients, the fused feed-forward layer would skip an adapter."""
@@ -163,6 +175,20 @@ def test_each_family_gains_the_characters_that_it_lacks(family, pairs):
     assert "\x94" not in model.source_subwords.pieces
     assert len(np.unique(model.weights["embedding.weight"][-2:], axis=0)) == 2
     nmtkit("translate", "--model", "run", stdin="Hund").ok()
+
+
+@pytest.mark.parametrize("family", ["t5", "marian"])
+def test_the_starting_model_is_scored_in_the_memory_of_the_grown_one(family, pairs):
+    Path("published").mkdir()
+    getattr(checkpoints, family)(Path("published"), pairs)
+    base = LoadedModel.load(resolve_model(Path("published")))
+    vocabulary = with_new_characters(base.vocabulary, list(base.vocabulary.models)[:1], [["ŋŋŋ"]])
+    larger = dataclasses.replace(base, vocabulary=vocabulary)
+    grown = build_module(dataclasses.replace(larger, weights=starting_weights(base, larger)))
+    shared = build_module(base, within=grown)
+    assert len(shared.output_weight) < len(grown.output_weight)
+    assert shared.output_weight.data_ptr() == grown.output_weight.data_ptr()
+    torch.testing.assert_close(shared.loss(BATCH), build_module(base).loss(BATCH))
 
 
 def test_what_needs_a_starting_model_says_so(recipe):

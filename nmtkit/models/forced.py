@@ -24,11 +24,14 @@ def _batch(module: Model, pairs: Sequence[Pair], template: Template) -> Batch:
 
 
 @torch.inference_mode()
-def token_log_probs(modules: Sequence[Model], pairs: Sequence[Pair], template: Template) -> list[Tensor]:
+def token_log_probs(
+    modules: Sequence[Model], pairs: Sequence[Pair], template: Template, batch_tokens: int | None = None
+) -> list[Tensor]:
     """For each source and target, the log-probability of each target token and then of the end token."""
     prefix_length = len(template.target_prefix)
     results: dict[int, Tensor] = {}
-    for indices in batches_by_length([max(map(len, pair)) for pair in pairs], _BATCH_TOKENS):
+    lengths = [max(map(len, pair)) for pair in pairs]
+    for indices in batches_by_length(lengths, batch_tokens or _BATCH_TOKENS):
         batch = _batch(modules[0], [pairs[index] for index in indices], template)
         log_probs = log_mean_exp([-module.loss(batch)[1].cpu().double() for module in modules])
         by_pair = log_probs.split_with_sizes([prefix_length + len(pairs[index][1]) for index in indices])

@@ -61,15 +61,27 @@ def load_weights(module: nn.Module, weights: Weights) -> None:
     module.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
 
 
-def build_module(model: LoadedModel) -> Model:
-    """The torch module with a stored model's weights, on the CPU and in evaluation mode."""
+def _share_weights(module: nn.Module, larger: nn.Module) -> None:
+    tensors = larger.state_dict()
+    corners = {name: tuple(map(slice, own.shape)) for name, own in module.state_dict().items()}
+    module.load_state_dict({name: tensors[name][corner] for name, corner in corners.items()}, assign=True)
+
+
+def build_module(model: LoadedModel, within: Model | None = None) -> Model:
+    """The torch module with a stored model's weights, on the CPU and in evaluation mode.
+
+    `within` has the same weights already, and rows for more tokens. Its memory is shared, on its device.
+    """
     config = ModelConfig.parse(model.architecture, model.location_of)
     with loading(model.folder):
         try:
             # Loading should not move the caller's random state.
             with torch.random.fork_rng([]), _BuildingToLoad(model.weights):
                 module = config.build(model.sizes)
-            load_weights(module, model.weights)
+            if within is not None:
+                _share_weights(module, within)
+            else:
+                load_weights(module, model.weights)
         except (RuntimeError, TypeError) as error:  # TypeError is for a size past 64 bits
             if is_out_of_memory(error):
                 raise

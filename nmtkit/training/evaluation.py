@@ -62,7 +62,7 @@ class Evaluation:
             result = self._run(self.sets, self._model, self._module)
         else:
             sets = ValidationSets(self._held_out, base, self.search, self._settings)
-            result = self._run(sets, base, build_module(base))
+            result = self._run(sets, base, build_module(base, within=self._module))
         state.at_start = result.scores
         state.outputs_at_start = dict(result.outputs)
 

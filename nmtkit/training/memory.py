@@ -1,6 +1,7 @@
 """Choosing the micro-batch size before step 1, by trying the largest batch that training could meet."""
 
 import math
+import weakref
 from typing import NoReturn
 
 import torch
@@ -16,7 +17,7 @@ from nmtkit.training.world import World
 # A CPU gains little from larger batches, and gives no clean error when memory runs out. A fixed amount,
 # unlike a fraction of what is free, also splits updates the same way on resuming.
 CPU_ACTIVATION_BYTES = 384 * 2**20
-_LORA_ACTIVATION_BYTES = 192 * 2**20  # LoRA is chosen to save memory
+_LORA_ACTIVATION_BYTES = 128 * 2**20  # LoRA is chosen to save memory
 _CPU_ACTIVATIONS_PER_WEIGHT = 3  # a large model gets more, since every micro-batch passes over its weights
 _CUDA_SPARE_FRACTION = 0.1  # of the GPU's memory, for fragmentation and NCCL
 _PADDING_ALLOWANCE = 1.5
@@ -36,15 +37,19 @@ def _gradient_bytes(learner: Learner) -> int:
 
 def _saved_bytes(learner: Learner, batch: Batch) -> int:
     """The size of the activations that the forward pass saves for the backward pass."""
-    storages = {}
+    counted: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
+    sizes = []
 
-    def record(tensor: Tensor) -> Tensor:
-        storages[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage()
-        return tensor.detach()
+    def count(tensor: Tensor) -> None:
+        """It keeps nothing, so that measuring does not take the memory that it measures."""
+        storage = tensor.untyped_storage()
+        if storage not in counted:
+            counted.add(storage)
+            sizes.append(storage.nbytes())
 
-    with torch.autograd.graph.saved_tensors_hooks(record, lambda tensor: tensor):
+    with torch.autograd.graph.saved_tensors_hooks(count, lambda saved: saved):
         learner.forward(batch)
-    return sum(storage.nbytes() for storage in storages.values())
+    return sum(sizes)
 
 
 def _tokens_within(learner: Learner, width: int, budget: int) -> int:

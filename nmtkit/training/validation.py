@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from nmtkit.scoring.registry import Metric
 
 _SAMPLES = 5
+_LORA_BATCH_TOKENS = 512  # on a CPU. LoRA is chosen to save memory
 _LINES_BETWEEN_CHECKS = 256  # for a signal
 
 
@@ -64,7 +65,8 @@ class Validator:
         self._sources, self._references = zip(*pairs, strict=True)
         self._bleu_options = direction.target, model.target_subwords.lowercase, settings.bleu_tokenize
         self._direction = direction
-        self._options = DecodeOptions.of(search)
+        self._search = search
+        self._has_lora = bool(settings.lora_rank)
         self._task = TASKS[model.task]
         self._scoring = self._task.scoring(
             self._references, direction.target, model.target_subwords, settings.bleu_tokenize
@@ -110,7 +112,8 @@ class Validator:
         nll = 0.0
         for indices in _blocks(assigned, interrupted):
             pairs = [self._ids[index] for index in indices]
-            nll -= sum(float(one.sum()) for one in token_log_probs([module], pairs, self._direction.template))
+            log_probs = token_log_probs([module], pairs, self._direction.template, self._batch_tokens(module))
+            nll -= sum(float(one.sum()) for one in log_probs)
         outputs = self._translate(model, module, _blocks(assigned, interrupted)) if self._scoring else {}
 
         nlls, interruptions, worker_outputs = zip(*world.gather((nll, interrupted(), outputs)), strict=True)
@@ -126,16 +129,21 @@ class Validator:
         samples = list(zip(self._sources, self._references, hypotheses[:_SAMPLES], strict=False))
         return Validation(scores, samples, {"": hypotheses})
 
+    def _batch_tokens(self, module: Model) -> int | None:
+        """None stands for the usual size."""
+        return _LORA_BATCH_TOKENS if self._has_lora and module.output_weight.is_cpu else None
+
     def _translate(self, model: LoadedModel, module: Model, blocks: Iterable[list[int]]) -> dict[int, str]:
         """The output for each index in the blocks."""
         model = dataclasses.replace(model, directions=Directions.only(*self._direction))
         release_freed_memory()
         engine = engine_backend([model]) if module.output_weight.is_cpu else None
+        options = DecodeOptions.of(self._search, batch_tokens=self._batch_tokens(module))
         ensemble = Ensemble([model], engine or TorchBackend([module]))
         outputs: dict[int, str] = {}
         for indices in blocks:
             lines = [(index + 1, self._sources[index]) for index in indices]
-            found = translate_lines(ensemble, lines, self._options, warn=logger.debug)
+            found = translate_lines(ensemble, lines, options, warn=logger.debug)
             outputs |= {index: best.text for index, (best,) in zip(indices, found, strict=True)}
         return outputs
 
