@@ -5,10 +5,10 @@ train:
   auto: true
   freeze: null
   relative_lr: true
-  lr: 1e-2
+  lr: 6e-3
   label_smoothing: 0
   schedule: hold-decay
   clip_norm: 1
   valid_beam: 1
-  select_by: perplexity  # BLEU on a few hundred lines would choose by chance
+  average_last: 1  # the last checkpoint. BLEU on a few hundred lines would choose by chance
   keep_checkpoints: 1

@@ -1,10 +1,12 @@
 """`train.auto`, `train.minutes`, and what a run says of its length and size."""
 
+import dataclasses
 import random
 import shutil
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
 import yaml
 from helpers import assert_same_weights, manifest, metrics, nmtkit, saved_steps, write_pairs
@@ -17,6 +19,7 @@ from nmtkit.recipe import auto
 from nmtkit.recipe.loading import WrittenRecipe, find_recipe
 from nmtkit.recipe.schema import TrainSettings
 from nmtkit.recipe.text_size import TextSize
+from nmtkit.store.model import LoadedModel
 from nmtkit.training import pace
 from nmtkit.training.choosing import first_recipe
 from nmtkit.training.schedule import Schedule
@@ -47,6 +50,20 @@ def test_the_model_follows_the_data_and_the_device():
     few = chosen(3000, GPU, "train.minutes=60")
     assert few["model.d_model"] <= 96 and few["model.dropout"] == 0.3 and few["train.epochs"]
     assert chosen(3000, LAPTOP, alphabet=4000)["data.vocab_size"] > 5000
+
+
+def test_a_frozen_encoder_leaves_time_for_more_tokens(trained):
+    text = TextSize(10**7, 10**7, 10**9, Counter("abc"))
+    encoder = {"encoder.0.weight": np.empty((4000, 4000))}
+    base = dataclasses.replace(LoadedModel.load(trained / "model"), weights=encoder)
+    batch_tokens = []
+    for frozen in ("null", "[encoder, source_embedding]"):
+        overrides = f"train.init_from={trained}", "train.minutes=10", f"train.freeze={frozen}"
+        written = WrittenRecipe(find_recipe("adapt"), [*OWN, *overrides])
+        choices = auto.choose_for_adapting(first_recipe(written), written.flat(), text, 1e12, base)
+        batch_tokens.append(choices["train.batch_tokens"])
+    # It does a third of the work, and a batch grows with the square root of the run's tokens.
+    assert batch_tokens[1] / batch_tokens[0] == pytest.approx(3**0.5, rel=0.1)
 
 
 def test_what_the_user_sets_is_kept():

@@ -34,6 +34,11 @@ def test_it_trains_a_student_and_compares_the_two(distill, texts, trained):
     nmtkit("translate", "--model", "run", stdin=sources[0]).ok()
 
 
+def test_the_student_is_its_last_checkpoint(distill):
+    distill("train.lr=1").ok()
+    assert_same_weights("run/model", "run/checkpoints/step-6")
+
+
 def test_it_resumes_at_each_stage(distill, trained, monkeypatch):
     distill("--teacher", trained, out="whole").ok()
     shutil.copytree("whole", "kept")

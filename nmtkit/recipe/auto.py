@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from nmtkit.data.new_characters import unknown_share
 from nmtkit.data.subword_dropout import SPLITTABLE_KINDS
-from nmtkit.recipe.schema import Recipe
+from nmtkit.recipe.schema import Recipe, TrainSettings
 from nmtkit.recipe.text_size import TextSize
 from nmtkit.store.model import LoadedModel
-from nmtkit.store.weights import count_parameters
+from nmtkit.store.weights import shapes_of
 
 Choices = dict[str, Any]
 """Values by dotted key."""
@@ -145,8 +145,7 @@ def choose_for_adapting(
     settings = recipe.train
     epoch_tokens = text.target_tokens or max(1, text.target_bytes / _bytes_per_token(32_000))
     limits = budget(recipe, written, epoch_tokens, flops_per_second, _MOST_EPOCHS_TO_ADAPT)
-    # A frozen weight needs no gradient, which is a third of the work.
-    tokens = limits.tokens(count_parameters(base.weights) * (2 / 3 if settings.lora_rank else 1))
+    tokens = limits.tokens(_work_in_parameters(base, settings))
     choices: Choices = {"train.epochs": _MOST_EPOCHS_TO_ADAPT} if "train.max_steps" not in written else {}
     if not recipe.data.path:
         choices["data.add_characters"] = True
@@ -165,6 +164,21 @@ def choose_for_adapting(
     batch_tokens = min(512 * (tokens / 3e5) ** 0.5, epoch_tokens / 10)
     choices["train.batch_tokens"] = 128 * max(1, round(batch_tokens / 128))
     return choices | choose_intervals(recipe, written, tokens, choices["train.batch_tokens"])
+
+
+def _work_in_parameters(base: LoadedModel, settings: TrainSettings) -> float:
+    """How many trained parameters would take as long as `base` does.
+
+    A third of the work is the forward pass, a third the backward pass, and a third the weights' gradients.
+    """
+    sizes = {name: math.prod(shape) for name, shape in shapes_of(base.weights).items()}
+    parameters = sum(sizes.values())
+    if settings.lora_rank:
+        return parameters * 2 / 3
+    if {"encoder", "source_embedding"} <= set(settings.freeze or ()):  # such an encoder only runs forward
+        encoder = sum(size for name, size in sizes.items() if name.startswith("encoder."))
+        return parameters - encoder * 2 / 3 - sizes.get("source_embedding.weight", 0)
+    return parameters
 
 
 def choose_intervals(recipe: Recipe, written: Mapping[str, Any], tokens: float, batch_tokens: int) -> Choices:
