@@ -1,4 +1,4 @@
-# English to German image captions, tokenized as papers score them, in about an hour on two CPU cores.
+# English to German image captions, tokenized as papers score them, in about 75 minutes on two CPU cores.
 data:
   corpus: multi30k-en-de-tok
   source: en
@@ -12,10 +12,11 @@ model:
   d_ff: 384
   norm: pre
   positions: rotary
-  dropout: 0.2
+  dropout: 0.3
 train:
   batch_tokens: 3072
-  max_steps: 5600
+  max_steps: 6806
+  subword_dropout: 0.1
   optimizer: muon
   muon_lr: 0.01
   lr: 8e-3
@@ -24,7 +25,6 @@ train:
   warmup_steps: 150
   save_every: 400
   valid_every: 800
-  average_last: 5
   bleu_tokenize: none
 search:
   beam: 5
