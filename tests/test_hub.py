@@ -1,7 +1,9 @@
 """Models by name, from a hub that the tests serve themselves."""
 
+import fcntl
 import hashlib
 import json
+import re
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +13,7 @@ from urllib.parse import unquote
 
 import checkpoints
 import pytest
-from helpers import nmtkit, spawn
+from helpers import ROOT, flip_byte, nmtkit, spawn
 
 from nmtkit import Translator
 
@@ -36,6 +38,8 @@ class Hub(BaseHTTPRequestHandler):
         hub.requests.append(f"{self.command} {self.path}")
         repository, _, rest = self.path[1:].partition("/resolve/")
         revision, _, file = rest.partition("/")
+        if hub.failure:
+            return self.refuse(hub.failure, "RepoNotFound")
         if repository == "us/gated":
             return self.refuse(403, "GatedRepo")
         if repository not in hub.models:
@@ -72,6 +76,7 @@ def hub(tiny_t5, monkeypatch, tmp_path):
         server.models = {"us/t5": tiny_t5, "google-t5/t5-small": tiny_t5}
         server.requests = []
         server.cut_short = None
+        server.failure = None
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
@@ -176,7 +181,7 @@ def test_a_folder_is_converted_again_when_it_changes(tiny_t5):
 
 
 def test_a_direction_alone_takes_the_users_run_or_else_opus_mt_or_else_t5(hub, trained, pairs):
-    shutil.copytree(trained / "model", "runs/mine/model")
+    shutil.copytree(trained, "runs/mine")
     assert "Using runs/mine/model" in translate("--langs", "deu-eng").ok().err
 
     Path("opus").mkdir()
@@ -184,8 +189,84 @@ def test_a_direction_alone_takes_the_users_run_or_else_opus_mt_or_else_t5(hub, t
     hub.models["Helsinki-NLP/opus-mt-de-fr"] = Path("opus").absolute()
     assert "Using Helsinki-NLP/opus-mt-de-fr" in translate("--langs", "de-DE-fra").ok().err
 
-    translate("--langs", "en-fi").refused("No model for en-fi", "--model")
     assert "Using google-t5/t5-small" in translate("--langs", "en-de").ok().err
-    hub.requests.clear()
-    assert Translator.load(langs="en-de").translate(["The dog."])
+
+
+def test_t5_stands_in_with_a_warning_and_only_until_opus_mt_can_be_had(hub, tiny_t5):
+    assert "status 404" in translate("--langs", "en-de").ok().err
+    hub.models["Helsinki-NLP/opus-mt-en-de"] = tiny_t5
+    assert "Using Helsinki-NLP/opus-mt-en-de" in translate("--langs", "en-de").ok().err
+
+
+def test_a_pair_that_opus_mt_lacks_gets_its_big_model_or_the_name_of_another(hub, pairs):
+    Path("opus").mkdir()
+    checkpoints.marian(Path("opus"), pairs)
+    hub.models["Helsinki-NLP/opus-mt-tc-big-de-fr"] = Path("opus").absolute()
+    assert "Using Helsinki-NLP/opus-mt-tc-big-de-fr" in translate("--langs", "de-fr").ok().err
+    assert "spelling" not in translate("--langs", "en-ja").refused("--model facebook/m2m100_418M").err
+    translate("--langs", "en-qu").refused("--model facebook/nllb-200-distilled-600M", "non-commercial")
+
+
+@pytest.mark.parametrize("name", ["runs/typo", "./private/typo", "private/model.pt"])
+def test_a_missing_path_is_not_sent_to_the_hub(hub, name):
+    translate("--model", name).refused("does not exist")
     assert not hub.requests
+
+
+def test_a_name_without_its_owner_or_a_misspelt_run_gets_a_hint(trained):
+    translate("--model", "t5-small").refused("Did you mean 'google-t5/t5-small'?")
+    shutil.copytree(trained, "runs/baseline")
+    translate("--model", "runs/basline").refused("Did you mean 'runs/baseline'?")
+
+
+def test_a_model_in_the_hubs_cache_is_used_although_the_hub_refuses(hub):
+    wanted = translate("--model", "us/t5").ok().out
+    shutil.rmtree("cache")
+    hub.failure = 401
+    assert translate("--model", "us/t5").ok().out == wanted
+
+
+def test_without_a_network_a_file_that_was_never_fetched_is_not_taken_to_be_absent(hub):
+    translate("--model", "us/t5").ok()
+    shutil.rmtree("cache")
+    next(Path("hub").glob("*/snapshots/*/generation_config.json")).unlink()
+    disconnect(hub)
+    translate("--model", "us/t5").refused("generation_config.json", "has not been downloaded")
+
+
+def test_the_hubs_library_is_new_enough_to_take_an_endpoint():
+    (minor,) = re.findall(r"huggingface-hub>=0\.(\d+)", (ROOT / "pyproject.toml").read_text())
+    assert int(minor) >= 34
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "sentencepiece.model", "config.json"])
+def test_a_damaged_conversion_is_made_again(hub, name):
+    wanted = translate("--model", "us/t5").ok().out
+    flip_byte(next(Path("cache").glob(f"models-*/*/{name}")))
+    assert translate("--model", "us/t5").ok().out == wanted
+
+
+def test_an_older_conversion_is_made_again_in_its_place_with_the_same_weights(hub):
+    translate("--model", "us/t5").ok()
+    (path,) = Path("cache").glob("models-*/*/config.json")
+    current = path.read_text()
+    checkpoints.edit_json(path, format_version=2)
+    assert "Converted" in translate("--model", "us/t5").ok().err
+    assert path.read_text() == current
+
+    checkpoints.edit_json(path, format_version=2)
+    disconnect(hub)
+    shutil.rmtree("hub")
+    assert "An older conversion" in translate("--model", "us/t5").ok().err
+
+
+def test_what_a_killed_download_left_is_removed_and_a_running_one_is_not(hub):
+    blobs, locks = Path("hub/models--us--t5/blobs"), Path("hub/.locks/models--us--t5")
+    for folder in (blobs, locks):
+        folder.mkdir(parents=True)
+    for name in ("killed", "running"):
+        (blobs / f"{name}.0123abcd.incomplete").touch()
+    with (locks / "running.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        translate("--model", "us/t5").ok()
+    assert [path.name for path in blobs.glob("*.incomplete")] == ["running.0123abcd.incomplete"]

@@ -79,7 +79,10 @@ def assert_matches(folder, built):
         assert [source_ids[piece] for piece in read] == inputs["input_ids"][0].tolist()
 
         def next_log_probs(output, inputs=inputs):
-            return model(**inputs, decoder_input_ids=torch.tensor([start + output])).logits[0].log_softmax(1)
+            logits = model(**inputs, decoder_input_ids=torch.tensor([start + output])).logits[0]
+            if model.config.model_type == "marian":  # Marian itself has no such token
+                logits[:, target_ids["<pad>"]] = -torch.inf
+            return logits.log_softmax(1)
 
         (target,) = ensemble.target_subwords.encode([TARGET])
         labels = [target_ids[pieces[index]] for index in (*target, template.end)]

@@ -50,3 +50,12 @@ def test_its_greedy_outputs_and_log_probabilities_are_transformers(t5_small, the
 def test_characters_that_its_vocabulary_lacks_come_out_right(t5, langs, sentence, words):
     (translation,) = t5.translate([sentence], langs=langs)
     assert [word for word in words if word not in translation] == [], translation
+
+
+@pytest.mark.parametrize("native", ["0", "1"], ids=["torch", "engine"])
+def test_an_output_can_begin_with_a_letter_that_its_vocabulary_lacks(t5_small, native, monkeypatch):
+    monkeypatch.setenv("NMTKIT_NATIVE", native)
+    translator = Translator.load(t5_small, langs="en-de")
+    outputs = translator.translate(["Open a new tab.", "Change the password."])
+    outputs += translator.translate(["Open the door."], beam=1)
+    assert [output.split()[0] for output in outputs] == ["Öffnen", "Ändern", "Öffnen"]

@@ -41,8 +41,9 @@ void free_slots(Slots *slots);
 // A request is added, and then described by the `set_` functions before the next call of `advance`.
 Request *add_request(Slots *slots, const int *source, int source_length, const int *target_prefix,
                      int prefix_length, int end);
-void set_rules(Request *request, int max_length, const int *banned, int banned_count, const int *blank,
-               int blank_count, const int *forced, int forced_length);
+void set_rules(Request *request, int min_length, int max_length, const int *banned, int banned_count,
+               const int *blank, int blank_count, const int *forced, int forced_length);
+void set_repetition_rule(Request *request, int ngram_size, float penalty);
 void set_tree_rule(Request *request, int words, int max_depth, const int *kinds, const int *closers);
 // `tokens` has the phrases one after another, and `lengths` has the length of each.
 void set_required_phrases(Request *request, const int *tokens, const int *lengths, int count);

@@ -2,12 +2,17 @@
 
 #include "request.h"
 
-void set_rules(Request *request, int max_length, const int *banned, int banned_count, const int *blank,
-               int blank_count, const int *forced, int forced_length) {
+void set_rules(Request *request, int min_length, int max_length, const int *banned, int banned_count,
+               const int *blank, int blank_count, const int *forced, int forced_length) {
+    request->rules.min_length = min_length;
     request->rules.max_length = max_length;
     request->rules.banned = (Ids){banned, banned_count};
     request->rules.blank = (Ids){blank, blank_count};
     request->rules.forced = (Ids){forced, forced_length};
+}
+
+void set_repetition_rule(Request *request, int ngram_size, float penalty) {
+    request->rules.repetition = (Repetition){ngram_size, penalty};
 }
 
 void set_tree_rule(Request *request, int words, int max_depth, const int *kinds, const int *closers) {

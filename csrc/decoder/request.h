@@ -40,7 +40,13 @@ typedef struct {
 } Phrases;
 
 typedef struct {
-    int max_length;
+    int ngram_size;
+    float penalty;  // 0 if the request has no such rule
+} Repetition;
+
+typedef struct {
+    int min_length, max_length;
+    Repetition repetition;
     Ids banned, blank, forced;
     Phrases required;
     TreeRule tree;

@@ -45,9 +45,38 @@ void apply_rules(const Request *request, const Node *node, Scores *scores) {
     const Rules *rules = &request->rules;
     ban(scores, rules->banned);
     bool only_a_blank = node->length == 1 && contains(rules->blank, node->token);
-    if (node->length == 0 || only_a_blank) scores->logits[request->end] = -INFINITY;
+    if (node->length < max_int(1, rules->min_length) || only_a_blank)
+        scores->logits[request->end] = -INFINITY;
     if (only_a_blank || (node->length == 0 && rules->max_length == 1)) ban(scores, rules->blank);
     if (rules->tree.kinds) apply_tree_rule(request, node, scores);
+}
+
+static bool occurs_earlier(const Node *node) {
+    for (const Node *earlier = node->parent; earlier; earlier = earlier->parent)
+        if (earlier->token == node->token) return true;
+    return false;
+}
+
+// Whether the `count` tokens up to one node are those up to a later one.
+static bool same_ending(const Node *earlier, const Node *later, int count) {
+    for (; count > 0; count--, earlier = earlier->parent, later = later->parent)
+        if (!earlier || earlier->token != later->token) return false;
+    return true;
+}
+
+void apply_repetition_rule(const Request *request, const Node *last, Scores *scores) {
+    Repetition rule = request->rules.repetition;
+    float zero = request->options.beam == 1 ? 0 : scores->normalizer;
+    for (const Node *node = last; node; node = node->parent) {
+        float *logit = &scores->logits[node->token];
+        if (rule.penalty != 1 && !occurs_earlier(node)) {
+            float score = *logit - zero;
+            *logit = zero + (score < 0 ? score * rule.penalty : score / rule.penalty);
+        }
+        bool would_repeat = rule.ngram_size && same_ending(node->parent, last, rule.ngram_size - 1);
+        if (would_repeat && node->token != request->end) *logit = -INFINITY;
+    }
+    scores->top_logit = largest_of(scores->logits, scores->vocabulary);
 }
 
 Hypothesis eos_hypothesis(const Request *request, Node *node, const Scores *scores) {

@@ -6,6 +6,9 @@
 // rules.c: sets the logit of every token that may not follow `node` to minus infinity.
 void apply_rules(const Request *request, const Node *node, Scores *scores);
 
+// rules.c: lowers the logits of the tokens that would repeat the output up to `node`.
+void apply_repetition_rule(const Request *request, const Node *node, Scores *scores);
+
 // rules.c: the hypothesis that ends after `node`.
 Hypothesis eos_hypothesis(const Request *request, Node *node, const Scores *scores);
 

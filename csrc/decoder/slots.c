@@ -141,6 +141,7 @@ static bool read_scores(Request *request, Scores *scores) {
         }
         return true;
     }
+    if (request->rules.repetition.penalty) apply_repetition_rule(request, node, scores);
     if (request->options.uniforms) return draw_token(request, node, scores);
     extend_beam(request, node, scores);
     return request->rows_read < request->row_count || select_beams(request);

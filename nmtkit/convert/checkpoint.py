@@ -18,7 +18,7 @@ _LICENSE = re.compile(r"^license:\s*(?:-\s*)?[\"']?([\w.+-]{1,60})", re.MULTILIN
 
 
 class Checkpoint:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, commit: str | None = None) -> None:
         """A folder of that name wins over a model on the hub."""
         self.name = name
         self._repository = None
@@ -29,7 +29,7 @@ class Checkpoint:
                     f"{name} is neither a folder nor the name of a model on the Hugging Face hub, "
                     "such as google-t5/t5-small."
                 )
-            self._repository = Repository(hub_name)
+            self._repository = Repository(hub_name, commit)
 
     @property
     def commit(self) -> str | None:
@@ -54,14 +54,9 @@ class Checkpoint:
 
     def document(self, file: str, *, required: bool = False) -> dict[str, Any]:
         """A JSON file's object. That of an absent file is empty."""
-        path = self.require(file) if required else self.find(file)
-        try:
-            content = json.loads(path.read_bytes()) if path else {}
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"{path} is damaged: {error}") from None
-        if not isinstance(content, dict):
-            raise InputError(f"{path} is damaged: it should hold an object.")
-        return content
+        if required:
+            return read_object(self.require(file))
+        return read_object(self._repository.find_optional(file) if self._repository else self.find(file))
 
     def license(self) -> str | None:
         """The licence that the model card's front matter names."""
@@ -75,7 +70,7 @@ class Checkpoint:
         for file in _WEIGHT_FILES:
             if path := self.find(file):
                 return _read_weights(path)
-            if index := self.document(f"{file}.index.json"):
+            if index := read_object(self.find(f"{file}.index.json")):
                 shards = [_read_weights(self.require(name)) for name in self._shard_names(index, file)]
                 return ChainMap(*cast(list[MutableMapping[str, Array]], shards))
         raise self.lacks(" or ".join(_WEIGHT_FILES))
@@ -86,6 +81,17 @@ class Checkpoint:
         if not names or any(Path(name).name != name or name in ("", "..") for name in names):
             raise InputError(f"{self.name}: {file}.index.json has to list files that are in its own folder.")
         return names
+
+
+def read_object(path: Path | None) -> dict[str, Any]:
+    """A JSON file's object. With no file, it is empty."""
+    try:
+        content = json.loads(path.read_bytes()) if path else {}
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is damaged: {error}") from None
+    if not isinstance(content, dict):
+        raise InputError(f"{path} is damaged: it should hold an object.")
+    return content
 
 
 def _read_weights(path: Path) -> Weights:

@@ -1,5 +1,7 @@
 """Fetching a model's files from the Hugging Face hub, through huggingface_hub and its cache."""
 
+import contextlib
+import fcntl
 import os
 import re
 from pathlib import Path
@@ -29,6 +31,10 @@ class HubName(NamedTuple):
 class NotOnHub(InputError):
     """The hub answered that it has no such model for this user."""
 
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
 
 class HubUnreachable(InputError):
     """The hub gave no answer, and its cache lacks the model."""
@@ -46,26 +52,40 @@ def _first_line(error: BaseException) -> str:
     return str(error.__cause__ or error).strip().partition("\n")[0][:200] or type(error).__name__
 
 
-class Repository:
-    """One commit of a model on the hub. If the hub cannot be reached, it is what the hub's cache holds."""
+def _remove_abandoned_downloads(folder: Path) -> None:
+    """Delete what killed jobs left in a model's folder of the hub's cache. The library never resumes it."""
+    for partial in (folder / "blobs").glob("*.*.incomplete"):
+        lock = folder.parent / ".locks" / folder.name / f"{partial.name.partition('.')[0]}.lock"
+        with contextlib.suppress(OSError):
+            lock.parent.mkdir(parents=True, exist_ok=True)
+            with lock.open("a") as file:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # a job that is downloading holds it
+                partial.unlink()
 
-    def __init__(self, name: HubName) -> None:
+
+class Repository:
+    """One commit of a model on the hub. If the hub fails or refuses, it is what the hub's cache holds."""
+
+    def __init__(self, name: HubName, commit: str | None = None) -> None:
         from huggingface_hub import get_hf_file_metadata, hf_hub_url
 
         self._name = name
         self._endpoint = os.environ.get("HF_ENDPOINT")
         self._unreachable: str | None = None
-        self.commit = name.revision
-        url = hf_hub_url(name.repository, _FIRST_FILE, revision=name.revision, endpoint=self._endpoint)
+        self.commit = commit or name.revision
+        url = hf_hub_url(name.repository, _FIRST_FILE, revision=self.commit, endpoint=self._endpoint)
         try:
             # Unlike a download, this is not retried for half a minute.
             get_hf_file_metadata(url, timeout=_CONTACT_SECONDS, endpoint=self._endpoint)
         except Exception as error:  # each release of the library has other kinds
-            if _status_of(error) in (401, 403, 404):
-                raise NotOnHub(f"{name} cannot be fetched: {self._refusal(error)}") from None
             self._unreachable = _first_line(error)
+            status = _status_of(error)
+            if status in (401, 403, 404) and not self.find(_FIRST_FILE):
+                raise NotOnHub(f"{name} cannot be fetched: {self._refusal(error)}", status) from None
         # The other files come from the commit that the revision stands for at this moment.
-        self.commit = self.require(_FIRST_FILE).parent.name
+        snapshot = self.require(_FIRST_FILE).parent
+        self.commit = snapshot.name
+        _remove_abandoned_downloads(snapshot.parents[1])
 
     def _refusal(self, error: Exception) -> str:
         from huggingface_hub import errors
@@ -82,7 +102,7 @@ class Repository:
         )
 
     def find(self, file: str) -> Path | None:
-        """A file in the hub's cache, downloaded if need be. None if the model has no such file."""
+        """A file in the hub's cache, downloaded if need be. None if there is none to be had."""
         from huggingface_hub import errors, hf_hub_download
 
         try:
@@ -94,7 +114,9 @@ class Repository:
                 local_files_only=bool(self._unreachable),
             )
         except errors.GatedRepoError as error:
-            raise NotOnHub(f"{self._name} cannot be fetched: {self._refusal(error)}") from None
+            raise NotOnHub(
+                f"{self._name} cannot be fetched: {self._refusal(error)}", _status_of(error)
+            ) from None
         except Exception as error:
             if self._unreachable or _status_of(error) in (403, 404):  # a mirror may give either
                 return None
@@ -105,6 +127,30 @@ class Repository:
                 "Run the same command again."
             ) from None
         return Path(path)
+
+    def find_optional(self, file: str) -> Path | None:
+        """A file that changes the model if it exists. None only if the model is known not to have it."""
+        path = self.find(file)
+        if path is None and self._unreachable and not self._is_known_to_lack(file):
+            raise HubUnreachable(
+                f"{self._name} may have a {file}, which has not been downloaded, and the Hugging Face hub "
+                f"cannot be reached ({self._unreachable})\n"
+                "Connect to a network. If you know that it has no such file, name its folder instead: "
+                f"{self.require(_FIRST_FILE).parent}"
+            )
+        return path
+
+    def _is_known_to_lack(self, file: str) -> bool:
+        import huggingface_hub
+
+        repository = self._name.repository
+        if huggingface_hub.try_to_load_from_cache(repository, file, revision=self.commit) is not None:
+            return True  # the cache has noted that the hub lacks it
+        # Newer releases of the library keep a listing when a whole model is downloaded.
+        with contextlib.suppress(Exception):
+            listing = huggingface_hub.get_cached_repo_tree(repository, revision=self.commit)
+            return all(entry.path != file for entry in listing)
+        return False
 
     def require(self, file: str) -> Path:
         path = self.find(file)

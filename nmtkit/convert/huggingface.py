@@ -24,10 +24,13 @@ _T5_LENGTH_PENALTY = 0.6  # it is as good on newstest2013, and rewards a runaway
 
 
 def import_checkpoint(
-    name: str, languages: tuple[str, str] | None = None, model_types: Collection[str] = FAMILIES
+    name: str,
+    languages: tuple[str, str] | None = None,
+    model_types: Collection[str] = FAMILIES,
+    commit: str | None = None,
 ) -> LoadedModel:
     """Convert a folder, or a model on the hub. `languages` names those of a model with one direction."""
-    checkpoint = Checkpoint(name)
+    checkpoint = Checkpoint(name, commit)
     config = checkpoint.document(CONFIG_FILE, required=True)
     family = _family(name, config, model_types)
     settings = family.settings()
@@ -37,6 +40,11 @@ def import_checkpoint(
     source, target = read_sides(checkpoint, family)
     directions = read_directions(checkpoint, family, generation, (source, target), languages)
     vocabulary = _vocabulary(family, directions, source, target)
+    search = SearchSettings(
+        beam=generation.num_beams or _USUAL_BEAM,
+        length_penalty=_T5_LENGTH_PENALTY if isinstance(family, T5) else _LENGTH_PENALTY,
+        max_length_ratio=USUAL_LENGTH_RATIO,
+    ).override(lambda key: f"{name}: {key}", **generation.search_settings(directions.entries[0].template))
     origin: Origin = {
         "name": name if checkpoint.commit else Path(name).resolve().name,
         "commit": checkpoint.commit,
@@ -63,11 +71,7 @@ def import_checkpoint(
         directions=directions,
         max_length=max_length,
         longest_source=max_length,
-        search=SearchSettings(
-            beam=generation.num_beams or _USUAL_BEAM,
-            length_penalty=_T5_LENGTH_PENALTY if isinstance(family, T5) else _LENGTH_PENALTY,
-            max_length_ratio=USUAL_LENGTH_RATIO,
-        ),
+        search=search,
         banned=_banned(family, generation, directions, target),
         origin=origin,
     )

@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import ConfigDict, Field
 
+from nmtkit.convert import language_codes
 from nmtkit.convert.checkpoint import Checkpoint
 from nmtkit.convert.families import T5, Family, Marian
 from nmtkit.convert.vocabularies import Side
@@ -19,7 +20,6 @@ _LANGUAGE_TOKENS = {
     "m2m_100": re.compile(r"__([a-z]{2,3})__|([a-z]{3}_[A-Z][a-z]{3})"),  # its own __de__, or NLLB's deu_Latn
     "mbart": re.compile(r"([a-z]{2}_[A-Z]{2})"),
 }
-_MBART_25_LANGUAGES = 25
 
 
 class Generation(Settings):
@@ -33,20 +33,37 @@ class Generation(Settings):
     suppress_tokens: list[int] | None = None
     num_beams: int | None = Field(None, gt=0, le=10_000)
     min_length: int | None = None
+    min_new_tokens: int | None = None
     no_repeat_ngram_size: int | None = None
     repetition_penalty: float | None = None
+    begin_suppress_tokens: list[int] | None = None
+    encoder_no_repeat_ngram_size: int | None = None
+    encoder_repetition_penalty: float | None = None
+    sequence_bias: list[Any] | None = None
 
     @property
     def banned(self) -> list[int]:
         single_tokens = [words[0] for words in self.bad_words_ids or () if len(words) == 1]
         return [*single_tokens, *(self.suppress_tokens or ())]
 
+    def search_settings(self, template: Template) -> dict[str, float]:
+        """The rules for length and repetition, as keys of our `search`."""
+        # transformers counts the target prefix: all of it in min_length, and all but its start otherwise.
+        min_length = self.min_new_tokens + 1 if self.min_new_tokens else self.min_length or 0
+        return {
+            "min_length": max(0, min_length - len(template.target_prefix)),
+            "no_repeat_ngram_size": self.no_repeat_ngram_size or 0,
+            "repetition_penalty": max(1, self.repetition_penalty or 1),
+        }
+
     def unapplied(self) -> list[str]:
         """The settings that change transformers' output, and that our search does not have."""
         present = {
-            "min_length": (self.min_length or 0) > 2,
-            "no_repeat_ngram_size": self.no_repeat_ngram_size,
-            "repetition_penalty": self.repetition_penalty not in (None, 1),
+            "a repetition_penalty below 1": (self.repetition_penalty or 1) < 1,
+            "begin_suppress_tokens": self.begin_suppress_tokens,
+            "encoder_no_repeat_ngram_size": self.encoder_no_repeat_ngram_size,
+            "encoder_repetition_penalty": self.encoder_repetition_penalty not in (None, 1),
+            "sequence_bias": self.sequence_bias,
             "bad_words_ids of several tokens": any(len(words) > 1 for words in self.bad_words_ids or ()),
         }
         return [name for name, is_set in present.items() if is_set]
@@ -82,9 +99,7 @@ def read_directions(
         if chosen or (prefixed and not languages):
             return Directions(tuple(chosen or prefixed), {})
     elif tokens:
-        return Directions(
-            (Direction("mul", "mul", _multilingual_template(family, plain, tokens, tokenizer)),), tokens
-        )
+        return Directions((_multilingual_direction(family, plain, tokens, tokenizer),), tokens)
     return Directions.only(*(languages or _UNNAMED), plain)
 
 
@@ -110,16 +125,21 @@ def _plain_template(family: Family, generation: Generation, source: Side, target
     return Template((), source.subwords.template.source_suffix, start + forced, end)
 
 
-def _multilingual_template(
+def _multilingual_direction(
     family: Family, plain: Template, tokens: dict[str, int], tokenizer: dict[str, Any]
-) -> Template:
+) -> Direction:
+    """The pattern for any two languages. If the checkpoint forces a target language, it keeps to that."""
     end = plain.end
-    if family.model_type == "mbart" and len(tokens) == _MBART_25_LANGUAGES:
-        return Template((), (end, SOURCE_TOKEN), (TARGET_TOKEN,), end)
-    target_prefix = plain.target_prefix[0], TARGET_TOKEN
-    if tokenizer.get("legacy_behaviour"):
-        return Template((), (end, SOURCE_TOKEN), target_prefix, end)
-    return Template((SOURCE_TOKEN,), (end,), target_prefix, end)
+    is_mbart_25 = family.model_type == "mbart" and len(tokens) == len(language_codes.MBART_25)
+    if is_mbart_25 or tokenizer.get("legacy_behaviour"):
+        template = plain._replace(source_prefix=(), source_suffix=(end, SOURCE_TOKEN))
+    else:
+        template = plain._replace(source_prefix=(SOURCE_TOKEN,), source_suffix=(end,))
+    forced = next((language for language, index in tokens.items() if index in plain.target_prefix), None)
+    if forced or len(plain.target_prefix) > 1:
+        return Direction("mul", forced or "mul", template)
+    start = () if is_mbart_25 else plain.target_prefix
+    return Direction("mul", "mul", template._replace(target_prefix=(*start, TARGET_TOKEN)))
 
 
 def _t5_tasks(family: T5, plain: Template, side: Side) -> list[Direction]:

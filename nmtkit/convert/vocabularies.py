@@ -5,9 +5,11 @@ they do in every vocabulary of ours. The embeddings are reordered to match, so n
 """
 
 import json
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+from nmtkit.convert import language_codes
 from nmtkit.convert.checkpoint import Checkpoint
 from nmtkit.convert.families import T5, Family, Marian
 from nmtkit.errors import InputError
@@ -23,6 +25,8 @@ from nmtkit.vocab.marian import MarianSubwords
 from nmtkit.vocab.pretokenized import VOCABULARY_FILE
 
 _FAIRSEQ_SPECIALS = ("<s>", "<pad>", "</s>", "<unk>")
+_LANGUAGE_TOKEN = re.compile(r"[a-z]{2}_[A-Z]{2}|__[a-z]{2,3}__|[a-z]{3}_[A-Z][a-z]{3}")
+_LEAST_SHARE_OF_PIECES = 0.9  # of a SentencePiece model's pieces that the vocabulary has to have
 
 
 class Side(NamedTuple):
@@ -64,8 +68,23 @@ def _marian_sides(checkpoint: Checkpoint, family: Marian) -> tuple[Side, Side]:
         return _side(checkpoint, MarianSubwords, files, ids, size, {"<pad>"})
 
     source = side("source.spm", "vocab.json", family.vocab_size)
+    _require_source_pieces(checkpoint, source)
     target = side("target.spm", "target_vocab.json" if separate else "vocab.json", target_size)
     return source, target
+
+
+def _require_source_pieces(checkpoint: Checkpoint, source: Side) -> None:
+    """Refuse a checkpoint whose vocab.json is the target's alone, as some published ones' are."""
+    from sentencepiece import SentencePieceProcessor
+
+    processor = SentencePieceProcessor(model_proto=source.subwords.files[MODEL_FILE])
+    pieces = set(processor.id_to_piece(list(range(len(processor))))) - set(_FAIRSEQ_SPECIALS)
+    share = len(pieces.intersection(source.subwords.pieces)) / max(1, len(pieces))
+    if share < _LEAST_SHARE_OF_PIECES:
+        raise InputError(
+            f"{checkpoint.name} is broken: its vocab.json has only {share:.0%} of the pieces of source.spm, "
+            "so it could not read its input. Choose another model."
+        )
 
 
 def _joint_side(checkpoint: Checkpoint, family: Family) -> Side:
@@ -84,7 +103,12 @@ def _joint_side(checkpoint: Checkpoint, family: Family) -> Side:
         raise checkpoint.lacks(" or ".join([*family.sentencepiece_files, TOKENIZER_FILE]))
 
     added = [token["content"] for token in tokenizer.get("added_tokens", ()) if token.get("special")]
-    special = {*_FAIRSEQ_SPECIALS, "<mask>", *added, *_listed_special_tokens(checkpoint)} & ids.keys()
+    languages = _unlisted_languages(checkpoint, family, ids)
+    first = max(index for piece, index in ids.items() if piece != "<mask>") + 1
+    if languages:
+        ids |= {token: index for index, token in enumerate([*languages, "<mask>"], first)}
+    special = {*_FAIRSEQ_SPECIALS, "<mask>", *added, *languages, *_listed_special_tokens(checkpoint)}
+    special &= ids.keys()
     # SentencePiece's own file loads much faster than the same model in tokenizer.json.
     if model_path:
         return _side(
@@ -97,6 +121,23 @@ def _joint_side(checkpoint: Checkpoint, family: Family) -> Side:
         )
     files = {TOKENIZER_FILE: json.dumps(_for_text_only(tokenizer, special), ensure_ascii=False).encode()}
     return _side(checkpoint, ImportedTokenizer, files, ids, family.vocab_size, special)
+
+
+def _unlisted_languages(checkpoint: Checkpoint, family: Family, ids: Mapping[str, int]) -> list[str]:
+    """The language tokens of a checkpoint whose files name none. They follow its pieces."""
+    by_tokenizer = {
+        "mbart": {"MBart50Tokenizer": language_codes.MBART_50, "MBartTokenizer": language_codes.MBART_25},
+        "m2m_100": {
+            "NllbTokenizer": language_codes.NLLB,
+            "M2M100Tokenizer": [f"__{code}__" for code in language_codes.M2M100],
+        },
+    }.get(family.model_type)
+    if not by_tokenizer or any(map(_LANGUAGE_TOKEN.fullmatch, ids)):
+        return []
+    spare_rows = family.vocab_size - len(ids.keys() - {"<mask>"})
+    fitting = {name: tokens for name, tokens in by_tokenizer.items() if len(tokens) <= spare_rows}
+    named = str(checkpoint.document("tokenizer_config.json").get("tokenizer_class")).removesuffix("Fast")
+    return fitting.get(named) or next(iter(fitting.values()), [])
 
 
 def _ids_in_tokenizer(tokenizer: Mapping[str, Any]) -> dict[str, int]:

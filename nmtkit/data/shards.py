@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from nmtkit.store.documents import Shard
 from nmtkit.system.files import member
+from nmtkit.system.memory_map import map_bytes
 
 SHARD_PAIRS = 250_000
 
@@ -33,6 +34,14 @@ def _save(path: Path, array: Ids) -> None:
     content = io.BytesIO()
     np.save(content, array)
     path.write_bytes(content.getbuffer())
+
+
+def _map(path: Path) -> Ids:
+    """The array of a .npy file. Unlike NumPy's own map, this one does not keep the file open."""
+    array = np.load(path, mmap_mode="r")
+    with path.open("rb") as file:
+        content = map_bytes(file, array.offset, array.offset + array.nbytes, writable=False)
+    return np.frombuffer(content, array.dtype)
 
 
 class ShardWriter:
@@ -81,9 +90,7 @@ class Shards:
             lengths = np.load(member(folder, f"{shard['name']}.lengths.npy"))
             self.lengths[first : first + len(lengths)] = lengths
             self._starts.append(_starts(lengths))
-            self._tokens.append(
-                np.asarray(np.load(member(folder, f"{shard['name']}.tokens.npy"), mmap_mode="r"))
-            )
+            self._tokens.append(_map(member(folder, f"{shard['name']}.tokens.npy")))
 
     def sentences(self, pairs: Ids, side: int) -> list[list[int]]:
         """The ids of one side of the pairs with these numbers."""

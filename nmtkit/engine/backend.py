@@ -94,6 +94,7 @@ class EngineSlots:
         self._in_flight[handle] = entry
         library.set_rules(
             handle,
+            min_length=rules.min_length,
             max_length=rules.max_length,
             banned=entry.keep_alive(rules.banned),
             banned_count=len(rules.banned),
@@ -102,6 +103,8 @@ class EngineSlots:
             forced=entry.keep_alive(rules.forced),
             forced_length=len(rules.forced),
         )
+        if repetition := rules.repetition:
+            library.set_repetition_rule(handle, repetition.ngram_size, repetition.penalty)
         if tree := rules.tree:
             library.set_tree_rule(
                 handle,

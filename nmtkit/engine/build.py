@@ -5,14 +5,13 @@ import functools
 import hashlib
 import os
 import platform
-import tempfile
 import threading
 from collections.abc import Sequence
 from pathlib import Path
 
 from nmtkit.engine.compiler import FLAGS, SOURCES, Name, attempts_for, compile_library, file_name
 from nmtkit.engine.isa import InstructionSet, usable_instruction_sets
-from nmtkit.system.files import cache_folder, checksum
+from nmtkit.system.files import cache_folder, checksum, scratch_folder
 from nmtkit.system.log import logger
 
 _HERE = Path(__file__).parent
@@ -42,9 +41,8 @@ def _find_intact(folder: Path, stem: str) -> Path | None:
 
 
 def _build(name: Name, folder: Path, stem: str, attempts: Sequence[Sequence[str]]) -> Path:
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        partial = Path(scratch, f"{name}.so")
+    with scratch_folder(folder) as scratch:
+        partial = scratch / f"{name}.so"
         compile_library(name, partial, attempts)
         return partial.replace(folder / f"{stem}-{checksum(partial)[:16]}.so")
 

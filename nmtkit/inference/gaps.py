@@ -141,7 +141,10 @@ def _guesses(ensemble: Ensemble, output: str, gap: int) -> list[str]:
     if not before.islower():
         letters += letters.replace("ß", "").upper()
     lacking = [letter for letter in letters if not knows(subwords, letter)]
-    return lacking if lacking and (before.isalpha() or after.isalpha()) else ["", *lacking]
+    is_all_there_is = not output.replace(GAP, "").strip()
+    if lacking and (before.isalpha() or after.isalpha() or is_all_there_is):
+        return lacking
+    return ["", *lacking]
 
 
 def _likeliest(ensemble: Ensemble, sources: Sequence[list[int]], outputs: Sequence[str]) -> list[str]:
@@ -173,10 +176,13 @@ def fill_gaps(
     for _ in range(_MAX_GUESSES):
         unfilled = [index for index, output in enumerate(filled) if GAP in output]
         if not unfilled:
-            return filled
+            break
         guesses = _likeliest(
             ensemble, [sources[index][1] for index in unfilled], [filled[index] for index in unfilled]
         )
         for index, guess in zip(unfilled, guesses, strict=True):
             filled[index] = normalize(filled[index].replace(GAP, guess, 1))
-    return [normalize(output.replace(GAP, "")) for output in filled]
+    # An output that was nothing but gaps must not come out empty.
+    return [
+        normalize(output.replace(GAP, "")) or text for output, (text, _) in zip(filled, sources, strict=True)
+    ]

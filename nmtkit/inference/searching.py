@@ -11,6 +11,7 @@ from nmtkit.inference.requirements import Effort
 from nmtkit.scoring.consensus import expected_chrf
 from nmtkit.search.options import DecodeOptions
 from nmtkit.search.request import Hypothesis, Request
+from nmtkit.search.rules import Repetition
 from nmtkit.vocab import GAP
 
 _MAX_ATTEMPTS = 4
@@ -45,10 +46,14 @@ def search(ensemble: Ensemble, requests: Sequence[Request]) -> Iterator[list[Hyp
 
 def _request(draft: Draft, options: DecodeOptions, phrase_options: DecodeOptions) -> Request:
     ensemble = draft.ensemble
-    rules = ensemble.rules(options.max_output_length(len(draft.ids)))
+    rules = ensemble.rules(options.max_output_length(len(draft.ids)))._replace(min_length=options.min_length)
     phrases = draft.required_phrases
     if phrases and sum(map(len, phrases)) < min(rules.max_length, _MAX_PHRASE_TOKENS):
         rules = rules._replace(required=phrases)
+    elif options.no_repeat_ngram_size or options.repetition_penalty > 1:  # a phrase may be needed twice
+        rules = rules._replace(
+            repetition=Repetition(options.no_repeat_ngram_size, options.repetition_penalty)
+        )
     wants_attention = options.alignments or draft.has_tags or draft.has_emphasis
     return Request(
         source=draft.ids,

@@ -10,6 +10,7 @@ from nmtkit.models.base import Model, pack_sources
 from nmtkit.models.forced import cross_attention, token_log_probs
 from nmtkit.models.search.beam import beam_search
 from nmtkit.models.search.ensemble import EnsembleStepper
+from nmtkit.models.search.repetition import RepetitionStepper
 from nmtkit.models.search.sample import sample
 from nmtkit.models.search.stepper import Stepper
 from nmtkit.models.transformer import Transformer
@@ -76,15 +77,21 @@ class TorchBackend:
         sources = pack_sources([request.source for request in requests], first.template)
         sources = sources.apply(lambda tensor: tensor.to(self.device))
         transformers = [module for module in self.modules if type(module) is Transformer]
-        # The rules for phrases and trees do not keep their state in place.
-        can_replay = len(transformers) == len(self.modules) and not (first.rules.required or first.rules.tree)
+        rules = first.rules
+        has_state_on_host = rules.required or rules.tree or rules.repetition or rules.min_length > 1
+        can_replay = len(transformers) == len(self.modules) and not has_state_on_host
+        has_one_beam = first.options.sample_count or first.options.beam == 1
         record = graph_recorder(self.device) if can_replay else None
         steppers: list[Stepper]
         if record:
             steppers = [module.start_static(sources) for module in transformers]
+        elif rules.repetition and has_one_beam and len(self.modules) == len(transformers) == 1:
+            steppers = [transformers[0].start_with_logits(sources)]
         else:
             steppers = [module.start(sources) for module in self.modules]
         stepper = EnsembleStepper(steppers) if len(steppers) > 1 else steppers[0]
+        if rules.repetition:
+            stepper = RepetitionStepper(stepper, rules.repetition, first.template.end)
         search = sample if first.options.sample_count else beam_search
         return search(stepper, requests, self.device, record)
 
@@ -117,6 +124,8 @@ def _shared_by_a_batch(request: Request) -> tuple[object, ...]:
         request.template,
         rules.banned,
         rules.blank,
+        rules.min_length,
+        rules.repetition,
         rules.is_scoring,
         bool(rules.required),
     )

@@ -10,9 +10,7 @@ from torch.nn import functional as F
 from nmtkit.models.search.stepper import Stepper
 from nmtkit.nn.ops.loss import cross_entropy
 from nmtkit.nn.packed import Packed, flatten
-from nmtkit.vocab import PLAIN_TEMPLATE, Sizes, Template
-
-__all__ = ["Batch", "Model", "Packed", "Sizes", "Stepper", "pack_sources"]
+from nmtkit.vocab import PLAIN_TEMPLATE, Template
 
 
 def pack_sources(sentences: Sequence[Sequence[int]], template: Template = PLAIN_TEMPLATE) -> Packed:
@@ -47,16 +45,16 @@ class Batch(NamedTuple):
         labels = [[*ids[1:], template.end] for template, ids in zip(templates, inputs, strict=True)]
         return cls(Packed.of(encoder_inputs), Packed.of(inputs), flatten(labels))
 
-    def apply(self, move: Callable[[Tensor], Tensor]) -> "Batch":
-        return Batch(self.source.apply(move), self.target.apply(move), move(self.labels))
+    def apply(self, move: Callable[[Tensor], Tensor]) -> Self:
+        return type(self)(self.source.apply(move), self.target.apply(move), move(self.labels))
 
-    def halves(self) -> list["Batch"]:
+    def halves(self) -> list[Self]:
         """The batch in two parts, or whole if it is a single pair."""
         middle = self.target.layout.sentences // 2
         if not middle:
             return [self]
         labels = self.labels.tensor_split([int(self.target.layout.starts[middle])])
-        return list(map(Batch, self.source.split(middle), self.target.split(middle), labels))
+        return list(map(type(self), self.source.split(middle), self.target.split(middle), labels))
 
 
 class Model(nn.Module, ABC):

@@ -1,9 +1,11 @@
 """The Transformer of "Attention Is All You Need" (Vaswani et al., 2017)."""
 
+import functools
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from nmtkit.models import layers
 from nmtkit.models.base import Model
@@ -119,6 +121,11 @@ class Transformer(Model):
             self.decode_step, self.memories(source), BeamHistory(self.spec.attention_window)
         )
 
+    def start_with_logits(self, source: Packed) -> Stepper:
+        """As `start`, but each step gives logits, which are not normalized."""
+        step = functools.partial(self.decode_step, normalize=False)
+        return TransformerStepper(step, self.memories(source), BeamHistory(self.spec.attention_window))
+
     def start_static(self, source: Packed) -> StaticTransformerStepper:
         """As `start`, for a search whose steps are replayed."""
         return StaticTransformerStepper(self.decode_step, self.memories(source), self.spec.attention_window)
@@ -129,9 +136,14 @@ class Transformer(Model):
         history: BeamHistory,
         caches: Sequence[KeyValueCache],
         memories: Sequence[Memory],
+        *,
+        normalize: bool = True,
     ) -> Tensor:
         """The log-probabilities of each beam's next token, given its last one, [sentences, beams]."""
         x = self.embed_target(tokens.flatten(), history.position, history.length)
         for layer, cache, memory in zip(self.decoder, caches, memories, strict=True):
             x = layer(x, history.grid, cache, memory)
-        return self.log_probs(self._hidden(x)).view(*tokens.shape, -1)
+        hidden = self._hidden(x)
+        if normalize:
+            return self.log_probs(hidden).view(*tokens.shape, -1)
+        return F.linear(hidden, self.output_weight, self.output_bias).float().view(*tokens.shape, -1)

@@ -23,6 +23,17 @@ class TreeRule(NamedTuple):
     """For each opening bracket, the token that closes it."""
 
 
+class Repetition(NamedTuple):
+    """The rules against repetition, as transformers defines them. The target prefix counts as output."""
+
+    ngram_size: int
+    """No sequence of this many tokens may occur twice. 0 allows any."""
+    penalty: float
+    """It lowers the score of each token that the output has: a negative score is multiplied by it, and a
+    positive one divided. The score is the logit with one beam, and the log-probability with several.
+    """
+
+
 class Rules(NamedTuple):
     max_length: int
     """The most tokens in an output, without the end token. At this length the output ends."""
@@ -38,6 +49,9 @@ class Rules(NamedTuple):
 
     They have no banned token, and together they are shorter than `max_length`.
     """
+    min_length: int = 0
+    """An output cannot end with fewer tokens than this, except at `max_length`."""
+    repetition: Repetition | None = None
 
     @property
     def is_scoring(self) -> bool:

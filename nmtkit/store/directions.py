@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 from nmtkit.errors import InputError, option
 from nmtkit.store.documents import DirectionEntry, WithDirections
-from nmtkit.store.languages import find_language, parse_language, split_pair
+from nmtkit.store.languages import find_language, is_group, parse_language, split_pair
 from nmtkit.vocab import Template
 
 # In a stored template, these stand for the token of whichever language is chosen.
@@ -112,6 +112,8 @@ class Directions(NamedTuple):
         for wanted_source, wanted_target in split_pair(langs):
             for entry in patterns or self.entries:
                 source = self._match(wanted_source, entry.source, entry.has(SOURCE_TOKEN), named_only)
+                if not (source or named_only) and is_group(entry.source) and parse_language(wanted_source):
+                    source = wanted_source
                 target = self._match(wanted_target, entry.target, entry.has(TARGET_TOKEN), named_only)
                 if source and target:
                     return Direction(source, target, self.fill(entry.template, source, target))
@@ -144,7 +146,9 @@ class Directions(NamedTuple):
             yield ", ".join(plain)
         languages = ", ".join(self.language_tokens)
         for entry in self.entries:
-            if entry.has(SOURCE_TOKEN):
+            if entry.has(SOURCE_TOKEN) and entry.has(TARGET_TOKEN):
                 yield f"any two of {languages}"
+            elif entry.has(SOURCE_TOKEN):
+                yield f"any of {languages} into {entry.target}"
             elif entry.has(TARGET_TOKEN):
                 yield f"{entry.source} into any of {languages}"

@@ -84,6 +84,7 @@ class ModelDocument(WithDirections):
     model: Section
     banned: list[Count]
     origin: Origin | None
+    invisible_in_sources: str | None
     max_length: Annotated[int, Field(gt=0, le=2**15)]
     longest_source: Count
     search: Section
@@ -113,6 +114,20 @@ class RunResult(TypedDict):
 class RunDocument(TypedDict):
     result: NotRequired[RunResult]
     """It is absent until the run has finished."""
+
+
+class GlossaryDictionary(TypedDict):
+    source: str
+    target: str
+    tsv: str
+
+
+class GlossaryDocument(TypedDict):
+    """One of the server's glossaries."""
+
+    creation_time: str
+    name: str
+    dictionaries: list[GlossaryDictionary]
 
 
 class ExportDocument(WithDirections):

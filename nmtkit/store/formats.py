@@ -13,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from nmtkit.errors import InputError, option
 from nmtkit.store import documents
-from nmtkit.store.migrations import MIGRATIONS
+from nmtkit.store.migrations import MIGRATIONS, UNSTAMPED_AT_FIRST
 from nmtkit.system.files import DamagedError, member, write_atomically
 
 Document = TypeVar("Document", bound=Mapping[str, Any])
@@ -33,13 +33,18 @@ class Format(Generic[Document]):
     def _validator(self) -> TypeAdapter[Document]:
         return TypeAdapter(self._schema)
 
+    def stamped(self, content: Document) -> dict[str, Any]:
+        return {"format": f"nmtkit-{self.name}", "format_version": self.version, **content}
+
     def write(self, folder: Path, content: Document) -> None:
-        stamped = {"format": f"nmtkit-{self.name}", "format_version": self.version, **content}
-        write_atomically(folder / self.document, json.dumps(stamped, indent=2) + "\n")
+        write_atomically(folder / self.document, json.dumps(self.stamped(content), indent=2) + "\n")
 
     def read(self, folder: Path) -> Document:
         """The folder's document, migrated to the current version and checked against the schema."""
-        version, content = self._read_as_stored(folder)
+        return self.read_file(member(folder, self.document))
+
+    def read_file(self, path: Path) -> Document:
+        version, content = self._parse(path)
         try:
             for migrate in MIGRATIONS[self.name][version - 1 :]:
                 content = migrate(content)
@@ -51,14 +56,21 @@ class Format(Generic[Document]):
             cause = f"{'.'.join(map(str, first['loc']))}: {first['msg'].lower()}"
         else:
             return cast(Document, content)
-        raise DamagedError(f"{folder / self.document} is damaged: {cause:.200}.")
+        raise DamagedError(f"{path} is damaged: {cause:.200}.")
+
+    def stored_version(self, folder: Path) -> int:
+        return self._read_as_stored(folder)[0]
 
     def _read_as_stored(self, folder: Path) -> tuple[int, dict[str, Any]]:
-        path = member(folder, self.document)
+        return self._parse(member(folder, self.document))
+
+    def _parse(self, path: Path) -> tuple[int, dict[str, Any]]:
         try:
             content = json.loads(path.read_bytes())
         except (ValueError, RecursionError) as error:
             raise DamagedError(f"{path} is damaged: {error}") from None
+        if self.name in UNSTAMPED_AT_FIRST and isinstance(content, dict) and "format" not in content:
+            return 1, content
         if not isinstance(content, dict) or content.pop("format", None) != f"nmtkit-{self.name}":
             raise DamagedError(f"{path} is not in nmtkit's {self.name} format.")
         version = content.pop("format_version", None)
@@ -116,3 +128,4 @@ MODEL = Format("model", "config.json", documents.ModelDocument)
 CHECKPOINT = Format("checkpoint", "training.json", documents.CheckpointDocument)
 RUN = Format("run", "run.json", documents.RunDocument)
 EXPORT = Format("export", "nmtkit.json", documents.ExportDocument)
+GLOSSARY = Format("glossary", "", documents.GlossaryDocument)  # a file of any name, and not a folder

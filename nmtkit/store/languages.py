@@ -10,6 +10,15 @@ UNSPECIFIED = ("mul", "src", "tgt")
 """What a model calls a side that has many languages, or whose language it does not name."""
 
 _MERGED = {"no": "nb"}  # models use the code for Norwegian and the code for Bokmål alike
+_SAME_SCRIPTS = {"Hang": "Kore"}  # NLLB names Korean's alphabet, and the standard its whole writing system
+_GROUPS = """
+    aav afa alg alv apa aqa aql art ath auf aus awd azc bad bai bat ber bnt btk cai cau cba ccn ccs cdc cdd
+    cel cmc cpe cpf cpp crp csu cus day dmn dra egx esx euq fiu fox gem gme gmq gmw grk him hmx hok hyx iir
+    ijo inc ine ira iro itc jpx kar kdo khi kro map mkh mno mun myn nah nai ngf nic nub omq omv oto paa phi
+    plf poz pqe pqw pra qwe roa sai sal sdv sem sgn sio sit sla smi son sqj ssa syd tai tbq trk tup tut tuw
+    urj wak wen xgn xnd ypk zhx zle zls zlw znd
+""".split()
+"""The codes of ISO 639-5, such as `roa` for the Romance languages."""
 
 
 class Language(NamedTuple):
@@ -35,7 +44,11 @@ def parse_language(label: str) -> Language | None:
         return None
     tag = tag.prefer_macrolanguage().maximize()
     code = str(tag.language)
-    return Language(_MERGED.get(code, code), tag.script, tag.territory)
+    return Language(_MERGED.get(code, code), _SAME_SCRIPTS.get(str(tag.script), tag.script), tag.territory)
+
+
+def is_group(label: str) -> bool:
+    return label.lower() in _GROUPS
 
 
 def language_code(label: str) -> str:
@@ -47,17 +60,26 @@ def language_code(label: str) -> str:
 
 
 def find_language(wanted: str, labels: Iterable[str]) -> str | None:
-    """The label that names the wanted language in its script. One with its region is preferred."""
+    """The label that names the wanted language in its script. One with its region is preferred.
+
+    Failing that, a member stands for its macrolanguage, as Southern Pashto does for Pashto.
+    """
     labels = list(labels)
     if wanted in labels:
         return wanted
     language = parse_language(wanted)
     if language is None:
         return next((label for label in labels if label.lower() == wanted.lower()), None)
-    same = {
-        label: other for label in labels if (other := parse_language(label)) and other[:2] == language[:2]
+    from langcodes.data_dicts import MACROLANGUAGES
+
+    in_script = {
+        label: other
+        for label in labels
+        if (other := parse_language(label)) and other.script == language.script
     }
-    return min(same, key=lambda label: same[label].region != language.region, default=None)
+    same = [label for label, other in in_script.items() if other.code == language.code]
+    members = [label for label, other in in_script.items() if MACROLANGUAGES.get(other.code) == language.code]
+    return min(same or members, key=lambda label: in_script[label].region != language.region, default=None)
 
 
 def split_pair(pair: str) -> list[tuple[str, str]]:

@@ -21,12 +21,6 @@ def _model_of_run(run: Path) -> Path | None:
     return next(reversed(checkpoints(run).values()), None)
 
 
-def models_of_runs() -> list[Path]:
-    """The model of each run under ./runs, the newest first."""
-    models = [model for run in RUNS.glob("*") if (model := _model_of_run(run))]
-    return sorted(models, key=lambda model: model.stat().st_mtime_ns, reverse=True)
-
-
 def find_model(path: Path) -> Path:
     if formats.EXPORT.holds(path):
         raise InputError(f"{path} is an export for CTranslate2. Name the model that it was exported from.")

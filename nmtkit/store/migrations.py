@@ -20,19 +20,37 @@ def _upgrade_model(model: dict[str, Any]) -> dict[str, Any]:
     return {"task": "translate", "banned": [], "origin": None} | _add_directions(model)
 
 
-def _allow_no_break_spaces(document: dict[str, Any]) -> dict[str, Any]:
-    """Version 2 lets a vocabulary keep no-break spaces. One of version 1 lacks that key, so it folds them.
+def _add_invisible_characters(model: dict[str, Any]) -> dict[str, Any]:
+    """Version 2 did not record them. Version 3 also has more keys in `search`, which have defaults."""
+    return model | {"invisible_in_sources": None}
 
-    The new version number stops an older nmtkit, which would ignore the key.
-    """
+
+def _unchanged(document: dict[str, Any]) -> dict[str, Any]:
     return document
 
 
+def _keep_held_out_pairs(recipe: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 kept the user's training pairs that share a held-out sentence, except in fine-tuning."""
+    was_dropping = str(recipe.get("data.drop_held_out")).lower() == "true" or recipe.get("data.vocab_from")
+    return recipe | {"data.keep_held_out": True} if recipe.get("data.train") and not was_dropping else recipe
+
+
+RECIPE_MIGRATIONS: list[Migration] = [_keep_held_out_pairs]
+"""The steps for a run's recipe.yaml, whose version is the run's. A step gets the values by dotted key.
+
+Applying a step twice must do no harm, since the recipe and the run's version are written one after the other.
+"""
+
 MIGRATIONS: dict[str, list[Migration]] = {
-    "data": [_allow_no_break_spaces],
-    "model": [_upgrade_model],
+    # Version 2 lets a vocabulary keep no-break spaces. An older nmtkit would ignore the key that says so.
+    "data": [_unchanged],
+    "model": [_upgrade_model, _add_invisible_characters],
     "checkpoint": [],
-    "run": [],
+    "run": [_unchanged for _ in RECIPE_MIGRATIONS],
     "export": [_add_directions],
+    "glossary": [_unchanged],
 }
 """For each format, the step from version 1 to 2, then from 2 to 3, and so on."""
+
+UNSTAMPED_AT_FIRST = ("glossary",)
+"""The formats whose version 1 has neither `format` nor `format_version`."""

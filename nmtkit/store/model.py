@@ -11,14 +11,17 @@ from nmtkit.errors import NmtkitError, is_out_of_memory
 from nmtkit.settings import Settings
 from nmtkit.store import formats
 from nmtkit.store.directions import Direction, Directions
-from nmtkit.store.documents import Origin
+from nmtkit.store.documents import ModelDocument, Origin
 from nmtkit.store.formats import WEIGHTS_FILE
 from nmtkit.store.search_settings import SearchSettings
 from nmtkit.store.specs import DEFAULT_ARCHITECTURE, PRESETS, TransformerSpec
 from nmtkit.store.verified import VerificationRecord
 from nmtkit.store.weights import MappedWeights, Weights, first_non_finite, shapes_of, write_weights
 from nmtkit.system.files import DamagedError, checksums, member, staged_folder, verify
+from nmtkit.system.unicode import PLAIN_FORMS, normalize
 from nmtkit.vocab import Sizes, Subwords, Vocabulary
+
+_IMPOSSIBLE_LOGIT = -1e4  # fp16 can hold it
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ class LoadedModel:
     banned: tuple[int, ...] = ()
     """The tokens that a search may not write, beside those that the vocabulary bans."""
     origin: Origin | None = None
+    invisible_in_sources: str | None = None
+    """The no-break spaces and other invisible characters that its training sources had, if that is known."""
     folder: Path = field(default=Path(), compare=False)
     """Where it was loaded from, for messages."""
 
@@ -78,6 +83,20 @@ class LoadedModel:
     def sizes(self) -> Sizes:
         return self.vocabulary.sizes(self.direction.source, self.direction.target)
 
+    @functools.cached_property
+    def _unfamiliar_characters(self) -> dict[int, str]:
+        """Where the training text is not known, a character is familiar if it has a subword of its own."""
+        familiar = self.invisible_in_sources
+        if familiar is None:
+            familiar = "".join(self.source_subwords.pieces)
+        return {
+            ord(character): plain for character, plain in PLAIN_FORMS.items() if character not in familiar
+        }
+
+    def readable(self, source: str) -> str:
+        """A source in its normal form, and without the invisible characters that would derail the model."""
+        return normalize(source if source.isascii() else source.translate(self._unfamiliar_characters))
+
     def vocabulary_mismatch(self, other: "LoadedModel") -> str | None:
         """What stops two models from giving the same ids the same meaning, if anything does."""
         source, target = self.source_subwords.identity, self.target_subwords.identity
@@ -105,6 +124,7 @@ class LoadedModel:
                 **self.directions.dump(),
                 "banned": list(self.banned),
                 "origin": self.origin,
+                "invisible_in_sources": self.invisible_in_sources,
                 "max_length": self.max_length,
                 "longest_source": self.longest_source,
                 "search": self.search.model_dump(),
@@ -136,15 +156,22 @@ class LoadedModel:
                 task=document["task"],
                 banned=tuple(document["banned"]),
                 origin=document["origin"],
+                invisible_in_sources=document["invisible_in_sources"],
                 folder=folder,
             )
-            _verify_once(folder, document["checksums"], weights)
+            record = _verification_record(folder, document)
+            is_new = WEIGHTS_FILE not in document["checksums"] or not record.exists()
+            if is_new:
+                _verify(folder, document["checksums"], weights)
             weights.checksum = document["checksums"].get(WEIGHTS_FILE)
             if not model.fits_its_spec():
                 raise model.shape_mismatch_error()
         source_size, target_size = len(model.source_subwords), len(model.target_subwords)
         if not model.directions.fit(source_size, target_size) or max(model.banned, default=0) >= target_size:
             raise DamagedError(f"{path} is damaged: it names ids that are not in the vocabulary.")
+        if is_new:
+            record.save()
+        _leave_padding_out_of_softmax(model, weights)
         return model
 
     def fits_its_spec(self) -> bool:
@@ -160,14 +187,28 @@ class LoadedModel:
         return DamagedError(f"{self.folder / WEIGHTS_FILE} does not fit the architecture in {document}.")
 
 
-def _verify_once(folder: Path, recorded: dict[str, str], weights: Weights) -> None:
-    record = VerificationRecord(folder, recorded)
-    if WEIGHTS_FILE in recorded and record.exists():
-        return
+def _verification_record(folder: Path, document: ModelDocument) -> VerificationRecord:
+    return VerificationRecord(folder, document["checksums"] | {formats.MODEL.document: ""})
+
+
+def is_verified(folder: Path) -> bool:
+    """Whether the model has been loaded before, and none of its files has changed since."""
+    return _verification_record(folder, formats.MODEL.read(folder)).exists()
+
+
+def _verify(folder: Path, recorded: dict[str, str], weights: Weights) -> None:
     if name := first_non_finite(weights):
         raise DamagedError(f"{folder / WEIGHTS_FILE}: the weights of {name} hold NaN or infinity.")
     verify(folder, recorded)
-    record.save()
+
+
+def _leave_padding_out_of_softmax(model: LoadedModel, weights: MappedWeights) -> None:
+    """Marian has no padding token. transformers adds one, whose logit would take a share of each softmax."""
+    subwords = model.target_subwords
+    if subwords.kind == "marian" and model.origin and "bias" in weights and "<pad>" in subwords.pieces:
+        bias = weights["bias"]
+        bias[subwords.pieces.index("<pad>")] = _IMPOSSIBLE_LOGIT
+        weights.replaced["bias"] = bias
 
 
 @contextlib.contextmanager

@@ -1,16 +1,18 @@
 """What a run has recorded, for the commands that read it afterwards."""
 
+import contextlib
 import dataclasses
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, NamedTuple, Self, cast
 
 from nmtkit.errors import InputError
 from nmtkit.store import formats
-from nmtkit.store.documents import RunResult
+from nmtkit.store.documents import ModelDocument, RunResult
+from nmtkit.store.locate import RUNS
 from nmtkit.system.files import DamagedError
 
 METRICS_FILE = "metrics.jsonl"
@@ -19,6 +21,11 @@ DISTILLING_FOLDER = "distill"
 REHEARSAL_FOLDER = "rehearsal"
 RESULT_SCORES = ("perplexity", "bleu", "f1")
 """The scores that a result holds. The others are only among the metrics."""
+_LOWEST_USABLE_BLEU = 2
+
+
+def is_unusable(scores: Mapping[str, float]) -> bool:
+    return scores.get("bleu", _LOWEST_USABLE_BLEU) < _LOWEST_USABLE_BLEU
 
 
 def score_title(name: str) -> str:
@@ -84,3 +91,24 @@ class Result:
             result["data_hash"],
             result["weights_checksum"],
         )
+
+
+class FinishedRun(NamedTuple):
+    model_folder: Path
+    model: ModelDocument
+    scores: Mapping[str, float]
+
+
+def finished_runs() -> list[FinishedRun]:
+    """The runs under ./runs that have finished and can be read, the newest first.
+
+    A model that was put there without the rest of its run counts as finished.
+    """
+    found = []
+    for run in RUNS.glob("*"):
+        with contextlib.suppress(InputError):
+            result = Result.read(run) if formats.RUN.holds(run) else None
+            if result or not (run / formats.RUN.document).exists():
+                model = formats.MODEL.read(run / "model")
+                found.append(FinishedRun(run / "model", model, result.scores if result else {}))
+    return sorted(found, key=lambda run: run.model_folder.stat().st_mtime_ns, reverse=True)

@@ -39,7 +39,22 @@ class SearchSettings(Settings):
         le=1000,
         description="For speed, drop a beam whose log-probability is this far behind. Not for n-best lists.",
     )
+    min_length: int = Field(
+        default=0, ge=0, le=100_000, description="A translation has at least this many tokens."
+    )
+    no_repeat_ngram_size: int = Field(
+        default=0,
+        ge=0,
+        le=1000,
+        description="No sequence of this many tokens occurs twice in a translation. 0 allows any.",
+    )
+    repetition_penalty: float = Field(
+        default=1.0,
+        ge=1,
+        le=1000,
+        description="The factor that lowers the score of a token which a translation already has.",
+    )
 
     def max_output_length(self, source_length: int) -> int:
         by_ratio = math.ceil(source_length * (self.max_length_ratio or 1))
-        return max(source_length + self.max_extra_tokens, by_ratio)
+        return max(max(source_length, self.min_length) + self.max_extra_tokens, by_ratio)

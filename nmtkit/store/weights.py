@@ -1,8 +1,6 @@
 """Named arrays in a safetensors file."""
 
 import json
-import math
-import mmap
 import weakref
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -15,6 +13,7 @@ from safetensors.numpy import save_file
 
 from nmtkit.errors import NmtkitError
 from nmtkit.system.files import DamagedError
+from nmtkit.system.memory_map import map_bytes
 
 Array = NDArray[Any]
 Weights = Mapping[str, Array]
@@ -26,7 +25,7 @@ _DTYPES = {
     "C64": "<c8",
     "BF16": "<u2",  # NumPy has no such type, so these bits are widened to fp32
 }
-_SMALLEST_MAP = 1 << 18  # a smaller array is copied, because each map holds a file descriptor
+_SMALLEST_MAP = 1 << 18  # a smaller array is copied, because a map takes whole pages
 
 
 class MappedWeights(Mapping[str, Array]):
@@ -35,6 +34,8 @@ class MappedWeights(Mapping[str, Array]):
     def __init__(self, path: Path) -> None:
         self.checksum: str | None = None
         """The file's SHA-256, once the model's loader has verified it."""
+        self.replaced: dict[str, Array] = {}
+        """The arrays that the model's loader gives in place of the file's."""
         try:
             safe_open(path, "np")  # it checks that the header describes the file
         except SafetensorError as error:
@@ -50,11 +51,11 @@ class MappedWeights(Mapping[str, Array]):
             raise DamagedError(f"{path} has weights of the type {min(unknown)}, which nmtkit cannot read.")
 
     def __getitem__(self, name: str) -> Array:
+        if name in self.replaced:
+            return self.replaced[name].copy()
         entry = self._header[name]
         begin, end = (self._start + offset for offset in entry["data_offsets"])
-        page = (begin - 1) // mmap.ALLOCATIONGRANULARITY * mmap.ALLOCATIONGRANULARITY
-        mapped = mmap.mmap(self._file.fileno(), end - page, access=mmap.ACCESS_COPY, offset=page)
-        array = np.frombuffer(mapped, _DTYPES[entry["dtype"]], math.prod(entry["shape"]), begin - page)
+        array = np.frombuffer(map_bytes(self._file, begin, end, writable=True), _DTYPES[entry["dtype"]])
         if entry["dtype"] == "BF16":
             array = (array.astype(np.uint32) << 16).view(np.float32)
         elif array.nbytes < _SMALLEST_MAP:

@@ -3,7 +3,6 @@
 Unlike a model that nmtkit learns, these may change the text, and may have no pieces for rare characters.
 """
 
-import functools
 import json
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -75,11 +74,6 @@ class Imported(Subwords):
             if index == UNK or self.pieces[index] in self._ids
         ]
         return self.fold_spaces(normalize(self._join(pieces))) if pieces else ""
-
-    @functools.cached_property
-    def blank(self) -> tuple[int, ...]:
-        """The ids that show no text. They include the unknown token, which a published model may write."""
-        return UNK, *super().blank
 
 
 class ImportedSentencePiece(Imported):

@@ -27,7 +27,7 @@ class Length:
 
 
 class RuleMask:
-    """The requests have the same template, banned tokens and blank tokens."""
+    """The requests have the same template, banned tokens, blank tokens and minimum length."""
 
     def __init__(self, requests: Sequence[Request], device: torch.device) -> None:
         rules = [request.rules for request in requests]
@@ -35,6 +35,7 @@ class RuleMask:
         self._banned = torch.tensor(rules[0].banned, dtype=torch.long, device=device)
         self._blank = torch.tensor(rules[0].blank, dtype=torch.long, device=device)
         self._tree = TreeMask(rules, self._end, device) if rules[0].tree else None
+        self._min_length = rules[0].min_length
         self._limits = {one.max_length for one in rules}
         self.max_lengths = torch.tensor([one.max_length for one in rules], device=device)
 
@@ -67,8 +68,9 @@ class RuleMask:
 
     def _ban(self, log_probs: Tensor, length: int | None, last_tokens: Tensor) -> None:
         log_probs.index_fill_(2, self._banned, -math.inf)
-        if length == 0:
+        if length is not None and length < max(1, self._min_length):
             log_probs[:, :, self._end].fill_(-math.inf)
+        if length == 0:
             log_probs[:, :, self._blank] += torch.where(self.max_lengths == 1, -math.inf, 0.0)[:, None, None]
         elif length == 1:
             after_a_blank = torch.where((last_tokens[:, :, None] == self._blank).any(2), -math.inf, 0.0)
