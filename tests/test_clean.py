@@ -12,6 +12,7 @@ from helpers import SHARED, contents, needs_real_data, nmtkit, write_pairs
 from nmtkit.data.cleaning import measured
 from nmtkit.data.cleaning.numbers import count_numbers
 from nmtkit.data.cleaning.repeats import duplicates
+from nmtkit.system.files import scratch_folder
 
 GOOD = [
     (
@@ -221,3 +222,11 @@ def test_a_model_for_other_languages_is_refused(trained):
 def test_good_text_loses_little(path, langs):
     nmtkit("clean", SHARED / path, "--langs", langs, "--out", "out").ok()
     assert len(reasons()) < 0.02 * len(scores())
+
+
+def test_what_a_killed_job_left_is_removed_and_a_running_jobs_files_are_not():
+    with scratch_folder(Path("out")) as running:
+        Path("out/.partial-killed").mkdir()
+        Path("out/.partial-killed/pairs").touch()
+        clean(GOOD).ok()
+        assert list(Path("out").glob(".*")) == [Path("out", running.name)]

@@ -1,15 +1,18 @@
 """No-break spaces are kept by new vocabularies, and folded by the ones that were stored before."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
+from checkpoints import edit_json
 from helpers import LEARNED_KINDS, ROOT, manifest, nmtkit, write_pairs
 
 from nmtkit import Tokenizer, Translator
 from nmtkit.data.prepared import PreparedData
 from nmtkit.readers.columns import find_columns
+from nmtkit.store.model import LoadedModel
 from nmtkit.system.unicode import normalize
 
 RELEASED = ROOT / "tests" / "stored" / "1" / "post-sinusoidal-bpe-exported"
@@ -19,7 +22,7 @@ FRENCH = "Le chien court 10\u202fkm\u2007!"
 
 def prepare(*options):
     write_pairs("text", [(f"\u00a0{GERMAN}\u202f", FRENCH), ("Der Hund.", "Le chien.")], ("de", "fr"))
-    files = "--train", "text", "--valid", "text", "--test", "text"
+    files = "--train", "text", "--valid", "text", "--test", "text", "--keep-held-out"
     nmtkit("prepare", "--langs", "de-fr", *files, *options, "--out", "data").ok()
     return PreparedData(Path("data"))
 
@@ -49,13 +52,36 @@ def test_a_new_model_writes_them_and_aligns_whole_words():
     assert max(source for source, _ in best.alignment) <= 3
 
 
+@pytest.mark.parametrize("typed", ["\u00a0", "\u202f", " \u00ad", "\u200b ", " \u200e"], ids=ascii)
+@pytest.mark.parametrize("is_recorded", [True, False])
+def test_an_invisible_character_that_a_model_never_saw_changes_nothing(trained, pairs, typed, is_recorded):
+    shutil.copytree(trained / "model", "model")
+    if not is_recorded:
+        edit_json(Path("model/config.json"), invisible_in_sources=None)
+    translator = Translator.load("model")
+    sources, targets = zip(*pairs[1], strict=True)
+    changed = [source.replace(" ", typed).replace("ie", "i\u00ade") for source in sources]
+    assert translator.translate(changed) == translator.translate(sources)
+    assert translator.score(changed, targets) == translator.score(sources, targets)
+    assert all(best.alignment for (best,) in translator.hypotheses(changed, alignments=True))
+
+
+def test_a_character_that_only_the_targets_had_is_unfamiliar_in_a_source(pairs, recipe):
+    write_pairs(
+        "text", [(f"{german}\u202f!", english.replace(" ", "\u00a0")) for german, english in pairs[0][:50]]
+    )
+    files = "data.path=null", "data.train=text", "data.hold_out=2", "data.source=de", "data.target=en"
+    nmtkit("train", recipe, *files, "train.max_steps=1", "--out", "run").ok()
+    assert LoadedModel.load(Path("run/model")).readable("a\u00a0b\u202f!") == "a b\u202f!"
+
+
 def test_a_released_vocabulary_goes_on_folding_them():
     folded = GERMAN.replace("\u00a0", " ")
     for folder in ("model", "exported"):
         tokenizer = Tokenizer.load(RELEASED / folder)
         assert tokenizer.encode(GERMAN) == tokenizer.encode(folded)
         assert tokenizer.decode(["<0x61>", "<0xC2>", "<0xA0>", "<0x62>"]) == "a b"
-    data = prepare("--vocab-from", RELEASED / "data", "--keep-held-out")
+    data = prepare("--vocab-from", RELEASED / "data")
     assert manifest("data")["subwords"] == manifest(RELEASED / "data")["subwords"]
     assert data.held_out("valid")[0][0] == folded
 

@@ -144,7 +144,7 @@ def test_half_precision_mostly_agrees(trained, translator, sentences, precision)
 
 
 def test_the_model_is_found_by_variable_or_as_the_newest_run(trained, undisturbed, monkeypatch):
-    nmtkit("translate").refused("no trained run", "--model")
+    nmtkit("translate").refused("no finished run", "--model")
     for name, run, when in (("a", trained, 2), ("b", undisturbed, 1)):
         os.utime(shutil.copytree(run / "model", f"runs/{name}/model"), (when, when))
     assert "runs/a/model" in nmtkit("translate").ok().err

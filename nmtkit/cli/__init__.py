@@ -14,7 +14,7 @@ from nmtkit import __version__
 from nmtkit.cli.align import align
 from nmtkit.cli.average import average_checkpoints
 from nmtkit.cli.clean import clean
-from nmtkit.cli.common import as_flag
+from nmtkit.cli.common import StrictCommand, as_flag
 from nmtkit.cli.compare import compare
 from nmtkit.cli.convert import ctranslate2, huggingface, marian
 from nmtkit.cli.distill import distill
@@ -42,7 +42,9 @@ app = typer.Typer(
 def _add_commands(parent: typer.Typer, commands: list[Callable[..., None]], prefix: str = "") -> None:
     for command in commands:
         name = command.__name__.replace("_", "-")
-        parent.command(name, short_help=command.__doc__, epilog=epilog(prefix + name))(command)
+        parent.command(name, cls=StrictCommand, short_help=command.__doc__, epilog=epilog(prefix + name))(
+            command
+        )
 
 
 def _add_group(name: str, purpose: str, commands: list[Callable[..., None]]) -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from nmtkit.cli.common import Device, Encoding, as_flag, check_choice
+from nmtkit.cli.common import Device, Encoding, Force, as_flag, check_choice
 from nmtkit.errors import InputError
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ def clean(
         Path, Option(metavar="DIR", help="The folder for the kept pairs, the rejected ones and the scores.")
     ],
     model: Annotated[
-        Path | None,
+        str | None,
         Option(
             metavar="DIR|NAME",
             help="A model for either direction, to find pairs that are not translations of each other.",
@@ -46,9 +46,10 @@ def clean(
     ] = None,
     encoding: Encoding = None,
     device: Device = None,
+    force: Force = False,
 ) -> None:
     """Remove noise from parallel text, and score every pair."""
-    from nmtkit.data.cleaning.corpus import check_input_survives, clean_corpus
+    from nmtkit.data.cleaning.corpus import check_input_survives, clean_corpus, require_unedited_results
     from nmtkit.data.cleaning.reasons import Reason
     from nmtkit.data.cleaning.verdicts import Criteria
     from nmtkit.data.options import PrepareOptions, parse_languages
@@ -62,6 +63,8 @@ def clean(
         raise InputError(f"--min-score: no score is above 0, so {min_score:g} would keep nothing.")
     options = PrepareOptions.parse({"columns": columns, "header": header, "encoding": encoding}, as_flag)
     check_input_survives(path, languages, out)
+    if not force:
+        require_unedited_results(languages, out)
     text = find_text(path, languages, options.encoding, options.columns, header=options.header)
     criteria = Criteria(
         scorer=_load_scorer(model, languages, device) if model else None,
@@ -71,7 +74,7 @@ def clean(
     clean_corpus(text, languages, criteria, out)
 
 
-def _load_scorer(model: Path, languages: tuple[str, str], device: str | None) -> "AdequacyScorer":
+def _load_scorer(model: str, languages: tuple[str, str], device: str | None) -> "AdequacyScorer":
     from nmtkit.convert.resolve import resolve_model
     from nmtkit.inference.adequacy import AdequacyScorer
     from nmtkit.inference.ensemble import Ensemble

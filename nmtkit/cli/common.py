@@ -1,24 +1,29 @@
 """Options that several subcommands share, and the function that prints all results."""
 
 import os
+import re
 import sys
+from collections import Counter
 from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from nmtkit.errors import InputError, NmtkitError, suggest
+
+_NUMBER = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?")
 
 Device = Annotated[
     str | None, typer.Option(metavar="D", help="cpu, cuda or cuda:N. Default: a GPU if there is one.")
 ]
 ModelPath = Annotated[
-    Path | None,
+    str | None,
     typer.Option(
         metavar="DIR|NAME",
         help="A model folder, checkpoint, run, or name on the Hugging Face hub. "
-        "Default: NMTKIT_MODEL, or else the newest run.",
+        "Default: NMTKIT_MODEL, or else the newest finished run.",
     ),
 ]
 Langs = Annotated[
@@ -31,6 +36,10 @@ Threads = Annotated[
     typer.Option(
         min=1, metavar="N", help="CPU threads for each worker. Default: the workers share all cores."
     ),
+]
+Force = Annotated[
+    bool,
+    typer.Option("--force", help="Replace an output that has been edited, or that nmtkit did not write."),
 ]
 Encoding = Annotated[
     str | None,
@@ -53,6 +62,22 @@ Seed = Annotated[
         min=0, metavar="N", help="The seed for sampling. The same seed gives the same text. Default: random."
     ),
 ]
+
+
+class StrictCommand(TyperCommand):
+    """Refuses an option that is given twice and holds one name or path, since the first would be ignored.
+
+    A number may be repeated. The last one counts, so that a script can override a default of its own.
+    """
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if not ctx.resilient_parsing:
+            values, _, given = self.make_parser(ctx).parse_args(args=list(args))
+            for parameter, count in Counter(given).items():
+                last = values.get(str(parameter.name))
+                if count > 1 and isinstance(last, str) and not _NUMBER.fullmatch(last):
+                    raise InputError(f"{parameter.opts[0]} is given {count} times, and takes one value.")
+        return super().parse_args(ctx, args)
 
 
 def as_flag(keyword: str) -> str:

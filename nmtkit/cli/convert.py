@@ -57,7 +57,7 @@ def _import(name: str, out: Path, langs: str | None, model_types: Collection[str
 
 def ctranslate2(
     model: Annotated[
-        Path, Argument(metavar="MODEL", help="A model folder, checkpoint, run, or name on the hub.")
+        str, Argument(metavar="MODEL", help="A model folder, checkpoint, run, or name on the hub.")
     ],
     out: Annotated[Path, Option(metavar="DIR", help="The folder to write.")],
     quantize: Annotated[str | None, Option(metavar="int8", help="Store the weights in 8 bits.")] = None,

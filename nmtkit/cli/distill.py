@@ -12,7 +12,7 @@ from nmtkit.errors import InputError
 
 def distill(
     teacher: Annotated[
-        list[Path],
+        list[str],
         Option(metavar="DIR|NAME", help="The model to learn from. Repeat it for an ensemble."),
     ],
     text: Annotated[

@@ -41,10 +41,11 @@ def generate(
     from nmtkit.inference.ensemble import Ensemble
     from nmtkit.inference.generator import generate_lines
     from nmtkit.inference.runtime import Runtime
-    from nmtkit.readers.lines import STDIN, numbered, read_blocks
+    from nmtkit.readers.files import STDIN
+    from nmtkit.readers.lines import numbered, read_blocks
     from nmtkit.search.options import DecodeOptions
 
-    folder = resolve_model(model)
+    folder = resolve_model(model, tasks=["lm"])
     ensemble = Ensemble.load([folder], Runtime(device, threads=threads, owns_process=True))
     if ensemble.task.has_source:
         source, target, _ = ensemble.direction

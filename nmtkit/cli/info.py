@@ -14,7 +14,7 @@ from nmtkit.system.log import printable
 
 def info(
     path: Annotated[
-        Path | None,
+        str | None,
         Argument(
             metavar="[PATH]",
             help="A model, a name on the hub, a run or a prepared folder to describe, "
@@ -28,7 +28,7 @@ def info(
     from nmtkit.recipe.shipped import shipped_recipes
     from nmtkit.reports.info import catalogue, describe
 
-    if path and not path.exists() and (recipe := shipped_recipes().get(str(path))):
+    if path and not Path(path).exists() and (recipe := shipped_recipes().get(path)):
         text = recipe.read_text("utf-8")
         print_lines([json.dumps({"kind": "recipe", "text": text}) if as_json else text.rstrip()])
         return

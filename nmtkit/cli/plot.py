@@ -5,19 +5,23 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from nmtkit.cli.common import Device, Langs, ModelPath, Runs, check_choice
+from nmtkit.cli.common import Device, Force, Langs, ModelPath, Runs, check_choice
 from nmtkit.errors import InputError
 
 _IMAGE_SUFFIXES = (".png", ".svg", ".pdf")
 _DEFAULT_LINKS = 15
 
 
-def _check_suffixes(paths: list[Path], suffixes: tuple[str, ...]) -> None:
+def _check_outputs(paths: list[Path], suffixes: tuple[str, ...], force: bool) -> None:
+    from nmtkit.system.outputs import require_replaceable
+
     for path in paths:
         if path.suffix.lower() not in suffixes:
             raise InputError(
                 f"--out {path}: the name decides the format, so end it in {', '.join(suffixes)}."
             )
+        if not force:
+            require_replaceable(path)
 
 
 def curves(
@@ -31,13 +35,14 @@ def curves(
         Option(metavar="NAME", help="loss, perplexity, bleu or f1. Repeatable. Default: loss."),
     ] = None,
     against: Annotated[str, Option(metavar="X", help="The x axis: steps or time.")] = "steps",
+    force: Force = False,
 ) -> None:
     """Plot the loss, perplexity, BLEU or F1 of one or more runs during training."""
     from nmtkit.reports.plots.curves import METRICS, plot_curves
 
     out = out or [Path("curves.png")]
     metrics = list(dict.fromkeys(map(str.lower, metric or ["loss"])))
-    _check_suffixes(out, _IMAGE_SUFFIXES)
+    _check_outputs(out, _IMAGE_SUFFIXES, force)
     check_choice("--against", against, ("steps", "time"))
     for name in metrics:
         check_choice("--metric", name, METRICS)
@@ -88,10 +93,11 @@ def attention(
     ] = None,
     pieces: Annotated[bool, Option("--pieces", help="Show subwords instead of whole words.")] = False,
     device: Device = None,
+    force: Force = False,
 ) -> None:
     """Plot a model's attention weights for one sentence."""
     out = out or [Path("attention.png")]
-    _check_suffixes(out, (*_IMAGE_SUFFIXES, ".json"))
+    _check_outputs(out, (*_IMAGE_SUFFIXES, ".json"), force)
     check_choice("--kind", kind or "cross", ("cross", "encoder", "decoder"))
     if grid and (graph or links):
         raise InputError("Choose one of --grid and --graph.")
@@ -106,7 +112,7 @@ def attention(
     from nmtkit.reports.plots.weights import attention_of
     from nmtkit.store.model import LoadedModel
 
-    loaded = LoadedModel.load(resolve_model(model, langs))
+    loaded = LoadedModel.load(resolve_model(model, langs, ["translate", "lm", "parse"]))
     module = build_module(loaded).to(choose_device(device))
     ensemble = Ensemble([loaded], TorchBackend([module])).in_direction(langs)
     chosen = attention_of(ensemble, module, sentence, target, kind, whole_words=not pieces).select(

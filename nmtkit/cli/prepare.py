@@ -100,12 +100,12 @@ def prepare(
         Option(metavar="X", help="Drop pairs whose length ratio is over X times the usual one. Default: 4."),
     ] = None,
     keep_duplicates: Annotated[bool | None, Option("--keep-duplicates", help="Keep repeated pairs.")] = None,
-    drop_held_out: Annotated[
-        bool | None,
-        Option("--drop-held-out", help="Drop training pairs that contain a validation or test sentence."),
-    ] = None,
     keep_held_out: Annotated[
-        bool | None, Option("--keep-held-out", help="Keep those pairs, which --vocab-from otherwise drops.")
+        bool | None,
+        Option("--keep-held-out", help="Keep training pairs that contain a validation or test sentence."),
+    ] = None,
+    drop_held_out: Annotated[
+        bool | None, Option("--drop-held-out", help="Drop those pairs even from the WMT14 corpora.")
     ] = None,
     encoding: Encoding = None,
     threads: Annotated[
@@ -157,7 +157,7 @@ def prepare(
         lowercase=lowercase,
         min_count=min_count,
         reserved=reserved,
-        vocab_from=vocab_from and str(published_model(Path(vocab_from)) or vocab_from),
+        vocab_from=vocab_from and str(published_model(vocab_from) or vocab_from),
         max_length=max_length,
         max_ratio=max_ratio,
         keep_duplicates=keep_duplicates,

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from nmtkit.cli.common import Device, Encoding, Langs, Threads
 from nmtkit.cli.score_kinds import Report, score_brackets, score_text, score_under_model
 from nmtkit.errors import InputError
-from nmtkit.readers.lines import STDIN
+from nmtkit.readers.files import STDIN
 
 
 def score(
@@ -63,7 +63,7 @@ def score(
         ),
     ] = False,
     model: Annotated[
-        list[Path] | None,
+        list[str] | None,
         Option(metavar="DIR", help="Print this model's perplexity on the text. Repeat it for an ensemble."),
     ] = None,
     langs: Langs = None,

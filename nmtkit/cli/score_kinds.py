@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nmtkit.cli.common import print_lines
 from nmtkit.errors import InputError
-from nmtkit.readers.lines import display_name, read_lines
+from nmtkit.readers.files import display_name
+from nmtkit.readers.lines import read_lines
 from nmtkit.system.log import logger, printable
 
 if TYPE_CHECKING:
@@ -75,7 +76,7 @@ def score_text(
     from nmtkit.readers.sgml import read_together
     from nmtkit.scoring.registry import make_scorer
     from nmtkit.scoring.sanity_checks import require_plain_text, warn_of_subwords
-    from nmtkit.scoring.tokenizers import refuse_country_code
+    from nmtkit.scoring.tokenizers import refuse_contradicted_language, refuse_country_code
 
     if options["language"]:
         refuse_country_code(options["language"])
@@ -99,6 +100,8 @@ def score_text(
         )
     if not systems[0]:
         raise _empty_file_error(references[0])
+    if options["language"] and not options["tokenize"]:
+        refuse_contradicted_language(options["language"], reference_sets[0])
     for hypotheses in systems:
         warn_of_subwords(hypotheses)
 
@@ -152,7 +155,7 @@ def score_brackets(
 
 
 def score_under_model(
-    models: list[Path],
+    models: list[str],
     langs: str | None,
     source: Path | None,
     paths: list[Path],

@@ -12,12 +12,12 @@ from nmtkit.errors import InputError, needing_extra
 
 def serve(
     model: Annotated[
-        list[Path] | None,
+        list[str] | None,
         Option(
             metavar="DIR|NAME",
             help="A model folder, checkpoint, run, or name on the Hugging Face hub. "
             "Repeat it to offer more directions: of the models that have a pair, the first gets it. "
-            "Default: NMTKIT_MODEL, or else the newest run.",
+            "Default: NMTKIT_MODEL, or else the newest finished run.",
         ),
     ] = None,
     host: Annotated[str, Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",
@@ -25,6 +25,16 @@ def serve(
     api_key: Annotated[
         str | None,
         Option(metavar="KEY", help="The key that clients have to send. Default: NMTKIT_API_KEY, or none."),
+    ] = None,
+    no_api_key: Annotated[
+        bool, Option("--no-api-key", help="Serve with no key, even on an address that others can reach.")
+    ] = False,
+    allow_origin: Annotated[
+        list[str] | None,
+        Option(
+            metavar="ORIGIN",
+            help="A site, such as https://example.com, that may use the server without a key. Repeatable.",
+        ),
     ] = None,
     data_dir: Annotated[
         Path | None, Option(metavar="DIR", help="Where glossaries are kept. Default: ~/.local/share/nmtkit.")
@@ -64,12 +74,13 @@ def serve(
 
     with needing_extra("serve", "The server"):
         from nmtkit.serve.running import run_server
+        from nmtkit.serve.sites import parse_origin
 
-    if api_key is not None and not api_key.strip():  # such as a shell variable that was never set
-        raise InputError("--api-key is empty. Leave it out to serve without a key.")
     data_home = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share")
     settings = ServerSettings(
-        api_key=(api_key or os.environ.get("NMTKIT_API_KEY", "")).strip() or None,
+        api_key=_chosen_key(api_key, no_api_key),
+        may_be_open=no_api_key,
+        allowed_origins=tuple(map(parse_origin, allow_origin or ())),
         data_folder=data_dir or data_home / "nmtkit",
         max_characters=max_characters,
         max_file_bytes=max_file_mib << 20,
@@ -78,3 +89,16 @@ def serve(
     folders = [resolve_model(path) for path in model] if model else [resolve_model(None)]
     runtime = Runtime(device, precision, threads, owns_process=True, fast=fast)
     run_server(folders, runtime, beam, host, port, settings)
+
+
+def _chosen_key(api_key: str | None, no_api_key: bool) -> str | None:
+    if no_api_key:
+        if api_key is not None:
+            raise InputError("Choose one of --api-key and --no-api-key.")
+        return None
+    name, key = (
+        ("NMTKIT_API_KEY", os.environ.get("NMTKIT_API_KEY")) if api_key is None else ("--api-key", api_key)
+    )
+    if key is not None and not key.strip():  # such as a shell variable that was never set
+        raise InputError(f"{name} is empty. Give a key, or serve without one with --no-api-key.")
+    return key and key.strip()

@@ -14,6 +14,7 @@ from typer import Argument, Option
 from nmtkit.cli.common import (
     Device,
     Encoding,
+    Force,
     Langs,
     Seed,
     Temperature,
@@ -42,6 +43,7 @@ def translate(
         str | None,
         Option(metavar="PATH", help="The output file, or a folder for several. Default: standard output."),
     ] = None,
+    force: Force = False,
     input_format: Annotated[
         str | None,
         Option(
@@ -50,12 +52,12 @@ def translate(
         ),
     ] = None,
     model: Annotated[
-        list[Path] | None,
+        list[str] | None,
         Option(
             metavar="DIR|NAME",
             help="A model folder, checkpoint, run, or name on the Hugging Face hub. "
             "Repeat it for an ensemble. "
-            "Default: NMTKIT_MODEL, or else the newest run, or else a published model for --langs.",
+            "Default: NMTKIT_MODEL, or else the newest finished run, or else a published model for --langs.",
         ),
     ] = None,
     langs: Langs = None,
@@ -138,13 +140,16 @@ def translate(
 ) -> None:
     """Translate text, one line for each line, or whole documents."""
     from nmtkit.convert.resolve import resolve_model
-    from nmtkit.inference.file_plan import plan_files
+    from nmtkit.inference.file_plan import check_targets, plan_files
     from nmtkit.inference.files import FileTranslator, Output
     from nmtkit.inference.runtime import Runtime
     from nmtkit.inference.stream import Job, running
 
     check_choice("--format", output_format, ("text", "jsonl"))
-    tasks = plan_files(files or [], out, input_format, also_read=[glossary] if glossary else [])
+    text_suffixes = [".jsonl", ".ndjson", ".json"] if output_format == "jsonl" else [".tsv"]
+    if markup:
+        text_suffixes += [".html", ".htm", ".xml"]
+    tasks = plan_files(files or [], out, input_format, text_suffixes)
     only_for_text = {
         "--n-best": n_best,
         "--alignments": alignments,
@@ -152,7 +157,11 @@ def translate(
         "--markup": markup,
     }
     _check_documents(tasks, [flag for flag, value in only_for_text.items() if value])
-    folders = [resolve_model(path) for path in model] if model else [resolve_model(None, langs)]
+    folders = (
+        list(map(resolve_model, model)) if model else [resolve_model(None, langs, ["translate", "parse"])]
+    )
+    model_files = [path for folder in folders for path in folder.iterdir()]
+    check_targets(tasks, [*model_files, *filter(None, [glossary])], force=force)
     runtime = Runtime(device, precision, threads, owns_process=True, fast=fast)
     runtime.check_workers(workers)
     # These become a DecodeOptions, which travels with each Request down to the search.
@@ -170,13 +179,21 @@ def translate(
         "alignments": alignments,
         "batch_tokens": batch_tokens,
     }
-    text_options = {"split": split, "protect": protect, "markup": markup, "glossary": glossary}
+    text_options = {
+        "split": split,
+        "protect": protect,
+        "markup": markup,
+        "glossary": glossary,
+        "encoding": encoding,
+    }
     job = Job(folders, runtime, langs, options, text_options)
     format_line = functools.partial(
         _as_json if output_format == "jsonl" else _as_text, is_n_best=n_best is not None
     )
     with running(job, workers) as run:
-        translator = FileTranslator(job, run, Output(output_format, format_line, print_bytes), encoding)
+        translator = FileTranslator(
+            job, run, Output(output_format, format_line, print_bytes), encoding, force
+        )
         if not all(task.target and task.source.is_file() for task in tasks):
             translator.translate(tasks)
             return
@@ -188,7 +205,7 @@ def translate(
 
 
 def _check_documents(tasks: Sequence["FileTask"], flags_for_text: Sequence[str]) -> None:
-    for source, kind, target in tasks:
+    for source, kind, target, _ in tasks:
         if kind != "text" and flags_for_text:
             raise InputError(
                 f"{flags_for_text[0]} is for plain text, but {source} is read as {kind}. "

@@ -22,7 +22,6 @@ from nmtkit.inference.requirements import (
 )
 from nmtkit.inference.text_options import TextOptions
 from nmtkit.search.request import Hypothesis
-from nmtkit.system.unicode import normalize
 
 # Many tokenizers turn ½ into three characters, and ² into 2. Any number or unit before one goes with it.
 _COMPATIBILITY_FORM = re.compile(r"(?:\b\d++|\b[A-Za-z]{1,3})?[¼-¾⅐-⅞¹²³⁰⁴-⁹₀-₉™℃№]++")
@@ -133,7 +132,7 @@ class Draft:
 
     def _model_input(self) -> str:
         is_edited = any(one.effort > Effort.NONE for one in self.requirements)
-        return normalize(self.masked().text if is_edited else self.recased.text)
+        return self.ensemble.first.readable(self.masked().text if is_edited else self.recased.text)
 
     @property
     def required_phrases(self) -> list[tuple[int, ...]]:

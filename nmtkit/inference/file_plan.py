@@ -1,13 +1,15 @@
 """Which files a job translates, of what kind each is, and where its translation goes."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from nmtkit.documents.formats import FORMATS, kind_of
+from nmtkit.documents.formats.unsupported import unsupported_format, unsupported_suffix
 from nmtkit.errors import InputError, option, suggest
-from nmtkit.readers.lines import STDIN, suffix_of
+from nmtkit.readers.files import STDIN, suffix_of
+from nmtkit.system.outputs import require_replaceable
 
 
 class FileTask(NamedTuple):
@@ -15,6 +17,8 @@ class FileTask(NamedTuple):
     kind: str
     target: Path | None
     """None stands for standard output."""
+    refusal: str | None = None
+    """Why the source cannot be translated, if it cannot."""
 
 
 def _identity(path: Path) -> tuple[int, int] | None:
@@ -48,10 +52,11 @@ def _targets(sources: Sequence[Path], out: str | None) -> Sequence[Path | None]:
     return [path / _name_in_folder(source) for source in sources]
 
 
-def _check_targets(tasks: Sequence[FileTask], also_read: Sequence[Path]) -> None:
+def check_targets(tasks: Sequence[FileTask], also_read: Sequence[Path], *, force: bool) -> None:
+    """Refuse outputs that would destroy something. Not even `force` replaces an input, or `also_read`."""
     inputs = {_identity(path) for path in (*(task.source for task in tasks), *also_read)} - {None}
     sources_by_target: dict[Path, Path] = {}
-    for source, _, target in tasks:
+    for source, _, target, _ in tasks:
         if target is None:
             continue
         if _identity(target) in inputs:
@@ -65,19 +70,57 @@ def _check_targets(tasks: Sequence[FileTask], also_read: Sequence[Path]) -> None
         other = sources_by_target.setdefault(target, source)
         if other != source:
             raise InputError(f"{other} and {source} would both become {target}. Translate them separately.")
+    for task in tasks:
+        if task.target and not (force or task.refusal):
+            require_replaceable(task.target)
+
+
+def _refusal(source: Path) -> str | None:
+    try:
+        found = unsupported_format(source)
+    except InputError as error:
+        return str(error)
+    if found is None:
+        return None
+    as_lines = f" To translate it line by line, add {option('input_format')} text." if found.is_text else ""
+    return f"{source} is {found.name}, which nmtkit does not translate. {found.remedy}.{as_lines}"
+
+
+def _check_output_name(task: FileTask, text_suffixes: Collection[str], is_kind_given: bool) -> None:
+    """Refuse an output whose name promises another format than it will have."""
+    suffix = suffix_of(task.target) if task.target else ""
+    kind = kind_of(suffix)
+    unsupported = unsupported_suffix(suffix)
+    if not (kind or unsupported) or kind == task.kind or suffix == suffix_of(task.source):
+        return
+    is_binary = kind == "docx" or (unsupported and not unsupported.is_text)
+    if task.kind == "text" and not is_binary and (is_kind_given or suffix in text_suffixes):
+        return
+    remedy = f"End the name in {FORMATS[task.kind].suffixes[0]}"
+    if task.kind == "text" and kind:
+        remedy += f", or add {option('input_format')} {kind} if that is what the input is"
+    raise InputError(
+        f"{task.target} would hold {task.kind}, and not what {suffix} stands for. "
+        f"A translation has the format of its source. {remedy}."
+    )
 
 
 def plan_files(
-    sources: Sequence[Path], out: str | None, input_format: str | None, also_read: Sequence[Path]
+    sources: Sequence[Path], out: str | None, input_format: str | None, text_suffixes: Collection[str] = ()
 ) -> list[FileTask]:
-    """A file with an unknown extension is plain text. No output may be one of the files `also_read`."""
+    """A file with an unknown extension is plain text. Its output's name may also end in `text_suffixes`."""
     kind = input_format and (kind_of(f".{input_format.lstrip('.')}") or input_format.lower())
     if kind is not None and kind not in FORMATS:
         raise InputError(f"{option('input_format')}: there is no {input_format!r}. {suggest(kind, FORMATS)}")
     sources = list(dict.fromkeys(sources)) or [STDIN]
     tasks = [
-        FileTask(source, kind or kind_of(suffix_of(source)) or "text", target)
+        FileTask(
+            source, kind or kind_of(suffix_of(source)) or "text", target, None if kind else _refusal(source)
+        )
         for source, target in zip(sources, _targets(sources, out), strict=True)
     ]
-    _check_targets(tasks, also_read)
+    if len(tasks) == 1 and tasks[0].refusal:
+        raise InputError(tasks[0].refusal)
+    for task in tasks:
+        _check_output_name(task, text_suffixes, is_kind_given=bool(kind))
     return tasks

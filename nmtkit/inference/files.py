@@ -18,11 +18,14 @@ from nmtkit.inference.file_plan import FileTask
 from nmtkit.inference.pipeline import translate_lines, translate_segments
 from nmtkit.inference.stream import Job, Runner
 from nmtkit.inference.translation import Translation
-from nmtkit.readers.lines import COMPRESSED_SUFFIXES, STDIN, display_name, numbered, read_blocks, read_lines
+from nmtkit.readers.files import STDIN, display_name
+from nmtkit.readers.lines import numbered, read_blocks, read_lines
 from nmtkit.store import formats
 from nmtkit.store.languages import language_code
+from nmtkit.system.compression import COMPRESSED_SUFFIXES
 from nmtkit.system.files import checksum, fingerprint, locked
 from nmtkit.system.log import logger, progress
+from nmtkit.system.outputs import note_output, require_replaceable
 from nmtkit.system.resumable import ResumableFile
 
 _SECONDS_PER_BLOCK = 20  # the work that a killed job loses. In shorter blocks, batches would run half empty
@@ -67,11 +70,12 @@ def _timed_blocks(lines: Iterator[tuple[int, str]]) -> Iterator[NumberedLines]:
 
 
 class FileTranslator:
-    def __init__(self, job: Job, run: Runner, output: Output, encoding: str | None) -> None:
+    def __init__(self, job: Job, run: Runner, output: Output, encoding: str | None, force: bool) -> None:
         self._job = job
         self._run = run
         self._output = output
         self._encoding = encoding
+        self._force = force
 
     def translate(self, tasks: Sequence[FileTask]) -> None:
         """A file that cannot be translated is reported, and the others are still done."""
@@ -79,6 +83,8 @@ class FileTranslator:
         failures = 0
         for task in tasks:
             try:
+                if task.refusal:
+                    raise InputError(task.refusal)
                 if task.target:
                     finished.append(self._translate_to_file(task, task.target))
                 else:
@@ -119,13 +125,18 @@ class FileTranslator:
                     self._translate_text(task.source, file)
                 else:
                     file.append(self._translate_document(task), 0)
-                file.finish()
+                file.finish(functools.partial(self._before_replacing, target))
         except BlockingIOError:
             raise InputError(f"Another job is writing {target}.") from None
         except OSError as error:
             raise from_os_error(error) from None
         logger.info(f"Wrote {target}")
         return file
+
+    def _before_replacing(self, target: Path, translation: Path) -> None:
+        if not self._force:
+            require_replaceable(target)  # somebody may have edited it while the job ran
+        note_output(translation)
 
     def _key(self, task: FileTask) -> str | None:
         """What the translation depends on. None if it reads a pipe, which cannot be read again."""

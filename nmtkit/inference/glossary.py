@@ -63,15 +63,17 @@ class Glossary:
             logger.warning(f"{name}: {len(conflicts) - _CONFLICTS_SHOWN:,} more rows give a second target.")
 
     @classmethod
-    def load(cls, source: GlossarySource, languages: tuple[str, str]) -> "Glossary":
+    def load(
+        cls, source: GlossarySource, languages: tuple[str, str], encoding: str | None = None
+    ) -> "Glossary":
         """Read a file, or take a mapping from source terms to target terms."""
         if isinstance(source, Mapping):
             return cls._from_mapping(source)
         path = Path(source)
         if not path.is_file():  # a pipe, or an error for the reader to name
-            return cls(read_glossary(path, languages), str(path))
+            return cls(read_glossary(path, languages, encoding), str(path))
         status = path.stat()
-        return _load_file(path, (status.st_ino, status.st_size, status.st_mtime_ns), languages)
+        return _load_file(path, (status.st_ino, status.st_size, status.st_mtime_ns), languages, encoding)
 
     @classmethod
     def _from_mapping(cls, terms: Mapping[str, str]) -> Self:
@@ -108,6 +110,8 @@ class Glossary:
 
 
 @functools.lru_cache(maxsize=4)
-def _load_file(path: Path, state: tuple[int, ...], languages: tuple[str, str]) -> Glossary:
+def _load_file(
+    path: Path, state: tuple[int, ...], languages: tuple[str, str], encoding: str | None
+) -> Glossary:
     """A file is read again only when its `state` changes."""
-    return Glossary(read_glossary(path, languages), str(path))
+    return Glossary(read_glossary(path, languages, encoding), str(path))

@@ -59,7 +59,7 @@ def likelihoods(ensemble: Ensemble, pairs: Iterable[tuple[str, str]]) -> Iterato
     numbered = enumerate(pairs, 1)
     while block := list(itertools.islice(numbered, _LINES_AT_ONCE)):
         sources = ensemble.source_subwords.encode(
-            [ensemble.task.read_input(source) for _, (source, _) in block]
+            [ensemble.first.readable(ensemble.task.read_input(source)) for _, (source, _) in block]
         )
         targets = ensemble.target_subwords.encode([target for _, (_, target) in block])
         parts_by_pair = [

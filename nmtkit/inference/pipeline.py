@@ -22,7 +22,7 @@ from nmtkit.inference.splitting import Splitter
 from nmtkit.inference.text_options import TextOptions
 from nmtkit.inference.translation import Translation, combine
 from nmtkit.inference.trees import parse_lines
-from nmtkit.readers.lines import STDIN
+from nmtkit.readers.files import STDIN
 from nmtkit.readers.sgml import is_sgml
 from nmtkit.search.options import DecodeOptions
 from nmtkit.search.request import Hypothesis

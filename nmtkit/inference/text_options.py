@@ -26,6 +26,7 @@ class TextOptions(NamedTuple):
         protect: bool,
         markup: Markup | None,
         glossary: GlossarySource | None,
+        encoding: str | None = None,
     ) -> Self:
         """Check a user's choices, and load the glossary."""
         for name, value, choices in (("split", split, get_args(Split)), ("markup", markup, get_args(Markup))):
@@ -34,4 +35,4 @@ class TextOptions(NamedTuple):
         if glossary is None:
             return cls(split, protect, markup)
         languages = language_code(direction.source), language_code(direction.target)
-        return cls(split, protect, markup, Glossary.load(glossary, languages))
+        return cls(split, protect, markup, Glossary.load(glossary, languages, encoding))

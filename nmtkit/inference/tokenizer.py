@@ -31,7 +31,7 @@ class Tokenizer:
         if formats.EXPORT.holds(folder):
             document = formats.EXPORT.read(folder)
         else:
-            folder = resolve_model(folder)
+            folder = resolve_model(path)
             document = formats.MODEL.read(folder)
         vocabulary = Vocabulary.load(folder, document["subwords"])
         directions = Directions.parse(document)

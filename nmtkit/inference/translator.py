@@ -72,10 +72,10 @@ class Translator:
         With no `path`, the model is chosen as `nmtkit translate` chooses it.
         """
         if path is None:
-            folders = [resolve_model(None, langs)]
+            folders = [resolve_model(None, langs, ["translate", "parse"])]
         else:
             paths = [path] if isinstance(path, str | os.PathLike) else path
-            folders = [resolve_model(Path(one)) for one in paths]
+            folders = [resolve_model(one) for one in paths]
         if not folders:
             raise InputError("An ensemble needs at least one model.")
         return cls(folders, Runtime(device, precision, fast=fast), langs)

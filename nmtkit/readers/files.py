@@ -11,8 +11,8 @@ from pathlib import Path, PurePosixPath
 from typing import Any, cast
 
 from nmtkit.errors import InputError
+from nmtkit.system.compression import COMPRESSED_SUFFIXES
 
-COMPRESSED_SUFFIXES = (".gz", ".xz", ".bz2", ".zst")
 STDIN = Path("-")
 ZIP_SIGNATURE = b"PK\x03\x04"
 PARQUET_SIGNATURE = b"PAR1\x15"
@@ -30,7 +30,10 @@ _NOT_TEXT = {
     ZIP_SIGNATURE: "a zip archive or a spreadsheet",
     PARQUET_SIGNATURE: "a Parquet file",
     b"\xd0\xcf\x11\xe0": "an old Office document, or one with a password",
+    rb"%PDF-\d\.\d *[\r\n%]": "a PDF file",
+    b"\x89PNG|\xff\xd8\xff": "an image",
 }
+"""By a regular expression for the start of the file."""
 
 
 @dataclass(frozen=True)
@@ -134,8 +137,8 @@ def read_bytes(file: File) -> Iterator[bytes]:
     name = display_name(file)
     with naming_damage(name), open_binary(file) as raw:
         start = raw.peek(10)
-        if kind := next((kind for mark, kind in _NOT_TEXT.items() if start.startswith(mark)), None):
-            raise InputError(f"{name} is {kind}. Unpack it, or save it as text.")
+        if kind := next((kind for mark, kind in _NOT_TEXT.items() if re.match(mark, start)), None):
+            raise InputError(f"{name} is {kind}, and not text. Unpack it, or save its text as plain text.")
         if found := _COMPRESSION.match(start):
             chunks = _decompress(raw, str(found.lastgroup))
             size = packed_size(file)

@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 from nmtkit.errors import InputError
 from nmtkit.readers.columns import find_columns
+from nmtkit.readers.encodings import XML_DECLARATION, Decoder, declared_encoding
+from nmtkit.readers.files import display_name, read_bytes
 from nmtkit.readers.languages import known_language, labels_for
-from nmtkit.readers.lines import display_name, lines_of, peek, read_chunks
+from nmtkit.readers.lines import lines_of, naming_file, peek
 from nmtkit.readers.rows import DELIMITERS, Row, look_ahead, read_rows, try_rows
 from nmtkit.readers.tbx import read_tbx
 from nmtkit.system.log import logger
@@ -26,9 +28,13 @@ class Entry(NamedTuple):
     target: str
 
 
-def read_glossary(path: Path, languages: tuple[str, str]) -> list[Entry]:
+def read_glossary(path: Path, languages: tuple[str, str], encoding: str | None = None) -> list[Entry]:
+    """`encoding` is that of the text to translate. A glossary in UTF-8 goes with any."""
     name = display_name(path)
-    start, chunks = peek(read_chunks(path))
+    content = b"".join(read_bytes(path))
+    with naming_file(path):
+        decoder = Decoder(content, encoding, declared_encoding(content, XML_DECLARATION) or "utf-8")
+        start, chunks = peek(iter(list(decoder.decode([content]))))
     if re.match(r"<(?:[?!]|martif|tbx)", start, re.IGNORECASE):
         found = list(itertools.starmap(Entry, read_tbx(chunks, name, languages)))
     else:

@@ -9,21 +9,24 @@ from typing import NamedTuple
 from nmtkit.errors import InputError, MissingLanguageError
 from nmtkit.readers.corpus_file import check_format, is_workbook
 from nmtkit.readers.files import (
-    COMPRESSED_SUFFIXES,
     STDIN,
     ZIP_SIGNATURE,
     File,
     Member,
     has_signature,
     list_zip,
+    packed_size,
+    read_bytes,
     suffix_of,
 )
 from nmtkit.readers.languages import is_label_for, known_language
+from nmtkit.system.compression import COMPRESSED_SUFFIXES
 
 _SEPARATORS = "._-/"
 _ENDING = re.compile(
     rf"(\.txt|\.sgm|\.xml)?({'|'.join(map(re.escape, COMPRESSED_SUFFIXES))})?$", re.IGNORECASE
 )
+_FAIRSEQ_DICTIONARY = re.compile(rb"\S+ \d+( #fairseq:overwrite)?\r?(\n|$)")  # a token and its count
 _MAX_LABEL_WORDS = 3  # as in `ref.pt_BR`
 _NOT_CORPORA = re.compile(
     r"(^|/)(\.|__MACOSX|(readme|licen[cs]e|copying|citation|info)(\.[^/]*)?$)", re.IGNORECASE
@@ -45,6 +48,21 @@ class OneFile(NamedTuple):
 
 
 def locate(path: str, languages: tuple[str, str]) -> TwoFiles | OneFile:
+    found = _locate(path, languages)
+    if isinstance(found, TwoFiles) and _is_fairseq_dictionary(found.first):
+        raise InputError(
+            f"{path} holds data that fairseq has binarized, and {found.first.name} is only its vocabulary. "
+            "Give the text files that fairseq-preprocess read, from before they were split into subwords."
+        )
+    return found
+
+
+def _is_fairseq_dictionary(file: File) -> bool:
+    is_so_named = file.name.startswith("dict.") and packed_size(file)
+    return bool(is_so_named and _FAIRSEQ_DICTIONARY.match(next(read_bytes(file), b"")))
+
+
+def _locate(path: str, languages: tuple[str, str]) -> TwoFiles | OneFile:
     whole = Path(path)
     first = _find_side(path, languages[0], ("src", "ref"))
     second = _find_side(path, languages[1], ("ref", "src"))

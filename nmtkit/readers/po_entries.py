@@ -7,8 +7,8 @@ from typing import NamedTuple
 from nmtkit.errors import InputError
 
 CHARSET = re.compile(
-    rb'^(?:msgstr )?"[^\n]{0,500}?Content-Type:[^\n]{0,50}?charset=(?!(?i:CHARSET|ASCII)\b)([\w.:-]++)',
-    re.MULTILINE,
+    rb'(?<![^\r\n])(?:msgstr )?"[^\r\n]{0,500}?Content-Type:[^\r\n]{0,50}?'
+    rb"charset=(?!(?i:CHARSET|ASCII)\b)([\w.:-]++)"
 )
 """Finds the encoding that a header declares. A template has a placeholder there."""
 PLURAL_FORMS = re.compile(r"nplurals\s*=\s*([1-9])\s*;\s*plural\s*=([^;]+)")

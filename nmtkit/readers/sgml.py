@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from nmtkit.errors import InputError
-from nmtkit.readers.files import File
-from nmtkit.readers.lines import MAX_LINE_CHARACTERS, display_name, lines_of, peek, read_chunks, suffix_of
+from nmtkit.readers.files import File, display_name, suffix_of
+from nmtkit.readers.lines import MAX_LINE_CHARACTERS, lines_of, peek, read_chunks
 
 Segments = dict[tuple[str, str], list[str]]
 """Each segment's texts, one for each reference, by document and id and in the file's order."""

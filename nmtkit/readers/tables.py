@@ -6,7 +6,8 @@ from pathlib import Path
 
 from nmtkit.errors import InputError, option, suggest
 from nmtkit.readers.columns import indices_named
-from nmtkit.readers.lines import display_name, read_lines, suffix_of
+from nmtkit.readers.files import display_name, suffix_of
+from nmtkit.readers.lines import read_lines
 from nmtkit.readers.rows import DELIMITERS, HEADER_WITHIN_LINES, Row, read_rows, too_wide_or_narrow, try_rows
 from nmtkit.system.unicode import normalize
 

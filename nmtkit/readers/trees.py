@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from nmtkit.errors import InputError
-from nmtkit.readers.lines import COMPRESSED_SUFFIXES, MAX_LINE_CHARACTERS, display_name, read_lines
+from nmtkit.readers.files import display_name
+from nmtkit.readers.lines import MAX_LINE_CHARACTERS, read_lines
+from nmtkit.system.compression import COMPRESSED_SUFFIXES
 from nmtkit.system.log import logger
 from nmtkit.system.unicode import normalize
 

@@ -50,8 +50,8 @@ def _size(corpus: Corpus) -> str:
     return f"{sum(part.lines for part in corpus.published.train):,} training pairs"
 
 
-def describe(path: Path) -> Facts:
-    path = published_model(path) or path
+def describe(name: str) -> Facts:
+    path = published_model(name) or Path(name)
     describers: dict[formats.Format[Any], Callable[[Path], Facts]] = {
         formats.EXPORT: _export,
         formats.RUN: _run,

@@ -7,11 +7,14 @@ import hashlib
 import json
 import os
 import shutil
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from nmtkit.errors import InputError
 from nmtkit.system.log import logger
+
+_SCRATCH_PREFIX = ".partial-"
 
 
 class DamagedError(InputError):
@@ -76,13 +79,29 @@ def writing_to(target: Path) -> Iterator[None]:
         raise
 
 
+def copy_permissions(old: Path, new: Path) -> None:
+    """Give a file or folder the mode and the group of the one that it is to replace, if there is one."""
+    if old.exists():
+        with contextlib.suppress(OSError):  # the user may not be in that group
+            os.chown(new, -1, old.stat().st_gid)
+        with contextlib.suppress(PermissionError):  # some file systems have no modes
+            shutil.copymode(old, new)
+
+
+def create_private_as(old: Path, new: Path) -> None:
+    """Create an empty file to write, which nobody can read who cannot read the one that it is to replace."""
+    new.unlink(missing_ok=True)  # it could be a link
+    new.touch(0o600 if old.exists() else 0o666, exist_ok=False)
+
+
 def write_atomically(target: Path, content: str | bytes | memoryview) -> None:
     partial = _hidden_sibling(target, "partial")
     try:
-        partial.unlink(missing_ok=True)  # it could be a link
+        create_private_as(target, partial)
         with writing_to(target):
             partial.write_bytes(content.encode() if isinstance(content, str) else content)
             _sync(partial)
+        copy_permissions(target, partial)
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
@@ -100,6 +119,8 @@ def staged_folder(target: Path) -> Iterator[Path]:
     for leftover in (partial, old):
         shutil.rmtree(leftover, ignore_errors=True)
     partial.mkdir(parents=True)
+    if target.exists() and os.access(target, os.W_OK):
+        copy_permissions(target, partial)
     try:
         with writing_to(target):
             yield partial
@@ -112,6 +133,30 @@ def staged_folder(target: Path) -> Iterator[Path]:
     finally:
         shutil.rmtree(partial, ignore_errors=True)
     shutil.rmtree(old, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """Yield a temporary folder inside `parent`. Those that killed jobs left there are removed first."""
+    parent.mkdir(parents=True, exist_ok=True)
+    for leftover in parent.glob(f"{_SCRATCH_PREFIX}*"):
+        with contextlib.suppress(OSError), _in_use(leftover, fcntl.LOCK_EX | fcntl.LOCK_NB):
+            shutil.rmtree(leftover)
+    with (
+        tempfile.TemporaryDirectory(prefix=_SCRATCH_PREFIX, dir=parent) as name,
+        contextlib.ExitStack() as stack,
+    ):
+        with contextlib.suppress(OSError):  # where there are no locks, no job can take this one either
+            stack.enter_context(_in_use(Path(name), fcntl.LOCK_EX))
+        yield Path(name)
+
+
+@contextlib.contextmanager
+def _in_use(folder: Path, operation: int) -> Iterator[None]:
+    """Hold the lock that shows a scratch folder to be in use."""
+    with (folder / ".lock").open("a") as file:
+        fcntl.flock(file, operation)
+        yield
 
 
 def remove_folder(folder: Path) -> None:

@@ -1,23 +1,13 @@
 """An output file that is written a block at a time, and appears under its name only when it is whole."""
 
-import bz2
 import contextlib
-import functools
-import gzip
 import json
-import lzma
 import os
 from collections.abc import Callable
 from pathlib import Path
 
-from nmtkit.system.files import write_atomically, writing_to
-
-# Each block is compressed by itself. In all three formats, the blocks one after another make a valid file.
-_COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
-    ".gz": functools.partial(gzip.compress, mtime=0),
-    ".xz": lzma.compress,
-    ".bz2": bz2.compress,
-}
+from nmtkit.system.compression import compressed
+from nmtkit.system.files import copy_permissions, create_private_as, write_atomically, writing_to
 
 
 class ResumableFile:
@@ -57,21 +47,23 @@ class ResumableFile:
 
     def append(self, content: bytes, lines: int) -> None:
         """Add what so many more of the input's lines have given."""
-        compress = _COMPRESSORS.get(self._target.suffix.lower(), bytes)
         if not self._size:
             self._record.unlink(missing_ok=True)
-            self._unfinished.unlink(missing_ok=True)
+            create_private_as(self._target, self._unfinished)
         with writing_to(self._target), self._unfinished.open("ab") as file:
             file.truncate(self._size)  # a killed job may have written part of a block
-            self._size += file.write(compress(content))
+            self._size += file.write(compressed(content, self._target.suffix.lower()))
             file.flush()
             os.fsync(file.fileno())
         self.lines += lines
         self._save_record()
 
-    def finish(self) -> None:
+    def finish(self, check: Callable[[Path], None] = lambda _: None) -> None:
+        """Give the file its name. `check` sees the whole file first. If it fails, the work is kept."""
         if not self._size:
             self.append(b"", 0)
+        check(self._unfinished)
+        copy_permissions(self._target, self._unfinished)
         self._save_record(finished_at=self._unfinished.stat().st_mtime_ns)
         self._unfinished.replace(self._target)
         self.is_finished = True

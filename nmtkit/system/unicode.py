@@ -9,6 +9,17 @@ _MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0970-\u0dff\u0e3
 WORD_OR_SYMBOL = rf"(?:[^\W{UNSPACED}]|[{_MARKS}])++|\S"
 """A regular expression. Each Chinese or Japanese character counts as a word."""
 
+PLAIN_FORMS = {
+    **dict.fromkeys("\u00a0\u202f\u2007", " "),  # no-break spaces
+    "\u2011": "-",  # the no-break hyphen
+    **dict.fromkeys("\u00ad\u200b\u2060\ufeff", ""),  # marks that allow or forbid a line break
+    **dict.fromkeys("\u200c\u200d", ""),  # joiners
+    **dict.fromkeys(
+        "\u061c\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069", ""
+    ),  # direction
+}
+"""The characters that a reader cannot see, or cannot tell from a plain one, each with what it looks like."""
+
 _MAX_COMBINING_MARKS = 500
 _BREAKING_SPACES = re.compile(r"[^\S\u00a0\u202f\u2007]+")
 

@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +12,9 @@ from nmtkit.data.cleaning.verdicts import Criteria, Verdicts, judge
 from nmtkit.data.pairs import ParallelText
 from nmtkit.errors import InputError, option
 from nmtkit.system import log
-from nmtkit.system.files import writing_to
+from nmtkit.system.files import copy_permissions, scratch_folder, writing_to
 from nmtkit.system.log import logger
+from nmtkit.system.outputs import note_output, require_replaceable
 from nmtkit.system.tsv import tsv_writer
 
 _KEPT_PREFIX = "kept"
@@ -36,11 +36,14 @@ def check_input_survives(path: str, languages: tuple[str, str], out: Path) -> No
         raise InputError(f"The results would overwrite {path}. Choose another folder for {option('out')}.")
 
 
+def require_unedited_results(languages: tuple[str, str], out: Path) -> None:
+    for name in _output_names(languages):
+        require_replaceable(out / name)
+
+
 def clean_corpus(text: ParallelText, languages: tuple[str, str], criteria: Criteria, out: Path) -> None:
     """Write the results into `out`. Earlier ones are replaced only at the end, and other files stay."""
-    out.mkdir(parents=True, exist_ok=True)
-    with writing_to(out), tempfile.TemporaryDirectory(prefix=".partial-", dir=out) as name:
-        scratch = Path(name)
+    with writing_to(out), scratch_folder(out) as scratch:
         corpus = MeasuredCorpus(text, languages, scratch)
         if not corpus:
             raise InputError(f"{text.name} holds no pair of sentences.")
@@ -49,6 +52,8 @@ def clean_corpus(text: ParallelText, languages: tuple[str, str], criteria: Crite
         rejected = {reason: int(np.count_nonzero(verdicts.reasons == reason.value)) for reason in Reason}
         _write_summary(verdicts, rejected, languages, scratch / _SUMMARY)
         for output in _output_names(languages):
+            note_output(scratch / output)
+            copy_permissions(out / output, scratch / output)
             (scratch / output).replace(out / output)
     _report(len(corpus), rejected, out)
 

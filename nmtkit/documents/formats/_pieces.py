@@ -39,14 +39,6 @@ def line_number(text: str, offset: int) -> int:
     return len(LINE_END.findall(text, 0, offset)) + 1
 
 
-def require_text(text: str) -> str:
-    """Return a decoded file, unless it is binary."""
-    if "\0" in text:
-        line = line_number(text, text.index("\0"))
-        raise InputError(f"Line {line} has a NUL character, so it is not text, or it is in UTF-16.")
-    return text
-
-
 def same_language(first: str, second: str) -> bool:
     """Whether two codes, such as `en` and `en-GB`, differ at most in their region or script."""
     return re.split("[-_]", first.lower())[0] == re.split("[-_]", second.lower())[0]

@@ -26,7 +26,7 @@ _NEEDS_ESCAPE = re.compile(r"""[\0-\x1f\\'"\xa0]|(?<= ) """)
 
 
 def read(source: Source) -> Document:
-    xml = XmlText(source.content)
+    xml = XmlText(source)
     if xml.root.tag != "resources":
         raise InputError(f"It is not Android's <resources>: its root element is <{name_of(xml.root):.40}>.")
     catalog = Catalog(xml.text, source.target_language)

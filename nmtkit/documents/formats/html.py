@@ -1,6 +1,5 @@
 """HTML pages and fragments. Only text and a few attributes are replaced, and the rest is copied."""
 
-import codecs
 import contextlib
 import html
 import itertools
@@ -10,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from html.parser import HTMLParser
 from typing import NamedTuple
 
+import webencodings
 from markdown_it.common.html_blocks import block_names
 
 from nmtkit.documents.document import Document, Source
@@ -20,7 +20,6 @@ from nmtkit.documents.formats._pieces import (
     has_words,
     line_number,
     printable,
-    require_text,
     same_language,
     text_pieces,
 )
@@ -45,12 +44,6 @@ _CHARSET = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _CHARSET_WITHIN = 8192  # bytes
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
-_AS_BROWSERS_READ = {"ascii": "cp1252", "iso8859-1": "cp1252", "gb2312": "gbk", "utf-16": "utf-8"}
 
 
 class _Tokenizer(HTMLParser):
@@ -284,31 +277,23 @@ def _update_language(piece: Piece, source: Source) -> None:
 
 
 def _declared_encoding(content: bytes) -> str | None:
-    for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if content.startswith(mark):
-            return encoding
-    for label in filter(None, _CHARSET.findall(content[:_CHARSET_WITHIN])):
-        try:
-            encoding = codecs.lookup(label.decode()).name
-            content.decode(encoding := _AS_BROWSERS_READ.get(encoding, encoding))
-        except (LookupError, UnicodeError) as error:
-            raise InputError(
-                f"It declares the charset {label.decode()}, but is not in it: {error}."
-            ) from None
-        return encoding
-    return None
+    """The page's character set as a browser takes it, which reads Latin-1 as Windows-1252, for example."""
+    label = next(filter(None, _CHARSET.findall(content[:_CHARSET_WITHIN])), b"").decode()
+    known = webencodings.lookup(label)
+    return known.codec_info.name if known else label or None
 
 
 def read(source: Source) -> Document:
-    encoding = _declared_encoding(source.content) or source.encoding
-    text = require_text(source._replace(encoding=encoding).text())
+    declared = _declared_encoding(source.content)
+    file = source.decode(declared)
+    encoding = file.encoding
     # A browser may read a page that declares nothing in any encoding, so one that is ASCII stays so.
-    if not encoding and text.isascii() and re.search(r"(?i)<!doctype\s|<html[\s>]", text):
+    is_open = not (declared or source.encoding or file.has_mark)
+    if is_open and file.text.isascii() and re.search(r"(?i)<!doctype\s|<html[\s>]", file.text):
         encoding = "ascii"
-    mark = "\ufeff" if text.startswith("\ufeff") else ""
-    page = Page(tokenize(text.removeprefix(mark)), source)
+    page = Page(tokenize(file.text), source)
 
     def write(translations: Sequence[Segment]) -> bytes:
-        return (mark + page.write(iter(translations))).encode(encoding or "utf-8", "xmlcharrefreplace")
+        return file.encode(page.write(iter(translations)), encoding, "xmlcharrefreplace")
 
     return Document(page.segments, write)

@@ -26,8 +26,9 @@ class _Value(NamedTuple):
 
 
 def read(source: Source) -> Document:
-    text = source.text()
-    _check(text.removeprefix("\ufeff"))
+    file = source.decode("utf-8")
+    text = file.text
+    _check(text)
     catalog = Catalog(text, source.target_language)
     values = list(_values(text))
     paths = {value.path for value in values}
@@ -67,7 +68,7 @@ def read(source: Source) -> Document:
                 )
                 catalog.replace(here, add(value, missing))
                 catalog.replace(here, "," + catalog.space_before(here.start))
-    return catalog.document(lambda written: written.encode(errors="backslashreplace"))
+    return catalog.document(lambda written: file.encode(written, errors="backslashreplace"))
 
 
 def _check(text: str) -> None:

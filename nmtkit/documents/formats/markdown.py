@@ -14,7 +14,7 @@ from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
 from nmtkit.documents.document import Document, Source
-from nmtkit.documents.formats._pieces import LINE_END, Piece, find_partners, require_text, text_pieces
+from nmtkit.documents.formats._pieces import LINE_END, Piece, find_partners, text_pieces
 from nmtkit.documents.formats.html import TEMPLATE, Attribute, Page, markup_piece, template_piece, tokenize
 from nmtkit.documents.segment import Segment, Span
 from nmtkit.errors import InputError
@@ -362,10 +362,11 @@ def _front_matter(text: str, span: Span, source: Source) -> Iterator[tuple[Span,
 
 
 def read(source: Source) -> Document:
-    text = require_text(source.text())
-    start = 1 if text.startswith("\ufeff") else 0
+    file = source.decode()
+    text = file.text
+    start = 0
     pages: list[tuple[Span, Page]] = []
-    if front_matter := _FRONT_MATTER.match(text, start):
+    if front_matter := _FRONT_MATTER.match(text):
         pages += _front_matter(text, Span(*front_matter.span()), source)
         start = front_matter.end()
     pages += _blocks(text, start, source)
@@ -377,6 +378,6 @@ def read(source: Source) -> Document:
         for span, page in pages:
             written += [text[offset : span.start], page.write(remaining)]
             offset = span.end
-        return "".join([*written, text[offset:]]).encode()
+        return file.encode("".join([*written, text[offset:]]))
 
     return Document([segment for _, page in pages for segment in page.segments], write)

@@ -12,6 +12,7 @@ from nmtkit.documents.messages.codes import Piece
 from nmtkit.documents.messages.plurals import Form, forms_of, locale_of
 from nmtkit.documents.segment import Segment, Span
 from nmtkit.errors import InputError
+from nmtkit.readers.encodings import declared_encoding
 from nmtkit.readers.po_entries import (
     CHARSET,
     NOT_MESSAGES,
@@ -34,11 +35,9 @@ _ACCESS_KEY = re.compile(r"(?<!\S)([&_])([^\W\d_]++)")  # &Open, _Save
 
 
 def read(source: Source) -> Document:
-    declared = CHARSET.search(source.content)
-    encoding = declared[1].decode() if declared else None
-    source = source._replace(encoding=source.encoding or encoding)
-    catalog = Catalog(source.text(), source.target_language)
-    entries = list(read_entries(catalog.text, source.encoding or "utf-8"))
+    file = source.decode(declared_encoding(source.content, CHARSET))
+    catalog = Catalog(file.text, source.target_language)
+    entries = list(read_entries(file.text, "utf-8" if file.has_mark else file.encoding))
     if not entries:
         raise InputError("It is not a gettext catalog: it has no entries.")
     header = find_header(entries)
@@ -67,7 +66,7 @@ def read(source: Source) -> Document:
     for entry in messages:
         if entry.fields["msgid"].text not in NOT_MESSAGES:
             _add_entry(catalog, entry, forms, is_source)
-    return catalog.document(lambda text: text.encode(errors="replace"))
+    return catalog.document(lambda text: file.encode(text, errors="replace"))
 
 
 def _forms(rule: str) -> list[Form]:
@@ -95,8 +94,7 @@ def _update_header(catalog: Catalog, header: Entry | None, values: dict[str, str
             lines = f"{lines.rstrip()}\n{name}: {value}\n".lstrip()
     written = write_field("msgstr", lines, catalog.newline)
     if header is None:
-        start = len("\ufeff") if catalog.text.startswith("\ufeff") else 0
-        catalog.replace(Span(start, start), catalog.newline.join(['msgid ""', written, "", ""]))
+        catalog.replace(Span(0, 0), catalog.newline.join(['msgid ""', written, "", ""]))
         return
     if lines != original:
         field = header.translations[0]

@@ -15,7 +15,6 @@ from nmtkit.documents.formats._pieces import (
     Piece,
     find_partners,
     has_words,
-    require_text,
     text_pieces,
     trim,
 )
@@ -253,7 +252,8 @@ def _spell(pieces: list[Piece], turn: _Turn, line_end: str, is_vtt: bool) -> str
 
 
 def read(source: Source) -> Document:
-    text = require_text(source.text())
+    file = source.decode()
+    text = file.text
     is_vtt = text.lstrip("\ufeff \t\r\n").startswith("WEBVTT")
     line_end = found[0] if (found := LINE_END.search(text)) else "\n"
     groups: list[list[_Turn]] = []
@@ -280,6 +280,6 @@ def read(source: Source) -> Document:
         if is_vtt and written:
             language = r"(?im)\A((?:[^\r\n]++\r?\n)+?lang(?:uage)?: *)[\w-]+"
             written[0] = re.sub(language, lambda header: header[1] + source.target_language, written[0])
-        return "".join([*written, text[offset:]]).encode()
+        return file.encode("".join([*written, text[offset:]]))
 
     return Document([paragraph.segment for _, paragraph in sentences], write)

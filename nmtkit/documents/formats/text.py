@@ -10,10 +10,10 @@ _LINE = re.compile("[^\r\n\ufeff]+")
 
 
 def read(source: Source) -> Document:
-    text = source.text()
+    file = source.decode()
 
     def write(translations: Sequence[Segment]) -> bytes:
         remaining = iter(translations)
-        return _LINE.sub(lambda _: next(remaining).text, text).encode()
+        return file.encode(_LINE.sub(lambda _: next(remaining).text, file.text))
 
-    return Document([Segment(line) for line in _LINE.findall(text)], write)
+    return Document([Segment(line) for line in _LINE.findall(file.text)], write)

@@ -28,7 +28,7 @@ _INDENTED_LINE = re.compile(r"(?<![\s.!?:])[ \t]*+\n[ \t]\s*+")
 
 
 def read(source: Source) -> Document:
-    xml = XmlText(source.content)
+    xml = XmlText(source)
     if name_of(xml.root) != "xliff":
         raise InputError(f"It is not XLIFF: its root element is <{name_of(xml.root):.40}>.")
     version = xml.root.get("version", "1.2")

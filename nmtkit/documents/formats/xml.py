@@ -5,12 +5,14 @@ from lxml import etree
 from nmtkit.errors import InputError
 
 
-def parse_xml(content: bytes) -> etree._Element:
+def parse_xml(content: bytes, encoding: str | None = None) -> etree._Element:
     """The root element. No other file is read, and a declared entity stays a reference.
 
     libxml2 refuses elements that are nested over 256 deep, and entities that would grow without bound.
     """
-    parser = etree.XMLParser(no_network=True, load_dtd=False, resolve_entities=False, strip_cdata=False)
+    parser = etree.XMLParser(
+        encoding=encoding, no_network=True, load_dtd=False, resolve_entities=False, strip_cdata=False
+    )
     try:
         return etree.fromstring(content, parser)
     except etree.XMLSyntaxError as error:

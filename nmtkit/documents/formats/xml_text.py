@@ -1,16 +1,16 @@
 """An XML file as text, with the position of each element in it. A format can then leave the rest alone."""
 
-import codecs
 import re
 from collections.abc import Callable, Sequence
 from xml.sax.saxutils import escape, quoteattr
 
 from lxml import etree
 
+from nmtkit.documents.document import Source
 from nmtkit.documents.formats.xml import parse_xml
 from nmtkit.documents.messages.codes import MARKER, Piece, marker
 from nmtkit.documents.segment import Span
-from nmtkit.errors import InputError
+from nmtkit.readers.encodings import XML_DECLARATION, declared_encoding
 
 Element = etree._Element
 
@@ -41,18 +41,12 @@ def with_attributes(tag: str, attributes: dict[str, str]) -> str:
 
 
 class XmlText:
-    def __init__(self, content: bytes) -> None:
-        self.root = parse_xml(content)
-        marks = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
-        declared = self.root.getroottree().docinfo.encoding or "utf-8"
-        self.encoding = next((name for mark, name in marks.items() if content.startswith(mark)), declared)
+    def __init__(self, source: Source) -> None:
+        self._file = source.decode(declared_encoding(source.content, XML_DECLARATION) or "utf-8")
+        self.text = self._file.text
+        self.encoding = self._file.encoding
+        self.root = parse_xml(self.text.encode(), encoding="utf-8")
         self._tags: dict[Element, tuple[Span, Span]] = {}
-        try:
-            self.text = content.decode(self.encoding)
-        except (LookupError, UnicodeError):
-            raise InputError(f"Its encoding, {self.encoding}, cannot be read. Save it as UTF-8.") from None
-        if "\0" in self.text:
-            raise InputError("Its encoding is not the one that it declares. Save it as UTF-8.")
         # The text is well-formed, so its start tags are those of the tree's elements, in order.
         elements = self.root.iter(etree.Element)
         unclosed: list[tuple[Element, Span]] = []
@@ -69,7 +63,7 @@ class XmlText:
                 unclosed.append((next(elements), span))
 
     def encode(self, text: str) -> bytes:
-        return text.encode(self.encoding, "xmlcharrefreplace")
+        return self._file.encode(text, self.encoding, "xmlcharrefreplace")
 
     def start_tag(self, element: Element) -> Span:
         return self._tags[element][0]

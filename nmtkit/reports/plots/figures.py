@@ -11,6 +11,7 @@ from typing import Any
 from nmtkit.errors import InputError
 from nmtkit.system.files import write_atomically
 from nmtkit.system.log import logger
+from nmtkit.system.outputs import note_output
 
 try:
     import matplotlib
@@ -84,4 +85,5 @@ def save_picture(draw: Callable[[Figure], None], texts: Iterable[str], paths: Se
 def write_output(path: Path, content: str | bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, content)
+    note_output(path)
     logger.info(f"Wrote {path}")
