@@ -81,7 +81,7 @@ def serving(model, *arguments, env=None):
     """A running `nmtkit serve`. Its glossaries and its cache are in a temporary folder."""
     with tempfile.TemporaryDirectory() as folder, Path(folder, "log").open("wb") as log:
         log_path = Path(log.name)
-        env = {"XDG_DATA_HOME": folder, "NMTKIT_CACHE": folder, "NMTKIT_API_KEY": "", **(env or {})}
+        env = {"XDG_DATA_HOME": folder, "NMTKIT_CACHE": folder, **(env or {})}
         command = ["serve", "--model", model, "--port", 0, *arguments]
         with started(*command, env=env, stdout=log, stderr=log) as process:
 

@@ -109,7 +109,6 @@ def test_libretranslate_file(server, lines, translate):
 def test_libretranslate_names_the_cause(server, fields, cause):
     reply = libre(server, **fields)
     assert cause in reply.json(400)["error"]
-    assert reply.headers["Access-Control-Allow-Origin"] == "*"
 
 
 def test_deepl_texts(client, lines, translate):

@@ -83,16 +83,6 @@ def test_the_key_guards_every_route_that_does_work(server):
         assert b"API key" not in server.call(method, path, {"api_key": KEY}, AUTHORIZED).body
 
 
-@pytest.mark.parametrize(
-    ("address", "key", "warns"),
-    [("0.0.0.0", None, True), ("::", None, True), ("0.0.0.0", KEY, False), ("127.0.0.1", None, False)],
-)
-def test_listening_beyond_loopback_without_a_key_gets_a_warning(address, key, warns):
-    with mock.patch.object(running.logger, "warning") as warning:
-        running.warn_if_exposed(address, key)
-    assert ("Anyone who can reach" in str(warning.call_args)) == warns
-
-
 def test_a_port_in_use_and_an_empty_key_are_refused(server, trained):
     nmtkit("serve", "--model", trained, "--port", server.port).refused("Cannot listen", "--port")
     nmtkit("serve", "--model", trained, "--api-key", " ").refused("--api-key is empty")

@@ -14,6 +14,7 @@ from nmtkit.serve.failures import Refusal
 from nmtkit.serve.fields import Described
 from nmtkit.serve.middleware import Middleware
 from nmtkit.serve.service import Service, service_of
+from nmtkit.serve.sites import SiteGuard
 
 _PAGE = Path(__file__).parent / "page"
 _PAGE_FILES = {"index.html": "text/html", "page.css": "text/css", "page.js": "text/javascript"}
@@ -60,7 +61,7 @@ async def _leave_to_middleware(request: Request, error: Exception) -> Response:
     raise error
 
 
-def build_app(service: Service) -> FastAPI:
+def build_app(service: Service, host: str) -> FastAPI:
     app = FastAPI(
         title="nmtkit",
         version=__version__,
@@ -72,5 +73,5 @@ def build_app(service: Service) -> FastAPI:
     app.state.service = service
     for router in ROUTERS:
         app.include_router(router)
-    app.add_middleware(Middleware, service=service)
+    app.add_middleware(Middleware, service=service, guard=SiteGuard(service.settings, host))
     return app

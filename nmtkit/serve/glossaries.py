@@ -1,24 +1,25 @@
 """The glossaries that clients have made. Each is a JSON file, so that it survives a restart."""
 
-import contextlib
 import csv
 import datetime
 import functools
 import io
-import os
+import json
 import re
 import threading
-import time
 import uuid
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import cast
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
 from nmtkit.inference.glossary import Glossary
 from nmtkit.readers.glossary import Entry
 from nmtkit.serve.failures import Refusal
-from nmtkit.system.files import write_atomically
+from nmtkit.store import formats
+from nmtkit.store.documents import GlossaryDocument
+from nmtkit.system.files import DamagedError, write_atomically
 from nmtkit.system.log import logger
 from nmtkit.system.unicode import is_blank, normalize_given
 
@@ -26,7 +27,6 @@ MAX_GLOSSARY_BYTES = 10 << 20
 _MAX_TERM_BYTES = 1024
 _MAX_GLOSSARIES = 1000
 _MAX_STORE_BYTES = 100 << 20
-_UNUSED_SECONDS = 365 * 24 * 3600
 _QUOTA_SPENT = 456  # DeepL's status. Its client would retry a 429
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
@@ -123,7 +123,7 @@ def indexed(dictionaries: tuple[Dictionary, ...]) -> Glossary:
 
 
 class GlossaryStore:
-    """Any thread may use it. A glossary that has not been used for a year is deleted."""
+    """Any thread may use it. A glossary is kept until a client deletes it."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -131,24 +131,16 @@ class GlossaryStore:
         self._glossaries: dict[str, StoredGlossary] = {}
         self._sizes: dict[str, int] = {}
         for path in folder.glob("*.json"):
-            content = path.read_bytes()
             try:
-                glossary = StoredGlossary.model_validate_json(content)
-            except ValidationError:
+                document = formats.GLOSSARY.read_file(path)
+            except DamagedError:  # its message could quote the glossary
                 logger.warning(f"{path} is damaged, so that glossary is left out.")
                 continue
-            self._glossaries[path.stem] = glossary.model_copy(update={"id": path.stem})
-            self._sizes[path.stem] = len(content)
-        self._remove_expired()
+            self._glossaries[path.stem] = StoredGlossary.model_validate({**document, "id": path.stem})
+            self._sizes[path.stem] = path.stat().st_size
 
     def _path(self, id: str) -> Path:
         return self._folder / f"{id}.json"
-
-    def _remove_expired(self) -> None:
-        for id in list(self._glossaries):
-            with contextlib.suppress(OSError):
-                if time.time() - self._path(id).stat().st_mtime > _UNUSED_SECONDS:
-                    self.remove(id)
 
     def all(self) -> list[StoredGlossary]:
         return sorted(self._glossaries.copy().values(), key=lambda glossary: glossary.creation_time)
@@ -160,18 +152,15 @@ class GlossaryStore:
         return glossary
 
     def use(self, id: str, pair: tuple[str, str]) -> Dictionary:
-        """The terms for a translation. This puts off the glossary's expiry."""
-        dictionary = self.get(id).dictionary(pair, status=400)
-        with contextlib.suppress(OSError):
-            os.utime(self._path(id))
-        return dictionary
+        """The terms for a translation."""
+        return self.get(id).dictionary(pair, status=400)
 
     def save(self, glossary: StoredGlossary) -> StoredGlossary:
-        content = glossary.model_dump_json().encode()
+        document = cast(GlossaryDocument, glossary.model_dump(mode="json"))
+        content = json.dumps(formats.GLOSSARY.stamped(document), ensure_ascii=False).encode()
         if len(content) > MAX_GLOSSARY_BYTES:
             raise Refusal(413, f"A glossary may have {MAX_GLOSSARY_BYTES >> 20} MiB.")
         with self._lock:
-            self._remove_expired()
             sizes = self._sizes | {glossary.id: len(content)}
             if len(sizes) > _MAX_GLOSSARIES or sum(sizes.values()) > _MAX_STORE_BYTES:
                 raise Refusal(_QUOTA_SPENT, "There is no room for more glossaries. Delete some.")

@@ -1,13 +1,15 @@
-"""What every request goes through: error replies, common headers and metrics."""
+"""What every request goes through: the check of its site, error replies, common headers and metrics."""
 
 import time
 
 from starlette.datastructures import MutableHeaders
+from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from nmtkit.serve.failures import Refusal, as_refusal
 from nmtkit.serve.service import Service
+from nmtkit.serve.sites import SiteGuard
 
 _SAFETY = {
     "Content-Security-Policy": (
@@ -17,13 +19,7 @@ _SAFETY = {
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
 }
-_CORS = {
-    "Access-Control-Allow-Origin": "*",
-    "Access-Control-Allow-Headers": "Authorization, Content-Type",
-    "Access-Control-Allow-Methods": "GET, POST",
-    "Access-Control-Allow-Credentials": "true",
-    "Access-Control-Max-Age": "1728000",
-}
+_PREFLIGHT_SECONDS = 1_728_000
 
 
 def _is_deepl(scope: Scope) -> bool:
@@ -36,33 +32,60 @@ def _error_reply(scope: Scope, refusal: Refusal) -> Response:
 
 
 class Middleware:
-    def __init__(self, app: ASGIApp, service: Service) -> None:
+    def __init__(self, app: ASGIApp, service: Service, guard: SiteGuard) -> None:
         self._app = app
         self._service = service
+        self._guard = guard
+        settings = service.settings
+        self._with_cors = CORSMiddleware(
+            self._answer,
+            allow_origins=settings.allowed_origins or (["*"] if settings.api_key else []),
+            allow_methods=["*"],
+            allow_headers=["Authorization", "Content-Type"],
+            max_age=_PREFLIGHT_SECONDS,
+        )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         start = time.monotonic()
         status = None
-        # Other sites' pages may call LibreTranslate's routes. They may not read glossaries or metrics.
-        is_open = not _is_deepl(scope) and scope["path"] != "/metrics"
 
         async def send_with_headers(message: Message) -> None:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
-                MutableHeaders(scope=message).update(_SAFETY | _CORS if is_open else _SAFETY)
+                MutableHeaders(scope=message).update(_SAFETY)
             await send(message)
 
-        app = Response(status_code=204) if scope["method"] == "OPTIONS" else self._app
         self._service.open_requests += 1
         try:
-            await app(scope, receive, send_with_headers)
-        except Exception as error:
-            reply = _error_reply(scope, as_refusal(error))
-            if status is None:
-                await reply(scope, receive, send_with_headers)
+            await self._app_for(scope)(scope, receive, send_with_headers)
         finally:
             self._service.open_requests -= 1
             route = getattr(scope.get("route"), "path", "other")
             self._service.metrics.requests.labels(route, status).inc()
             self._service.metrics.seconds.labels(route).observe(time.monotonic() - start)
+
+    def _app_for(self, scope: Scope) -> ASGIApp:
+        try:
+            self._guard.check(scope)
+        except Refusal as refusal:
+            return _error_reply(scope, refusal)
+        # A site that is not named may call LibreTranslate's routes with the key, and no others.
+        is_private = _is_deepl(scope) or scope["path"] == "/metrics"
+        return self._answer if is_private and not self._service.settings.allowed_origins else self._with_cors
+
+    async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
+        has_begun = False
+
+        async def send_and_note(message: Message) -> None:
+            nonlocal has_begun
+            has_begun = True
+            await send(message)
+
+        app = Response(status_code=204) if scope["method"] == "OPTIONS" else self._app
+        try:
+            await app(scope, receive, send_and_note)
+        except Exception as error:
+            reply = _error_reply(scope, as_refusal(error))
+            if not has_begun:
+                await reply(scope, receive, send)

@@ -33,9 +33,9 @@ _M_ARENA_MAX = -8  # from glibc's malloc.h
 class _Server(uvicorn.Server):
     """After a signal it refuses new work, but still listens, so that clients can collect their documents."""
 
-    def __init__(self, service: Service) -> None:
+    def __init__(self, service: Service, host: str) -> None:
         config = uvicorn.Config(
-            build_app(service),
+            build_app(service, host),
             lifespan="off",
             ws="none",
             log_config=None,
@@ -70,11 +70,11 @@ class _Server(uvicorn.Server):
         return await super().on_tick(counter)
 
 
-def warn_if_exposed(address: str, api_key: str | None) -> None:
-    if not api_key and not ipaddress.ip_address(address).is_loopback:
-        logger.warning(
-            f"Anyone who can reach {address} can use this server, and read or delete its glossaries. "
-            f"Set {option('api_key')}."
+def _refuse_exposure(address: str, settings: ServerSettings) -> None:
+    if not (settings.api_key or settings.may_be_open or ipaddress.ip_address(address).is_loopback):
+        raise InputError(
+            f"Anyone who can reach {address} could use this server, and read or delete its glossaries. "
+            f"Set {option('api_key')} or NMTKIT_API_KEY, or allow that with {option('no_api_key')}."
         )
 
 
@@ -106,7 +106,7 @@ def run_server(
     with _listen(host, port) as listener:
         # Connections inherit this. Without it, a reply's body waits for its headers to be acknowledged.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        warn_if_exposed(listener.getsockname()[0], settings.api_key)
+        _refuse_exposure(listener.getsockname()[0], settings)
         catalog = Catalog([Model(folder, runtime, beam) for folder in folders])
         pairs = [f"{source}-{target}" for source, target in catalog.offers]
         logger.info(
@@ -114,4 +114,4 @@ def run_server(
         )
         silence_libraries()
         sys.setswitchinterval(_SWITCH_SECONDS)
-        _Server(Service(catalog, settings)).run([listener])
+        _Server(Service(catalog, settings), host).run([listener])

@@ -11,11 +11,12 @@ from starlette.requests import Request
 
 from nmtkit.documents.document import Document, Source
 from nmtkit.documents.formats import read_document
-from nmtkit.errors import InputError, option
+from nmtkit.errors import InputError
 from nmtkit.inference.documents import translate_document
 from nmtkit.inference.pipeline import translate_segments
 from nmtkit.inference.scheduler import Caller
 from nmtkit.inference.text_options import TextOptions
+from nmtkit.readers.encodings import EncodingError
 from nmtkit.serve.catalog import Catalog
 from nmtkit.serve.detection import Detector, Guess
 from nmtkit.serve.documents import DocumentJob, DocumentStore
@@ -138,9 +139,10 @@ class Service:
 def _read(job: DocumentJob, source: str) -> Document:
     try:
         return read_document(job.kind, Source(job.content, source, job.target))
+    except EncodingError as error:
+        raise Refusal(400, f"The file cannot be read, at {error.problem} Send it in UTF-8.") from None
     except InputError as error:
-        cause = str(error).replace(f"Name its encoding with {option('encoding')}.", "Send it in UTF-8.")
-        raise Refusal(400, f"The file cannot be read. {cause}") from None
+        raise Refusal(400, f"The file cannot be read. {error}") from None
 
 
 def service_of(request: Request) -> Service:

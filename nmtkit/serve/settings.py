@@ -10,6 +10,10 @@ SMALL_BODY = 16 << 10
 
 class ServerSettings(NamedTuple):
     api_key: str | None
+    may_be_open: bool
+    """Whether it may listen beyond loopback with no key."""
+    allowed_origins: tuple[str, ...]
+    """The other sites whose pages may call it. `*` stands for all."""
     data_folder: Path
     max_characters: int
     """In the texts of one request."""
