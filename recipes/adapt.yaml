@@ -10,5 +10,5 @@ train:
   valid_beam: 1
   keep_checkpoints: 1
   # lora_rank: 32   # takes less memory
-  # rehearse: general.en   # these two keep more of what the model knew
-  # guard: 0.25
+  # rehearse: null   # these two gain the most in the domain, and let the model forget the rest
+  # guard: 0

@@ -4,6 +4,8 @@ data:
 train:
   auto: true
   freeze: null
+  rehearse: null  # a student has nothing to forget
+  guard: 0
   relative_lr: true
   lr: 6e-3
   label_smoothing: 0

@@ -4,6 +4,7 @@ data:
   task: parse
   train: [wsj/02, wsj/03, wsj/04, wsj/05, wsj/06, wsj/07, wsj/08, wsj/09, wsj/10, wsj/11,
           wsj/12, wsj/13, wsj/14, wsj/15, wsj/16, wsj/17, wsj/18, wsj/19, wsj/20, wsj/21]
+  keep_held_out: true  # the standard split, as the paper used it
   valid: wsj/22
   test: wsj/23
   vocab_size: 16000

@@ -10,6 +10,8 @@ Run it with the nmtkit that writes that format version. A case that exists is le
     *.txt            inputs, their references, and output tokens to decode
     results.json     what all these gave
 
+The case `server` is a server's data folder, with one glossary.
+
 A case is kept only if its results survive a change of rounding. Otherwise the next seed is tried.
 """
 
@@ -33,6 +35,7 @@ import torch
 import yaml
 from helpers import nmtkit, write_pairs
 from safetensors.torch import load_file, save_file
+from servers import serving
 from test_stored import STORED, assert_includes, install_outside_architecture, read_json, read_lines
 
 from nmtkit import Translator
@@ -118,7 +121,11 @@ CASES = {
     "marian-fine-tuned": Case(
         {}, {}, {"init_from": "model", "freeze": ["encoder"], "lr": 0.003}, own_data=True, imported=True
     ),
+    "marian-adapted": Case(
+        {}, {}, {"auto": True, "init_from": "model", "lr": 0.003}, own_data=True, imported=True
+    ),
 }
+SERVER = "server"  # the one case that is not a model
 
 
 def generate_phrase(rng, article, ending):
@@ -336,21 +343,31 @@ def record(case, destination):
     sys.exit(f"{destination.name}: no seed gives stable results.")
 
 
+def record_server(destination):
+    entries = "Hund\tcafé\nKönig\tmonarch"
+    fields = {"name": "Fables", "source_lang": "de", "target_lang": "en", "entries_format": "tsv"}
+    with serving(STORED / "1" / "first" / "model", "--data-dir", destination) as server:
+        server.post("/v2/glossaries", fields | {"entries": entries}).json(201)
+
+
 def main(version, *names):
-    if unknown := set(names) - set(CASES):
+    if unknown := set(names) - {*CASES, SERVER}:
         sys.exit(f"There is no case {min(unknown)}. Choose from: {', '.join(CASES)}.")
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as packages, pytest.MonkeyPatch.context() as monkeypatch:
         monkeypatch.setenv("OMP_NUM_THREADS", "1")
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
         install_outside_architecture(Path(packages), monkeypatch)
-        for name in names or CASES:
+        for name in names or [*CASES, SERVER]:
             destination = STORED / version / name
             if destination.exists():
                 print(f"{name}: already recorded")
+                continue
+            if name == SERVER:
+                record_server(destination)
             else:
                 record(CASES[name], destination)
-                print(f"{name}: recorded")
+            print(f"{name}: recorded")
 
 
 if __name__ == "__main__":

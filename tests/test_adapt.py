@@ -2,6 +2,7 @@
 
 import dataclasses
 import shutil
+import statistics
 from pathlib import Path
 
 import checkpoints
@@ -14,14 +15,17 @@ from torch.nn import functional as F
 
 from nmtkit import Tokenizer
 from nmtkit.convert.resolve import resolve_model
+from nmtkit.data.language_id import language_identifier
 from nmtkit.data.new_characters import with_new_characters
 from nmtkit.models.base import Batch
 from nmtkit.models.weights import build_module, load_weights
 from nmtkit.store.model import LoadedModel
 from nmtkit.training.base_model import starting_weights
+from nmtkit.training.general_text import generate_text
 from nmtkit.training.lora import Adapters, MergedWeights
 from nmtkit.training.objectives import Distillation, SmoothedCrossEntropy
 
+UNGUARDED = "train.rehearse=null", "train.guard=0"
 BATCH = Batch.of([[5, 6, 7], [8]], [[9, 10], [11, 12, 13]])
 
 
@@ -37,7 +41,7 @@ def adapt(trained, pairs):
 
 
 def test_it_says_what_was_gained_and_what_was_lost(adapt):
-    log = adapt("data.valid_sets=general").ok().err
+    log = adapt("data.valid_sets=general", *UNGUARDED).ok().err
     scores = metrics("run", "valid_bleu")
     assert scores[30] > scores[0] + 5
     assert "the change in BLEU is significant" in log and "got worse on general" in log
@@ -69,10 +73,12 @@ def test_rehearsal_trains_on_the_starting_models_translations_and_resumes_exactl
     Path("text.de").write_text("".join(f"{german}\n" for german, _ in pairs[0][200:400] + pairs[1]))
     rehearse = "train.rehearse=text.de", "train.keep_checkpoints=2", "data.valid_sets=general"
     assert "rehearses 200 of the 200 lines" in adapt(*rehearse).ok().err
-    translated = nmtkit("translate", "--model", trained, "--fast", "run/rehearsal/source.txt").ok().out
+    translated = (
+        nmtkit("translate", "--model", trained, "--fast", "--beam", 1, "run/rehearsal/source.txt").ok().out
+    )
     assert translated == Path("run/rehearsal/target.txt").read_text()
 
-    adapt("data.valid_sets=general", out="plain").ok()
+    adapt("data.valid_sets=general", "train.rehearse=null", out="plain").ok()
     assert metrics("run", "valid_general/perplexity")[30] < metrics("plain", "valid_general/perplexity")[30]
 
     shutil.copytree("run", "again")
@@ -80,6 +86,45 @@ def test_rehearsal_trains_on_the_starting_models_translations_and_resumes_exactl
     Path("text.de").unlink()
     adapt(*rehearse, out="again").ok()
     assert_same_weights("again", "run")
+
+
+def test_by_default_it_forgets_less_and_resumes_exactly(adapt):
+    options = "data.valid_sets=general", "train.keep_checkpoints=2"
+    assert "lines of generated text" in adapt(*options).ok().err
+    adapt(*options, *UNGUARDED, out="plain").ok()
+    kept, forgotten = (metrics(run, "valid_general/perplexity")[30] for run in ("run", "plain"))
+    assert kept < forgotten
+    assert metrics("run", "valid_perplexity")[30] < metrics("run", "valid_perplexity")[0]
+
+    shutil.copytree("run", "again")
+    shutil.rmtree("again/checkpoints/step-30")
+    adapt(*options, out="again").ok()
+    assert_same_weights("again/model", "run/model")
+
+
+def test_generated_text_keeps_the_grammar_and_has_new_words_of_the_source_language(t5_small):
+    model = LoadedModel.load(t5_small)
+    sentences = [
+        f"The {word} of the king is in the garden, and he sees it." for word in ("dog", "horse") * 50
+    ]
+    lines = generate_text(
+        sentences * 2, "en", model.source_subwords, model.weights["embedding.weight"], seed=1
+    )
+    assert all(line[0].isupper() or line[0].isdigit() for line in lines)
+    assert statistics.median(len(line.split()) for line in lines) == 13
+    new_words = set(" ".join(lines).split()) - set(" ".join(sentences).split())
+    assert len(new_words) > 150
+    assert next(iter(language_identifier().rank(" ".join(sorted(new_words))))) == "en"
+
+
+def test_each_of_several_directions_is_rehearsed(pairs):
+    Path("published").mkdir()
+    checkpoints.m2m100(Path("published"), pairs)
+    write_pairs("text", pairs[0][:60])
+    files = "train.init_from=published", "data.train=text", "data.directions=de-en,en-de"
+    nmtkit("train", "adapt", *files, "train.max_steps=2", "search.max_extra_tokens=0", "--out", "run").ok()
+    for direction in ("de-en", "en-de"):
+        assert Path("run/rehearsal", direction, "target.txt").read_text().strip()
 
 
 def test_too_little_text_to_rehearse_is_refused(adapt):

@@ -72,7 +72,7 @@ def test_the_tables_hold_the_same_cells(runs, monkeypatch):
 
 def test_runs_on_other_text_are_never_grouped(recipe, texts):
     for name, train, options in (("a", "valid", []), ("b", "test", ["--lowercase"])):
-        files = "--train", texts / train, "--valid", texts / "valid", *options
+        files = "--train", texts / train, "--valid", texts / "valid", "--keep-held-out", *options
         nmtkit("prepare", "--langs", "de-en", *files, "--out", "data").ok()
         nmtkit("train", recipe, "data.path=data", "train.max_steps=1", "--out", name).ok()
     first, second = compare("a", "b")

@@ -100,7 +100,7 @@ def test_a_table_with_no_header_serves_one_pair_of_languages(recipe, corpus, pai
     nmtkit(*command, "data.directions=de-en,en-de", "data.valid_sets=set.tsv", "--out", "run").ok()
     assert metrics("run", "valid_set.tsv/en-de/perplexity") == metrics("run", "valid_en-de/perplexity")
     for key in ("valid_sets", "train"):
-        nmtkit(*command, DIRECTIONS, f"data.{key}=set.tsv").refused("set.tsv does not name its languages")
+        nmtkit(*command, DIRECTIONS, f"data.{key}=null", f"data.{key}=set.tsv").refused("set.tsv does not name its languages")
 
 
 @pytest.mark.parametrize(

@@ -205,11 +205,11 @@ def test_xml_may_name_its_encoding_or_be_one_long_line():
 
 
 @pytest.mark.parametrize("padding", [0, 300_000])
-def test_utf8_under_another_declaration_gets_a_warning(padding):
+def test_utf8_under_another_declaration_is_refused(padding):
     declared = tmx_file(" " * padding + units()).replace('"1.0"', '"1.0" encoding="ISO-8859-1"')
-    options = "--train", "memory", "--valid", "memory"
+    options = "--train", "memory", "--valid", "memory", "--keep-held-out"
     Path("memory").write_bytes(declared.encode())
-    assert re.search("ISO-8859-1, but its text looks like UTF-8.*--encoding", prepare(*options).ok().err)
+    prepare(*options).refused("ISO-8859-1, but its text looks like UTF-8", "--encoding utf-8")
     assert "UTF-8" not in prepare(*options, "--encoding", "utf-8").ok().err
     assert "Äpfel" in Path("out/valid.de").read_text()
     Path("memory").write_bytes(declared.encode("latin-1"))
@@ -351,7 +351,7 @@ def test_prepare_takes_columns_and_a_pipe(pairs):
 
 
 @pytest.mark.parametrize("langs", ["de-en", "src-tgt"])
-def test_sides_that_look_swapped_or_identical_get_a_warning(pairs, langs):
+def test_swapped_sides_are_refused_and_doubtful_ones_get_a_warning(pairs, langs):
     codes = langs.split("-")
     write_pairs("train", pairs[0][:99], codes)
     for rows, warning in (
@@ -361,7 +361,8 @@ def test_sides_that_look_swapped_or_identical_get_a_warning(pairs, langs):
         ([(en, en) for _, en in pairs[1]], "identical"),
     ):
         write_pairs("valid", rows, codes)
-        log = prepare("--train", "train", "--valid", "valid", langs=langs).ok().err
+        status, _, log = prepare("--train", "train", "--valid", "valid", langs=langs)
+        assert status == (2 if warning == "swapped" else 0)
         assert re.search(f"valid set looks? {warning}", log) if warning else "warning" not in log
 
 

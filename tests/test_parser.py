@@ -141,6 +141,9 @@ def test_the_model_remembers_its_search_and_works_with_the_other_commands(parser
         "max_extra_tokens": 300,
         "max_length_ratio": None,
         "beam_margin": None,
+        "min_length": 0,
+        "no_repeat_ngram_size": 0,
+        "repetition_penalty": 1,
     }
     nmtkit("average-checkpoints", run, "--out", "mean").ok()
     assert nmtkit("translate", "--model", "mean", stdin="a cat sleeps .").ok().out.startswith("( (S")
@@ -174,4 +177,7 @@ def test_the_papers_parsers_hold_the_papers_settings(name, entries):
         "max_extra_tokens": 300,
         "max_length_ratio": None,
         "beam_margin": None,
+        "min_length": 0,
+        "no_repeat_ngram_size": 0,
+        "repetition_penalty": 1,
     }

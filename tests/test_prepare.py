@@ -1,4 +1,5 @@
 import csv
+import dataclasses
 import gzip
 import os
 import shlex
@@ -21,6 +22,7 @@ from helpers import (
 )
 
 from nmtkit.data import encode, grammar, shards, spool
+from nmtkit.data.corpora import CORPORA
 from nmtkit.data.options import PrepareOptions
 from nmtkit.data.pairs import ParallelText, Texts
 from nmtkit.data.plan import BatchPlan
@@ -123,11 +125,11 @@ def test_dropped_pairs_are_counted_by_reason(prepare, pairs):
     assert counts["train"]["dropped"] == {
         "blank": 2,
         "duplicate": 3,
-        "held_out": 0,
+        "held_out": 1,
         "overlong": 1,
         "lopsided": 1,
     }
-    assert (counts["train"]["read"], counts["train"]["kept"], counts["train"]["overlap"]) == (108, 101, 1)
+    assert (counts["train"]["read"], counts["train"]["kept"], counts["train"]["overlap"]) == (108, 100, 1)
     assert counts["test"] == {"read": 4, "kept": 4}
     assert "share a sentence with the validation or test set" in result.err
     assert result.out == ""
@@ -156,8 +158,8 @@ def test_dropped_pairs_are_listed_with_their_lines(prepare, pairs, monkeypatch):
 @pytest.mark.parametrize("order", [1, -1])
 def test_the_length_ratio_is_judged_against_the_corpus(prepare, pairs, data, order):
     """The vocabulary spells Chinese in bytes, so that side is always several times as long."""
-    good = [(english, "狗在跑" * len(english.split())) for _, english in pairs[0][:50]]
-    cut_short = pairs[0][50][1], "狗在"
+    good = [(pair[order < 0], "狗在跑" * len(pair[0].split())) for pair in pairs[0][:50]]
+    cut_short = pairs[0][50][order < 0], "狗在"
     write_pairs("train", [pair[::order] for pair in [*good, cut_short, ("dog", "狗在跑" * 15)]])
     assert "usually differ" in prepare("--vocab-from", data, "--max-length", 500).ok().err
     assert sorted(stored_pairs("out")) == sorted(pair[::order] for pair in good)
@@ -173,13 +175,44 @@ def test_threads_limit_the_processes(prepare, pairs, monkeypatch):
     prepare("--threads", 0).refused("--threads")
 
 
-def test_text_for_fine_tuning_loses_its_overlap_with_validation(prepare, pairs, data):
+def test_training_text_loses_its_overlap_with_validation(prepare, pairs):
     write_pairs("train", [*pairs[0][:20], pairs[1][0], (pairs[1][1][0], "Another translation of it.")])
-    assert "2 training pairs share a sentence" in prepare("--vocab-from", data).ok().err
+    assert "2 training pairs share a sentence" in prepare().ok().err
     assert sorted(stored_pairs("out")) == sorted(pairs[0][:20])
-    prepare("--vocab-from", data, "--keep-held-out").ok()
+    prepare("--keep-held-out").ok()
     assert len(stored_pairs("out")) == 22
     prepare("--drop-held-out", "--keep-held-out").refused("not both")
+
+
+def test_a_parser_keeps_sentences_whose_trees_only_have_a_held_out_shape():
+    Path("train.mrg").write_text("".join(f"(S (NN {word}) (VB runs))\n" for word in ("dog", "cat", "fox")))
+    Path("valid.mrg").write_text("(S (NN fox) (VB runs))\n")
+    nmtkit("prepare", "--task", "parse", "--train", "train.mrg", "--valid", "valid.mrg", "--out", "out").ok()
+    assert manifest("out")["pairs"]["train"]["kept"] == 2
+
+
+def test_only_the_papers_corpora_keep_the_overlap_by_default(pairs, monkeypatch):
+    assert [name for name, corpus in CORPORA.items() if corpus.keeps_held_out] == [
+        "wmt14-en-de",
+        "wmt14-en-fr",
+    ]
+    monkeypatch.setattr(grammar, "generate", lambda: (pairs[0][:20] + pairs[2], pairs[1], pairs[2]))
+    monkeypatch.setitem(
+        CORPORA, "demo-de-en", dataclasses.replace(CORPORA["demo-de-en"], keeps_held_out=True)
+    )
+    for options, kept in (([], 32), (["--drop-held-out"], 20)):
+        nmtkit("prepare", "demo-de-en", *options, "--out", "out").ok()
+        assert manifest("out")["pairs"]["train"]["kept"] == kept
+
+
+def test_fairseqs_binarized_folder_is_not_taken_for_a_corpus(prepare):
+    Path("data-bin").mkdir()
+    for language, words in (("de", ("der", "Hund")), ("en", ("the", "dog"))):
+        Path(f"data-bin/dict.{language}.txt").write_text("".join(f"{word} 12\n" for word in words))
+        Path(f"data-bin/train.de-en.{language}.bin").touch()
+    prepare(train="data-bin").refused("fairseq", "text files")
+    write_pairs("dict", [("der Hund", "the dog")], ("de.txt", "en.txt"))
+    prepare(train="dict").ok()
 
 
 @pytest.mark.parametrize(
@@ -292,7 +325,10 @@ def test_a_given_vocabulary_is_used(data):
     vocabulary = PreparedData(data).vocabulary
     text = ParallelText("new", lambda: iter([("Ganz neu", "Brand new")]))
     prepare_texts(
-        Texts(("de", "fr"), [text], text, None), PrepareOptions(), Path("out"), vocabulary=vocabulary
+        Texts(("de", "fr"), [text], text, None),
+        PrepareOptions(keep_held_out=True),
+        Path("out"),
+        vocabulary=vocabulary,
     )
     assert manifest("out")["subwords"] == vocabulary.describe()
 

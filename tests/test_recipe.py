@@ -151,6 +151,9 @@ def test_the_papers_recipes_hold_the_papers_settings(name, subwords, sizes, drop
         "max_extra_tokens": 50,
         "max_length_ratio": None,
         "beam_margin": None,
+        "min_length": 0,
+        "no_repeat_ngram_size": 0,
+        "repetition_penalty": 1,
     }
     for step in (1, 3999, 4000, steps):
         wanted = sizes[0] ** -0.5 * min(step**-0.5, step * 4000**-1.5)

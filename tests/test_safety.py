@@ -68,7 +68,7 @@ def test_awkward_sentences_and_paths_send_no_control_codes_to_the_terminal(recip
         Path(f"{name}.{code}").rename(f"x{name}.{code}")
     hypotheses = "--hyp", f"x{name}.en", "--hyp", f"x{name}.de"
     results = [
-        nmtkit("train", recipe, *own, "train.max_steps=1", "--out", name).ok(),
+        nmtkit("train", recipe, *own, "data.keep_held_out=true", "train.max_steps=1", "--out", name).ok(),
         nmtkit("info", name).ok(),
         nmtkit("info", f"{name}/data").ok(),
         nmtkit("score", f"x{name}.en", *hypotheses).ok(),

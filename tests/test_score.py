@@ -95,7 +95,9 @@ def test_unequal_counts_are_refused():
 
 def test_the_tokenizer_follows_the_language(monkeypatch):
     assert "tok:zh" in score(references=["猫在沙发上睡觉。"], hypotheses=["猫在睡觉。"]).ok().out
-    assert "tok:zh" in score("--lang", "zh_CN").ok().out
+    assert (
+        "tok:zh" in score("--lang", "zh_CN", references=["The 猫 sleeps here."], hypotheses=["猫"]).ok().out
+    )
     monkeypatch.setitem(sys.modules, "sacrebleu.tokenizers.tokenizer_ja_mecab", None)
     score(references=["猫はソファで寝ています。"], hypotheses=["猫です。"]).refused("sacrebleu[ja]")
 
@@ -112,8 +114,22 @@ def test_a_script_that_the_default_tokenizer_does_not_suit_is_noticed():
         assert "tok:char" in score(*options, **thai).ok().out
     assert "does not suit Thai" in score("--metric", "ter", **thai).ok().err
     chinese = ["猫在沙发上睡觉。"]
-    assert "Did you mean zh?" in score("--lang", "tw", references=chinese, hypotheses=chinese).ok().err
     assert find_metric("bleu", language="cn").score(["猫在沙发上。"], chinese) > 40
+    assert find_metric("bleu", language="de").score(["猫在沙发上。"], chinese) > 40
+
+
+@pytest.mark.parametrize(
+    ("language", "text", "remedy"),
+    [
+        ("de", "猫在沙发上睡觉。", "Did you mean zh?"),
+        ("tw", "猫在沙发上睡觉。", "Did you mean zh?"),
+        ("zh", "猫はソファで寝ています。", "Did you mean ja?"),
+        ("th", "The cat sleeps on the sofa.", "Check the files"),
+    ],
+)
+def test_a_language_that_contradicts_the_references_script_is_refused(language, text, remedy):
+    score("--lang", language, references=[text], hypotheses=[text]).refused("another script", remedy)
+    score("--lang", language, "--tokenize", "char", references=[text], hypotheses=[text]).ok()
 
 
 @pytest.mark.parametrize(

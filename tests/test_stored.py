@@ -193,7 +193,7 @@ def test_the_first_stored_case_gives_its_recorded_results(recorded):
 
 
 def test_the_current_versions_are_recorded():
-    from nmtkit.store import formats  # the one internal name here
+    from nmtkit.store import formats
 
     for kind, pattern in (
         (formats.DATA, "data"),
@@ -204,3 +204,28 @@ def test_the_current_versions_are_recorded():
     ):
         documents = STORED.glob(f"*/*/{pattern}/{kind.document}")
         assert kind.version in [read_json(path)["format_version"] for path in documents]
+    glossaries = STORED.glob("*/server/glossaries/*.json")
+    assert formats.GLOSSARY.version in [read_json(path).get("format_version") for path in glossaries]
+
+
+@pytest.mark.parametrize("recorded", [STORED / "3" / "post-sinusoidal-bpe-exported"], indirect=True)
+def test_a_run_resumes_after_one_of_its_keys_has_been_renamed(recorded, monkeypatch):
+    from nmtkit.store import formats, migrations
+
+    def rename(recipe):
+        return {key.replace("train.max_tokens", "train.batch_tokens"): value for key, value in recipe.items()}
+
+    stored = Path("run/recipe.yaml")
+    stored.write_text(stored.read_text().replace("  batch_tokens:", "  max_tokens:"))
+    nmtkit("train", "recipe.yaml", "--out", "run").refused("max_tokens")
+    monkeypatch.setattr(formats.RUN, "version", formats.RUN.version + 1)
+    monkeypatch.setattr("nmtkit.recipe.loading.RECIPE_MIGRATIONS", [*migrations.RECIPE_MIGRATIONS, rename])
+    assert_includes(observe_resumed(), recorded["resumed"])
+    assert "max_tokens" not in stored.read_text()
+
+
+@pytest.mark.parametrize("recorded", [STORED / "2" / "post-relative-wordpiece-own-data"], indirect=True)
+def test_an_older_runs_recipe_goes_on_keeping_the_pairs_that_share_held_out_sentences(recorded):
+    observe_resumed()
+    assert "keep_held_out: true" in Path("run/recipe.yaml").read_text()
+    assert "already finished" in nmtkit("train", "recipe.yaml", "--out", "run").ok().err

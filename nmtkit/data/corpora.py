@@ -51,6 +51,8 @@ class Corpus:
     """None for the corpus that our own grammar generates."""
     tokenized: bool = False
     """Its text is lowercased and tokenized as Moses does it, which is how papers score Multi30k."""
+    keeps_held_out: bool = False
+    """Training pairs that share a held-out sentence stay by default, as they did in the published results."""
 
 
 _MULTI30K_URL = "https://raw.githubusercontent.com/multi30k/dataset/a3d2e0d26b56f3846f66a952536ffed4e401d05a/data/task1/raw"
@@ -134,6 +136,7 @@ def _wmt14(target: str, options: dict[str, Any], *train: tuple[str, Download, st
             part("newstest2013", _DEV, "dev/newstest2013.{}", 3000),
             Part("newstest2014", test_sides, 3003),
         ),
+        keeps_held_out=True,
     )
 
 

@@ -94,6 +94,10 @@ class TrainingPairs:
         self.lengths = lengths[0] if len(parts) == 1 else np.concatenate(lengths)
         """[pairs, 2]: the lengths of source and target."""
 
+    def numbers_of(self, part: int) -> range:
+        """The numbers of one direction's pairs."""
+        return range(self._first_pairs[part], self._first_pairs[part + 1])
+
     def read(self, pairs: Ids) -> list[Example]:
         """The pairs with these numbers, in the same order."""
         owners = self._first_pairs.searchsorted(pairs, side="right") - 1

@@ -112,11 +112,11 @@ class PrepareOptions(Settings):
         description="Drop training pairs whose length ratio is over this many times the corpus's usual one.",
     )
     keep_duplicates: bool = Field(False, description="Keep every copy of a repeated training pair.")
-    drop_held_out: bool = Field(
-        False, description="Drop training pairs that share a sentence with the validation or test set."
-    )
     keep_held_out: bool = Field(
-        False, description="Keep those pairs even with `vocab_from` or in fine-tuning, which drop them."
+        False, description="Keep the training pairs that share a sentence with the validation or test set."
+    )
+    drop_held_out: bool = Field(
+        False, description="Drop those pairs even from the WMT14 corpora, which keep them as the paper did."
     )
     encoding: str | None = Field(
         None, description="The encoding of files with no byte order mark, if not UTF-8."

@@ -14,7 +14,7 @@ from nmtkit.data.named import corpus_texts
 from nmtkit.data.new_characters import with_new_characters
 from nmtkit.data.options import PrepareOptions
 from nmtkit.data.pairs import Pair, Texts, read_held_out
-from nmtkit.data.sanity_checks import SAMPLE_PAIRS, warn_of_suspicious_sides
+from nmtkit.data.sanity_checks import SAMPLE_PAIRS, check_sides
 from nmtkit.data.selection import select
 from nmtkit.data.shards import ShardWriter
 from nmtkit.data.spool import HeldOut, Spool, Verdict
@@ -56,7 +56,7 @@ def prepare_corpus(
 ) -> None:
     """Prepare a named corpus. Without `replace`, an existing prepared folder is kept as it is."""
     _prepare(
-        corpus.name,
+        corpus,
         lambda scratch: corpus_texts(corpus, mirror, scratch, verify=verify),
         options,
         out,
@@ -66,7 +66,7 @@ def prepare_corpus(
 
 
 def _prepare(
-    corpus: str | None,
+    corpus: Corpus | None,
     get_texts: Callable[[Path], Texts],
     options: PrepareOptions,
     out: Path,
@@ -106,15 +106,21 @@ def _refuse_damaged_manifest(out: Path) -> None:
             ) from None
 
 
-def _sentences(*sets: list[Pair]) -> set[str]:
-    return {sentence for pairs in sets for pair in pairs for sentence in pair if sentence}
+def _sentences(*sets: list[Pair], options: PrepareOptions) -> set[str]:
+    """A parser's target is left out, since many different sentences have a tree of the same shape."""
+    sides = slice(1) if options.task == "parse" else slice(2)
+    return {sentence for pairs in sets for pair in pairs for sentence in pair[sides] if sentence}
 
 
-def _held_out_sentences(held_out: dict[str, list[Pair]], options: PrepareOptions) -> HeldOut:
-    sentences = _sentences(*held_out.values())
-    if options.drop_held_out or (options.vocab_from and not options.keep_held_out):
+def _held_out_sentences(
+    corpus: Corpus | None, held_out: dict[str, list[Pair]], options: PrepareOptions
+) -> HeldOut:
+    sentences = _sentences(*held_out.values(), options=options)
+    keeps_by_default = corpus and corpus.keeps_held_out and not (options.drop_held_out or options.vocab_from)
+    if not (options.keep_held_out or keeps_by_default):
         return HeldOut(sentences, excluded=sentences)
-    return HeldOut(sentences, excluded=_sentences(held_out["valid"]) if options.hold_out_sample else set())
+    sampled = held_out["valid"] if options.hold_out_sample else []
+    return HeldOut(sentences, excluded=_sentences(sampled, options=options))
 
 
 def _report_overlap(spool: Spool, options: PrepareOptions) -> None:
@@ -128,7 +134,7 @@ def _report_overlap(spool: Spool, options: PrepareOptions) -> None:
 
 
 def _write(
-    corpus: str | None,
+    corpus: Corpus | None,
     texts: Texts,
     options: PrepareOptions,
     vocabulary: Vocabulary | None,
@@ -150,7 +156,7 @@ def _write(
         split: read_held_out(text, texts.languages) if text else []
         for split, text in (("valid", texts.valid), ("test", texts.test))
     }
-    spool = Spool(scratch / "train", texts, _held_out_sentences(held_out, options), options)
+    spool = Spool(scratch / "train", texts, _held_out_sentences(corpus, held_out, options), options)
     _report_overlap(spool, options)
     _require_pairs(np.bincount(spool.verdicts, minlength=len(Verdict)))
     if options.task == "translate":
@@ -158,7 +164,7 @@ def _write(
             (text.name, spool.first_pairs(number, SAMPLE_PAIRS)) for number, text in enumerate(texts.train)
         ]
         samples += [(f"the {split} set", pairs) for split, pairs in held_out.items()]
-        warn_of_suspicious_sides(samples, texts.languages)
+        check_sides(samples, texts.languages)
     vocabulary = vocabulary or learn_from_spool(spool, texts, options)
     if may_add_characters:
         sample = spool.sample(Subwords.sample_characters)
@@ -200,7 +206,7 @@ def _write(
             histogram = np.bincount([len(ids) for ids in vocabulary[language].encode(lines)])
             statistics.setdefault(split, {})[language] = _statistics(histogram)
     return {
-        "corpus": corpus,
+        "corpus": corpus.name if corpus else None,
         "languages": list(texts.languages),
         "options": options.model_dump(),
         "subwords": vocabulary.describe(),
@@ -226,9 +232,11 @@ def _require_pairs(verdicts: NDArray[np.int64]) -> None:
         raise InputError("The training text is empty.")
     if not counts["kept"]:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in counts["dropped"].items() if count)
+        remedy = f"loosen {option('max_length')} and {option('max_ratio')}"
+        if counts["dropped"]["held_out"]:
+            remedy = f"validate on other text. {option('keep_held_out')} allows the same"
         raise InputError(
-            f"All {counts['read']:,} training pairs were dropped: {reasons}. "
-            f"Check the files, or loosen {option('max_length')} and {option('max_ratio')}."
+            f"All {counts['read']:,} training pairs were dropped: {reasons}. Check the files, or {remedy}."
         )
 
 

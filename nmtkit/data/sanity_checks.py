@@ -1,4 +1,4 @@
-"""Warnings about parallel text whose sides look identical, swapped, or unlike sentences."""
+"""Noticing parallel text whose sides look identical, swapped, or unlike sentences."""
 
 import math
 from collections import Counter
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from nmtkit.data.language_id import language_identifier
 from nmtkit.data.pairs import Pair
-from nmtkit.errors import option
+from nmtkit.errors import InputError, option
 from nmtkit.system.log import logger
 
 SAMPLE_PAIRS = 500
@@ -38,16 +38,14 @@ def _look_swapped(sides: Sequence[Sequence[str]], languages: tuple[str, str]) ->
     return bool(swapped > _MARGIN * as_named + 0.2)
 
 
-def warn_of_suspicious_sides(
-    samples: Sequence[tuple[str, Sequence[Pair]]], languages: tuple[str, str]
-) -> None:
+def check_sides(samples: Sequence[tuple[str, Sequence[Pair]]], languages: tuple[str, str]) -> None:
     """Check each named sample of pairs. If the languages are unknown, compare it with the first."""
     first: tuple[str, list[Counter[str]]] | None = None
     for name, sample in samples:
         pairs = list(filter(all, sample[:SAMPLE_PAIRS]))
         same = sum(left.lower() == right.lower() for left, right in pairs)
         if 2 * same > len(pairs):
-            logger.warning(
+            logger.warning(  # it is no error: in editing, or in a copy task, most sentences do stay the same
                 f"The two sides of {name} look identical: {same:,} of its first {len(pairs):,} pairs have "
                 "the same text twice. Check the files or the columns."
             )
@@ -71,7 +69,7 @@ def warn_of_suspicious_sides(
             swapped = crossed > 1.3 * straight + 0.05
             against = f", compared with those of {first[0]}"
         if swapped:
-            logger.warning(
+            raise InputError(
                 f"The two sides of {name} look swapped{against}: its {languages[0]} reads like "
                 f"{languages[1]}. Check {option('langs')} and the files' names. "
                 f"For a table, set {option('columns')} to 2,1."

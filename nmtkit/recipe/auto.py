@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from nmtkit.data.new_characters import unknown_share
 from nmtkit.data.subword_dropout import SPLITTABLE_KINDS
-from nmtkit.recipe.schema import Recipe, TrainSettings
+from nmtkit.recipe.schema import GENERATED_REHEARSAL, Recipe, TrainSettings
 from nmtkit.recipe.text_size import TextSize
 from nmtkit.store.model import LoadedModel
 from nmtkit.store.weights import shapes_of
@@ -21,6 +21,7 @@ _OVERHEAD = 400_000  # a token's work outside the matrix products takes as long 
 _MOST_EPOCHS_TO_ADAPT = 6
 _ADAPTING_RATE = 3e-3  # it is relative to each weight's size
 _LORA_RATE = 1e-2
+_GUARD = 0.2
 _MOST_UNKNOWN_TO_FREEZE = 0.005  # the share of the text's characters that the vocabulary may lack
 
 
@@ -154,6 +155,8 @@ def choose_for_adapting(
         choices["train.freeze"] = "embeddings"
     choices["model.dropout"] = 0.0 if tokens < 2 * epoch_tokens else 0.1
     choices["train.lr"] = _LORA_RATE if settings.lora_rank else _ADAPTING_RATE
+    choices["train.rehearse"] = GENERATED_REHEARSAL
+    choices["train.guard"] = _GUARD
 
     # Validating on this many lines takes about a twentieth of the time.
     lines = _round_count(_clip(tokens / epoch_tokens * text.pairs / 50, 100, 3000))

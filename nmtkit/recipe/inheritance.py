@@ -18,7 +18,7 @@ _VOCABULARY_KEYS = ("subwords", "vocab_size", "separate_vocabularies", "lowercas
 
 
 def inherit(
-    path: Path, data: Section, model: Section, locator: Callable[[str], Callable[[str], str]]
+    path: str, data: Section, model: Section, locator: Callable[[str], Callable[[str], str]]
 ) -> tuple[Section, Section, Section]:
     """The `data` and `model` sections filled in from the model at `path`, and that model's `search`.
 
@@ -42,7 +42,7 @@ def inherit(
     return _inherit_data(config, data, folder), model, dict(config["search"])
 
 
-def _inherit_model(stored: Section, given: Section, path: Path, location_of: Callable[[str], str]) -> Section:
+def _inherit_model(stored: Section, given: Section, path: str, location_of: Callable[[str], str]) -> Section:
     base = ModelConfig.parse(stored)
     requested = ModelConfig.parse({"arch": given.get("arch", base.arch)})
     if requested.architecture.build is not base.architecture.build:

@@ -17,6 +17,8 @@ from nmtkit.recipe.schema import DataSettings, Recipe, TrainSettings
 from nmtkit.recipe.shipped import shipped_recipes
 from nmtkit.settings import Settings
 from nmtkit.store import formats
+from nmtkit.store.migrations import RECIPE_MIGRATIONS
+from nmtkit.store.runs import RECIPE_FILE
 from nmtkit.store.search_settings import USUAL_LENGTH_RATIO, SearchSettings
 from nmtkit.tasks import Task, find_task
 
@@ -59,6 +61,22 @@ class _RawRecipe:
             if not isinstance(values, dict | None):
                 raise InputError(f"{location}: it should hold indented lines of `key: value`.")
             self.sections[section].update(values or {})
+        if self.path.name == RECIPE_FILE and formats.RUN.holds(self.path.parent):
+            self._migrate(formats.RUN.stored_version(self.path.parent))
+
+    def _migrate(self, version: int) -> None:
+        """Bring the recipe that a run stored up to date, in memory."""
+        values = self.flat()
+        for migrate in RECIPE_MIGRATIONS[version - 1 :]:
+            values = migrate(values)
+        self.sections = {name: {} for name in _SECTIONS}
+        for dotted, value in values.items():
+            section, _, key = dotted.partition(".")
+            self.sections[section][key] = value
+
+    def flat(self) -> dict[str, Any]:
+        sections = self.sections.items()
+        return {f"{section}.{key}": value for section, values in sections for key, value in values.items()}
 
     def apply_override(self, override: str) -> None:
         dotted, equals, text = override.partition("=")
@@ -70,7 +88,11 @@ class _RawRecipe:
             )
         # Only a list is read as YAML, so that a path may hold any character.
         value = parse_yaml(text, dotted).value if text.startswith("[") else text
-        self.sections[section][key] = None if value in ("", "null", "~") else value
+        value = None if value in ("", "null", "~") else value
+        earlier = self.sections[section].get(key) if dotted in self.overridden else None
+        if dotted == "data.train" and earlier and value and earlier != value:  # a corpus would be lost
+            raise InputError(f"{dotted} is given twice. For several corpora, write '{dotted}=[A, B]'.")
+        self.sections[section][key] = value
         self.locations[dotted] = dotted
         self.overridden.add(dotted)
 
@@ -117,8 +139,7 @@ class WrittenRecipe:
 
     def flat(self) -> dict[str, Any]:
         """The values by dotted key, unchecked."""
-        sections = self._raw.sections.items()
-        return {f"{section}.{key}": value for section, values in sections for key, value in values.items()}
+        return self._raw.flat()
 
     def load(self, choices: Mapping[str, Any]) -> Recipe:
         """The whole recipe. `choices` are by dotted key, and count only where nothing is written."""
@@ -140,7 +161,7 @@ def _complete(raw: _RawRecipe, *, resolved: bool) -> Recipe:
     train = raw.given("train")
     inherited_search: Section = {}
     if "init_from" in train and not resolved:
-        data, model, inherited_search = inherit(Path(str(train["init_from"])), data, model, raw.locator)
+        data, model, inherited_search = inherit(str(train["init_from"]), data, model, raw.locator)
     if "minutes" in train and not raw.limits_steps_as_well():
         train["max_steps"] = _UNLIMITED_STEPS
     task = _task_of(data, raw.location("data", "task"))

@@ -14,15 +14,15 @@ from nmtkit.data.prepare import prepare_texts
 from nmtkit.data.vocabulary import existing_vocabulary, learn_vocabulary
 from nmtkit.recipe.schema import DataSettings
 from nmtkit.recipe.texts import find_texts, language_pairs, require_named_languages
+from nmtkit.system.files import scratch_folder
 from nmtkit.system.log import logger
 from nmtkit.vocab import KINDS, Vocabulary
 
 
 def prepare_pairs(settings: DataSettings, folder: Path) -> None:
     """Prepare each pair of languages in a folder of its own, within `folder`."""
-    folder.mkdir(parents=True, exist_ok=True)
     options = settings.options
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+    with scratch_folder(folder) as scratch:
         all_texts = [
             find_texts(settings, pair, Path(tempfile.mkdtemp(dir=scratch)))
             for pair in _common_language_first(language_pairs(settings))

@@ -17,6 +17,9 @@ from nmtkit.store.runs import RESULT_SCORES
 from nmtkit.store.search_settings import SearchSettings
 from nmtkit.tasks import TASKS
 
+GENERATED_REHEARSAL = "generated"
+"""The value of `train.rehearse` with which a run makes its own text."""
+
 _ONE_OR_MORE = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 _MetricName = Annotated[str, AfterValidator(str.lower)]
 
@@ -187,8 +190,8 @@ class TrainSettings(Settings):
     )
     rehearse: str | None = Field(
         None,
-        description="With `init_from`: a file of general source text. Against forgetting, a quarter of each "
-        "update is the starting model's own translations of it.",
+        description="With `init_from`: a file of general source text, or `generated` for the run's own. "
+        "Against forgetting, a quarter of each update is the starting model's translations of it.",
     )
     keep_better: bool = Field(
         False, description="With `init_from`: if training makes the model worse, keep the starting one."

@@ -18,6 +18,10 @@ UNSPACED = {"th": "Thai", "lo": "Lao", "km": "Khmer", "my": "Myanmar", "bo": "Ti
 """The languages, with their scripts, that have neither spaces between words nor a tokenizer of their own."""
 
 _TOKENIZERS = {"zh": "zh", "ja": "ja-mecab", "ko": "ko-mecab"} | dict.fromkeys(UNSPACED, "char")
+_SCRIPTS = {"zh": ["Han"], "ja": ["Han", "Hiragana", "Katakana"], "ko": ["Hangul"]} | {
+    code: [script] for code, script in UNSPACED.items()
+}
+_MOST_LETTERS_WITHOUT_KANA = 30
 _DOWNLOAD_TIMEOUT_SECONDS = 30
 
 
@@ -69,14 +73,32 @@ def language_of(references: Sequence[str], label: str | None) -> str | None:
 
 
 def tokenizer_for(language: str | None, references: Sequence[str]) -> str:
-    if language in _TOKENIZERS:
-        return _TOKENIZERS[language]
-    if by_script := _language_from_script(references):
-        logger.warning(
-            f"The references' language is given as {language}, whose BLEU tokenizer does not suit their "
-            f"script. Did you mean {by_script}?"
-        )
-    return "13a"
+    """The references' script wins over a language that it contradicts."""
+    if language and _contradicts_script(language, references):
+        language = _language_from_script(references)
+    return _TOKENIZERS.get(language or "", "13a")
+
+
+def _contradicts_script(code: str, references: Sequence[str]) -> bool:
+    """Whether the language would have the references split into words in a way that does not suit them."""
+    by_script = _language_from_script(references)
+    if code not in _TOKENIZERS or by_script == code:
+        return by_script not in (None, code)
+    text = "".join(references[:1000])
+    letters = len(regex.findall(r"\p{L}", text))
+    if by_script is None:  # technical text may be mostly in Latin letters
+        own = "".join(rf"\p{{{script}}}" for script in _SCRIPTS[code])
+        return letters > 0 and not regex.search(f"[{own}]", text)
+    # A few words of Japanese may have no kana, and so look like Chinese.
+    return (code, by_script) != ("ja", "zh") or letters > _MOST_LETTERS_WITHOUT_KANA
+
+
+def refuse_contradicted_language(label: str, references: Sequence[str]) -> None:
+    code = _main_code(label)
+    if _is_two_letter_code(code) and _contradicts_script(code, references):
+        by_script = _language_from_script(references)
+        remedy = f"Did you mean {by_script}?" if by_script else "Check the files, or leave the option out."
+        raise InputError(f"{option('lang')} is {label}, but the references are in another script. {remedy}")
 
 
 def paper_tokenizer(language: str) -> Callable[[str], str]:

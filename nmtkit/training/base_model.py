@@ -7,6 +7,8 @@ import numpy as np
 
 from nmtkit.convert.resolve import resolve_model
 from nmtkit.errors import InputError
+from nmtkit.models.base import Model
+from nmtkit.models.weights import build_module
 from nmtkit.recipe.schema import TrainSettings
 from nmtkit.store.model import LoadedModel
 from nmtkit.store.weights import Array, Weights
@@ -18,7 +20,7 @@ _NEW_ROW_SPREAD = 0.3
 
 def load_base(settings: TrainSettings, state: State) -> LoadedModel:
     """Load it, and check that it is the model that the run began with."""
-    base = LoadedModel.load(resolve_model(Path(str(settings.init_from))))
+    base = LoadedModel.load(resolve_model(str(settings.init_from)))
     if state.base_checksum not in (None, base.weights_checksum):
         raise InputError(
             f"train.init_from: {settings.init_from} has changed since this run began, and the run needs it "
@@ -62,6 +64,12 @@ def starting_weights(base: LoadedModel, model: LoadedModel) -> Weights:
     if "source_embedding.weight" in weights:
         weights["source_embedding.weight"] = _grown(weights["source_embedding.weight"], model.source_subwords)
     return weights
+
+
+def starting_module(model: LoadedModel, settings: TrainSettings, state: State) -> Model:
+    """`model` as it was before its first step."""
+    weights = starting_weights(load_base(settings, state), model)
+    return build_module(dataclasses.replace(model, weights=weights))
 
 
 def _grown(rows: Array, subwords: Subwords) -> Array:

@@ -7,6 +7,7 @@ from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,6 +17,7 @@ from nmtkit.data.subword_dropout import SubwordDropout
 from nmtkit.models.base import Batch
 from nmtkit.recipe.schema import DataSettings, Recipe
 from nmtkit.system.processes import map_ahead
+from nmtkit.training.objectives import RehearsedBatch
 from nmtkit.training.world import World
 from nmtkit.vocab import Template
 
@@ -72,10 +74,23 @@ class TrainingBatches:
                 SubwordDropout(first.vocabulary[code], rate) for code in (first.source, first.target)
             ]
 
+    def sample_sources(self, part: int, count: int) -> list[list[int]]:
+        """The sources of one direction, drawn at random with replacement."""
+        numbers = self._pairs.numbers_of(part)
+        drawn = np.random.default_rng(self._seed).integers(numbers.start, numbers.stop, count)
+        return [example.source for example in self._pairs.read(drawn)]
+
+    def rehearsed_lines(self, steps: int) -> int:
+        """About how many lines so many updates rehearse."""
+        mean_tokens = self.target_tokens / len(self._pairs.lengths) + 1
+        return round(steps * _REHEARSED_PER_TOKEN * self._batch_tokens / mean_tokens)
+
     def rehearse(self, examples: Sequence[Example]) -> None:
         """Add some of these examples to every update, in turn."""
         mean_tokens = _target_tokens(examples) / len(examples)
         self._rehearsal = examples
+        if len(self.data.parts) > 1:  # so that every update has some of each direction
+            self._rehearsal = random.Random(self._seed).sample(examples, len(examples))
         self._rehearsed_per_update = max(1, round(_REHEARSED_PER_TOKEN * self._batch_tokens / mean_tokens))
 
     def _rehearsed(self, position: Position) -> list[Example]:
@@ -95,22 +110,29 @@ class TrainingBatches:
     def _build_update(self, micro_tokens: int, templates: Sequence[Template], update: Update) -> WorkerUpdate:
         examples = self._pairs.read(update.pairs[self._world.rank :: self._world.size])
         tokens = int(self._pairs.lengths[update.pairs, 1].sum()) + len(update.pairs)
-        if self._rehearsal:
-            rehearsed = self._rehearsed(update.following)
-            tokens += _target_tokens(rehearsed)
-            examples = sorted(examples + rehearsed[self._world.rank :: self._world.size], key=_width)
         if self._dropouts:
             rng = random.Random(f"{self._seed} {tuple(update.following)} {self._world.rank}")
             examples = sorted((self._drop_subwords(example, rng) for example in examples), key=_width)
+        batches = self._micro_batches(Batch, examples, micro_tokens, templates)
+        if self._rehearsal:
+            rehearsed = self._rehearsed(update.following)
+            tokens += _target_tokens(rehearsed)
+            own = sorted(rehearsed[self._world.rank :: self._world.size], key=_width)
+            batches += self._micro_batches(RehearsedBatch, own, micro_tokens, templates)
+        return WorkerUpdate(batches, tokens, update.following)
+
+    def _micro_batches(
+        self, kind: type[Batch], examples: list[Example], micro_tokens: int, templates: Sequence[Template]
+    ) -> list[Batch]:
         batches = []
         for rows in micro_batches(list(map(_width, examples)), micro_tokens):
             parts, sources, targets = zip(*examples[rows], strict=True)
-            batch = Batch.of_templates(sources, targets, [templates[part] for part in parts])
+            batch = kind.of_templates(sources, targets, [templates[part] for part in parts])
             if self._world.device.type == "cuda":
                 with torch.cuda.device(self._world.device):  # the current GPU is a setting of each thread
                     batch = batch.apply(Tensor.pin_memory)
             batches.append(batch)
-        return WorkerUpdate(batches, tokens, update.following)
+        return batches
 
     def _drop_subwords(self, example: Example, rng: random.Random) -> Example:
         """A pair stays as it is if it would outgrow the longest one, which memory and positions allow."""

@@ -54,7 +54,7 @@ def _choose(written: WrittenRecipe, recipe: Recipe, run: Path, world: World) -> 
     speed = world.size * _training_flops(world.device, choose_dtype(recipe.train.precision, world.device))
     choices = auto.choose_before_measuring(given)
     if recipe.train.init_from:
-        base = LoadedModel.load(resolve_model(Path(recipe.train.init_from)))
+        base = LoadedModel.load(resolve_model(recipe.train.init_from))
         choices |= auto.choose_for_adapting(recipe, given, text, speed, base)
     else:
         choices |= auto.choose_for_new_model(recipe, given, text, speed)

@@ -15,7 +15,7 @@ from nmtkit.system.log import logger
 from nmtkit.training.acceleration import accelerate, wants_compiling
 from nmtkit.training.exchange import GradientExchange
 from nmtkit.training.lora import Adapters
-from nmtkit.training.objectives import Objective, SmoothedCrossEntropy
+from nmtkit.training.objectives import Objective, SmoothedCrossEntropy, WithRehearsal
 from nmtkit.training.optimizer import Optimizer
 from nmtkit.training.schedule import Schedule
 from nmtkit.training.world import World
@@ -31,6 +31,7 @@ class Learner:
         *,
         adapters: Adapters | None = None,
         objective: Objective | None = None,
+        rehearsed_model: Model | None = None,
     ) -> None:
         """By default, the objective is smoothed cross-entropy."""
         settings = schedule.settings
@@ -48,6 +49,8 @@ class Learner:
         compiled = wants_compiling(settings, world.device)
         self._half_weights = accelerate(model, world.device, dtype, compiled=compiled)
         self._objective = objective or SmoothedCrossEntropy(settings.label_smoothing, compiled=compiled)
+        if rehearsed_model:
+            self._objective = WithRehearsal(self._objective, rehearsed_model)
         self._exchange: GradientExchange | None = None
         self._has_warned = False
 

@@ -10,9 +10,15 @@ from torch import Tensor
 from nmtkit.models.base import Batch, Model
 from nmtkit.nn.ops.loss import cross_entropy
 
+_REHEARSAL_WEIGHT = 2  # of a rehearsed token in the loss, beside a token of the training text
+
 
 class Objective(Protocol):
     def __call__(self, model: Model, batch: Batch) -> tuple[Tensor, Tensor]: ...
+
+
+class RehearsedBatch(Batch):
+    """Pairs on which a model is to go on predicting as it did at the start."""
 
 
 class SmoothedCrossEntropy:
@@ -60,3 +66,20 @@ class Distillation:
         from_reference = (1 - self._smoothing) * nll.sum() - self._smoothing * log_probs.mean(1).sum()
         from_teachers = -(prediction * log_probs).sum()
         return (1 - self._weight) * from_reference + self._weight * from_teachers, nll.detach()
+
+
+class WithRehearsal:
+    """An objective, except that on a rehearsed batch the target is the starting model's whole prediction.
+
+    That gradient is zero until the model drifts. Training on the starting model's outputs would add noise.
+    """
+
+    def __init__(self, objective: Objective, starting_model: Model) -> None:
+        self._objective = objective
+        self._rehearsal = Distillation([starting_model], weight=1, smoothing=0)
+
+    def __call__(self, model: Model, batch: Batch) -> tuple[Tensor, Tensor]:
+        if not isinstance(batch, RehearsedBatch):
+            return self._objective(model, batch)
+        loss, nll = self._rehearsal(model, batch)
+        return _REHEARSAL_WEIGHT * loss, nll

@@ -1,18 +1,19 @@
 """Opening a run: locking its folder, and deciding whether and where it resumes."""
 
 import contextlib
+import dataclasses
 from pathlib import Path
+from typing import Any
 
 import yaml
 
 from nmtkit.data.mixture import Mixture
 from nmtkit.errors import InputError, option
 from nmtkit.recipe.loading import load_recipe
-from nmtkit.recipe.schema import Recipe, TrainSettings
+from nmtkit.recipe.schema import Recipe
 from nmtkit.store import formats
 from nmtkit.store.directions import Direction
 from nmtkit.store.runs import DISTILLING_FOLDER, RECIPE_FILE, Result
-from nmtkit.store.search_settings import SearchSettings
 from nmtkit.system.files import locked, write_atomically
 from nmtkit.system.log import logger
 from nmtkit.training.checkpoints import checkpoint_folder, newest_state
@@ -74,7 +75,7 @@ def open_run(run: Path, recipe: Recipe, cleanup: contextlib.ExitStack) -> tuple[
             f"{run} has a fixed length, so it cannot resume with train.minutes={recipe.train.minutes:g}. "
             f"To make it longer, set train.max_steps instead. {_new_run_advice()}"
         )
-    changes = _changes(run, recipe) if state else {}
+    changes = _changes(run, dataclasses.replace(recipe, **settled_sections(run, recipe))) if state else {}
     refused = [
         text for key, text in changes.items() if key.startswith(_FIXED) and key not in _EXCEPTIONS_TO_FIXED
     ]
@@ -86,8 +87,8 @@ def open_run(run: Path, recipe: Recipe, cleanup: contextlib.ExitStack) -> tuple[
     return data.folder, state or State(data.hash)
 
 
-def settled_sections(run: Path, recipe: Recipe) -> tuple[SearchSettings, TrainSettings]:
-    """The settings to resume with, which keep what the run settled when it began."""
+def settled_sections(run: Path, recipe: Recipe) -> dict[str, Any]:
+    """The recipe's sections to resume with, which keep what the run settled when it began."""
     saved = load_recipe(run / RECIPE_FILE, resolved=True)
     search = recipe.search
     if recipe.has_default_length_ratio and saved.search.max_length_ratio is None:
@@ -95,7 +96,10 @@ def settled_sections(run: Path, recipe: Recipe) -> tuple[SearchSettings, TrainSe
     train = recipe.train
     if train.minutes:
         train = train.model_copy(update={"minutes": None, "epochs": None, "max_steps": saved.train.max_steps})
-    return search, train
+    data = recipe.data
+    if data.train and "keep_held_out" not in data.model_fields_set:  # the text has been prepared already
+        data = data.model_copy(update={"keep_held_out": saved.data.keep_held_out})
+    return {"data": data, "train": train, "search": search}
 
 
 def adopt_recipe(run: Path, recipe: Recipe, state: State, *, finished: bool) -> None:
@@ -112,8 +116,8 @@ def adopt_recipe(run: Path, recipe: Recipe, state: State, *, finished: bool) -> 
         )
     for text in changes.values():
         logger.info(f"Applying {text}")
+    save_recipe(run, recipe)  # first, because the run's version says how to read it
     formats.RUN.write(run, {})  # any result is out of date until the run finishes again
-    save_recipe(run, recipe)
 
 
 def save_recipe(run: Path, recipe: Recipe) -> None:

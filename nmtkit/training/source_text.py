@@ -6,7 +6,8 @@ from pathlib import Path
 
 from nmtkit.data.pairs import find_text
 from nmtkit.errors import InputError
-from nmtkit.readers.lines import COMPRESSED_SUFFIXES, read_lines
+from nmtkit.readers.lines import read_lines
+from nmtkit.system.compression import COMPRESSED_SUFFIXES
 from nmtkit.system.unicode import normalize
 
 _BILINGUAL_SUFFIXES = (".csv", ".json", ".jsonl", ".parquet", ".tmx", ".tsv", ".xliff", ".xlf", ".xlsx")

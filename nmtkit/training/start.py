@@ -1,6 +1,7 @@
 """The model that a run starts with: random, with word vectors, or another model's weights."""
 
 import dataclasses
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from nmtkit.store import formats
 from nmtkit.store.directions import Directions
 from nmtkit.store.model import LoadedModel
 from nmtkit.system.log import logger
+from nmtkit.system.unicode import PLAIN_FORMS
 from nmtkit.tasks import TASKS
 from nmtkit.training.base_model import check_vocabulary, load_base, starting_weights
 from nmtkit.training.batches import TrainingBatches
@@ -25,6 +27,9 @@ from nmtkit.training.lora import Adapters, MergedWeights
 from nmtkit.training.objectives import Distillation, Objective
 from nmtkit.training.state import State
 from nmtkit.training.templates import inherited_directions, new_directions, new_vocabulary
+
+_SAMPLED_SOURCES = 2000
+_FEWEST_SOURCES = 10  # of those
 
 
 class Start(NamedTuple):
@@ -41,7 +46,7 @@ def initial_model(recipe: Recipe, batches: TrainingBatches, run: Path, state: St
     data = batches.data.first
     base = None
     if settings.init_from:
-        base = formats.MODEL.read(checkpoint or resolve_model(Path(settings.init_from)))
+        base = formats.MODEL.read(checkpoint or resolve_model(settings.init_from))
         vocabulary = batches.data.vocabulary
         directions = inherited_directions(Directions.parse(base), batches.data.directions)
     else:
@@ -58,6 +63,7 @@ def initial_model(recipe: Recipe, batches: TrainingBatches, run: Path, state: St
         longest_source=batches.longest[0],
         search=recipe.search,
         task=data.options.task,
+        invisible_in_sources=_invisible_in_sources(batches),
     )
     if base:
         if not checkpoint or settings.lora_rank:  # a checkpoint has the adapters merged into its weights
@@ -85,13 +91,27 @@ def initial_model(recipe: Recipe, batches: TrainingBatches, run: Path, state: St
     return Start(model, module, adapters)
 
 
+def _invisible_in_sources(batches: TrainingBatches) -> str:
+    """The invisible characters that the training sources have often enough for a model to learn them."""
+    counts = Counter[str]()
+    for number, part in enumerate(batches.data.parts):
+        if part.source:
+            sentences = map(
+                part.vocabulary[part.source].decode, batches.sample_sources(number, _SAMPLED_SOURCES)
+            )
+            counts.update(
+                character for sentence in sentences for character in PLAIN_FORMS.keys() & set(sentence)
+            )
+    return "".join(sorted(character for character, count in counts.items() if count >= _FEWEST_SOURCES))
+
+
 def choose_objective(settings: TrainSettings, model: LoadedModel, device: torch.device) -> Objective | None:
     """None stands for the usual one."""
     if not settings.teacher:
         return None
     teachers = []
     for name in settings.teacher:
-        teacher = LoadedModel.load(resolve_model(Path(name)))
+        teacher = LoadedModel.load(resolve_model(name))
         if difference := teacher.vocabulary_mismatch(model):
             raise InputError(
                 f"train.teacher: {name} cannot teach this model, since their {difference} differ."

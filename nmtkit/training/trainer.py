@@ -15,10 +15,10 @@ from nmtkit.errors import NmtkitError, Stopped
 from nmtkit.nn.device import choose_dtype, cpu_has_bf16
 from nmtkit.recipe.schema import Recipe
 from nmtkit.store.model import weights_checksum
-from nmtkit.store.runs import RESULT_SCORES, Result
+from nmtkit.store.runs import RESULT_SCORES, Result, is_unusable
 from nmtkit.system.log import duration, logger
 from nmtkit.training import checkpoints
-from nmtkit.training.base_model import base_in_directions_of
+from nmtkit.training.base_model import base_in_directions_of, starting_module
 from nmtkit.training.batches import TrainingBatches, WorkerUpdate
 from nmtkit.training.before_after import got_worse, report_change
 from nmtkit.training.evaluation import Evaluation, Interrupted
@@ -28,13 +28,14 @@ from nmtkit.training.losses import MAX_SKIPPED_IN_A_ROW, PendingLosses, divergen
 from nmtkit.training.memory import find_micro_tokens
 from nmtkit.training.model_size import check_model_size, reporting_out_of_memory, warn_if_oversized
 from nmtkit.training.pace import Pace
-from nmtkit.training.rehearsal import read_rehearsal, write_rehearsal
+from nmtkit.training.rehearsal import Rehearsal
 from nmtkit.training.report import LeaderReport, Report
 from nmtkit.training.run import adopt_recipe, open_run, save_recipe, settled_sections
 from nmtkit.training.schedule import Schedule, warn_of_length
 from nmtkit.training.signals import StopRequest
 from nmtkit.training.start import choose_objective, initial_model
 from nmtkit.training.state import State
+from nmtkit.training.unusable import why_unusable
 from nmtkit.training.validation import Validation
 from nmtkit.training.world import World
 
@@ -50,8 +51,7 @@ def train(recipe: Recipe, run: Path, world: World, stop: StopRequest, started: f
         folder, state = world.on_leader(begin)
         language_identifier.cache_clear()  # preparing loaded it, and training has better uses for the memory
         if state.step:
-            search, settings = world.on_leader(lambda: settled_sections(run, recipe))
-            recipe = dataclasses.replace(recipe, search=search, train=settings)
+            recipe = dataclasses.replace(recipe, **world.on_leader(lambda: settled_sections(run, recipe)))
         data = Mixture(folder, recipe.data.wanted_directions)
         trainer = Trainer(recipe, data, run, state, world, stop)
         world.on_leader(lambda: adopt_recipe(run, recipe, state, finished=trainer.finished))
@@ -92,8 +92,15 @@ class Trainer:
             self.module.to(world.device)
             if adapters:
                 adapters.to(world.device)
+            rehearsed = starting_module(self.model, self.settings, state) if self.settings.rehearse else None
             self.learner = Learner(
-                self.module, self.schedule, self.dtype, world, adapters=adapters, objective=objective
+                self.module,
+                self.schedule,
+                self.dtype,
+                world,
+                adapters=adapters,
+                objective=objective,
+                rehearsed_model=rehearsed and rehearsed.to(world.device),
             )
         if state.step:
             weights = {} if adapters else self.module.state_dict()
@@ -145,13 +152,12 @@ class Trainer:
     def _begin_rehearsal(self) -> None:
         def prepare() -> list[Example]:
             with self.stop.interruptible():
+                rehearsal = Rehearsal(self.run, self.model, self.module, self.settings, self.batches)
                 held_out = self.evaluation.sources
-                write_rehearsal(
-                    self.run, self.model, self.settings, self.state, held_out, str(self.world.device)
-                )
-                return read_rehearsal(self.run, self.model, self.batches.longest)
+                return rehearsal.examples(self.state, self.total_steps, held_out, str(self.world.device))
 
-        self.batches.rehearse(self.world.on_leader(prepare))
+        if examples := self.world.on_leader(prepare):
+            self.batches.rehearse(examples)
 
     def _announce(self, micro_tokens: int) -> None:
         world = self.world
@@ -322,3 +328,5 @@ class Trainer:
 
         self.world.on_leader(write_result)
         logger.info(f"Trained for {duration(state.seconds)}. The model, from {origin}, is {folder}")
+        if is_unusable(scores) and self.world.is_leader:
+            logger.warning(why_unusable(scores["bleu"], state, settings, self.batches))
