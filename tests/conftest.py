@@ -1,9 +1,9 @@
 import os
+import signal
 from pathlib import Path
 
 os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side, and bit-exact results need a fixed count
 os.environ["CUDA_VISIBLE_DEVICES"] = ""  # `make gpu-check` covers the GPU
-
 import hypothesis
 import pytest
 import yaml
@@ -21,6 +21,8 @@ hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=100
 )
 hypothesis.settings.load_profile("seeded")
+# A shell starts a background job with SIGINT ignored, and the tests' own processes would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
@@ -29,7 +31,7 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("NMTKIT_CACHE", str(tmp_path / "cache"))
     for name in list(os.environ):
         if (
-            name in ("NMTKIT_MIRROR", "NMTKIT_MODEL")
+            name in ("NMTKIT_MIRROR", "NMTKIT_MODEL", "NMTKIT_API_KEY")
             or name.startswith("SLURM_")
             or name.lower().endswith("_proxy")
         ):

@@ -8,7 +8,7 @@ from helpers import ROOT, nmtkit
 from nmtkit.recipe.loading import find_recipe, load_recipe
 
 DOCS = ROOT / "docs"
-PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.glob("*.md"))]
 
 
 def test_the_page_of_recipe_keys_is_current():
