@@ -17,7 +17,7 @@ import sacrebleu
 from common import NMTKIT, WORK, machine, measure
 from numpy.typing import ArrayLike
 
-from nmtkit.readers.lines import read_lines
+from nmtkit.formats.lines import read_lines
 
 FOLDER = WORK / "cleaning"
 NOISE_SHARE = 0.3

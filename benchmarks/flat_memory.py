@@ -4,7 +4,7 @@ import argparse
 
 from common import NMTKIT, WORK, measure
 
-from nmtkit.data import grammar
+from nmtkit.data.corpora import grammar
 
 
 def main() -> None:

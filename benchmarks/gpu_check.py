@@ -26,18 +26,18 @@ from common import NMTKIT
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from nmtkit import Translator
-from nmtkit.data.mixture import Mixture
-from nmtkit.data.plan import Position
+from nmtkit.data.dataset.mixture import Mixture
+from nmtkit.data.dataset.plan import Position
 from nmtkit.models.base import Batch
 from nmtkit.models.registry import ModelConfig
 from nmtkit.nn.device import PRECISIONS, choose_device, choose_dtype, tune_process
 from nmtkit.recipe.loading import find_recipe, load_recipe
 from nmtkit.training.batches import TrainingBatches
+from nmtkit.training.distributed.placement import Placement
+from nmtkit.training.distributed.world import World
 from nmtkit.training.learner import Learner
-from nmtkit.training.memory import find_micro_tokens
-from nmtkit.training.placement import Placement
-from nmtkit.training.schedule import Schedule
-from nmtkit.training.world import World
+from nmtkit.training.optim.schedule import Schedule
+from nmtkit.training.setup.memory import find_micro_tokens
 from nmtkit.vocab import PLAIN_TEMPLATE
 
 CPU = torch.device("cpu")

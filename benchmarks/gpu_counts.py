@@ -23,10 +23,10 @@ from torch._inductor.virtualized import V
 from nmtkit.models.base import Batch
 from nmtkit.models.registry import ModelConfig
 from nmtkit.recipe.schema import TrainSettings
+from nmtkit.training.distributed.placement import Placement
+from nmtkit.training.distributed.world import World
 from nmtkit.training.learner import Learner
-from nmtkit.training.placement import Placement
-from nmtkit.training.schedule import Schedule
-from nmtkit.training.world import World
+from nmtkit.training.optim.schedule import Schedule
 from nmtkit.vocab import Sizes
 
 

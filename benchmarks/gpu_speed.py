@@ -9,16 +9,16 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from nmtkit.data.plan import BatchPlan, micro_batches
+from nmtkit.data.dataset.plan import BatchPlan, micro_batches
 from nmtkit.models.base import Batch
 from nmtkit.models.registry import ModelConfig
 from nmtkit.nn.positions import sinusoids
 from nmtkit.recipe.schema import TrainSettings
 from nmtkit.store.specs import TransformerSpec
+from nmtkit.training.distributed.world import World
 from nmtkit.training.learner import Learner
-from nmtkit.training.memory import find_micro_tokens
-from nmtkit.training.schedule import Schedule
-from nmtkit.training.world import World
+from nmtkit.training.optim.schedule import Schedule
+from nmtkit.training.setup.memory import find_micro_tokens
 from nmtkit.vocab import Sizes
 from nmtkit.vocab.base import BOS, EOS, UNK
 

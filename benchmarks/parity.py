@@ -16,7 +16,7 @@ import torch
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from nmtkit import Translator
-from nmtkit.readers.lines import read_lines
+from nmtkit.formats.lines import read_lines
 from nmtkit.search.options import DecodeOptions
 from nmtkit.search.request import Request
 
@@ -26,17 +26,17 @@ BATCH = 16
 def greedy(name, langs, lines, native):
     """For each line, all the pieces that the decoder reads and writes, and the hypothesis."""
     os.environ["NMTKIT_NATIVE"] = native
-    ensemble = Translator.load(name, langs=langs)._ensemble
-    template = ensemble.template
+    decoder = Translator.load(name, langs=langs)._decoder
+    template = decoder.template
     options = DecodeOptions(beam=1)
     requests = [
-        Request(ids, template, ensemble.rules(len(ids) + 50), options)
-        for ids in ensemble.source_subwords.encode(lines)
+        Request(ids, template, decoder.rules(len(ids) + 50), options)
+        for ids in decoder.source_subwords.encode(lines)
     ]
-    pieces = ensemble.target_subwords.pieces
+    pieces = decoder.target_subwords.pieces
     return [
         (tuple(pieces[index] for index in (*template.target_prefix[1:], *best.tokens, template.end)), best)
-        for (best,) in ensemble.decode(requests)
+        for (best,) in decoder.decode(requests)
     ]
 
 

@@ -17,12 +17,12 @@ from xml.etree import ElementTree
 from sacrebleu import corpus_bleu
 
 from nmtkit import Translator
-from nmtkit.inference.alignment import align_pairs
-from nmtkit.inference.glossary import Glossary, Term
-from nmtkit.inference.pipeline import translate_lines
-from nmtkit.inference.text_options import TextOptions
-from nmtkit.readers.lines import read_lines
+from nmtkit.formats.lines import read_lines
 from nmtkit.search.options import DecodeOptions
+from nmtkit.text.glossary import Glossary, Term
+from nmtkit.translation.options import TextOptions
+from nmtkit.translation.pipeline import translate_lines
+from nmtkit.translation.seq2seq.alignment import align_pairs
 
 BLOCK = 500  # two ways of translating take turns at this many lines, because a machine's speed drifts
 
@@ -111,11 +111,11 @@ class GlossaryByLine:
 def terms(translator, sources, references, rows):
     cells = [[cell for cell in row.split("\t")[2:] if cell] for row in rows]
     wanted = [dict(zip(own[::2], own[1::2], strict=True)) for own in cells]
-    options = DecodeOptions.of(translator._ensemble.first.search)
+    options = DecodeOptions.of(translator._decoder.first.search)
     text_options = TextOptions(glossary=GlossaryByLine(sources, wanted))
 
     def with_glossary(part):
-        found = translate_lines(translator._ensemble, list(enumerate(sources[part])), options, text_options)
+        found = translate_lines(translator._decoder, list(enumerate(sources[part])), options, text_options)
         return [best.text for (best,) in found]
 
     results = take_turns(len(sources), lambda part: translator.translate(sources[part]), with_glossary)
@@ -129,7 +129,7 @@ def terms(translator, sources, references, rows):
 def alignments(translator, lines, gold):
     pairs = [tuple(line.split("|||")) for line in lines]
     right = total = 0
-    for links, line in zip(align_pairs(translator._ensemble, list(enumerate(pairs))), gold, strict=True):
+    for links, line in zip(align_pairs(translator._decoder, list(enumerate(pairs))), gold, strict=True):
         found = {f"{source + 1}-{target + 1}" for source, target in links}
         sure = {link for link in line.split() if "-" in link}
         possible = set(line.replace("p", "-").split())

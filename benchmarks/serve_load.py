@@ -23,7 +23,7 @@ from pathlib import Path
 from common import NMTKIT, machine, sample
 
 from nmtkit import Translator
-from nmtkit.readers.lines import read_blocks
+from nmtkit.formats.lines import read_blocks
 
 CLIENTS = 32
 JSON = {"Content-Type": "application/json"}

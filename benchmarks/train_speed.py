@@ -23,9 +23,9 @@ import numpy as np
 import yaml
 from common import NMTKIT, WORK, forward_flops, install, machine, matmul_rate, measure, pinned, spread
 
-from nmtkit.data.corpora import CORPORA
-from nmtkit.data.named import corpus_texts
-from nmtkit.data.prepared import PreparedData
+from nmtkit.data.corpora.catalog import CORPORA
+from nmtkit.data.corpora.named import corpus_texts
+from nmtkit.data.dataset.prepared import PreparedData
 from nmtkit.errors import InputError
 from nmtkit.models.registry import ModelConfig
 from nmtkit.system.hardware import core_count

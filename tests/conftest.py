@@ -15,7 +15,7 @@ from helpers import nmtkit, write_pairs  # noqa: E402
 from nmtkit import Translator  # noqa: E402
 from nmtkit.convert.hub import HubUnreachable, NotOnHub  # noqa: E402
 from nmtkit.convert.resolve import resolve_model  # noqa: E402
-from nmtkit.data import grammar  # noqa: E402
+from nmtkit.data.corpora import grammar  # noqa: E402
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=100

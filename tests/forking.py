@@ -14,7 +14,7 @@ import types
 from pathlib import Path
 
 from nmtkit import cli
-from nmtkit.training import launch
+from nmtkit.training.distributed import launch
 
 
 def forked_popen(command, env, preexec_fn=lambda: None, **options):

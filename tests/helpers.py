@@ -29,7 +29,7 @@ from nmtkit.store.model import LoadedModel
 from nmtkit.store.search_settings import SearchSettings
 from nmtkit.system import log
 from nmtkit.tasks.parsing import Part, tree_rule
-from nmtkit.training.signals import STOP_SIGNALS
+from nmtkit.training.distributed.signals import STOP_SIGNALS
 from nmtkit.vocab import PLAIN_TEMPLATE
 from nmtkit.vocab.brackets import Brackets
 from nmtkit.vocab.pretokenized import vocabulary_file

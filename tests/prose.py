@@ -5,9 +5,9 @@ import re
 import pytest
 from helpers import SHARED
 
-from nmtkit.documents.document import Source
-from nmtkit.documents.formats import read_document
-from nmtkit.documents.segment import Segment, Span
+from nmtkit.formats.document import Source
+from nmtkit.formats.registry import read_document
+from nmtkit.text.segment import Segment, Span
 
 DOCUMENTS = SHARED / "documents"
 

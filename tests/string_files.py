@@ -3,9 +3,9 @@
 import pytest
 from helpers import SHARED
 
-from nmtkit.documents.document import Source
-from nmtkit.documents.formats import read_document
-from nmtkit.documents.segment import Span
+from nmtkit.formats.document import Source
+from nmtkit.formats.registry import read_document
+from nmtkit.text.segment import Span
 
 
 def real_files(folder):

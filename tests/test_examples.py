@@ -20,7 +20,7 @@ import pytest
 from helpers import ROOT, nmtkit, write_pairs
 from servers import serving
 
-from nmtkit.data.corpora import CORPORA
+from nmtkit.data.corpora.catalog import CORPORA
 
 T5 = "google-t5/t5-small"
 NOT_RUN = {
@@ -186,7 +186,7 @@ def test_the_examples_of_a_page_run(page, pairs, trained, english_to_german, req
     monkeypatch.setitem(
         CORPORA, "multi30k-de-en", dataclasses.replace(CORPORA["demo-de-en"], name="multi30k-de-en")
     )
-    monkeypatch.setattr("nmtkit.data.grammar.generate", lambda: pairs)
+    monkeypatch.setattr("nmtkit.data.corpora.grammar.generate", lambda: pairs)
     if page.name == "real-text.md":
         monkeypatch.setenv("NMTKIT_MODEL", T5)
     if page.name == "published-models.md":  # `import` needs the checkpoint, and not its conversion

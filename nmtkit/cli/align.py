@@ -24,17 +24,17 @@ def align(
 ) -> None:
     """Align the words of sentence pairs, and print links such as 0-0 1-2."""
     from nmtkit.convert.resolve import resolve_model
-    from nmtkit.inference.alignment import align_pairs
-    from nmtkit.inference.ensemble import Ensemble
-    from nmtkit.inference.runtime import Runtime
-    from nmtkit.readers.lines import read_lines
+    from nmtkit.decoding.decoder import Decoder
+    from nmtkit.decoding.runtime import Runtime
+    from nmtkit.formats.lines import read_lines
+    from nmtkit.translation.seq2seq.alignment import align_pairs
 
     sources = list(read_lines(source, encoding))
     targets = list(read_lines(target, encoding))
     if len(sources) != len(targets):
         raise InputError(f"{source} has {len(sources):,} lines, and {target} has {len(targets):,}.")
     runtime = Runtime(device, precision, threads, owns_process=True)
-    ensemble = Ensemble.load_to_translate([resolve_model(model, langs)], runtime, langs)
+    decoder = Decoder.load_to_translate([resolve_model(model, langs)], runtime, langs)
     pairs = enumerate(zip(sources, targets, strict=True), 1)
     while block := list(itertools.islice(pairs, _PAIRS_AT_ONCE)):
-        print_lines(map(format_alignment, align_pairs(ensemble, block)))
+        print_lines(map(format_alignment, align_pairs(decoder, block)))

@@ -10,7 +10,7 @@ from nmtkit.cli.common import Device, Encoding, Force, as_flag, check_choice
 from nmtkit.errors import InputError
 
 if TYPE_CHECKING:
-    from nmtkit.inference.adequacy import AdequacyScorer
+    from nmtkit.translation.seq2seq.adequacy import AdequacyScorer
 
 
 def clean(
@@ -76,10 +76,10 @@ def clean(
 
 def _load_scorer(model: str, languages: tuple[str, str], device: str | None) -> "AdequacyScorer":
     from nmtkit.convert.resolve import resolve_model
-    from nmtkit.inference.adequacy import AdequacyScorer
-    from nmtkit.inference.ensemble import Ensemble
-    from nmtkit.inference.runtime import Runtime
+    from nmtkit.decoding.decoder import Decoder
+    from nmtkit.decoding.runtime import Runtime
     from nmtkit.system.hardware import is_surely_cpu
+    from nmtkit.translation.seq2seq.adequacy import AdequacyScorer
 
     runtime = Runtime(device, "int8" if is_surely_cpu(device) else "auto", owns_process=True)
-    return AdequacyScorer(Ensemble.load_to_translate([resolve_model(model)], runtime, None), languages)
+    return AdequacyScorer(Decoder.load_to_translate([resolve_model(model)], runtime, None), languages)

@@ -8,6 +8,6 @@ def recipe_names() -> list[str]:
 
 
 def corpus_names() -> list[str]:
-    from nmtkit.data.corpora import CORPORA
+    from nmtkit.data.corpora.catalog import CORPORA
 
     return list(CORPORA)

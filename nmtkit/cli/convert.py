@@ -65,11 +65,11 @@ def ctranslate2(
     """Export a model and its tokenizer for CTranslate2, and check that the scores agree."""
     from nmtkit.convert.ctranslate2 import export_ctranslate2
     from nmtkit.convert.resolve import resolve_model
-    from nmtkit.inference.ensemble import Ensemble
-    from nmtkit.inference.runtime import Runtime
+    from nmtkit.decoding.decoder import Decoder
+    from nmtkit.decoding.runtime import Runtime
 
     check_choice("--quantize", quantize or "int8", ["int8"])
     folder = resolve_model(model)
-    ensemble = Ensemble.load([folder], Runtime(device="cpu"))
-    export_ctranslate2(ensemble.first, ensemble.decode, out, quantize)
+    decoder = Decoder.load([folder], Runtime(device="cpu"))
+    export_ctranslate2(decoder.first, decoder.decode, out, quantize)
     logger.info(f"Exported {folder} to {out}")

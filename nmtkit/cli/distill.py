@@ -36,8 +36,8 @@ def distill(
     threads: Threads = None,
 ) -> None:
     """Train a small, fast student on a teacher's translations."""
-    from nmtkit.training.launch import limit_spinning
-    from nmtkit.training.signals import StopRequest
+    from nmtkit.training.distributed.launch import limit_spinning
+    from nmtkit.training.distributed.signals import StopRequest
 
     if not 0 < minutes <= 10**7:
         raise InputError(f"--minutes {minutes:g}: it has to be above 0, and at most 10,000,000.")
@@ -46,11 +46,11 @@ def distill(
     limit_spinning()
 
     from nmtkit.convert.resolve import resolve_model
-    from nmtkit.inference.runtime import Runtime
+    from nmtkit.decoding.runtime import Runtime
     from nmtkit.nn.device import choose_device, tune_process
-    from nmtkit.training.distilling.stages import Distillation, Job
-    from nmtkit.training.placement import Placement
-    from nmtkit.training.world import World
+    from nmtkit.training.distill.stages import Distillation, Job
+    from nmtkit.training.distributed.placement import Placement
+    from nmtkit.training.distributed.world import World
 
     tune_process(threads)
     with stop.interruptible():

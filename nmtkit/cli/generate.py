@@ -38,23 +38,23 @@ def generate(
 ) -> None:
     """Continue each line of standard input with a language model, or generate new texts."""
     from nmtkit.convert.resolve import resolve_model
-    from nmtkit.inference.ensemble import Ensemble
-    from nmtkit.inference.generator import generate_lines
-    from nmtkit.inference.runtime import Runtime
-    from nmtkit.readers.files import STDIN
-    from nmtkit.readers.lines import numbered, read_blocks
+    from nmtkit.decoding.decoder import Decoder
+    from nmtkit.decoding.runtime import Runtime
+    from nmtkit.formats.files import STDIN
+    from nmtkit.formats.lines import numbered, read_blocks
     from nmtkit.search.options import DecodeOptions
+    from nmtkit.translation.seq2seq.generator import generate_lines
 
     folder = resolve_model(model, tasks=["lm"])
-    ensemble = Ensemble.load([folder], Runtime(device, threads=threads, owns_process=True))
-    if ensemble.task.has_source:
-        source, target, _ = ensemble.direction
+    decoder = Decoder.load([folder], Runtime(device, threads=threads, owns_process=True))
+    if decoder.task.has_source:
+        source, target, _ = decoder.direction
         raise InputError(
             f"{folder} is not a language model: it reads {source} and writes {target}. "
             "Use `nmtkit translate`."
         )
     options = DecodeOptions.of(
-        ensemble.first.search, sample=True, temperature=temperature, top_k=top_k, top_p=top_p, seed=seed
+        decoder.first.search, sample=True, temperature=temperature, top_k=top_k, top_p=top_p, seed=seed
     )
     blocks: Iterable[list[str]] = (
         read_blocks(STDIN, encoding)
@@ -62,4 +62,4 @@ def generate(
         else ([""] * min(_TEXTS_AT_ONCE, count - start) for start in range(0, count, _TEXTS_AT_ONCE))
     )
     for prompts in numbered(blocks):
-        print_lines(generate_lines(ensemble, prompts, options, max_tokens))
+        print_lines(generate_lines(decoder, prompts, options, max_tokens))

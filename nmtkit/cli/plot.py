@@ -103,7 +103,7 @@ def attention(
         raise InputError("Choose one of --grid and --graph.")
 
     from nmtkit.convert.resolve import resolve_model
-    from nmtkit.inference.ensemble import Ensemble
+    from nmtkit.decoding.decoder import Decoder
     from nmtkit.models.backend import TorchBackend
     from nmtkit.models.weights import build_module
     from nmtkit.nn.device import choose_device
@@ -114,10 +114,8 @@ def attention(
 
     loaded = LoadedModel.load(resolve_model(model, langs, ["translate", "lm", "parse"]))
     module = build_module(loaded).to(choose_device(device))
-    ensemble = Ensemble([loaded], TorchBackend([module])).in_direction(langs)
-    chosen = attention_of(ensemble, module, sentence, target, kind, whole_words=not pieces).select(
-        layer, head
-    )
+    decoder = Decoder([loaded], TorchBackend([module])).in_direction(langs)
+    chosen = attention_of(decoder, module, sentence, target, kind, whole_words=not pieces).select(layer, head)
     pictures = [path for path in out if path.suffix.lower() in _IMAGE_SUFFIXES]
     for path in out:
         if path not in pictures:

@@ -128,10 +128,10 @@ def prepare(
 ) -> None:
     """Clean text, learn subwords, and write shards for training."""
     from nmtkit.convert.resolve import published_model
-    from nmtkit.data import named
-    from nmtkit.data.corpora import CORPORA, find_corpus
+    from nmtkit.data.corpora import named
+    from nmtkit.data.corpora.catalog import CORPORA, find_corpus
     from nmtkit.data.options import PrepareOptions, parse_languages
-    from nmtkit.data.prepare import prepare_corpus, prepare_texts
+    from nmtkit.data.prepare.folder import prepare_corpus, prepare_texts
     from nmtkit.tasks import find_task
 
     named_corpus = find_corpus(corpus) if corpus else None

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from nmtkit.cli.common import Device, Encoding, Langs, Threads
 from nmtkit.cli.score_kinds import Report, score_brackets, score_text, score_under_model
 from nmtkit.errors import InputError
-from nmtkit.readers.files import STDIN
+from nmtkit.formats.files import STDIN
 
 
 def score(

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nmtkit.cli.common import print_lines
 from nmtkit.errors import InputError
-from nmtkit.readers.files import display_name
-from nmtkit.readers.lines import read_lines
+from nmtkit.formats.files import display_name
+from nmtkit.formats.lines import read_lines
 from nmtkit.system.log import logger, printable
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ def score_text(
     encoding: str | None,
     report: Report,
 ) -> None:
-    from nmtkit.readers.sgml import read_together
+    from nmtkit.formats.corpus.sgml import read_together
     from nmtkit.scoring.registry import make_scorer
     from nmtkit.scoring.sanity_checks import require_plain_text, warn_of_subwords
     from nmtkit.scoring.tokenizers import refuse_contradicted_language, refuse_country_code
@@ -137,7 +137,7 @@ def score_brackets(
     encoding: str | None,
     report: Report,
 ) -> None:
-    from nmtkit.readers.trees import read_trees
+    from nmtkit.formats.corpus.trees import read_trees
     from nmtkit.scoring import brackets
     from nmtkit.scoring.evalb_params import COLLINS, parse_params
 
@@ -167,25 +167,25 @@ def score_under_model(
 ) -> None:
     from nmtkit.convert.resolve import resolve_model
     from nmtkit.data.pairs import read_sides
-    from nmtkit.inference.ensemble import Ensemble
-    from nmtkit.inference.likelihood import Likelihood, likelihoods, perplexity
-    from nmtkit.inference.runtime import Runtime
-    from nmtkit.readers.tables import read_texts
+    from nmtkit.decoding.decoder import Decoder
+    from nmtkit.decoding.runtime import Runtime
+    from nmtkit.formats.corpus.tables.texts import read_texts
     from nmtkit.scoring.metrics import Score
+    from nmtkit.translation.seq2seq.likelihood import Likelihood, likelihoods, perplexity
 
-    ensemble = Ensemble.load(
+    decoder = Decoder.load(
         list(map(resolve_model, models)), Runtime(device, threads=threads, owns_process=True)
     ).in_direction(langs)
-    if source and not ensemble.task.has_source:
+    if source and not decoder.task.has_source:
         raise InputError(f"{models[0]} is a language model, so --source has no use.")
-    if not source and ensemble.task.has_source:
+    if not source and decoder.task.has_source:
         raise InputError(f"{models[0]} is not a language model. Give the text that it reads as --source.")
     pairs = (
         read_sides((source, paths[0]), (display_name(source), display_name(paths[0])), encoding)
         if source
         else (("", text) for path in paths for text in read_texts(path, column, encoding))
     )
-    found = likelihoods(ensemble, pairs)
+    found = likelihoods(decoder, pairs)
     if report.per_line:
         report.print_line_scores({"log_prob": 0.0 - one.nll, "tokens": one.tokens} for one in found)
         return
@@ -195,7 +195,7 @@ def score_under_model(
     if not total.tokens:
         raise _empty_file_error(paths[0])
     value = perplexity(total.nll, total.tokens)
-    subwords = ensemble.target_subwords
+    subwords = decoder.target_subwords
     signature = f"vocabulary:{subwords.kind}-{len(subwords)}-{subwords.hash[:8]}"
     summary = f"perplexity = {value:.2f} ({total.tokens:,} tokens, {total.unknown:,} unknown)"
     report.print_corpus_scores({"perplexity": [Score(value, signature, summary, total._asdict())]})

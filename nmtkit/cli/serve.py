@@ -69,12 +69,12 @@ def serve(
 ) -> None:
     """Translate over HTTP, for a web page and for clients of LibreTranslate and DeepL."""
     from nmtkit.convert.resolve import resolve_model
-    from nmtkit.inference.runtime import Runtime
+    from nmtkit.decoding.runtime import Runtime
     from nmtkit.serve.settings import ServerSettings
 
     with needing_extra("serve", "The server"):
-        from nmtkit.serve.running import run_server
-        from nmtkit.serve.sites import parse_origin
+        from nmtkit.serve.http.sites import parse_origin
+        from nmtkit.serve.server import run_server
 
     data_home = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share")
     settings = ServerSettings(

@@ -63,9 +63,9 @@ def train(
     ] = False,
 ) -> None:
     """Train a model from a recipe. Run the same command again to resume."""
-    from nmtkit.training.launch import follow_launcher, launch, limit_spinning
-    from nmtkit.training.placement import Placement, find_placement
-    from nmtkit.training.signals import StopRequest
+    from nmtkit.training.distributed.launch import follow_launcher, launch, limit_spinning
+    from nmtkit.training.distributed.placement import Placement, find_placement
+    from nmtkit.training.distributed.signals import StopRequest
 
     stop = StopRequest()  # before the slow imports, so that an early signal is not fatal
     started = time.monotonic()
@@ -75,8 +75,9 @@ def train(
     from nmtkit.nn.device import choose_device, count_workers, tune_process
     from nmtkit.recipe.loading import WrittenRecipe, find_recipe
     from nmtkit.store.locate import RUNS
-    from nmtkit.training import choosing, trainer
-    from nmtkit.training.world import World
+    from nmtkit.training import trainer
+    from nmtkit.training.distributed.world import World
+    from nmtkit.training.run import resolution as choosing
 
     path = find_recipe(recipe)
     written = WrittenRecipe(path, overrides or [])

@@ -28,8 +28,8 @@ from nmtkit.cli.common import (
 from nmtkit.errors import InputError, Stopped
 
 if TYPE_CHECKING:
-    from nmtkit.inference.file_plan import FileTask
-    from nmtkit.inference.translation import Translation
+    from nmtkit.translation.files.plan import FileTask
+    from nmtkit.translation.result import Translation
 
 
 def translate(
@@ -140,10 +140,10 @@ def translate(
 ) -> None:
     """Translate text, one line for each line, or whole documents."""
     from nmtkit.convert.resolve import resolve_model
-    from nmtkit.inference.file_plan import check_targets, plan_files
-    from nmtkit.inference.files import FileTranslator, Output
-    from nmtkit.inference.runtime import Runtime
-    from nmtkit.inference.stream import Job, running
+    from nmtkit.decoding.runtime import Runtime
+    from nmtkit.translation.files.job import FileTranslator, Output
+    from nmtkit.translation.files.plan import check_targets, plan_files
+    from nmtkit.translation.workers import Job, running
 
     check_choice("--format", output_format, ("text", "jsonl"))
     text_suffixes = [".jsonl", ".ndjson", ".json"] if output_format == "jsonl" else [".tsv"]

@@ -5,7 +5,7 @@ transformers keeps these lists in its code, so a checkpoint's files need not hav
 
 from typing import NamedTuple
 
-from nmtkit.store.languages import find_language
+from nmtkit.languages import find_language
 
 MBART_25 = """
     ar_AR cs_CZ de_DE en_XX es_XX et_EE fi_FI fr_XX gu_IN hi_IN it_IT ja_XX kk_KZ ko_KR lt_LT lv_LV my_MM

@@ -10,9 +10,9 @@ from nmtkit.convert.cache import converted_from_folder, converted_from_hub, hub_
 from nmtkit.convert.hub import HubName, HubUnreachable, NotOnHub
 from nmtkit.convert.language_codes import multilingual_model_for
 from nmtkit.errors import InputError, option
+from nmtkit.languages import language_code, split_pair
 from nmtkit.store import formats
 from nmtkit.store.directions import Directions
-from nmtkit.store.languages import language_code, split_pair
 from nmtkit.store.locate import RUNS, find_model
 from nmtkit.store.runs import finished_runs, is_unusable
 from nmtkit.system.log import logger

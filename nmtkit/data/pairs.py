@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from nmtkit.errors import InputError
-from nmtkit.readers import sgml
-from nmtkit.readers.columns import Wanted
-from nmtkit.readers.corpus_file import read_corpus_file
-from nmtkit.readers.files import File, display_name
-from nmtkit.readers.locate import TwoFiles, locate
+from nmtkit.formats.corpus import sgml
+from nmtkit.formats.corpus.corpus_file import read_corpus_file
+from nmtkit.formats.corpus.locate import TwoFiles, locate
+from nmtkit.formats.corpus.tables.columns import Wanted
+from nmtkit.formats.files import File, display_name
 from nmtkit.system.unicode import is_blank, normalize
 from nmtkit.vocab import Subwords
 

@@ -4,8 +4,8 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from nmtkit.data.new_characters import unknown_share
-from nmtkit.data.subword_dropout import SPLITTABLE_KINDS
+from nmtkit.data.dataset.subword_dropout import SPLITTABLE_KINDS
+from nmtkit.data.prepare.new_characters import unknown_share
 from nmtkit.recipe.schema import GENERATED_REHEARSAL, Recipe, TrainSettings
 from nmtkit.recipe.text_size import TextSize
 from nmtkit.store.model import LoadedModel

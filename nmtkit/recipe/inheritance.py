@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from nmtkit.convert.resolve import resolve_model
-from nmtkit.data.corpora import CORPORA
+from nmtkit.data.corpora.catalog import CORPORA
 from nmtkit.errors import InputError
 from nmtkit.models.registry import ModelConfig
 from nmtkit.store import formats

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from nmtkit.data.corpora import CORPORA
+from nmtkit.data.corpora.catalog import CORPORA
 from nmtkit.errors import InputError, suggest
+from nmtkit.formats.syntax.yaml import parse_yaml, read_yaml
 from nmtkit.models.registry import ModelConfig
-from nmtkit.readers.yaml_file import parse_yaml, read_yaml
 from nmtkit.recipe.inheritance import Section, inherit
 from nmtkit.recipe.schema import DataSettings, Recipe, TrainSettings
 from nmtkit.recipe.shipped import shipped_recipes

@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from nmtkit.data.mixture import LanguagePair, pair_folder, temperature_weights
-from nmtkit.data.new_characters import with_new_characters
+from nmtkit.data.dataset.mixture import LanguagePair, pair_folder, temperature_weights
 from nmtkit.data.pairs import Texts
-from nmtkit.data.prepare import prepare_texts
-from nmtkit.data.vocabulary import existing_vocabulary, learn_vocabulary
+from nmtkit.data.prepare.folder import prepare_texts
+from nmtkit.data.prepare.new_characters import with_new_characters
+from nmtkit.data.prepare.vocabulary import existing_vocabulary, learn_vocabulary
 from nmtkit.recipe.schema import DataSettings
 from nmtkit.recipe.texts import find_texts, language_pairs, require_named_languages
 from nmtkit.system.files import scratch_folder

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from nmtkit.data.corpora import CORPORA
+from nmtkit.data.corpora.catalog import CORPORA
 from nmtkit.data.options import Language, PrepareOptions, parse_languages
 from nmtkit.errors import InputError, suggest
 from nmtkit.models.registry import ModelConfig

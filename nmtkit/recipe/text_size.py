@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from nmtkit.data.mixture import Mixture
+from nmtkit.data.dataset.mixture import Mixture
 from nmtkit.data.pairs import Pair
 from nmtkit.recipe.schema import DataSettings
 from nmtkit.recipe.texts import find_texts, language_pairs

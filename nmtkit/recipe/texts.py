@@ -5,9 +5,9 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from nmtkit.data.corpora import CORPORA, Corpus
-from nmtkit.data.mixture import LanguagePair
-from nmtkit.data.named import corpus_texts
+from nmtkit.data.corpora.catalog import CORPORA, Corpus
+from nmtkit.data.corpora.named import corpus_texts
+from nmtkit.data.dataset.mixture import LanguagePair
 from nmtkit.data.options import PrepareOptions
 from nmtkit.data.pairs import Pair, ParallelText, Texts
 from nmtkit.errors import InputError, MissingLanguageError

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import torch
 
-from nmtkit.data.mixture import LanguagePair, Mixture, pair_folder
+from nmtkit.data.dataset.mixture import LanguagePair, Mixture, pair_folder
+from nmtkit.data.dataset.prepared import PreparedData
 from nmtkit.data.options import PrepareOptions
 from nmtkit.data.pairs import Pair, read_held_out
-from nmtkit.data.prepared import PreparedData
 from nmtkit.errors import InputError, option
 from nmtkit.models.weights import build_module
 from nmtkit.recipe.loading import load_recipe
@@ -25,9 +25,9 @@ from nmtkit.store.runs import RECIPE_FILE, RESULT_SCORES, Result, distinct_runs
 from nmtkit.system.files import fingerprint
 from nmtkit.system.log import logger
 from nmtkit.tasks import TASKS
-from nmtkit.training.placement import Placement
-from nmtkit.training.validation_sets import HeldOut, ValidationSets, prepared_sets, sets_at
-from nmtkit.training.world import World
+from nmtkit.training.distributed.placement import Placement
+from nmtkit.training.distributed.world import World
+from nmtkit.training.validation.sets import HeldOut, ValidationSets, prepared_sets, sets_at
 from nmtkit.vocab import by_language
 
 _MIXING = ("data.weights", "data.directions", "data.temperature")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from nmtkit.convert.resolve import published_model
-from nmtkit.data.corpora import CORPORA, Corpus
+from nmtkit.data.corpora.catalog import CORPORA, Corpus
 from nmtkit.engine.build import chosen_instruction_set
 from nmtkit.errors import InputError
 from nmtkit.recipe.shipped import shipped_recipes

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from nmtkit.errors import InputError, option
-from nmtkit.readers.trees import EMPTY_ELEMENT, Symbol, Tree, bare_label
+from nmtkit.formats.corpus.trees import EMPTY_ELEMENT, Symbol, Tree, bare_label
 from nmtkit.scoring.evalb_params import COLLINS, Params
 from nmtkit.scoring.metrics import Score
 from nmtkit.system.log import logger

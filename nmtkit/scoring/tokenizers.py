@@ -10,7 +10,7 @@ import regex
 from sacrebleu.metrics.bleu import BLEU
 
 from nmtkit.errors import InputError, option, suggest
-from nmtkit.store.languages import language_code
+from nmtkit.languages import language_code
 from nmtkit.system.files import checksum
 from nmtkit.system.log import logger
 

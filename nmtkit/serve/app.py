@@ -9,12 +9,15 @@ from fastapi.responses import PlainTextResponse
 from starlette.exceptions import HTTPException
 
 from nmtkit import __version__
-from nmtkit.serve import deepl, deepl_documents, deepl_glossaries, libretranslate
-from nmtkit.serve.failures import Refusal
-from nmtkit.serve.fields import Described
+from nmtkit.serve import libretranslate
+from nmtkit.serve.deepl import documents as deepl_documents
+from nmtkit.serve.deepl import glossaries as deepl_glossaries
+from nmtkit.serve.deepl import texts as deepl
+from nmtkit.serve.http.errors import HttpError
+from nmtkit.serve.http.fields import Described
+from nmtkit.serve.http.sites import SiteGuard
 from nmtkit.serve.middleware import Middleware
 from nmtkit.serve.service import Service, service_of
-from nmtkit.serve.sites import SiteGuard
 
 _PAGE = Path(__file__).parent / "page"
 _PAGE_FILES = {"index.html": "text/html", "page.css": "text/css", "page.js": "text/javascript"}
@@ -49,7 +52,7 @@ async def page() -> Response:
 @_router.get("/page/{name}", include_in_schema=False)
 async def page_file(name: str) -> Response:
     if name not in _PAGE_FILES:
-        raise Refusal(404, "Not Found")
+        raise HttpError(404, "Not Found")
     headers = {"Cache-Control": "no-cache"}
     return Response((_PAGE / name).read_bytes(), media_type=_PAGE_FILES[name], headers=headers)
 

@@ -5,21 +5,21 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from nmtkit.decoding.decoder import Decoder
+from nmtkit.decoding.runtime import Runtime
 from nmtkit.errors import InputError
-from nmtkit.inference.ensemble import Ensemble
-from nmtkit.inference.runtime import Runtime
 from nmtkit.search.options import DecodeOptions
-from nmtkit.serve.failures import Refusal
+from nmtkit.serve.http.errors import HttpError
 from nmtkit.serve.languages import standard_code
 from nmtkit.store.directions import SOURCE_TOKEN, TARGET_TOKEN, Directions
 
 
 class Model:
     def __init__(self, folder: Path, runtime: Runtime, beam: int | None) -> None:
-        self.ensemble = Ensemble.load_to_translate([folder], runtime, None)
-        if self.ensemble.task.writes_trees:
+        self.decoder = Decoder.load_to_translate([folder], runtime, None)
+        if self.decoder.task.writes_trees:
             raise InputError(f"{folder} is a parser, so it cannot be served.")
-        self._usual = DecodeOptions.of(self.ensemble.first.search, fast=runtime.fast, beam=beam)
+        self._usual = DecodeOptions.of(self.decoder.first.search, fast=runtime.fast, beam=beam)
         self._options: dict[tuple[int, bool], DecodeOptions] = {}
 
     def options(self, n_best: int = 1, *, alignments: bool = False) -> DecodeOptions:
@@ -30,7 +30,7 @@ class Model:
         return self._options[n_best, alignments]
 
 
-class Offer(NamedTuple):
+class Route(NamedTuple):
     model: Model
     langs: str
     """The direction, as the model spells it."""
@@ -47,28 +47,28 @@ class Catalog:
     """Languages go by their `standard_code`. Of the models that offer a pair, the first gets it."""
 
     def __init__(self, models: Sequence[Model]) -> None:
-        self.offers: dict[tuple[str, str], Offer] = {}
+        self.routes: dict[tuple[str, str], Route] = {}
         for model in models:
-            pairs = list(_pairs(model.ensemble.first.directions))
+            pairs = list(_pairs(model.decoder.first.directions))
             codes = {label: standard_code(label) for label in set(itertools.chain(*pairs))}
             for source, target in pairs:
                 if codes[source] != codes[target] or len(pairs) == 1:
-                    self.offers.setdefault((codes[source], codes[target]), Offer(model, f"{source}-{target}"))
-        self.sources = list(dict.fromkeys(source for source, _ in self.offers))
-        self.targets = list(dict.fromkeys(target for _, target in self.offers))
+                    self.routes.setdefault((codes[source], codes[target]), Route(model, f"{source}-{target}"))
+        self.sources = list(dict.fromkeys(source for source, _ in self.routes))
+        self.targets = list(dict.fromkeys(target for _, target in self.routes))
         self.languages = list(dict.fromkeys(self.sources + self.targets))
 
     def sources_for(self, target: str) -> list[str]:
-        return [source for source in self.sources if (source, target) in self.offers]
+        return [source for source in self.sources if (source, target) in self.routes]
 
     def targets_for(self, source: str) -> list[str]:
-        return [target for target in self.targets if (source, target) in self.offers]
+        return [target for target in self.targets if (source, target) in self.routes]
 
     def language(self, label: str) -> str:
         """The code of a language that a client names."""
         code = standard_code(label)
         if code not in self.languages:
-            raise Refusal(400, f"The language {label[:35]!r} is not supported.")
+            raise HttpError(400, f"The language {label[:35]!r} is not supported.")
         return code
 
     def pair(self, source: str | None, target: str) -> tuple[str | None, str]:
@@ -76,14 +76,14 @@ class Catalog:
         target = self.language(target)
         if source is None or source.lower() == "auto":
             if target not in self.targets:
-                raise Refusal(400, f"Translating into {target} is not supported.")
+                raise HttpError(400, f"Translating into {target} is not supported.")
             return None, target
         source = self.language(source)
-        self.offer(source, target)
+        self.route(source, target)
         return source, target
 
-    def offer(self, source: str, target: str) -> Offer | None:
+    def route(self, source: str, target: str) -> Route | None:
         """None if the languages are the same, so that there is nothing to do."""
-        if source != target and (source, target) not in self.offers:
-            raise Refusal(400, f"Translating from {source} into {target} is not supported.")
-        return self.offers.get((source, target))
+        if source != target and (source, target) not in self.routes:
+            raise HttpError(400, f"Translating from {source} into {target} is not supported.")
+        return self.routes.get((source, target))

@@ -5,8 +5,8 @@ import threading
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from nmtkit.data.language_id import NO_LANGUAGE, language_identifier
 from nmtkit.serve.languages import standard_code, without_script
+from nmtkit.text.language_id import NO_LANGUAGE, language_identifier
 
 _SAMPLE_CHARACTERS = 2000
 _MIN_BYTES = 20  # a shorter text is never surely in one language

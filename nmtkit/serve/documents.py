@@ -11,9 +11,9 @@ from pathlib import PurePosixPath
 
 from starlette.responses import Response
 
-from nmtkit.documents.formats import FORMATS, kind_of
-from nmtkit.serve.failures import Refusal
-from nmtkit.serve.keys import is_same_secret
+from nmtkit.formats.registry import FORMATS, kind_of
+from nmtkit.serve.http.errors import HttpError
+from nmtkit.serve.http.keys import is_same_secret
 
 SUFFIXES = [suffix for one in FORMATS.values() for suffix in one.suffixes]
 KEPT_SECONDS = 30 * 60
@@ -46,7 +46,7 @@ class DocumentJob:
         path = PurePosixPath(name.replace("\\", "/"))
         kind = kind_of(path.suffix)
         if kind is None:
-            raise Refusal(400, f"This kind of file is not supported. Send one of: {', '.join(SUFFIXES)}.")
+            raise HttpError(400, f"This kind of file is not supported. Send one of: {', '.join(SUFFIXES)}.")
         return cls(PurePosixPath(path.name), kind, content, source, target)
 
     def report(self, share_done: float) -> None:
@@ -88,14 +88,14 @@ class DocumentStore:
         while size > self._max_bytes or len(self._jobs) >= _MAX_DOCUMENTS:
             oldest = next((one for one in self._jobs.values() if one.collected), None)
             if oldest is None:
-                raise Refusal(429, "The server holds too many documents. Try again later.")
+                raise HttpError(429, "The server holds too many documents. Try again later.")
             size -= len(oldest.content)
             self.remove(oldest)
         self._jobs[job.id] = job
 
     def get(self, id: str, key: str) -> DocumentJob:
         if id not in self._jobs or not is_same_secret(key, self._jobs[id].key):
-            raise Refusal(404, "There is no such document. It may have expired.")
+            raise HttpError(404, "There is no such document. It may have expired.")
         return self._jobs[id]
 
     def remove(self, job: DocumentJob) -> None:

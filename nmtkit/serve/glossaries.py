@@ -14,14 +14,14 @@ from typing import cast
 
 from pydantic import BaseModel, Field
 
-from nmtkit.inference.glossary import Glossary
-from nmtkit.readers.glossary import Entry
-from nmtkit.serve.failures import Refusal
+from nmtkit.formats.corpus.glossary import Entry
+from nmtkit.serve.http.errors import HttpError
 from nmtkit.store import formats
 from nmtkit.store.documents import GlossaryDocument
 from nmtkit.system.files import DamagedError, write_atomically
 from nmtkit.system.log import logger
 from nmtkit.system.unicode import is_blank, normalize_given
+from nmtkit.text.glossary import Glossary
 
 MAX_GLOSSARY_BYTES = 10 << 20
 _MAX_TERM_BYTES = 1024
@@ -68,7 +68,7 @@ class StoredGlossary(BaseModel, frozen=True):
         for dictionary in self.dictionaries:
             if dictionary.pair == pair:
                 return dictionary
-        raise Refusal(status, f"The glossary has no terms from {pair[0]} into {pair[1]}.")
+        raise HttpError(status, f"The glossary has no terms from {pair[0]} into {pair[1]}.")
 
     def without(self, pair: tuple[str, str]) -> "StoredGlossary":
         return self.model_copy(
@@ -93,7 +93,7 @@ def parse_dictionary(pair: tuple[str, str], entries: str, *, is_csv: bool) -> Di
     try:
         rows = [row[:2] for row in csv.reader(lines)] if is_csv else [line.split("\t") for line in lines]
     except csv.Error:
-        raise Refusal(400, "The entries are not valid CSV.") from None
+        raise HttpError(400, "The entries are not valid CSV.") from None
     terms: dict[str, str] = {}
     for number, row in enumerate(rows, 1):
         cells = [cell.strip() for cell in row]
@@ -101,14 +101,16 @@ def parse_dictionary(pair: tuple[str, str], entries: str, *, is_csv: bool) -> Di
             continue
         if len(cells) != 2 or any(is_blank(normalize_given(cell)) for cell in cells):
             separator = "comma" if is_csv else "tab"
-            raise Refusal(400, f"Entry {number} is not a source term, a {separator} and a target term.")
+            raise HttpError(400, f"Entry {number} is not a source term, a {separator} and a target term.")
         if any(_CONTROL.search(cell) or len(cell.encode()) > _MAX_TERM_BYTES for cell in cells):
-            raise Refusal(400, f"Entry {number} has a control character, or over {_MAX_TERM_BYTES:,} bytes.")
+            raise HttpError(
+                400, f"Entry {number} has a control character, or over {_MAX_TERM_BYTES:,} bytes."
+            )
         if cells[0] in terms:
-            raise Refusal(400, f"Entry {number} repeats a source term.")
+            raise HttpError(400, f"Entry {number} repeats a source term.")
         terms[cells[0]] = cells[1]
     if not terms:
-        raise Refusal(400, "There are no entries.")
+        raise HttpError(400, "There are no entries.")
     return Dictionary(source=pair[0], target=pair[1], tsv=_as_tsv(terms))
 
 
@@ -148,7 +150,7 @@ class GlossaryStore:
     def get(self, id: str) -> StoredGlossary:
         glossary = self._glossaries.get(id)
         if glossary is None:
-            raise Refusal(404, "There is no such glossary.")
+            raise HttpError(404, "There is no such glossary.")
         return glossary
 
     def use(self, id: str, pair: tuple[str, str]) -> Dictionary:
@@ -159,11 +161,11 @@ class GlossaryStore:
         document = cast(GlossaryDocument, glossary.model_dump(mode="json"))
         content = json.dumps(formats.GLOSSARY.stamped(document), ensure_ascii=False).encode()
         if len(content) > MAX_GLOSSARY_BYTES:
-            raise Refusal(413, f"A glossary may have {MAX_GLOSSARY_BYTES >> 20} MiB.")
+            raise HttpError(413, f"A glossary may have {MAX_GLOSSARY_BYTES >> 20} MiB.")
         with self._lock:
             sizes = self._sizes | {glossary.id: len(content)}
             if len(sizes) > _MAX_GLOSSARIES or sum(sizes.values()) > _MAX_STORE_BYTES:
-                raise Refusal(_QUOTA_SPENT, "There is no room for more glossaries. Delete some.")
+                raise HttpError(_QUOTA_SPENT, "There is no room for more glossaries. Delete some.")
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             write_atomically(self._path(glossary.id), content)
             self._sizes = sizes

@@ -2,7 +2,7 @@
 
 import re
 
-from nmtkit.store.languages import parse_language
+from nmtkit.languages import parse_language
 
 _ALIASES = {"zt": "zh-Hant", "pb": "pt"}  # LibreTranslate's older codes
 _TABLE = """

@@ -5,15 +5,15 @@ from typing import Annotated, Any, Literal, TypeVar
 from fastapi import APIRouter, Request, Response
 from pydantic import Field
 
-from nmtkit.inference.scheduler import Caller
+from nmtkit.decoding.scheduler import Caller
 from nmtkit.serve.detection import Guess
 from nmtkit.serve.documents import SUFFIXES, DocumentJob
-from nmtkit.serve.failures import Refusal
-from nmtkit.serve.fields import FORM, JSON, MULTIPART, Described, Fields, File
+from nmtkit.serve.http.errors import HttpError
+from nmtkit.serve.http.fields import FORM, JSON, MULTIPART, Described, Fields, File
 from nmtkit.serve.languages import language_name
 from nmtkit.serve.service import service_of
 from nmtkit.serve.tags import TagRules
-from nmtkit.serve.texts import Link, TranslatedText, Wishes, translate_texts
+from nmtkit.serve.texts import Link, RequestOptions, TranslatedText, translate_texts
 
 _MAX_ALTERNATIVES = 9
 _TYPING_PAUSE_MS = 300
@@ -123,7 +123,7 @@ async def _read(request: Request, kind: type[Keyed], limit: int) -> Keyed:
     given = await kind.read_unchecked(request, limit)
     if service.settings.api_key and not early_key:
         if not isinstance(given.get("api_key"), str):
-            raise Refusal(400, "This server needs an API key, in the field api_key.")
+            raise HttpError(400, "This server needs an API key, in the field api_key.")
         service.check_key(given["api_key"])
     return kind.check(given | {"api_key": ""})
 
@@ -141,14 +141,18 @@ async def translate(request: Request) -> Translated:
     is_single = isinstance(fields.q, str)
     texts = [fields.q] if isinstance(fields.q, str) else fields.q
     if fields.format == "html":
-        wishes = Wishes(split="punctuation", tags=TagRules("html"))
+        request_options = RequestOptions(split="punctuation", tags=TagRules("html"))
     else:
         alternatives = min(fields.alternatives, _MAX_ALTERNATIVES)
-        wishes = Wishes(alternatives=alternatives, alignments=fields.alignments and is_single)
+        request_options = RequestOptions(
+            alternatives=alternatives, alignments=fields.alignments and is_single
+        )
 
     def work(caller: Caller) -> tuple[Guess, list[TranslatedText]]:
         guess = Guess(source, 1) if source else service.detect_source(" ".join(texts), target)
-        return guess, translate_texts(service.catalog.offer(guess.language, target), texts, wishes, caller)
+        return guess, translate_texts(
+            service.catalog.route(guess.language, target), texts, request_options, caller
+        )
 
     guess, results = await service.translate(request, texts, work)
     columns: dict[str, list[Any]] = {"translatedText": [result.text for result in results]}
@@ -216,7 +220,7 @@ async def download_file(request: Request, name: str) -> Response:
 async def frontend_settings(request: Request) -> FrontendSettings:
     """Tell a web page what this server offers."""
     service = service_of(request)
-    first_pair = next(iter(service.catalog.offers))
+    first_pair = next(iter(service.catalog.routes))
     source, target = (NamedLanguage(code=code, name=language_name(code)) for code in first_pair)
     return FrontendSettings(
         charLimit=service.settings.max_characters,

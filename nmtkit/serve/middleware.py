@@ -7,9 +7,9 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from nmtkit.serve.failures import Refusal, as_refusal
+from nmtkit.serve.http.errors import HttpError, as_http_error
+from nmtkit.serve.http.sites import SiteGuard
 from nmtkit.serve.service import Service
-from nmtkit.serve.sites import SiteGuard
 
 _SAFETY = {
     "Content-Security-Policy": (
@@ -26,9 +26,9 @@ def _is_deepl(scope: Scope) -> bool:
     return bool(scope["path"].startswith(("/v2/", "/v3/")))
 
 
-def _error_reply(scope: Scope, refusal: Refusal) -> Response:
+def _error_reply(scope: Scope, http_error: HttpError) -> Response:
     field = "message" if _is_deepl(scope) else "error"
-    return JSONResponse({field: refusal.message}, refusal.status, refusal.headers)
+    return JSONResponse({field: http_error.message}, http_error.status, http_error.headers)
 
 
 class Middleware:
@@ -68,8 +68,8 @@ class Middleware:
     def _app_for(self, scope: Scope) -> ASGIApp:
         try:
             self._guard.check(scope)
-        except Refusal as refusal:
-            return _error_reply(scope, refusal)
+        except HttpError as http_error:
+            return _error_reply(scope, http_error)
         # A site that is not named may call LibreTranslate's routes with the key, and no others.
         is_private = _is_deepl(scope) or scope["path"] == "/metrics"
         return self._answer if is_private and not self._service.settings.allowed_origins else self._with_cors
@@ -86,6 +86,6 @@ class Middleware:
         try:
             await app(scope, receive, send_and_note)
         except Exception as error:
-            reply = _error_reply(scope, as_refusal(error))
+            reply = _error_reply(scope, as_http_error(error))
             if not has_begun:
                 await reply(scope, receive, send)

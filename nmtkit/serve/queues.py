@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 from starlette.requests import ClientDisconnect, Request
 
-from nmtkit.inference.scheduler import Caller
-from nmtkit.serve.failures import Refusal
+from nmtkit.decoding.scheduler import Caller
+from nmtkit.serve.http.errors import HttpError
 
 Result = TypeVar("Result")
 
@@ -25,7 +25,7 @@ class WorkQueue:
 
     def check_room(self) -> None:
         if self.size >= self._limit:
-            raise Refusal(429, "The server is busy. Try again shortly.")
+            raise HttpError(429, "The server is busy. Try again shortly.")
 
     async def run(self, work: Callable[[Caller], Result], request: Request | None) -> Result:
         """Do the work in a thread. It is given up if the request's client leaves first."""

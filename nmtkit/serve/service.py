@@ -9,24 +9,24 @@ from typing import TypeVar
 
 from starlette.requests import Request
 
-from nmtkit.documents.document import Document, Source
-from nmtkit.documents.formats import read_document
+from nmtkit.decoding.scheduler import Caller
 from nmtkit.errors import InputError
-from nmtkit.inference.documents import translate_document
-from nmtkit.inference.pipeline import translate_segments
-from nmtkit.inference.scheduler import Caller
-from nmtkit.inference.text_options import TextOptions
-from nmtkit.readers.encodings import EncodingError
+from nmtkit.formats.document import Document, Source
+from nmtkit.formats.encodings import EncodingError
+from nmtkit.formats.registry import read_document
 from nmtkit.serve.catalog import Catalog
 from nmtkit.serve.detection import Detector, Guess
 from nmtkit.serve.documents import DocumentJob, DocumentStore
-from nmtkit.serve.failures import Refusal, as_refusal
 from nmtkit.serve.glossaries import Dictionary, GlossaryStore, indexed
-from nmtkit.serve.keys import is_same_secret
+from nmtkit.serve.http.errors import HttpError, as_http_error
+from nmtkit.serve.http.keys import is_same_secret
 from nmtkit.serve.metrics import Metrics
 from nmtkit.serve.queues import WorkQueue
 from nmtkit.serve.settings import ServerSettings
 from nmtkit.serve.texts import ignore_warning
+from nmtkit.translation.files.documents import translate_document
+from nmtkit.translation.options import TextOptions
+from nmtkit.translation.pipeline import translate_segments
 
 Result = TypeVar("Result")
 
@@ -58,11 +58,11 @@ class Service:
 
     def check_key(self, given: str) -> None:
         if self.settings.api_key and not is_same_secret(given, self.settings.api_key):
-            raise Refusal(403, "The API key is missing or wrong.")
+            raise HttpError(403, "The API key is missing or wrong.")
 
     def check_running(self) -> None:
         if self.is_stopping:
-            raise Refusal(503, "The server is shutting down.")
+            raise HttpError(503, "The server is shutting down.")
 
     @property
     def is_idle(self) -> bool:
@@ -75,7 +75,7 @@ class Service:
         characters = sum(map(len, texts))
         if characters > self.settings.max_characters:
             limit = self.settings.max_characters
-            raise Refusal(413, f"The text has {characters:,} characters, and the limit is {limit:,}.")
+            raise HttpError(413, f"The text has {characters:,} characters, and the limit is {limit:,}.")
         queue = self.short_queue if characters + len(texts) <= _SHORT_CHARACTERS else self.long_queue
         result = await queue.run(work, request)
         self.metrics.characters.inc(characters)
@@ -86,7 +86,7 @@ class Service:
 
     def add_document(self, job: DocumentJob) -> None:
         if len(job.content) > self.settings.max_file_bytes:
-            raise Refusal(413, f"A file may have {self.settings.max_file_bytes >> 20} MiB.")
+            raise HttpError(413, f"A file may have {self.settings.max_file_bytes >> 20} MiB.")
         self.document_queue.check_room()
         self.documents.add(job)
 
@@ -108,7 +108,7 @@ class Service:
             try:
                 await self.translate_document(job, dictionaries, None)
             except Exception as error:
-                job.error = as_refusal(error).message
+                job.error = as_http_error(error).message
                 job.content = b""
 
         job.task = asyncio.create_task(translate())
@@ -124,13 +124,13 @@ class Service:
                 source = detected
                 document = _read(job, source)
         job.characters = sum(len(segment.text) for segment in document.segments)
-        offer = self.catalog.offer(source, job.target)
-        if offer is None:
-            raise Refusal(400, "The document is already in the target language.")
+        route = self.catalog.route(source, job.target)
+        if route is None:
+            raise HttpError(400, "The document is already in the target language.")
         translate = functools.partial(
             translate_segments,
-            offer.model.ensemble.in_direction(offer.langs).for_caller(caller),
-            options=offer.model.options(),
+            route.model.decoder.in_direction(route.langs).for_caller(caller),
+            options=route.model.options(),
             text_options=TextOptions(glossary=indexed(dictionaries) if dictionaries else None),
         )
         return translate_document(document, translate, ignore_warning, job.report)
@@ -140,9 +140,9 @@ def _read(job: DocumentJob, source: str) -> Document:
     try:
         return read_document(job.kind, Source(job.content, source, job.target))
     except EncodingError as error:
-        raise Refusal(400, f"The file cannot be read, at {error.problem} Send it in UTF-8.") from None
+        raise HttpError(400, f"The file cannot be read, at {error.problem} Send it in UTF-8.") from None
     except InputError as error:
-        raise Refusal(400, f"The file cannot be read. {error}") from None
+        raise HttpError(400, f"The file cannot be read. {error}") from None
 
 
 def service_of(request: Request) -> Service:

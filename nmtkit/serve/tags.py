@@ -6,8 +6,8 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from nmtkit.documents.markup import MarkedUpLine, Markup
-from nmtkit.documents.segment import Segment, Span, Tag
+from nmtkit.text.html import MarkedUpLine, Markup
+from nmtkit.text.segment import Segment, Span, Tag
 
 # An ignored element carries this through the pipeline, which copies whatever has `translate="no"`.
 _IGNORED = ' translate="no" nmtkit-ignored'

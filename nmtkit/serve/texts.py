@@ -5,19 +5,19 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from nmtkit.documents.markup import has_markup
-from nmtkit.documents.segment import Segment, Span
+from nmtkit.decoding.decoder import Decoder
+from nmtkit.decoding.scheduler import Caller
 from nmtkit.errors import InputError
-from nmtkit.inference.alignment import require_attention
-from nmtkit.inference.ensemble import Ensemble
-from nmtkit.inference.glossary import Glossary
-from nmtkit.inference.pipeline import translate_lines, translate_segments
-from nmtkit.inference.scheduler import Caller
-from nmtkit.inference.text_options import TextOptions
-from nmtkit.inference.translation import Translation
-from nmtkit.serve.catalog import Offer
+from nmtkit.serve.catalog import Route
 from nmtkit.serve.tags import MarkedUpText, TagRules, unwrap
 from nmtkit.system.unicode import is_blank
+from nmtkit.text.glossary import Glossary
+from nmtkit.text.html import has_markup
+from nmtkit.text.segment import Segment, Span
+from nmtkit.translation.options import TextOptions
+from nmtkit.translation.pipeline import translate_lines, translate_segments
+from nmtkit.translation.result import Translation
+from nmtkit.translation.seq2seq.alignment import require_attention
 
 _LINE = re.compile("[^\n\r\v\f\x1c-\x1f\x85\u2028\u2029]+")
 _WORD = re.compile(r"[\S\u00a0\u202f\u2007]+")  # as an alignment counts them
@@ -29,7 +29,7 @@ Split = Literal["everywhere", "punctuation", "nowhere"]
 """Where sentences end. `everywhere` is at punctuation and at line ends."""
 
 
-class Wishes(NamedTuple):
+class RequestOptions(NamedTuple):
     """How a client wants its texts translated."""
 
     split: Split = "everywhere"
@@ -57,25 +57,27 @@ def ignore_warning(warning: str) -> None:
 
 
 def translate_texts(
-    offer: Offer | None, texts: Sequence[str], wishes: Wishes, caller: Caller
+    route: Route | None, texts: Sequence[str], request_options: RequestOptions, caller: Caller
 ) -> list[TranslatedText]:
     """Without an offer, the texts are already in the target language."""
-    if offer is None:
+    if route is None:
         return [TranslatedText(text) for text in texts]
-    ensemble = offer.model.ensemble.in_direction(offer.langs).for_caller(caller)
-    if wishes.tags:
-        marked_up = [MarkedUpText(text, wishes.tags) for text in texts]
-        segments = list(enumerate(wishes.unwrapped(one.segment) for one in marked_up))
-        results = translate_segments(ensemble, segments, offer.model.options(), wishes.text_options)
+    decoder = route.model.decoder.in_direction(route.langs).for_caller(caller)
+    if request_options.tags:
+        marked_up = [MarkedUpText(text, request_options.tags) for text in texts]
+        segments = list(enumerate(request_options.unwrapped(one.segment) for one in marked_up))
+        results = translate_segments(decoder, segments, route.model.options(), request_options.text_options)
         return [TranslatedText(one.write(new.segment)) for one, new in zip(marked_up, results, strict=True)]
 
-    texts = [wishes.unwrapped(Segment(text)).text for text in texts]
+    texts = [request_options.unwrapped(Segment(text)).text for text in texts]
     spans = [_line_spans(text) for text in texts]
     lines = [span.of(text) for text, own in zip(texts, spans, strict=True) for span in own]
-    alignments = wishes.alignments and _has_attention(ensemble)
-    options = offer.model.options(wishes.alternatives + 1, alignments=alignments)
+    alignments = request_options.alignments and _has_attention(decoder)
+    options = route.model.options(request_options.alternatives + 1, alignments=alignments)
     found = iter(
-        translate_lines(ensemble, list(enumerate(lines)), options, wishes.text_options, ignore_warning)
+        translate_lines(
+            decoder, list(enumerate(lines)), options, request_options.text_options, ignore_warning
+        )
     )
     return [
         _assemble(text, list(zip(own, itertools.islice(found, len(own)), strict=True)), alignments=alignments)
@@ -83,9 +85,9 @@ def translate_texts(
     ]
 
 
-def _has_attention(ensemble: Ensemble) -> bool:
+def _has_attention(decoder: Decoder) -> bool:
     try:
-        require_attention(ensemble)
+        require_attention(decoder)
     except InputError:
         return False
     return True

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, Self
 
 from nmtkit.errors import InputError, option
+from nmtkit.languages import find_language, is_group, parse_language, split_pair
 from nmtkit.store.documents import DirectionEntry, WithDirections
-from nmtkit.store.languages import find_language, is_group, parse_language, split_pair
 from nmtkit.vocab import Template
 
 # In a stored template, these stand for the token of whichever language is chosen.

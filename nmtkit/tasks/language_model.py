@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from nmtkit.data.options import PrepareOptions
 from nmtkit.data.pairs import ParallelText
-from nmtkit.readers.tables import read_texts
+from nmtkit.formats.corpus.tables.texts import read_texts
 from nmtkit.tasks.base import Task
 
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from nmtkit.data.options import PrepareOptions
 from nmtkit.data.pairs import Pair, ParallelText
-from nmtkit.readers import trees
+from nmtkit.formats.corpus import trees
 from nmtkit.search.rules import SymbolKind, TreeRule
 from nmtkit.system.unicode import fold_no_break_spaces
 from nmtkit.tasks.base import Scoring, Task

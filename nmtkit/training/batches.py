@@ -11,14 +11,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nmtkit.data.mixture import Example, Mixture, TrainingPairs, temperature_weights
-from nmtkit.data.plan import BatchPlan, Position, Update, micro_batches
-from nmtkit.data.subword_dropout import SubwordDropout
+from nmtkit.data.dataset.mixture import Example, Mixture, TrainingPairs, temperature_weights
+from nmtkit.data.dataset.plan import BatchPlan, Position, Update, micro_batches
+from nmtkit.data.dataset.subword_dropout import SubwordDropout
 from nmtkit.models.base import Batch
 from nmtkit.recipe.schema import DataSettings, Recipe
 from nmtkit.system.processes import map_ahead
+from nmtkit.training.distributed.world import World
 from nmtkit.training.objectives import RehearsedBatch
-from nmtkit.training.world import World
 from nmtkit.vocab import Template
 
 _UPDATES_AHEAD = 2

@@ -13,12 +13,12 @@ from nmtkit.nn.device import cpu_has_bf16
 from nmtkit.nn.ops.bf16 import casting_weights_once
 from nmtkit.system.log import logger
 from nmtkit.training.acceleration import accelerate, wants_compiling
-from nmtkit.training.exchange import GradientExchange
-from nmtkit.training.lora import Adapters
+from nmtkit.training.distributed.exchange import GradientExchange
+from nmtkit.training.distributed.world import World
+from nmtkit.training.finetune.lora import Adapters
 from nmtkit.training.objectives import Objective, SmoothedCrossEntropy, WithRehearsal
-from nmtkit.training.optimizer import Optimizer
-from nmtkit.training.schedule import Schedule
-from nmtkit.training.world import World
+from nmtkit.training.optim.optimizer import Optimizer
+from nmtkit.training.optim.schedule import Schedule
 
 
 class Learner:

@@ -8,8 +8,8 @@ from torch import Tensor
 from nmtkit.errors import NmtkitError
 from nmtkit.recipe.schema import TrainSettings
 from nmtkit.system.log import logger
+from nmtkit.training.distributed.world import World
 from nmtkit.training.state import State
-from nmtkit.training.world import World
 
 MAX_SKIPPED_IN_A_ROW = 20  # more than fp16's loss scale needs to fall from its first value to 1
 

@@ -63,7 +63,7 @@ class Pace:
         )
         return max(0, round((seconds - self._final_seconds) / self._seconds_with_validation))
 
-    def must_settle(self, minutes: float) -> bool:
+    def must_fix_step_count(self, minutes: float) -> bool:
         """Whether to fix the run's length now, while the learning rate does not yet depend on it."""
         settings = self._settings
         before_decay = 1 - settings.decay_fraction if settings.schedule == "hold-decay" else 1

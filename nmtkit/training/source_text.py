@@ -6,7 +6,7 @@ from pathlib import Path
 
 from nmtkit.data.pairs import find_text
 from nmtkit.errors import InputError
-from nmtkit.readers.lines import read_lines
+from nmtkit.formats.lines import read_lines
 from nmtkit.system.compression import COMPRESSED_SUFFIXES
 from nmtkit.system.unicode import normalize
 

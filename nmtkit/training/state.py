@@ -18,7 +18,7 @@ def _sign(metric: str) -> int:
     return 1 if find_metric(metric, language="en", sources=[]).higher_is_better else -1
 
 
-def merit(validation: dict[str, Any], settings: TrainSettings) -> tuple[float, float]:
+def selection_score(validation: dict[str, Any], settings: TrainSettings) -> tuple[float, float]:
     """The score that `select_by` names, and then perplexity, both signed so that higher is better."""
     if settings.select_by not in validation:  # the metric was added when the run resumed
         return -math.inf, -validation["perplexity"]
@@ -56,16 +56,16 @@ class State:
 
     def best_step(self, settings: TrainSettings) -> int | None:
         """The earliest step with the best score. Perplexity breaks ties, since BLEU is 0 at first."""
-        best = max(self.validations, key=lambda row: merit(row, settings), default=None)
+        best = max(self.validations, key=lambda row: selection_score(row, settings), default=None)
         return None if best is None else int(best["step"])
 
     def out_of_patience(self, settings: TrainSettings) -> bool:
         if settings.patience is None or not self.validations:
             return False
-        best = merit(self.validations[0], settings)
+        best = selection_score(self.validations[0], settings)
         without_gain = 0
         for row in self.validations[1:]:
-            latest = merit(row, settings)
+            latest = selection_score(row, settings)
             gained = latest[0] > best[0] + settings.min_gain if settings.min_gain else latest > best
             if gained:
                 best = latest

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from nmtkit.data.pairs import Pair
-from nmtkit.inference.ensemble import Ensemble
-from nmtkit.inference.pipeline import translate_lines
+from nmtkit.decoding.decoder import Decoder
 from nmtkit.search.options import DecodeOptions
 from nmtkit.system.log import logger, progress
 from nmtkit.system.resumable import ResumableFile
+from nmtkit.translation.pipeline import translate_lines
 
 _FIRST_BLOCK = 100  # lines
 _SECONDS_PER_BLOCK = 15
@@ -22,7 +22,7 @@ _MAX_EXTRA_REPEATS = 2
 
 
 def translate_sources(
-    teacher: Ensemble,
+    teacher: Decoder,
     sources: Sequence[str],
     out: Path,
     seconds_left: Callable[[], float],

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from nmtkit.data.mixture import LanguagePair, Mixture
+from nmtkit.data.dataset.mixture import LanguagePair, Mixture
 from nmtkit.store.directions import Direction, Directions
 from nmtkit.vocab import Vocabulary
 

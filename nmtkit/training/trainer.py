@@ -8,36 +8,36 @@ from typing import NoReturn
 
 import torch
 
-from nmtkit.data.language_id import language_identifier
-from nmtkit.data.mixture import Example, Mixture
-from nmtkit.data.plan import Position
+from nmtkit.data.dataset.mixture import Example, Mixture
+from nmtkit.data.dataset.plan import Position
 from nmtkit.errors import NmtkitError, Stopped
 from nmtkit.nn.device import choose_dtype, cpu_has_bf16
 from nmtkit.recipe.schema import Recipe
 from nmtkit.store.model import weights_checksum
 from nmtkit.store.runs import RESULT_SCORES, Result, is_unusable
 from nmtkit.system.log import duration, logger
-from nmtkit.training import checkpoints
-from nmtkit.training.base_model import base_in_directions_of, starting_module
+from nmtkit.text.language_id import language_identifier
 from nmtkit.training.batches import TrainingBatches, WorkerUpdate
-from nmtkit.training.before_after import got_worse, report_change
-from nmtkit.training.evaluation import Evaluation, Interrupted
-from nmtkit.training.final_model import describe_origin, write_final_model
+from nmtkit.training.distributed.signals import StopRequest
+from nmtkit.training.distributed.world import World
+from nmtkit.training.finetune.base_model import base_in_directions_of, starting_module
+from nmtkit.training.finetune.before_after import got_worse, report_change
+from nmtkit.training.finetune.rehearsal import Rehearsal
 from nmtkit.training.learner import Learner
 from nmtkit.training.losses import MAX_SKIPPED_IN_A_ROW, PendingLosses, divergence_error
-from nmtkit.training.memory import find_micro_tokens
-from nmtkit.training.model_size import check_model_size, reporting_out_of_memory, warn_if_oversized
+from nmtkit.training.optim.schedule import Schedule, warn_of_length
 from nmtkit.training.pace import Pace
-from nmtkit.training.rehearsal import Rehearsal
-from nmtkit.training.report import LeaderReport, Report
-from nmtkit.training.run import adopt_recipe, open_run, save_recipe, settled_sections
-from nmtkit.training.schedule import Schedule, warn_of_length
-from nmtkit.training.signals import StopRequest
-from nmtkit.training.start import choose_objective, initial_model
+from nmtkit.training.run import checkpoints
+from nmtkit.training.run.final_model import describe_origin, write_final_model
+from nmtkit.training.run.opening import adopt_recipe, open_run, save_recipe, settled_sections
+from nmtkit.training.run.report import LeaderReport, Report
+from nmtkit.training.run.unusable import why_unusable
+from nmtkit.training.setup.initial_model import choose_objective, initial_model
+from nmtkit.training.setup.memory import find_micro_tokens
+from nmtkit.training.setup.model_size import check_model_size, reporting_out_of_memory, warn_if_oversized
 from nmtkit.training.state import State
-from nmtkit.training.unusable import why_unusable
-from nmtkit.training.validation import Validation
-from nmtkit.training.world import World
+from nmtkit.training.validation.evaluation import Evaluation, Interrupted
+from nmtkit.training.validation.validator import Validation
 
 
 def train(recipe: Recipe, run: Path, world: World, stop: StopRequest, started: float) -> None:
@@ -209,13 +209,13 @@ class Trainer:
         pace = self._pace
         if minutes := self.settings.minutes:
             self.report.total_steps = min(self.total_steps, self.state.step + pace.steps_left(minutes))
-            if self.world.any(pace.must_settle(minutes)):
-                self._settle_length()
+            if self.world.any(pace.must_fix_step_count(minutes)):
+                self._fix_step_count()
         if pace.can_forecast and not self._has_forecast:
             self._has_forecast = True
             self.report.forecast(pace.seconds_for(self.report.total_steps - self.state.step))
 
-    def _settle_length(self) -> None:
+    def _fix_step_count(self) -> None:
         """Turn `train.minutes` into `max_steps`. No checkpoint precedes this, so a run resumes exactly."""
         minutes = self.settings.minutes
         if not minutes:
@@ -273,7 +273,7 @@ class Trainer:
 
     def _save(self) -> None:
         state = self.state
-        self._settle_length()
+        self._fix_step_count()
         self._read_losses()
         self._count_time(training=True)
         is_scheduled = state.step % self.settings.save_every == 0 or self.finished

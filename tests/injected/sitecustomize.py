@@ -49,7 +49,9 @@ def inject(owner, name):
 
 
 if int(os.environ.get("RANK", 0)) == fault.get("rank", 0) and ("RANK" in os.environ or "rank" not in fault):
-    from nmtkit.training import checkpoints, learner, validation
+    from nmtkit.training import learner
+    from nmtkit.training.run import checkpoints
+    from nmtkit.training.validation import validator as validation
 
     targets = {
         "step": (learner.Learner, "update"),
@@ -59,6 +61,6 @@ if int(os.environ.get("RANK", 0)) == fault.get("rank", 0) and ("RANK" in os.envi
     inject(*targets[fault["during"]])
 
 if fault["action"] == "out-of-memory":
-    from nmtkit.training import exchange
+    from nmtkit.training.distributed import exchange
 
     exchange.BUCKET_BYTES = 2000

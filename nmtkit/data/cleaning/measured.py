@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from nmtkit.data.cleaning.measures import Measures, measure
-from nmtkit.data.language_id import language_identifier
 from nmtkit.data.pairs import Pair, ParallelText
 from nmtkit.system.hardware import core_count
 from nmtkit.system.log import progress
 from nmtkit.system.processes import map_ahead, process_pool
+from nmtkit.text.language_id import language_identifier
 
 _BLOCK_PAIRS = 1000
 _BLOCK_CHARACTERS = 1_000_000

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from nmtkit.data.cleaning.characters import MENU_SEPARATORS, Kind, kinds_in, words_in
 from nmtkit.data.cleaning.numbers import count_numbers
-from nmtkit.data.language_id import NO_LANGUAGE, language_identifier
 from nmtkit.data.pairs import Pair
+from nmtkit.text.language_id import NO_LANGUAGE, language_identifier
 
 Value = TypeVar("Value")
 

@@ -10,14 +10,14 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
+from nmtkit.decoding.decoder import Decoder
 from nmtkit.errors import InputError, option
-from nmtkit.inference.ensemble import Ensemble
-from nmtkit.inference.pipeline import translate_lines
 from nmtkit.models.base import Model
 from nmtkit.models.forced import record_attention
 from nmtkit.search.options import DecodeOptions
 from nmtkit.system.log import logger
 from nmtkit.system.unicode import normalize_given
+from nmtkit.translation.pipeline import translate_lines
 from nmtkit.vocab import Subwords
 
 # In scripts that are written without spaces, joining pieces up to a space would give one word a sentence.
@@ -81,7 +81,7 @@ def labels_of(surfaces: list[str], *, whole_words: bool) -> list[Label]:
 
 
 def attention_of(
-    ensemble: Ensemble,
+    decoder: Decoder,
     module: Model,
     sentence: str,
     target: str | None,
@@ -90,23 +90,23 @@ def attention_of(
     whole_words: bool,
 ) -> Attention:
     """The attention weights for a sentence and its `target`, by default the model's own translation."""
-    model = ensemble.first
-    direction = ensemble.direction
-    task = ensemble.task
+    model = decoder.first
+    direction = decoder.direction
+    task = decoder.task
     kind = kind or ("cross" if task.has_source else "decoder")
     source: list[int] = []
     source_labels: list[Label] = []
     if task.has_source:
-        source, source_labels = _read(ensemble, direction.source, task.read_input(sentence), whole_words)
+        source, source_labels = _read(decoder, direction.source, task.read_input(sentence), whole_words)
     elif target is None:
         target = sentence
     else:
         raise InputError(f"{option('target')} has no use with a language model, which has one text.")
     if target is None:
-        ((translation,),) = translate_lines(ensemble, [(1, sentence)], DecodeOptions.of(model.search))
+        ((translation,),) = translate_lines(decoder, [(1, sentence)], DecodeOptions.of(model.search))
         target = translation.text
         logger.info(f"Translation: {target}")
-    output, output_labels = _read(ensemble, direction.target, target, whole_words)
+    output, output_labels = _read(decoder, direction.target, target, whole_words)
     recorded = record_attention(module, (source, output), direction.template)
     if kind not in recorded:
         others = f"only {' and '.join(recorded)} attention" if recorded else "none at all"
@@ -135,14 +135,14 @@ def _special(subwords: Subwords, ids: Sequence[int]) -> list[Label]:
     return [Label(subwords.pieces[index]) for index in ids]
 
 
-def _read(ensemble: Ensemble, language: str, text: str, whole_words: bool) -> tuple[list[int], list[Label]]:
-    subwords = ensemble.first.vocabulary[language]
+def _read(decoder: Decoder, language: str, text: str, whole_words: bool) -> tuple[list[int], list[Label]]:
+    subwords = decoder.first.vocabulary[language]
     text = normalize_given(text)
     (ids,) = subwords.encode([text])
-    if not 0 < len(ids) <= ensemble.max_length:
+    if not 0 < len(ids) <= decoder.max_length:
         raise InputError(
             f"The {language} sentence has {len(ids):,} tokens, "
-            f"and this model takes 1 to {ensemble.max_length}."
+            f"and this model takes 1 to {decoder.max_length}."
         )
     return ids, labels_of(subwords.surfaces(text), whole_words=whole_words)
 

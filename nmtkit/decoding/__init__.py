@@ -1,0 +1,1 @@
+"""Running a search: token ids go in, and token ids come out."""

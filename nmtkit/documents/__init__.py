@@ -1,1 +1,0 @@
-"""Text with its markup set aside. Nothing here knows about models."""

@@ -1,1 +1,0 @@
-"""What the formats for applications' strings share: placeholders, tags, plurals and ICU messages."""

@@ -1,0 +1,1 @@
+"""Users' files: corpora to read, and documents and software strings to translate."""

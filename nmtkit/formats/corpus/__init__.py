@@ -1,0 +1,1 @@
+"""Reading parallel text, glossaries, treebanks and word vectors."""

@@ -1,0 +1,108 @@
+"""The translated units of XLIFF 1.2 and 2.0, read as a stream."""
+
+from collections.abc import Iterable, Iterator
+
+from nmtkit.errors import InputError, MissingLanguageError
+from nmtkit.formats.corpus.inline_markup import SegmentReader
+from nmtkit.formats.corpus.labels import is_reversed
+from nmtkit.system.log import logger
+
+UNTRANSLATED_STATES = ("new", "needs-translation", "initial")
+"""In these states, a target that equals its source is only a copy."""
+
+_UNITS = ("trans-unit", "segment")
+_SIDES = ("source", "seg-source", "target")
+
+_Sentences = dict[str | None, list[str]]
+"""The pieces of a side's text, by the id of the <mrk> that holds them. Any other text is under None."""
+
+
+class _Reader(SegmentReader):
+    format = "XLIFF"
+    roots = ("xliff",)
+
+    def __init__(self, name: str, languages: tuple[str, str]) -> None:
+        super().__init__(name)
+        self.pairs: list[tuple[str, str]] = []
+        self.untranslated = 0
+        self.mismatch: MissingLanguageError | None = None
+        self._languages = languages
+        self._attributes: list[dict[str, str]] = []  # of each open element
+        self._unit: dict[str, _Sentences] = {}
+        self._side: _Sentences | None = None
+        self._declared = {"source": "", "target": ""}
+        self._state = ""
+
+    def _inherited(self, *keys: str) -> str:
+        return next((one[key] for one in reversed(self._attributes) for key in keys if one.get(key)), "")
+
+    def start(self, tag: str, attributes: dict[str, str]) -> None:
+        super().start(tag, attributes)
+        self._attributes.append(attributes)
+        if tag in _SIDES and self.open[-2] in _UNITS:
+            self._side = self._unit[tag] = {None: []}
+            self.collect_into(self._side[None])
+            keys = ("target-language", "trgLang") if tag == "target" else ("source-language", "srcLang")
+            self._declared[tag.removeprefix("seg-")] = self._inherited(*keys) or attributes.get(
+                "xml:lang", ""
+            )
+            if tag == "target":
+                self._state = self._inherited("state")
+        elif self._side is not None and _is_sentence(tag, attributes):
+            self.collect_into(self._side.setdefault(attributes.get("mid", ""), []))
+
+    def end(self, tag: str) -> None:
+        if tag in _UNITS and self._inherited("translate") != "no":
+            self._add_unit()
+        attributes = self._attributes.pop()
+        if tag in _UNITS:
+            self._unit = {}
+        elif tag in _SIDES and self.open[-1] in _UNITS:
+            self._side = None
+            self.collect_into(None)
+        elif self._side is not None and _is_sentence(tag, attributes):
+            self._side[None].append(" ")
+            self.collect_into(self._side[None])
+
+    def _add_unit(self) -> None:
+        for source, target in _sentence_pairs(self._unit):
+            is_copy = self._state in UNTRANSLATED_STATES and source.split() == target.split()
+            if not source.strip():
+                continue
+            if is_copy or not target.strip():
+                self.untranslated += 1
+                continue
+            try:
+                declared = (self._declared["source"], self._declared["target"])
+                reverse = is_reversed(declared, self._languages, self._name)
+            except MissingLanguageError as error:  # another <file> may have the right languages
+                self.mismatch = error
+                return
+            self.pairs.append((target, source) if reverse else (source, target))
+
+
+def _is_sentence(tag: str, attributes: dict[str, str]) -> bool:
+    return tag == "mrk" and attributes.get("mtype") == "seg"
+
+
+def _sentence_pairs(unit: dict[str, _Sentences]) -> list[tuple[str, str]]:
+    """A pair for each sentence if a translation tool has split both sides, and otherwise one pair."""
+    sources = unit.get("seg-source", {})
+    targets = unit.get("target", {})
+    if len(sources) > 1 and len(targets) > 1:
+        return [("".join(sources[key]), "".join(targets.get(key, []))) for key in sources if key is not None]
+    source, target = (" ".join(map("".join, side.values())) for side in (unit.get("source", {}), targets))
+    return [(source, target)]
+
+
+def read_xliff(chunks: Iterable[str], name: str, languages: tuple[str, str]) -> Iterator[tuple[str, str]]:
+    reader = _Reader(name, languages)
+    count = 0
+    for _ in reader.read(chunks):
+        count += len(reader.pairs)
+        yield from reader.pairs
+        reader.pairs = []
+    if not count:
+        raise reader.mismatch or InputError(f"{name} has no translated unit.")
+    if reader.untranslated:
+        logger.info(f"{name}: left out {reader.untranslated:,} of its units as untranslated.")

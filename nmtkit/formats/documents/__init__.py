@@ -1,0 +1,1 @@
+"""The formats of prose: plain text, subtitles, HTML, Markdown and Word."""

@@ -1,0 +1,285 @@
+"""SRT and WebVTT. A sentence that spans cues is translated whole, and then shared among the same cues."""
+
+import html
+import itertools
+import math
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from nmtkit.errors import InputError
+from nmtkit.formats.document import Document, Source
+from nmtkit.system.unicode import UNSPACED
+from nmtkit.text.markup import (
+    LINE_END,
+    Paragraph,
+    Piece,
+    find_partners,
+    has_words,
+    text_pieces,
+    trim,
+)
+from nmtkit.text.segment import Segment, Span
+
+_LINE_WIDTH = 42  # columns, as most subtitling guides ask
+_MAX_PAUSE = 3.0  # seconds between two cues of one sentence
+_MAX_CUES = 8  # that are translated together. Automatic captions have no full stops to end a sentence
+
+_TIME = r"(?:(\d{1,4}):)?(\d{1,2}):(\d{1,2})(?:[,.:](\d{1,6}))?"
+_TIMING = re.compile(rf"[\s\ufeff]*+-?{_TIME}\s*+-{{1,2}} ?>\s*+-?{_TIME}(?!\S)")
+_LIKE_TIMING = re.compile(r"\s*+\d++:\w++:[\w,.]*+\s*+(?:-|$)|\s*+\d[\w:,.]*+\s*+-->")
+_MARKUP = re.compile(r"(</?[a-zA-Z][^<>]*+>|<\d[\d:.]*+>|\{(?:\\|[a-zA-Z]:)[^{}]*+\})")
+_TAG_NAME = re.compile(r"<(/?)([a-zA-Z]++)")
+_SPEAKER = re.compile(r"(?:[-–—](?![-\d])|>>+|[♪♫]+)|(?:[A-Z][A-Z.' -]{1,24}\d?:)(?=\s|$)")
+_SOUND = re.compile(r"\[[^][]*+\]|\([^()]*+\)")
+_SENTENCE_END = re.compile(r"""[.!?…♪♫。！？؟।]["'”’»)\]]*$""")
+_CUT = re.compile(rf"(?<=\S) ++(?=[^\s!?:;»])|(?<=[{UNSPACED}、。，！？])(?=[{UNSPACED}])")
+_ELLIPSES = ("...", "…")
+
+
+class _Cue(NamedTuple):
+    start: float
+    end: float
+    lines: list[Span]
+
+
+def _seconds(hours: str | None, minutes: str, seconds: str, fraction: str | None) -> float:
+    return int(hours or 0) * 3600 + int(minutes) * 60 + float(f"{seconds}.{fraction or 0}")
+
+
+def _read_cues(text: str, is_vtt: bool) -> list[_Cue]:
+    edges = [0, *(edge for found in LINE_END.finditer(text) for edge in found.span()), len(text)]
+    cues: list[_Cue] = []
+    is_in_cue = False
+    follows_number = False
+    for number, span in enumerate(map(Span, edges[::2], edges[1::2]), 1):
+        line = span.of(text)
+        if timing := _TIMING.match(line):
+            if follows_number and is_in_cue:
+                cues[-1].lines.pop()
+            cues.append(_Cue(_seconds(*timing.groups()[:4]), _seconds(*timing.groups()[4:]), []))
+            is_in_cue = True
+        elif _LIKE_TIMING.match(line) and ("-->" in line or follows_number):
+            raise InputError(f"Line {number} has a damaged timing: {line[:60]!r}.")
+        elif is_in_cue and line.strip():
+            cues[-1].lines.append(span)
+        elif is_vtt and not line:
+            is_in_cue = False  # in SRT, there are files whose cues have blank lines
+        follows_number = line.strip("\ufeff \t").isdigit()
+    if not (cues or is_vtt) and text.strip("\ufeff \t\r\n"):
+        raise InputError("It has no cue with a timing such as 00:00:01,000 --> 00:00:02,500.")
+    return cues
+
+
+def _read_pieces(raw: str, is_vtt: bool) -> list[Piece]:
+    pieces = []
+    for index, part in enumerate(_MARKUP.split(raw)):
+        if index % 2 == 0:
+            pieces += text_pieces(part, html.unescape if is_vtt else str)
+        elif tag := _TAG_NAME.match(part):
+            pieces.append(Piece("closing" if tag[1] else "opening", part, name=tag[2].lower()))
+        else:
+            pieces.append(Piece("empty", part))
+    return pieces
+
+
+def _plain(pieces: Sequence[Piece]) -> str:
+    return "".join(piece.text for piece in pieces)
+
+
+def _width(text: str) -> int:
+    return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)
+
+
+class _Turn:
+    """The lines of a cue that one speaker says, or that describe a sound. Most cues have one turn."""
+
+    def __init__(self, text: str, cue: _Cue, lines: Sequence[Span], is_vtt: bool) -> None:
+        self.cue = cue
+        self.span = Span(lines[0].start, lines[-1].end)
+        self.max_lines = min(3, max(len(lines), 2 if len(lines) == len(cue.lines) else 1))
+        self.width = max(_LINE_WIDTH, *(_width(_MARKUP.sub("", line.of(text))) for line in lines))
+        # A style that each line repeats is one style.
+        raw = re.sub(r"</([biu])>[ \t]*+[\r\n]++<\1>", " ", self.span.of(text))
+        self.before = ""
+        self.after = ""
+        self.pieces = _read_pieces(raw, is_vtt)
+        self._is_vtt = is_vtt
+        self._trim()
+        self.is_sound = bool(_SOUND.fullmatch(_plain(self.pieces)))
+        self.has_times = bool(re.search(r"<\d", raw))
+        self.has_speaker = bool(re.search(r"<v[\s.]", self.before))
+        if self.pieces and (speaker := _SPEAKER.match(self.pieces[0].text)):
+            self.has_speaker = True
+            self.set_aside(speaker[0], "")
+        if self.is_sound:
+            self.set_aside(_plain(self.pieces)[0], _plain(self.pieces)[-1])
+        self.is_finished = self.is_sound or bool(_SENTENCE_END.search(_plain(self.pieces)[-10:]))
+        self.set_aside("", "♪")
+
+    def _trim(self) -> None:
+        before, self.pieces, after = trim(self.pieces)
+        self.before += "".join(piece.raw for piece in before)
+        self.after = "".join(piece.raw for piece in after) + self.after
+
+    def set_aside(self, prefix: str, suffix: str) -> None:
+        """Keep the text that the turn starts or ends with out of the translation."""
+        raw = "".join(piece.raw for piece in self.pieces)
+        prefix = prefix if raw.startswith(prefix) else html.escape(prefix)
+        if raw.startswith(prefix) and raw[len(prefix) :].endswith(suffix):
+            self.before += prefix
+            self.after = suffix + self.after
+            self.pieces = _read_pieces(raw.removeprefix(prefix).removesuffix(suffix), self._is_vtt)
+            self._trim()
+
+
+def _turns(text: str, cue: _Cue, is_vtt: bool) -> Iterator[_Turn]:
+    groups: list[list[Span]] = []
+    was_sound = False
+    for line in cue.lines:
+        plain = _plain(_read_pieces(line.of(text), is_vtt)).strip()
+        is_sound = bool(_SOUND.fullmatch(plain))
+        has_speaker = _SPEAKER.match(plain) or line.of(text).startswith(("<v ", "<v."))
+        follows_blank = groups and len(LINE_END.findall(text, groups[-1][-1].end, line.start)) > 1
+        if not groups or has_speaker or is_sound or was_sound or follows_blank:
+            groups.append([])
+        groups[-1].append(line)
+        was_sound = is_sound
+    turns = (_Turn(text, cue, lines, is_vtt) for lines in groups)
+    return (turn for turn in turns if any(piece.text for piece in turn.pieces))
+
+
+def _goes_on(turn: _Turn, following: _Turn) -> bool:
+    """Whether a sentence goes on in the next cue. The ellipses that say so are set aside."""
+    if turn.cue is following.cue or not following.cue.start - turn.cue.start >= 0:
+        return False
+    if following.cue.start - turn.cue.end > _MAX_PAUSE or turn.has_times or following.has_times:
+        return False
+    if following.has_speaker or following.is_sound or turn.is_sound:
+        return False
+    for ellipsis in _ELLIPSES:
+        is_marked = _plain(following.pieces).startswith(ellipsis)
+        if is_marked and (_plain(turn.pieces).endswith(ellipsis) or not turn.is_finished):
+            turn.set_aside("", ellipsis)
+            following.set_aside(ellipsis, "")
+            return True
+    return not turn.is_finished
+
+
+def _cuts(text: str, shares: Sequence[str], slack: float = math.inf) -> list[int]:
+    """Where to cut a text so that its parts are about as long as the `shares`, and end at pauses.
+
+    A cut is the offset of a word. There are fewer cuts if there are too few words.
+    A cut moves towards a pause by at most `slack` characters.
+    """
+    candidates = [found.end() for found in _CUT.finditer(text)]
+    cuts = [0]
+
+    def cost(cut: int, ideal: float) -> float:
+        last = text[max(0, cut - 3) : cut].rstrip()[-1:]
+        if abs(cut - ideal) > slack:
+            return abs(cut - ideal)
+        if last in ".!?。！？":
+            return abs(cut - ideal) - 14
+        return abs(cut - ideal) - (9 if last in ",;:、，" else 0)
+
+    for index in range(min(len(shares) - 1, len(candidates))):
+        ideal = cuts[-1] + (len(text) - cuts[-1]) * len(shares[index]) / max(1, len("".join(shares[index:])))
+        later_cuts = len(shares) - index - 2
+        choices = candidates[: max(1, len(candidates) - later_cuts)]
+        cuts.append(min((cost(cut, ideal), cut) for cut in choices)[1])
+        candidates = candidates[candidates.index(cuts[-1]) + 1 :]
+    return cuts[1:]
+
+
+def _split(pieces: Sequence[Piece], cuts: Sequence[int]) -> list[list[Piece]]:
+    """Cut pieces at offsets in their text. Spaces there are dropped, and an opening goes with its word."""
+    parts: list[list[Piece]] = [[]]
+    offset = 0
+    for piece in pieces:
+        end = offset + len(piece.text)
+        for cut in cuts[len(parts) - 1 :]:
+            if cut < end or (cut == offset and piece.kind == "opening"):
+                parts[-1].append(Piece("translation", text=piece.text[: cut - offset]))
+                piece = Piece("translation", text=piece.text[cut - offset :]) if piece.text else piece
+                offset = cut
+                parts.append([])
+        parts[-1].append(piece)
+        offset = end
+    for part in parts:
+        for piece in reversed(part):
+            piece.text = piece.text.rstrip()
+            if piece.text:
+                break
+    return parts
+
+
+def _shared(pieces: list[Piece], turns: Sequence[_Turn]) -> list[list[Piece]]:
+    """The part of a translation for each turn. A style that a cut divides is closed, and opened again."""
+    partners = find_partners(pieces)
+    parts = []
+    unclosed: list[Piece] = []
+    for part in _split(pieces, _cuts(_plain(pieces), [_plain(turn.pieces) for turn in turns])):
+        reopened = list(unclosed)
+        for piece in part:
+            if piece in partners and piece.kind == "opening":
+                unclosed.append(piece)
+            elif piece in partners:
+                unclosed.pop()
+        parts.append([*reopened, *part, *(partners[piece] for piece in reversed(unclosed))])
+    # With fewer words than cues, the last word stays on the screen.
+    return parts + [parts[-1]] * (len(turns) - len(parts))
+
+
+def _escape(text: str, is_vtt: bool) -> str:
+    if is_vtt:
+        return html.escape(text, quote=False)
+    # SRT has no escapes, so what a player would take for markup is replaced by something that looks like it.
+    text = re.sub("-{1,2} ?>", "→", text)
+    return re.sub(r"<(?= */? *[a-zA-Z]|$)", "‹", re.sub(r"\{(?=\\|[a-zA-Z]:)", "｛", text))
+
+
+def _spell(pieces: list[Piece], turn: _Turn, line_end: str, is_vtt: bool) -> str:
+    text = _plain(pieces)
+    count = min(turn.max_lines, math.ceil(_width(text) / turn.width))
+    cuts = _cuts(text, ["equal"] * count, slack=(count * turn.width - _width(text)) / 2)
+    lines = (
+        "".join(_escape(piece.text, is_vtt) if piece.text else piece.raw for piece in line).lstrip()
+        for line in _split(pieces, cuts)
+    )
+    return turn.before + line_end.join(lines) + turn.after
+
+
+def read(source: Source) -> Document:
+    file = source.decode()
+    text = file.text
+    is_vtt = text.lstrip("\ufeff \t\r\n").startswith("WEBVTT")
+    line_end = found[0] if (found := LINE_END.search(text)) else "\n"
+    groups: list[list[_Turn]] = []
+    for cue in _read_cues(text, is_vtt):
+        for turn in _turns(text, cue, is_vtt):
+            if not (groups and len(groups[-1]) < _MAX_CUES and _goes_on(groups[-1][-1], turn)):
+                groups.append([])
+            groups[-1].append(turn)
+    sentences = []
+    for turns in groups:
+        pieces = list(itertools.chain(*([Piece("space", text=" "), *turn.pieces] for turn in turns)))[1:]
+        if has_words(pieces):
+            sentences.append((turns, Paragraph(pieces)))
+
+    def write(translations: Sequence[Segment]) -> bytes:
+        written = []
+        offset = 0
+        for (turns, paragraph), translation in zip(sentences, translations, strict=True):
+            pieces = paragraph.translated(translation)
+            if pieces is not paragraph.pieces:
+                for turn, part in zip(turns, _shared(pieces, turns), strict=True):
+                    written += [text[offset : turn.span.start], _spell(part, turn, line_end, is_vtt)]
+                    offset = turn.span.end
+        if is_vtt and written:
+            language = r"(?im)\A((?:[^\r\n]++\r?\n)+?lang(?:uage)?: *)[\w-]+"
+            written[0] = re.sub(language, lambda header: header[1] + source.target_language, written[0])
+        return file.encode("".join([*written, text[offset:]]))
+
+    return Document([paragraph.segment for _, paragraph in sentences], write)

@@ -1,0 +1,44 @@
+"""The document formats. Each is a module, which is imported only when a file needs it."""
+
+import importlib
+from typing import NamedTuple
+
+from nmtkit.errors import InputError, needing_extra
+from nmtkit.formats.document import Document, Source
+
+MAX_DOCUMENT_BYTES = 100 << 20
+
+
+class Format(NamedTuple):
+    module: str
+    suffixes: tuple[str, ...]
+
+
+FORMATS = {
+    "text": Format("documents.text", (".txt",)),
+    "srt": Format("documents.subtitles", (".srt",)),
+    "vtt": Format("documents.subtitles", (".vtt",)),
+    "po": Format("strings.po", (".po", ".pot")),
+    "xliff": Format("strings.xliff", (".xlf", ".xliff")),
+    "html": Format("documents.html", (".html", ".htm")),
+    "markdown": Format("documents.markdown", (".md", ".markdown")),
+    "docx": Format("documents.docx", (".docx",)),
+    "json": Format("strings.json", (".json", ".arb")),
+    "android": Format("strings.android", (".xml",)),
+}
+"""By the name that a user gives a kind of file."""
+
+
+def kind_of(suffix: str) -> str | None:
+    """The kind of file that has a suffix, such as `.po`."""
+    return next((kind for kind, one in FORMATS.items() if suffix.lower() in one.suffixes), None)
+
+
+def read_document(kind: str, source: Source) -> Document:
+    """Raises InputError with the cause. The caller adds the file's name."""
+    if len(source.content) > MAX_DOCUMENT_BYTES:
+        raise InputError(f"It is over {MAX_DOCUMENT_BYTES >> 20} MiB, which is the limit for a document.")
+    with needing_extra("documents", f"Reading {kind}"):
+        module = importlib.import_module(f"nmtkit.formats.{FORMATS[kind].module}")
+    document: Document = module.read(source)
+    return document

@@ -1,0 +1,1 @@
+"""The formats of an application's strings: gettext, XLIFF, JSON and Android."""

@@ -1,0 +1,201 @@
+"""A file of strings as a document. Translations are spliced into its text, so all the rest stays as it is."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from nmtkit.errors import InputError, option
+from nmtkit.formats.document import Document
+from nmtkit.formats.strings.codes import MARKER, Piece, marker, placeholders_of, split_codes
+from nmtkit.formats.strings.message import Count, Message
+from nmtkit.formats.strings.plurals import ANY_COUNT, categories_of, example_of
+from nmtkit.formats.syntax.icu import Branch, Choice, count_branches, parse_message
+from nmtkit.languages import parse_language
+from nmtkit.text.offsets import Edit, apply_edits
+from nmtkit.text.segment import Segment, Span
+
+_MAX_BRANCHES = 50  # in a message with more, the words around a choice are not repeated in each branch
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+Writer = Callable[[Sequence[Segment]], str]
+"""Makes a piece of text from the translations of all the file's segments."""
+
+
+class Syntax(NamedTuple):
+    """What is known about a string, besides its text."""
+
+    elements: Sequence[Piece] = ()
+    """What its markers stand for."""
+    is_printf: bool = False
+    may_repeat: bool = True
+    """Whether a part of it may be written twice. An element with an id may not."""
+    adjust: Callable[[list[Piece]], list[Piece]] = list
+    """The format's own changes to the pieces, such as joining wrapped lines."""
+
+
+_PLAIN = Syntax()
+
+
+def _code_of(label: str) -> str | None:
+    language = parse_language(re.split("[-_@.]", label)[0]) if label else None
+    return language.code if language else None
+
+
+def is_same_language(first: str, second: str) -> bool:
+    """Whether two labels, such as `de` and `de_CH`, name one language."""
+    return (_code_of(first) or first) == (_code_of(second) or second)
+
+
+def require_language(role: str, declared: str, *allowed: str) -> None:
+    """Refuse a file that declares a language that is not `allowed`. The first is the expected one."""
+    if _code_of(declared) and _code_of(allowed[0]) and _code_of(declared) not in map(_code_of, allowed):
+        raise InputError(
+            f"It gives its {role} as {declared!r:.40}, and not as {allowed[0]!r}. "
+            f"Correct the file, or choose another direction with {option('langs')}."
+        )
+
+
+class Catalog:
+    def __init__(self, text: str, target_language: str) -> None:
+        self.text = text
+        self.newline = "\r\n" if "\r\n" in text else "\n"
+        self._language = target_language
+        self._segments: list[Segment] = []
+        self._changes: list[tuple[Span, Writer]] = []
+
+    def error(self, offset: int, cause: str) -> InputError:
+        line = self.text.count("\n", 0, offset) + 1
+        return InputError(f"At line {line}, {cause}")
+
+    def space_before(self, offset: int) -> str:
+        """The line end and indentation before an offset, for a sibling that is put there."""
+        start = offset
+        while start and self.text[start - 1] in " \t":
+            start -= 1
+        return (self.newline if self.text.endswith("\n", 0, start) else "") + self.text[start:offset]
+
+    def replace(self, span: Span, replacement: str | Writer) -> None:
+        self._changes.append((span, (lambda _: replacement) if isinstance(replacement, str) else replacement))
+
+    def document(self, encode: Callable[[str], bytes] = str.encode) -> Document:
+        def write(translations: Sequence[Segment]) -> bytes:
+            edits = (Edit(span, writer(translations)) for span, writer in self._changes)
+            return encode(apply_edits(self.text, edits).text)
+
+        return Document(self._segments, write)
+
+    def add(self, string: str, offset: int, count: int | None = None, syntax: Syntax = _PLAIN) -> Writer:
+        """Have a string translated. `offset` is for errors, and `count` is an example for a plural form."""
+        if _SURROGATE.search(string) or ("\uffff" in string and not syntax.elements):
+            raise self.error(offset, "a string has a code point that is not a character.")
+        try:
+            parts = parse_message(string)
+        except InputError as error:
+            raise self.error(offset, str(error)) from None
+        may_repeat = syntax.may_repeat and count_branches(parts) <= _MAX_BRANCHES
+        syntax = syntax._replace(elements=list(syntax.elements), may_repeat=may_repeat)
+        writer = self._add_parts(parts, None if count is None else Count(count), syntax)
+
+        def write(translations: Sequence[Segment]) -> str:
+            written = writer(translations)
+            return string if written == writer(self._segments) else written
+
+        return write
+
+    def _add_parts(self, parts: list[str | Choice], count: Count | None, syntax: Syntax) -> Writer:
+        match parts:
+            case [str(text)]:
+                return self._add_text(text, count, syntax)
+            case [str(before), Choice() as choice, str(after)] if (
+                syntax.may_repeat and "#" not in before + after
+            ):
+                # The words around a choice move into each branch, so that the model reads whole sentences.
+                if (before + after).strip():
+                    branches = [_surrounded(branch, before, after) for branch in choice.branches]
+                    return self._add_choice(choice._replace(branches=branches), count, syntax)
+        # Otherwise each choice is translated apart, and is a placeholder in the sentence around it.
+        assert isinstance(syntax.elements, list)
+        choices: dict[str, Writer] = {}
+        texts = []
+        for part in parts:
+            if isinstance(part, str):
+                texts.append(part)
+            else:
+                texts.append(marker(len(syntax.elements)))
+                syntax.elements.append(Piece("placeholder", "", f"{{choice {len(choices) + 1}}}"))
+                choices[texts[-1]] = self._add_choice(part, count, syntax)
+        outer = self._add_text("".join(texts), count, syntax)
+        return lambda translations: MARKER.sub(
+            lambda found: choices[found[0]](translations) if found[0] in choices else found[0],
+            outer(translations),
+        )
+
+    def _add_choice(self, choice: Choice, count: Count | None, syntax: Syntax) -> Writer:
+        writers = []
+        is_completed = choice.kind == "plural" and syntax.may_repeat
+        for branch in self._with_all_forms(choice.branches) if is_completed else choice.branches:
+            if choice.kind == "plural":
+                count = Count(example_of(branch.selector.strip(), self._language), choice.variable)
+            elif choice.kind == "selectordinal":
+                count = Count(ANY_COUNT, choice.variable)
+            else:
+                count = count or Count(ANY_COUNT, "select")
+            writers.append(
+                (branch.indentation + branch.selector, self._add_parts(branch.parts, count, syntax))
+            )
+
+        def write(translations: Sequence[Segment]) -> str:
+            branches = (f"{selector}{{{writer(translations)}}}" for selector, writer in writers)
+            return choice.head + "".join(branches) + choice.tail
+
+        return write
+
+    def _with_all_forms(self, branches: list[Branch]) -> Iterator[Branch]:
+        """The branches of a plural, with those that only the target language has. They copy `other`."""
+        selectors = {branch.selector.strip() for branch in branches}
+        for branch in branches:
+            if branch.selector.strip() == "other" and len(branch.parts) == 1:
+                for category in self.missing_forms(selectors):
+                    yield branch._replace(selector=branch.selector.replace("other", category))
+            yield branch
+
+    def missing_forms(self, present: set[str]) -> list[str]:
+        """The target language's plural categories that a message lacks, apart from `other`."""
+        if not present & {"one", "=1"}:
+            return []  # its author chose one wording for all numbers
+        forms = categories_of(self._language)
+        is_one_covered = "one" in forms and not forms["one"].is_wide
+        return [
+            one for one in forms if one not in {*present, "other"} and not (one == "one" and is_one_covered)
+        ]
+
+    def _add_text(self, text: str, count: Count | None, syntax: Syntax) -> Writer:
+        span = Span(0, len(text)).stripped(text)
+        pieces = syntax.adjust(list(split_codes(span.of(text), syntax.elements, is_printf=syntax.is_printf)))
+        if not any(piece.kind == "text" and re.search(r"[^\W\d_]", piece.written) for piece in pieces):
+            return lambda _: text
+        if count and count.variable:
+            pieces = [one for piece in pieces for one in _split_number_signs(piece)]
+        message = Message(pieces, count, is_printf=syntax.is_printf)
+        index = len(self._segments)
+        self._segments.append(message.segment)
+        return lambda translations: text[: span.start] + message.write(translations[index]) + text[span.end :]
+
+
+def hides_count(singular: str, plural: str) -> bool:
+    """Whether a singular such as "every day" lacks a placeholder, so that it cannot serve 21 as well as 1."""
+    return len(placeholders_of(singular)) < len(placeholders_of(plural))
+
+
+def _surrounded(branch: Branch, before: str, after: str) -> Branch:
+    parts = [*branch.parts]
+    parts[0] = before + str(parts[0])
+    parts[-1] = str(parts[-1]) + after
+    return branch._replace(parts=parts)
+
+
+def _split_number_signs(piece: Piece) -> list[Piece]:
+    if piece.kind != "text":
+        return [piece]
+    parts = filter(None, re.split("(#)", piece.written))
+    return [Piece("placeholder", part, part) if part == "#" else Piece("text", part) for part in parts]

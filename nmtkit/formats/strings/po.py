@@ -1,0 +1,173 @@
+"""gettext's PO and POT. Each entry without a translation gets one, and is marked fuzzy for review."""
+
+import gettext
+import re
+from collections.abc import Sequence
+
+from babel.messages.plurals import get_plural
+
+from nmtkit.errors import InputError
+from nmtkit.formats.document import Document, Source
+from nmtkit.formats.encodings import declared_encoding
+from nmtkit.formats.strings.catalog import Catalog, Syntax, hides_count, is_same_language, require_language
+from nmtkit.formats.strings.codes import Piece
+from nmtkit.formats.strings.plurals import Form, forms_of, locale_of
+from nmtkit.formats.syntax.po import (
+    CHARSET,
+    NOT_MESSAGES,
+    PLURAL_FORMS,
+    Entry,
+    find_header,
+    header_value,
+    read_entries,
+    write_field,
+)
+from nmtkit.text.segment import Segment, Span
+
+_PRINTF_FLAGS = {
+    f"{name}-format" for name in ("c", "objc", "python", "php", "perl", "javascript", "ruby", "awk")
+}
+# A line end inside a sentence, after a line that is not short, and before one that is not a row of a table.
+_WRAPPED_LINE = re.compile(
+    r"(?<=[^\n]{19}[^\s.!?:]) ?\n(?:[ \t]++(?=[^\W\d]|\Z)|(?=[a-z]))(?![^\n]*?(?:  |\t))"
+)
+_ACCESS_KEY = re.compile(r"(?<!\S)([&_])([^\W\d_]++)")  # &Open, _Save
+
+
+def read(source: Source) -> Document:
+    file = source.decode(declared_encoding(source.content, CHARSET))
+    catalog = Catalog(file.text, source.target_language)
+    entries = list(read_entries(file.text, "utf-8" if file.has_mark else file.encoding))
+    if not entries:
+        raise InputError("It is not a gettext catalog: it has no entries.")
+    header = find_header(entries)
+    messages = [entry for entry in entries if entry.fields["msgid"].text]
+    lines = header.translations[0].text if header else ""
+    language = header_value(lines, "Language")
+    require_language("language", language, source.target_language, source.source_language)
+    is_target = is_same_language(language, source.target_language)
+    # In a catalog for the source language, a msgstr is the text to translate. Its msgid may be only a key.
+    is_source = not is_target and is_same_language(language, source.source_language)
+    is_begun = not is_source and any(field.text for entry in messages for field in entry.translations)
+
+    rule = header_value(lines, "Plural-Forms")
+    locale = locale_of(source.target_language)
+    if locale and not (PLURAL_FORMS.match(rule) and (is_target or is_begun)):
+        rule = get_plural(locale).plural_forms
+    forms = _forms(rule) if any("msgid_plural" in entry.fields for entry in messages) else []
+    values = {
+        "Language": language if is_target else source.target_language.replace("-", "_"),
+        "Content-Type": header_value(lines, "Content-Type"),
+        "Plural-Forms": rule,
+    }
+    if not values["Content-Type"].lower().endswith("=utf-8"):
+        values["Content-Type"] = "text/plain; charset=UTF-8"
+    _update_header(catalog, header, values)
+    for entry in messages:
+        if entry.fields["msgid"].text not in NOT_MESSAGES:
+            _add_entry(catalog, entry, forms, is_source)
+    return catalog.document(lambda text: file.encode(text, errors="replace"))
+
+
+def _forms(rule: str) -> list[Form]:
+    found = PLURAL_FORMS.match(rule)
+    try:
+        if found:
+            forms = forms_of(gettext.c2py(found[2].strip()))
+            return [forms.get(index, Form()) for index in range(int(found[1]))]
+    except (ValueError, ArithmeticError, SyntaxError):
+        pass
+    raise InputError(
+        f"It has plurals, and its header needs the target language's Plural-Forms, not {rule!r:.80}."
+    )
+
+
+def _update_header(catalog: Catalog, header: Entry | None, values: dict[str, str]) -> None:
+    original = header.translations[0].text if header else ""
+    lines = original
+    for name, value in values.items():
+        if value == header_value(lines, name):
+            continue
+        if found := re.search(rf"^{name}:.*", lines, re.MULTILINE | re.IGNORECASE):
+            lines = f"{lines[: found.start()]}{name}: {value}{lines[found.end() :]}"
+        else:
+            lines = f"{lines.rstrip()}\n{name}: {value}\n".lstrip()
+    written = write_field("msgstr", lines, catalog.newline)
+    if header is None:
+        catalog.replace(Span(0, 0), catalog.newline.join(['msgid ""', written, "", ""]))
+        return
+    if lines != original:
+        field = header.translations[0]
+        catalog.replace(Span(field.start, field.end), written)
+    for comment in header.comments:
+        if comment.text.strip() == "#, fuzzy":  # it marks the header of a template
+            line_end = catalog.newline if catalog.text.startswith(catalog.newline, comment.end) else ""
+            catalog.replace(Span(comment.start, comment.end + len(line_end)), "")
+
+
+def _add_entry(catalog: Catalog, entry: Entry, forms: list[Form], is_source: bool) -> None:
+    existing = [field.text for field in entry.translations]
+    singular = entry.fields["msgid"].text
+    plural = entry.fields.get("msgid_plural", entry.fields["msgid"]).text
+    if is_source:
+        if all(existing) and "fuzzy" not in entry.flags:
+            singular = existing[0]
+            plural = existing[-1]
+        existing = []
+    elif all(existing):
+        return
+    span = Span(entry.translations[0].start, entry.translations[-1].end)
+    syntax = Syntax(is_printf=not _PRINTF_FLAGS.isdisjoint(entry.flags), adjust=_adjust)
+    if "msgid_plural" in entry.fields:
+        writers = {}
+        for index, form in enumerate(forms):
+            if not any(existing[index : index + 1]):
+                is_singular = form.example == 1 and not (form.is_wide and hides_count(singular, plural))
+                text = singular if is_singular else plural
+                writers[f"msgstr[{index}]"] = catalog.add(text, span.start, form.example, syntax)
+        keywords = [f"msgstr[{index}]" for index in range(len(forms))]
+    else:
+        writers = {"msgstr": catalog.add(singular, span.start, None, syntax)}
+        keywords = ["msgstr"]
+    if not writers:
+        return
+
+    def write(translations: Sequence[Segment]) -> str:
+        wrap = "no-wrap" not in entry.flags
+        texts = dict(zip(keywords, existing, strict=False))
+        texts |= {keyword: writer(translations) for keyword, writer in writers.items()}
+        return catalog.newline.join(
+            write_field(one, texts[one], catalog.newline, wrap=wrap) for one in keywords
+        )
+
+    catalog.replace(span, write)
+    _mark_fuzzy(catalog, entry)
+
+
+def _mark_fuzzy(catalog: Catalog, entry: Entry) -> None:
+    if "fuzzy" in entry.flags:
+        return
+    if flags := next((comment for comment in entry.comments if comment.text.startswith("#,")), None):
+        catalog.replace(Span(flags.start, flags.end), f"#, fuzzy{flags.text[1:]}")
+        return
+    # The flags come after the other comments, but before an earlier msgid.
+    following = [*(one for one in entry.comments if one.text.startswith("#|")), *entry.fields.values()]
+    start = following[0].start
+    catalog.replace(Span(start, start), f"#, fuzzy{catalog.newline}")
+
+
+def _adjust(pieces: list[Piece]) -> list[Piece]:
+    """Join the lines of a wrapped sentence, and make an access key's mark a tag around its word."""
+    marks = sum(piece.written.count(mark) for piece in pieces if piece.kind == "text" for mark in "&_")
+    adjusted = []
+    for piece in pieces:
+        if piece.kind != "text":
+            adjusted.append(piece)
+            continue
+        text = _WRAPPED_LINE.sub(" ", piece.written)
+        if marks == 1 and (key := _ACCESS_KEY.search(text)) and (key.start() or not adjusted):
+            word = [Piece("opening", key[1]), Piece("text", key[2]), Piece("closing", "")]
+            adjusted += [Piece("text", text[: key.start()]), *word]
+            text = text[key.end() :]
+        adjusted.append(Piece("text", text))
+    return adjusted

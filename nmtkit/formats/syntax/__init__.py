@@ -1,0 +1,1 @@
+"""The syntaxes that several formats share: PO, XML, ICU messages and YAML."""

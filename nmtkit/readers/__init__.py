@@ -1,1 +1,0 @@
-"""Readers for users' files: text, tables, translation memories, trees and word vectors."""

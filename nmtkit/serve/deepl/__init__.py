@@ -1,0 +1,1 @@
+"""DeepL's API: its routes for texts, documents and glossaries."""

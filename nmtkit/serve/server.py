@@ -1,0 +1,117 @@
+"""Listening, and stopping without losing what was accepted."""
+
+import ctypes
+import ipaddress
+import os
+import platform
+import socket
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from types import FrameType
+
+import uvicorn
+
+from nmtkit.decoding.runtime import Runtime
+from nmtkit.errors import InputError, option
+from nmtkit.serve.app import build_app
+from nmtkit.serve.catalog import Catalog, Model
+from nmtkit.serve.http.errors import silence_libraries
+from nmtkit.serve.service import Service
+from nmtkit.serve.settings import ServerSettings
+from nmtkit.system.hardware import resume_garbage_collection
+from nmtkit.system.log import logger
+
+# A thread waits this long for Python's lock, many times a request, while another prepares a document.
+_SWITCH_SECONDS = 0.0005
+_KEEP_ALIVE_SECONDS = 65  # longer than a proxy's usual minute, and than the pause between two polls
+_SECONDS_TO_FLUSH = 30
+_PAIRS_SHOWN = 12
+_M_ARENA_MAX = -8  # from glibc's malloc.h
+
+
+class _Server(uvicorn.Server):
+    """After a signal it refuses new work, but still listens, so that clients can collect their documents."""
+
+    def __init__(self, service: Service, host: str) -> None:
+        config = uvicorn.Config(
+            build_app(service, host),
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,  # a query string can hold a text and a key
+            server_header=False,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=_SECONDS_TO_FLUSH,
+        )
+        super().__init__(config)
+        self._service = service
+        self._has_said_so = False
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        resume_garbage_collection()
+        for listener in sockets or ():
+            host, port, *_ = listener.getsockname()
+            logger.info(f"Listening on http://{f'[{host}]' if ':' in host else host}:{port}")
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        if self._service.is_stopping:
+            os._exit(128 + sig)
+        self._service.is_stopping = True
+
+    async def on_tick(self, counter: int) -> bool:
+        self._service.documents.remove_expired()
+        if self._service.is_stopping:
+            if not self._has_said_so:
+                logger.info("Finishing the work that was accepted. A second signal stops at once.")
+                self._has_said_so = True
+            self.should_exit = self._service.is_idle
+        return await super().on_tick(counter)
+
+
+def _refuse_exposure(address: str, settings: ServerSettings) -> None:
+    if not (settings.api_key or settings.may_be_open or ipaddress.ip_address(address).is_loopback):
+        raise InputError(
+            f"Anyone who can reach {address} could use this server, and read or delete its glossaries. "
+            f"Set {option('api_key')} or NMTKIT_API_KEY, or allow that with {option('no_api_key')}."
+        )
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        cause = (error.strerror or "").partition(" (")[0]
+        remedy = f"Choose another {option('host')} or {option('port')}."
+        raise InputError(f"Cannot listen on {host}, port {port}: {cause}. {remedy}") from None
+
+
+def _share_one_heap() -> None:
+    """The threads take turns to decode. With a heap each, every heap would grow to hold a whole batch."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
+
+def run_server(
+    folders: Sequence[Path],
+    runtime: Runtime,
+    beam: int | None,
+    host: str,
+    port: int,
+    settings: ServerSettings,
+) -> None:
+    """Serve until SIGTERM or Ctrl-C."""
+    _share_one_heap()
+    with _listen(host, port) as listener:
+        # Connections inherit this. Without it, a reply's body waits for its headers to be acknowledged.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        _refuse_exposure(listener.getsockname()[0], settings)
+        catalog = Catalog([Model(folder, runtime, beam) for folder in folders])
+        pairs = [f"{source}-{target}" for source, target in catalog.routes]
+        logger.info(
+            f"Serving {', '.join(pairs) if len(pairs) <= _PAIRS_SHOWN else f'{len(pairs):,} directions'}"
+        )
+        silence_libraries()
+        sys.setswitchinterval(_SWITCH_SECONDS)
+        _Server(Service(catalog, settings), host).run([listener])

@@ -1,0 +1,1 @@
+"""Text with no model and no file: segments, markup, placeholders, sentences, glossaries and checks."""

@@ -1,0 +1,117 @@
+"""A glossary, indexed for finding its terms in sentences."""
+
+import functools
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from nmtkit.errors import InputError, option
+from nmtkit.formats.corpus.glossary import Entry, read_glossary
+from nmtkit.system.log import logger
+from nmtkit.system.unicode import WORD_OR_SYMBOL, normalize, normalize_given
+from nmtkit.text.segment import Span
+
+GlossarySource = str | os.PathLike[str] | Mapping[str, str]
+
+_ENDING = re.compile(r"['’]t\b|\+\+|#(?!\w)")
+_MAX_ABBREVIATION = 3  # letters
+_CONFLICTS_SHOWN = 10
+
+
+class Term(NamedTuple):
+    span: Span
+    targets: Sequence[str]
+    """The translations that are right. The first is the one that is put in if the output has none."""
+
+
+def _key(term: str) -> str:
+    key = " ".join(term.casefold().split())
+    return key if key.isascii() else normalize(key).replace("’", "'")
+
+
+def _is_other_word(term: str, sentence: str, span: Span) -> bool:
+    """Whether text that matches a term is something else: `us` for US, or the start of `can't` or `C++`."""
+    is_abbreviation = term.isupper() and len(term) <= _MAX_ABBREVIATION
+    return (is_abbreviation and span.of(sentence).islower()) or bool(_ENDING.match(sentence, span.end))
+
+
+class Glossary:
+    def __init__(self, entries: Iterable[Entry], name: str) -> None:
+        self._entries: dict[str, list[Entry]] = {}
+        self._longest: dict[str, int] = {}
+        """By first word, the characters in the longest term."""
+        conflicts = []
+        for entry in entries:
+            key = _key(entry.source)
+            earlier = self._entries.setdefault(key, [])
+            if earlier and any(other.target.casefold() == entry.target.casefold() for other in earlier):
+                continue
+            if earlier and earlier[0].line != entry.line:
+                conflicts.append((earlier[0], entry))
+            earlier.append(entry)
+            first = re.match(WORD_OR_SYMBOL, key)
+            assert first
+            self._longest[first[0]] = max(len(key), self._longest.get(first[0], 0))
+        for one, other in conflicts[:_CONFLICTS_SHOWN]:
+            logger.warning(
+                f"{name}: {one.source!r:.60} is {one.target!r:.60} on line {one.line}, and "
+                f"{other.target!r:.60} on line {other.line}. Either is accepted, and the first is preferred."
+            )
+        if len(conflicts) > _CONFLICTS_SHOWN:
+            logger.warning(f"{name}: {len(conflicts) - _CONFLICTS_SHOWN:,} more rows give a second target.")
+
+    @classmethod
+    def load(
+        cls, source: GlossarySource, languages: tuple[str, str], encoding: str | None = None
+    ) -> "Glossary":
+        """Read a file, or take a mapping from source terms to target terms."""
+        if isinstance(source, Mapping):
+            return cls._from_mapping(source)
+        path = Path(source)
+        if not path.is_file():  # a pipe, or an error for the reader to name
+            return cls(read_glossary(path, languages, encoding), str(path))
+        status = path.stat()
+        return _load_file(path, (status.st_ino, status.st_size, status.st_mtime_ns), languages, encoding)
+
+    @classmethod
+    def _from_mapping(cls, terms: Mapping[str, str]) -> Self:
+        entries = []
+        for number, pair in enumerate(terms.items(), 1):
+            if not all(isinstance(term, str) and term.strip() for term in pair):
+                raise InputError(f"{option('glossary')}: {pair!r:.80} is not a source and a target term.")
+            entries.append(Entry(number, *map(normalize_given, pair)))
+        return cls(entries, option("glossary"))
+
+    def find(self, sentence: str, excluded: Sequence[Span]) -> list[Term]:
+        """The terms in a sentence, as whole words in any case. Where two overlap, the longer one wins."""
+        words = list(re.finditer(WORD_OR_SYMBOL, sentence))
+        candidates = []
+        for index, first in enumerate(words):
+            longest = self._longest.get(_key(first[0]), 0)
+            for last in words[index : index + longest]:
+                span = Span(first.start(), last.end())
+                key = _key(span.of(sentence))
+                if len(key) > longest:
+                    break
+                entries = [
+                    one
+                    for one in self._entries.get(key, ())
+                    if not _is_other_word(one.source, sentence, span)
+                ]
+                if entries:
+                    candidates.append(Term(span, [entry.target for entry in entries]))
+        terms: list[Term] = []
+        for term in sorted(candidates, key=lambda term: -term.span.size):
+            if not any(map(term.span.overlaps, [*excluded, *(other.span for other in terms)])):
+                terms.append(term)
+        return terms
+
+
+@functools.lru_cache(maxsize=4)
+def _load_file(
+    path: Path, state: tuple[int, ...], languages: tuple[str, str], encoding: str | None
+) -> Glossary:
+    """A file is read again only when its `state` changes."""
+    return Glossary(read_glossary(path, languages, encoding), str(path))

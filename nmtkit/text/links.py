@@ -1,0 +1,174 @@
+"""Soft alignments between a text and its translation, and finding what a span or an offset became."""
+
+import bisect
+import math
+import re
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nmtkit.system.unicode import WORD_OR_SYMBOL
+from nmtkit.text.offsets import Edited, Spans
+from nmtkit.text.segment import Span
+
+# A target word belongs to a source span if more than this share of its weight comes from there.
+_MIN_SHARE = 0.4
+
+
+def as_array(spans: Sequence[tuple[int, int]]) -> Spans:
+    return np.array(spans, np.int64).reshape(-1, 2)
+
+
+class Links(NamedTuple):
+    """The alignment of one sentence."""
+
+    source: Span
+    target: Span
+    source_tokens: Spans
+    target_tokens: Spans
+    weights: NDArray[np.float32]
+    """[target tokens, source tokens]"""
+
+    @classmethod
+    def whole(cls, source: Span, target: Span) -> Self:
+        """One link, between two spans."""
+        return cls(source, target, as_array([source]), as_array([target]), np.ones((1, 1), np.float32))
+
+    def in_target(self, edited: Edited) -> "Links":
+        """The same links, into the target as it has been edited."""
+        tokens = edited.offsets.apply(self.target_tokens)
+        return self._replace(target=Span(0, len(edited.text)), target_tokens=tokens)
+
+    def shifted(self, source: int, target: int) -> "Links":
+        return Links(
+            self.source.shifted(source),
+            self.target.shifted(target),
+            self.source_tokens + source,
+            self.target_tokens + target,
+            self.weights,
+        )
+
+
+def owners(starts: NDArray[np.int64], tokens: Spans) -> NDArray[np.intp]:
+    """The index of the word that each token ends in. A token without text belongs to the next word."""
+    last_characters = np.maximum(tokens[:, 0], tokens[:, 1] - 1)
+    return np.maximum(0, np.searchsorted(starts, last_characters, side="right") - 1)
+
+
+def _best_run(gains: Sequence[float]) -> tuple[int, int] | None:
+    """The first and last index of the run with the highest sum. None if no gain is finite."""
+    best = None
+    best_sum = -math.inf
+    first = 0
+    total = 0.0
+    for last, gain in enumerate(gains):
+        if total <= 0:
+            first = last
+            total = 0.0
+        total += gain
+        if total > best_sum:
+            best = first, last
+            best_sum = total
+    return best
+
+
+class Alignment:
+    """A translation's words and symbols, each with its weights over the source."""
+
+    def __init__(
+        self, source: str, target: str, sentences: Sequence[Links], atoms: Sequence[Span] = ()
+    ) -> None:
+        """Each of the `atoms`, such as a web address in the target, counts as one word."""
+        self.source = source
+        self.target = target
+        self.sentences = sentences
+        in_atom = np.zeros(len(target), bool)
+        for atom in atoms:
+            in_atom[atom.start : atom.end] = True
+        rest = "".join(" " if hidden else one for one, hidden in zip(target, in_atom.tolist(), strict=True))
+        words = [
+            found.span()
+            for links in sentences
+            for found in re.compile(WORD_OR_SYMBOL).finditer(rest, *links.target)
+        ]
+        self.words = as_array(sorted([*words, *atoms]))
+
+    def sentences_at(self, span: Span) -> Sequence[Links]:
+        """The sentences whose sources overlap a span."""
+        first = bisect.bisect_right(self.sentences, span.start, key=lambda links: links.source.end)
+        end = bisect.bisect_left(self.sentences, span.end, key=lambda links: links.source.start)
+        return self.sentences[first:end]
+
+    def _shares(self, span: Span) -> NDArray[np.float64]:
+        """For each target word, the share of its weight that comes from a source span."""
+        inside = np.zeros(len(self.words))
+        total = np.full(len(self.words), 1e-9)
+        for links in self.sentences_at(span):
+            if not links.weights.size:
+                continue
+            # A link counts for less if its source token has a stronger one.
+            weights = links.weights**2 / (links.weights.max(0) + 1e-9)
+            starts, ends = links.source_tokens.T
+            starts = np.minimum(starts, links.source.end - 1)
+            selected = (starts < span.end) & (np.maximum(ends, starts + 1) > span.start)
+            words = owners(self.words[:, 0], links.target_tokens)
+            np.add.at(inside, words, weights[:, selected].sum(1))
+            np.add.at(total, words, weights.sum(1))
+        inside /= total
+        return inside
+
+    def is_whole_words(self, target: Span) -> bool:
+        return target.start in self.words[:, 0] and target.end in self.words[:, 1]
+
+    def _words_in(self, within: Span) -> range:
+        first = np.searchsorted(self.words[:, 0], within.start)
+        return range(first, np.searchsorted(self.words[:, 1], within.end, side="right"))
+
+    def span_of(self, span: Span, within: Span, taken: Sequence[Span] = ()) -> Span | None:
+        """The words that translate a source span. None if no word is left `within` and not `taken`."""
+        sentences = self.sentences_at(span)
+        if not (sentences and len(self.words)):
+            return None
+        within = Span(max(within.start, sentences[0].target.start), min(within.end, sentences[-1].target.end))
+        gains = self._shares(span) - _MIN_SHARE
+        for other in filter(within.overlaps, taken):
+            gains[(self.words[:, 0] < other.end) & (self.words[:, 1] > other.start)] = -math.inf
+        indices = self._words_in(within)
+        run = _best_run(gains[indices.start : indices.stop].tolist())
+        if run is None:
+            return None
+        first, last = (indices[index] for index in run)
+        # Punctuation attends to the word beside it, so it is left out unless the source span has some too.
+        while first < last and self.source[span.start].isalnum() and self._is_symbol(first):
+            first += 1
+        while first < last and self.source[span.end - 1].isalnum() and self._is_symbol(last):
+            last -= 1
+        return Span(int(self.words[first, 0]), int(self.words[last, 1]))
+
+    def _is_symbol(self, word: int) -> bool:
+        start, end = self.words[word]
+        return bool(end - start == 1) and not self.target[start].isalnum()
+
+    def offset_of(self, offset: int, within: Span, taken: Sequence[Span] = ()) -> int:
+        """The offset between two target words that best stands for a source offset."""
+        indices = self._words_in(within)
+        if not indices:
+            return within.start
+        words = self.words[indices.start : indices.stop]
+        # For each word, the share of it that comes from before the offset. For earlier sentences it is 1.
+        earlier = bisect.bisect_right(self.sentences, offset, key=lambda links: links.source.end)
+        last = self.sentences[earlier - 1] if earlier else Links.whole(Span(0, 0), Span(0, 0))
+        shares = self._shares(Span(last.source.end, offset))[indices.start : indices.stop]
+        shares[words[:, 1] <= last.target.end] = 1
+        agreement = np.concatenate([[0], np.cumsum(shares - 0.5)])
+        # In the space between two words, it keeps to the same side as in the source.
+        if self.source[offset : offset + 1].strip():
+            offsets = np.concatenate([words[:, 0], [within.end]])
+        else:
+            offsets = np.concatenate([[within.start], words[:, 1]])
+        for best in offsets[np.argsort(-agreement, kind="stable")]:
+            if not any(other.start < best < other.end for other in taken):
+                return int(best)
+        return within.end

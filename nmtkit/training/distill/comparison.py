@@ -1,0 +1,51 @@
+"""Measuring a model's quality, speed and size, to set the student beside its teacher."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from nmtkit.data.pairs import Pair
+from nmtkit.decoding.decoder import Decoder
+from nmtkit.decoding.runtime import Runtime
+from nmtkit.search.options import DecodeOptions
+from nmtkit.store.model import LoadedModel
+from nmtkit.store.weights import Array, count_parameters
+from nmtkit.system.log import logger
+from nmtkit.translation.pipeline import translate_lines
+
+
+class Figures(NamedTuple):
+    bleu: float
+    words_per_second: float
+    """Source words, with the model's own search settings."""
+    parameters: int
+    int8_megabytes: float
+
+
+def _int8_bytes(weight: Array) -> int:
+    """A matrix takes a byte for each weight, and a scale for each row. A vector stays in fp32."""
+    return weight.size + 4 * len(weight) if weight.ndim == 2 else 4 * weight.size
+
+
+def measure(folders: Sequence[Path], runtime: Runtime, langs: str, pairs: Sequence[Pair]) -> Figures:
+    from nmtkit.scoring.metrics import Scorer  # sacreBLEU is slow to import
+
+    decoder = Decoder.load_to_translate(folders, runtime, langs)
+    options = DecodeOptions.of(decoder.first.search)
+    sources, references = zip(*pairs, strict=True)
+    lines = list(enumerate(sources, 1))
+    translate_lines(decoder, lines[:1], options, warn=logger.debug)  # one-off work is not timed
+    started = time.perf_counter()
+    found = translate_lines(decoder, lines, options, warn=logger.debug)
+    seconds = time.perf_counter() - started
+    scorer = Scorer(
+        "bleu", [references], language=decoder.direction.target, lowercase=decoder.target_subwords.lowercase
+    )
+    members = [LoadedModel.load(folder).weights for folder in folders]
+    return Figures(
+        bleu=scorer([best.text for (best,) in found]).score,
+        words_per_second=sum(len(source.split()) for source in sources) / seconds,
+        parameters=sum(map(count_parameters, members)),
+        int8_megabytes=sum(_int8_bytes(weight) for weights in members for weight in weights.values()) / 1e6,
+    )

@@ -1,0 +1,197 @@
+"""The stages of `nmtkit distill`. Each leaves its result in the run, so that a stopped job resumes."""
+
+import json
+import math
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from nmtkit.data.pairs import Pair, find_text, read_held_out
+from nmtkit.decoding.decoder import Decoder
+from nmtkit.decoding.runtime import Runtime
+from nmtkit.errors import InputError, option
+from nmtkit.formats.lines import read_lines
+from nmtkit.recipe.loading import WrittenRecipe, find_recipe
+from nmtkit.store import formats
+from nmtkit.store.model import LoadedModel, weights_checksum
+from nmtkit.store.runs import DISTILLING_FOLDER
+from nmtkit.system.files import fingerprint, locked, write_atomically
+from nmtkit.system.log import logger
+from nmtkit.system.tsv import tsv_writer
+from nmtkit.training import trainer
+from nmtkit.training.distill.comparison import Figures, measure
+from nmtkit.training.distill.student import choose_decoder_layers, make_student
+from nmtkit.training.distributed.signals import StopRequest
+from nmtkit.training.distributed.world import World
+from nmtkit.training.run import resolution as choosing
+from nmtkit.training.source_text import read_sources
+from nmtkit.training.teacher import faults, translate_sources
+
+# The shares of the time. Translating takes about this much for as many lines as the student can see once.
+_TRANSLATING_SHARE = 0.3
+_COMPARING_SHARE = 0.02
+_MOST_HELD_OUT = 500
+_FEWEST_SCORED = 100
+_LINES_SCORED_PER_MINUTE = 6
+
+
+@dataclass(frozen=True)
+class Job:
+    teachers: Sequence[Path]
+    langs: str | None
+    texts: Sequence[Path]
+    valid: str | None
+    minutes: float
+    decoder_layers: int | None
+    overrides: Sequence[str]
+    """For the student's recipe."""
+    runtime: Runtime
+
+
+class _Progress:
+    """What the run was begun with, and the time that it has spent before training."""
+
+    def __init__(self, path: Path, key: str, started: float) -> None:
+        self._path = path
+        self._key = key
+        saved: dict[str, Any] = json.loads(path.read_bytes()) if path.exists() else {"key": key, "seconds": 0}
+        if saved["key"] != key:
+            raise InputError(
+                f"{path.parents[1]} was begun with another teacher, text, student or time. "
+                f"For a new run, choose another {option('out')}."
+            )
+        self.seconds: float = saved["seconds"]
+        self._clock = started
+
+    def count_time(self) -> None:
+        now = time.monotonic()
+        self.seconds += now - self._clock
+        self._clock = now
+        write_atomically(self._path, json.dumps({"key": self._key, "seconds": self.seconds}))
+
+
+class Distillation:
+    def __init__(self, job: Job, run: Path, started: float) -> None:
+        """Check the job, and read its text. `started` is when the command began."""
+        self._job = job
+        self._run = run
+        self._folder = run / DISTILLING_FOLDER
+        self._teacher = LoadedModel.load(job.teachers[0])
+        self._layers = choose_decoder_layers(self._teacher, job.decoder_layers)
+        self._direction = self._teacher.directions.choose(job.langs)
+        self._languages = self._direction.source, self._direction.target
+        self._valid: list[Pair] = []
+        if job.valid:
+            self._valid = read_held_out(find_text(job.valid, self._languages, None), self._languages)
+        held_out = {source for source, _ in self._valid}
+        self._sources = read_sources(job.texts, self._languages, held_out, option("text"))
+
+        formats.RUN.check_writable(run)
+        if formats.RUN.holds(run) and not self._folder.is_dir():
+            raise InputError(f"{run} is another kind of run. Choose another {option('out')}.")
+        teachers = list(map(weights_checksum, job.teachers))
+        key = fingerprint([teachers, self._languages, self._sources, self._valid, self._layers, job.minutes])
+        self._progress = _Progress(self._folder / "progress.json", key, started)
+
+    def run(self, world: World, stop: StopRequest) -> dict[str, Figures]:
+        """Returns the figures of the teacher and of the student."""
+        if not formats.RUN.holds(self._run):
+            self._run.mkdir(parents=True, exist_ok=True)
+            formats.RUN.write(self._run, {})
+        self._folder.mkdir(exist_ok=True)
+        try:
+            with locked(self._folder / "progress.json", wait=False):
+                with stop.interruptible():
+                    if not formats.MODEL.holds(self._folder / "start"):
+                        self._begin_student(self._keep_good(self._translate()))
+                self._train(world, stop)
+                return self._compare()
+        except BlockingIOError:
+            raise InputError(f"Another job is distilling in {self._run}.") from None
+
+    @property
+    def _scored_lines(self) -> int:
+        """How many lines a validation, or the comparison, has time for."""
+        return round(min(_MOST_HELD_OUT, max(_FEWEST_SCORED, _LINES_SCORED_PER_MINUTE * self._job.minutes)))
+
+    def _translate(self) -> list[Pair]:
+        path = self._folder / "teacher.txt"
+        if not path.exists():
+            job = self._job
+            self._progress.count_time()
+            translate_sources(
+                Decoder.load_to_translate(job.teachers, replace(job.runtime, fast=True), job.langs),
+                self._sources,
+                path,
+                lambda: 60 * job.minutes * _TRANSLATING_SHARE - self._progress.seconds,
+                self._progress.count_time,
+                beam=1,  # a student soon learns its text by heart, so more lines help more than better ones
+            )
+        pairs = list(zip(self._sources, read_lines(path), strict=False))
+        logger.info(f"The teacher has translated {len(pairs):,} of the {len(self._sources):,} lines")
+        return pairs
+
+    def _keep_good(self, pairs: list[Pair]) -> list[Pair]:
+        judged = list(zip(pairs, faults(pairs), strict=True))
+        with tsv_writer(self._folder / "dropped.tsv", ("reason", *self._languages)) as write_row:
+            for pair, fault in judged:
+                if fault:
+                    write_row((fault, *pair))
+        counts = Counter(fault for _, fault in judged if fault)
+        reasons = ", ".join(f"{count:,} {fault}" for fault, count in counts.most_common())
+        if counts.total() > len(pairs) / 2:
+            raise InputError(
+                f"Most of the teacher's outputs are bad: {reasons}. Check that the text is in "
+                f"{self._direction.source}. They are in {self._folder / 'dropped.tsv'}."
+            )
+        if counts:
+            logger.info(f"Dropped {reasons}. They are in {self._folder / 'dropped.tsv'}")
+        return [pair for pair, fault in judged if not fault]
+
+    def _begin_student(self, pairs: list[Pair]) -> None:
+        held_out = 0 if self._valid else min(_MOST_HELD_OUT, len(pairs) // 10)
+        for split, rows in (("valid", self._valid or pairs[:held_out]), ("train", pairs[held_out:])):
+            for side, language in enumerate(self._languages):
+                text = "".join(f"{pair[side]}\n" for pair in rows)
+                write_atomically(self._folder / f"{split}.{language}", text)
+        student = make_student(self._teacher, self._direction, self._layers, pairs)
+        self._progress.count_time()
+        student.save(self._folder / "start")
+        logger.info(
+            f"The student has {len(self._layers)} of the teacher's decoder layers, and writes "
+            f"{len(student.target_subwords):,} of its {len(self._teacher.target_subwords):,} subwords"
+        )
+
+    def _train(self, world: World, stop: StopRequest) -> None:
+        minutes = self._job.minutes
+        left = max(minutes / 2, minutes * (1 - _COMPARING_SHARE) - self._progress.seconds / 60)
+        overrides = [
+            f"train.init_from={self._folder / 'start'}",
+            f"data.train={self._folder / 'train'}",
+            f"data.valid={self._folder / 'valid'}",
+            f"train.minutes={left:.3g}",
+            f"train.valid_lines={self._scored_lines}",
+        ]
+        if world.device.type == "cpu":  # the time is better spent on more text
+            # With its embedding fixed too, the encoder needs no backward pass at all.
+            has_own_embedding = "source_embedding.weight" in LoadedModel.load(self._folder / "start").weights
+            overrides.append(f"train.freeze=[encoder{', source_embedding' if has_own_embedding else ''}]")
+        written = WrittenRecipe(find_recipe("student"), [*overrides, *self._job.overrides])
+        started = time.monotonic()
+        recipe = choosing.chosen_recipe(written, choosing.first_recipe(written), self._run, world, stop)
+        trainer.train(recipe, self._run, world, stop, started)
+
+    def _compare(self) -> dict[str, Figures]:
+        text = find_text(str(self._folder / "valid"), self._languages, None)
+        pairs = read_held_out(text, self._languages)
+        pairs = pairs[:: math.ceil(len(pairs) / self._scored_lines)]
+        references = self._job.valid or f"the teacher's own outputs. For true scores, give {option('valid')}"
+        logger.info(f"Comparing the models on {len(pairs):,} lines, against {references}")
+        langs = "-".join(self._languages)
+        return {
+            "teacher": measure(self._job.teachers, self._job.runtime, langs, pairs),
+            "student": measure([self._run / "model"], self._job.runtime, langs, pairs),
+        }

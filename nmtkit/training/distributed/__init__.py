@@ -1,0 +1,1 @@
+"""Training on several workers: starting them, their places and signals, and summing their gradients."""

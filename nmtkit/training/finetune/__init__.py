@@ -1,0 +1,1 @@
+"""All that is particular to a run that starts from another model."""

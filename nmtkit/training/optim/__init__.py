@@ -1,0 +1,1 @@
+"""The optimisers, and the schedule of their learning rates."""

@@ -1,0 +1,85 @@
+"""Loading a run's recipe, with the keys that `train.auto` chooses."""
+
+import itertools
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from nmtkit.convert.resolve import resolve_model
+from nmtkit.errors import InputError
+from nmtkit.nn.device import choose_dtype
+from nmtkit.recipe import auto
+from nmtkit.recipe.loading import WrittenRecipe, load_recipe
+from nmtkit.recipe.schema import Recipe
+from nmtkit.recipe.text_size import measure_text
+from nmtkit.store.locate import checkpoints
+from nmtkit.store.model import LoadedModel
+from nmtkit.store.runs import RECIPE_FILE
+from nmtkit.system.log import logger
+from nmtkit.training.distributed.signals import StopRequest
+from nmtkit.training.distributed.world import World
+
+_PROBE_SECONDS = 0.3
+# Training reaches about this share of the speed of one large matrix product: 0.7 with AVX2, 0.5 with AVX-512.
+_EFFICIENCY = {"cpu": 0.6, "cuda": 0.3}
+
+
+def first_recipe(written: WrittenRecipe) -> Recipe:
+    """The recipe before anything is measured. Loading it finds the user's mistakes early."""
+    return written.load(auto.choose_before_measuring(written.flat()) if written.is_auto else {})
+
+
+def chosen_recipe(
+    written: WrittenRecipe, first: Recipe, run: Path, world: World, stop: StopRequest
+) -> Recipe:
+    """The leader chooses, so that all workers have the same recipe."""
+
+    def choose() -> auto.Choices:
+        with stop.interruptible():
+            return _choose(written, first, run, world)
+
+    return written.load(world.on_leader(choose))
+
+
+def _choose(written: WrittenRecipe, recipe: Recipe, run: Path, world: World) -> auto.Choices:
+    """Values for the keys that are not written. A run that resumes keeps those that it began with."""
+    if checkpoints(run):
+        return load_recipe(run / RECIPE_FILE, resolved=True).flat()
+    if recipe.data.task != "translate":
+        raise InputError(f"train.auto is for the task translate, not {recipe.data.task}.")
+    given = written.flat()
+    text = measure_text(recipe.data)
+    speed = world.size * _training_flops(world.device, choose_dtype(recipe.train.precision, world.device))
+    choices = auto.choose_before_measuring(given)
+    if recipe.train.init_from:
+        base = LoadedModel.load(resolve_model(recipe.train.init_from))
+        choices |= auto.choose_for_adapting(recipe, given, text, speed, base)
+    else:
+        choices |= auto.choose_for_new_model(recipe, given, text, speed)
+    logger.info(f"For {text.pairs:,} distinct pairs, at about {speed / 1e9:,.0f} GFLOP/s, auto chooses:")
+    _show([(key, value) for key, value in choices.items() if key not in given])
+    return choices
+
+
+def _show(choices: Sequence[tuple[str, object]]) -> None:
+    """A line for each section, written as overrides."""
+
+    def section(choice: tuple[str, object]) -> str:
+        return choice[0].partition(".")[0]
+
+    for _, group in itertools.groupby(sorted(choices, key=section), section):
+        logger.info("  " + " ".join(f"{key}={value}" for key, value in group))
+
+
+def _training_flops(device: torch.device, dtype: torch.dtype) -> float:
+    """About how many floating-point operations a second one worker reaches in training."""
+    size = 512 if device.type == "cpu" else 4096
+    matrix = torch.ones(size, size, device=device, dtype=dtype)
+    seconds: list[float] = []
+    while len(seconds) < 3 or sum(seconds[1:]) < _PROBE_SECONDS:
+        started = time.perf_counter()
+        (matrix @ matrix)[0, 0].item()
+        seconds.append(time.perf_counter() - started)
+    return _EFFICIENCY.get(device.type, 0.3) * 2 * size**3 / min(seconds)

@@ -1,0 +1,84 @@
+"""A run's validations: of the model that it starts from, of its checkpoints, and of its final model."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from nmtkit.data.dataset.mixture import Mixture
+from nmtkit.models.base import Model
+from nmtkit.models.weights import build_module
+from nmtkit.recipe.schema import Recipe
+from nmtkit.store.model import LoadedModel
+from nmtkit.training.distributed.signals import StopRequest
+from nmtkit.training.distributed.world import World
+from nmtkit.training.finetune.base_model import base_in_directions_of
+from nmtkit.training.state import State
+from nmtkit.training.validation.sets import ValidationSets, prepared_sets, sets_at
+from nmtkit.training.validation.validator import Validation
+
+
+class Interrupted(Exception):
+    """A signal came during a validation. Every worker raises this."""
+
+
+class Evaluation:
+    def __init__(
+        self,
+        recipe: Recipe,
+        data: Mixture,
+        trained: tuple[LoadedModel, Model],
+        world: World,
+        stop: StopRequest,
+        report: Callable[[Validation, int], None],
+    ) -> None:
+        """`report` gets each result, with the number of checkpoints in a final model, or else 0."""
+        self._settings = recipe.train
+        self._model, self._module = trained
+        self._world = world
+        self._stop = stop
+        self._report = report
+        self.search = recipe.search.override(str, beam=recipe.train.valid_beam)
+        self._held_out = prepared_sets(data, "valid")
+        for name, path in (recipe.data.valid_sets or {}).items():
+            self._held_out += sets_at(path, name, data.directions, recipe.data)
+        self.sets = ValidationSets(self._held_out, self._model, self.search, self._settings)
+        self._best: dict[int, Validation] = {}  # by its step
+
+    @property
+    def sources(self) -> set[str]:
+        """The source sentences of all the validation sets."""
+        return {source for held_out in self._held_out for source, _ in held_out.pairs}
+
+    def _run(self, sets: ValidationSets, model: LoadedModel, module: Model, averaged: int = 0) -> Validation:
+        result = sets(model, module.to(self._world.device), self._world, lambda: self._stop.received)
+        if result is None:
+            raise Interrupted
+        self._report(result, averaged)
+        return result
+
+    def validate_start(self, state: State) -> None:
+        """Score the model that is fine-tuned as it came, before its vocabulary gained any characters."""
+        base = base_in_directions_of(self._model, self._settings, state)
+        if base.sizes == self._model.sizes:
+            result = self._run(self.sets, self._model, self._module)
+        else:
+            sets = ValidationSets(self._held_out, base, self.search, self._settings)
+            result = self._run(sets, base, build_module(base, within=self._module))
+        state.at_start = result.scores
+        state.outputs_at_start = dict(result.outputs)
+
+    def validate_step(self, state: State) -> None:
+        result = self._run(self.sets, self._model, self._module)
+        state.validations.append({"step": state.step, **result.scores})
+        if state.best_step(self._settings) == state.step:
+            self._best = {state.step: result}
+
+    def of_final_model(self, folder: Path, steps: list[int], state: State) -> Validation:
+        """The model is from these steps. It is validated only if the result is not known."""
+        if len(steps) == 1 and not self._settings.guard:
+            if steps[0] in self._best:
+                return self._best[steps[0]]
+            known = [row for row in state.validations if row["step"] == steps[0]]
+            if known and not state.outputs_at_start:
+                return Validation(known[0], [])
+        model = LoadedModel.load(folder)
+        return self._run(self.sets, model, build_module(model), len(steps))

@@ -1,0 +1,160 @@
+"""Perplexity and the task's metric on held-out text, split across the workers."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from nmtkit.data.pairs import Pair
+from nmtkit.decoding.decoder import Decoder
+from nmtkit.decoding.runtime import engine_backend
+from nmtkit.errors import InputError
+from nmtkit.models.backend import TorchBackend
+from nmtkit.models.base import Model
+from nmtkit.models.forced import token_log_probs
+from nmtkit.recipe.schema import TrainSettings
+from nmtkit.search.options import DecodeOptions
+from nmtkit.store.directions import Direction, Directions
+from nmtkit.store.model import LoadedModel
+from nmtkit.store.search_settings import SearchSettings
+from nmtkit.system.hardware import release_freed_memory
+from nmtkit.system.log import logger
+from nmtkit.tasks import TASKS
+from nmtkit.training.distributed.world import World
+from nmtkit.translation.pipeline import translate_lines
+from nmtkit.translation.seq2seq.likelihood import perplexity
+
+if TYPE_CHECKING:
+    from nmtkit.scoring.registry import Metric
+
+_SAMPLES = 5
+_LORA_BATCH_TOKENS = 512  # on a CPU. LoRA is chosen to save memory
+_LINES_BETWEEN_CHECKS = 256  # for a signal
+
+
+class Validation(NamedTuple):
+    scores: dict[str, float]
+    """Perplexity, the task's metric if it has one, and then those of `train.metrics`."""
+    samples: list[tuple[str, str, str]]
+    """Source, reference and output."""
+    outputs: Mapping[str, list[str]] = {}
+    """All the outputs, by the label of their set."""
+
+
+def _blocks(indices: list[int], interrupted: Callable[[], bool]) -> Iterator[list[int]]:
+    for start in range(0, len(indices), _LINES_BETWEEN_CHECKS):
+        if not interrupted():
+            yield indices[start : start + _LINES_BETWEEN_CHECKS]
+
+
+class Validator:
+    """Scores one set in one direction."""
+
+    def __init__(
+        self,
+        pairs: list[Pair],
+        model: LoadedModel,
+        direction: Direction,
+        search: SearchSettings,
+        settings: TrainSettings,
+    ) -> None:
+        """Prepare to score any model with the vocabulary of `model`. If that lowercases, case is ignored."""
+        if settings.valid_lines and len(pairs) > settings.valid_lines:
+            pairs = [
+                pairs[index * len(pairs) // settings.valid_lines] for index in range(settings.valid_lines)
+            ]
+        self._sources, self._references = zip(*pairs, strict=True)
+        self._bleu_options = direction.target, model.target_subwords.lowercase, settings.bleu_tokenize
+        self._direction = direction
+        self._search = search
+        self._has_lora = bool(settings.lora_rank)
+        self._task = TASKS[model.task]
+        self._scoring = self._task.scoring(
+            self._references, direction.target, model.target_subwords, settings.bleu_tokenize
+        )
+        self._metrics = {name: self._find_metric(name, model, settings) for name in settings.extra_metrics}
+        limit = model.max_length
+        self._ids = []
+        encoded = (
+            model.source_subwords.encode(self._sources),
+            model.target_subwords.encode(self._references),
+        )
+        for number, (source, target) in enumerate(zip(*encoded, strict=True), 1):
+            if max(len(source), len(target)) > limit:
+                logger.warning(
+                    f"Validation line {number} has over {limit} tokens. It is truncated for perplexity."
+                )
+            self._ids.append((source[:limit], target[:limit]))
+        self.tokens = sum(len(target) + 1 for _, target in self._ids)
+        self._order = sorted(range(len(self._ids)), key=lambda index: list(map(len, self._ids[index])))
+
+    def _find_metric(self, name: str, model: LoadedModel, settings: TrainSettings) -> "Metric":
+        from nmtkit.scoring.registry import find_metric  # sacreBLEU is slow to import
+
+        try:
+            return find_metric(
+                name,
+                language=self._direction.target,
+                lowercase=model.target_subwords.lowercase,
+                tokenize=settings.bleu_tokenize,
+                sources=self._sources,
+            )
+        except InputError as error:
+            raise InputError(
+                f"train.{'select_by' if name == settings.select_by else 'metrics'}: {error}"
+            ) from None
+
+    def __call__(
+        self, model: LoadedModel, module: Model, world: World, interrupted: Callable[[], bool]
+    ) -> Validation | None:
+        """Validate. Every worker gets the same result, or None if any of them was interrupted."""
+        module.eval()
+        assigned = self._order[world.rank :: world.size]
+        nll = 0.0
+        for indices in _blocks(assigned, interrupted):
+            pairs = [self._ids[index] for index in indices]
+            log_probs = token_log_probs([module], pairs, self._direction.template, self._batch_tokens(module))
+            nll -= sum(float(one.sum()) for one in log_probs)
+        outputs = self._translate(model, module, _blocks(assigned, interrupted)) if self._scoring else {}
+
+        nlls, interruptions, worker_outputs = zip(*world.gather((nll, interrupted(), outputs)), strict=True)
+        if any(interruptions):
+            return None
+        for others in worker_outputs:
+            outputs |= others
+        hypotheses = [outputs[index] for index in sorted(outputs)]
+        scores = {"perplexity": perplexity(sum(nlls), self.tokens)}
+        if self._scoring and self._task.metric:
+            scores[self._task.metric] = self._scoring(hypotheses)
+        scores |= {name: metric.score(hypotheses, self._references) for name, metric in self._metrics.items()}
+        samples = list(zip(self._sources, self._references, hypotheses[:_SAMPLES], strict=False))
+        return Validation(scores, samples, {"": hypotheses})
+
+    def _batch_tokens(self, module: Model) -> int | None:
+        """None stands for the usual size."""
+        return _LORA_BATCH_TOKENS if self._has_lora and module.output_weight.is_cpu else None
+
+    def _translate(self, model: LoadedModel, module: Model, blocks: Iterable[list[int]]) -> dict[int, str]:
+        """The output for each index in the blocks."""
+        model = dataclasses.replace(model, directions=Directions.only(*self._direction))
+        release_freed_memory()
+        engine = engine_backend([model]) if module.output_weight.is_cpu else None
+        options = DecodeOptions.of(self._search, batch_tokens=self._batch_tokens(module))
+        decoder = Decoder([model], engine or TorchBackend([module]))
+        outputs: dict[int, str] = {}
+        for indices in blocks:
+            lines = [(index + 1, self._sources[index]) for index in indices]
+            found = translate_lines(decoder, lines, options, warn=logger.debug)
+            outputs |= {index: best.text for index, (best,) in zip(indices, found, strict=True)}
+        return outputs
+
+    def p_value(self, before: Sequence[str], after: Sequence[str]) -> float | None:
+        """How often chance would give such a difference in BLEU, by paired bootstrap resampling."""
+        from nmtkit.scoring.metrics import Scorer  # sacreBLEU is slow to import
+
+        if self._task.metric != "bleu" or not len(before) == len(after) == len(self._references):
+            return None
+        if before == after:
+            return 1.0
+        language, lowercase, tokenize = self._bleu_options
+        scorer = Scorer("bleu", [self._references], language=language, lowercase=lowercase, tokenize=tokenize)
+        return float(scorer.bootstrap([before, after])[1].details["p_value"])

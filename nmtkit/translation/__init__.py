@@ -1,0 +1,1 @@
+"""Translating: segments go in, and segments come out."""

@@ -1,0 +1,1 @@
+"""Translating files: planning the outputs, and writing them safely."""

@@ -1,0 +1,208 @@
+"""Translating files. Plain text streams through and can be resumed. A document is held in memory."""
+
+import contextlib
+import functools
+import itertools
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from nmtkit import __version__
+from nmtkit.errors import InputError, from_os_error
+from nmtkit.formats.document import Source
+from nmtkit.formats.files import STDIN, display_name
+from nmtkit.formats.lines import numbered, read_blocks, read_lines
+from nmtkit.formats.registry import MAX_DOCUMENT_BYTES, read_document
+from nmtkit.languages import language_code
+from nmtkit.store import formats
+from nmtkit.system.compression import COMPRESSED_SUFFIXES
+from nmtkit.system.files import checksum, fingerprint, locked
+from nmtkit.system.log import logger, progress
+from nmtkit.system.outputs import note_output, require_replaceable
+from nmtkit.system.resumable import ResumableFile
+from nmtkit.translation.files.documents import translate_document
+from nmtkit.translation.files.plan import FileTask
+from nmtkit.translation.pipeline import translate_lines, translate_segments
+from nmtkit.translation.result import Translation
+from nmtkit.translation.workers import Job, Runner
+
+_SECONDS_PER_BLOCK = 20  # the work that a killed job loses. In shorter blocks, batches would run half empty
+_FIRST_BLOCK = 4000  # characters
+_LARGEST_BLOCK = 1 << 18
+
+NumberedLines = list[tuple[int, str]]
+
+
+class Output(NamedTuple):
+    """How results are written."""
+
+    style: str
+    """A name for what `format_line` does."""
+    format_line: Callable[[int, list[Translation]], Iterable[str]]
+    """The output's lines for one line of plain text, given its number."""
+    print_bytes: Callable[[bytes], None]
+    """Writes to standard output."""
+
+
+def _warn_about(source: Path, warning: str) -> None:
+    logger.warning(warning if source == STDIN else f"{source}, {warning}")
+
+
+def _timed_blocks(lines: Iterator[tuple[int, str]]) -> Iterator[NumberedLines]:
+    """Blocks that each take the caller about `_SECONDS_PER_BLOCK`, judging by the one before."""
+    wanted: float = _FIRST_BLOCK
+    block: NumberedLines = []
+    size = 0
+    for number, line in lines:
+        block.append((number, line))
+        size += len(line) + 1
+        if size >= wanted:
+            start = time.monotonic()
+            yield block
+            seconds = max(time.monotonic() - start, _SECONDS_PER_BLOCK / 4)
+            wanted = min(size * _SECONDS_PER_BLOCK / seconds, _LARGEST_BLOCK)
+            block = []
+            size = 0
+    if block:
+        yield block
+
+
+class FileTranslator:
+    def __init__(self, job: Job, run: Runner, output: Output, encoding: str | None, force: bool) -> None:
+        self._job = job
+        self._run = run
+        self._output = output
+        self._encoding = encoding
+        self._force = force
+
+    def translate(self, tasks: Sequence[FileTask]) -> None:
+        """A file that cannot be translated is reported, and the others are still done."""
+        finished = []
+        failures = 0
+        for task in tasks:
+            try:
+                if task.refusal:
+                    raise InputError(task.refusal)
+                if task.target:
+                    finished.append(self._translate_to_file(task, task.target))
+                else:
+                    self._translate_to_standard_output(task)
+            except InputError as error:
+                if len(tasks) == 1:
+                    raise
+                logger.error(str(error))
+                failures += 1
+        for file in finished:
+            file.forget()
+        if failures:
+            raise InputError(f"{failures:,} of the {len(tasks):,} files could not be translated.")
+
+    def _translate_to_standard_output(self, task: FileTask) -> None:
+        if task.kind != "text":
+            self._output.print_bytes(self._translate_document(task))
+            return
+        # Each block is answered before the next is read, since it may come from a person or a pipe.
+        for block in numbered(read_blocks(task.source, self._encoding)):
+            self._output.print_bytes(self._translate_block(task.source, block))
+
+    def _translate_to_file(self, task: FileTask, target: Path) -> ResumableFile:
+        if task.source.is_dir():
+            raise InputError(f"{task.source} is a folder. Name the files in it, as in {task.source / '*'}.")
+        try:
+            key = self._key(task)
+            with locked(target, wait=False):
+                file = ResumableFile(target.resolve(), key)
+                if file.is_finished:
+                    logger.info(f"{target} was finished before the job stopped")
+                    return file
+                if file.replaces_other_work:
+                    logger.warning(
+                        f"{target} is begun again, because the input, model or options have changed."
+                    )
+                if task.kind == "text":
+                    self._translate_text(task.source, file)
+                else:
+                    file.append(self._translate_document(task), 0)
+                file.finish(functools.partial(self._before_replacing, target))
+        except BlockingIOError:
+            raise InputError(f"Another job is writing {target}.") from None
+        except OSError as error:
+            raise from_os_error(error) from None
+        logger.info(f"Wrote {target}")
+        return file
+
+    def _before_replacing(self, target: Path, translation: Path) -> None:
+        if not self._force:
+            require_replaceable(target)  # somebody may have edited it while the job ran
+        note_output(translation)
+
+    def _key(self, task: FileTask) -> str | None:
+        """What the translation depends on. None if it reads a pipe, which cannot be read again."""
+        job = self._job
+        files = [task.source, *(folder / formats.MODEL.document for folder in job.models)]
+        if glossary := job.text_options["glossary"]:
+            files.append(glossary)
+        if task.source != STDIN:
+            task.source.stat()  # a missing file is reported before its output's folder is made
+        if task.source == STDIN or not all(path.is_file() for path in files):
+            return None
+        options = {**job.decode_options, **job.text_options, "glossary": None, "batch_tokens": None}
+        settings = (
+            job.direction(),
+            job.runtime.precision,
+            job.runtime.fast,
+            self._encoding,
+            self._output.style,
+        )
+        return fingerprint([__version__, task.kind, list(map(checksum, files)), options, settings])
+
+    def _translate_block(self, source: Path, block: NumberedLines) -> bytes:
+        translate = functools.partial(translate_lines, warn=functools.partial(_warn_about, source))
+        results = zip(block, self._run(translate, block), strict=True)
+        lines = (line for (number, _), found in results for line in self._output.format_line(number, found))
+        return "".join(f"{line}\n" for line in lines).encode(errors="replace")
+
+    def _translate_text(self, source: Path, file: ResumableFile) -> None:
+        total_lines = None
+        total = done = 0  # characters
+        if source != STDIN and source.is_file():
+            # This first pass also finds any damage, before hours are spent on the lines above it.
+            for total_lines, line in enumerate(read_lines(source, self._encoding), 1):
+                total += len(line) + 1
+                if total_lines <= file.lines:
+                    done = total
+        if file.lines:
+            logger.info(f"Resuming {source} after line {file.lines:,}")
+        lines = itertools.islice(enumerate(read_lines(source, self._encoding), 1), file.lines, None)
+        of_all = f" of {total_lines:,}" if total_lines else ""
+        with progress(display_name(source), total or None, done=done) as update:
+            for block in _timed_blocks(lines):
+                file.append(self._translate_block(source, block), len(block))
+                done += sum(len(line) + 1 for _, line in block)
+                update(done, f"{file.lines:,}{of_all} lines")
+
+    def _translate_document(self, task: FileTask) -> bytes:
+        name = display_name(task.source)
+        direction = self._job.direction()
+        languages = language_code(direction.source), language_code(direction.target)
+        try:
+            if task.source.suffix.lower() in COMPRESSED_SUFFIXES:
+                raise InputError("Only plain text may be compressed. Unpack it.")
+            with (
+                contextlib.nullcontext(sys.stdin.buffer)
+                if task.source == STDIN
+                else task.source.open("rb") as file
+            ):
+                content = file.read(MAX_DOCUMENT_BYTES + 1)
+            document = read_document(task.kind, Source(content, *languages, self._encoding))
+        except InputError as error:
+            raise InputError(f"Cannot read {name}: {error}") from None
+        with progress(name, 100) as update:
+            return translate_document(
+                document,
+                translate=lambda segments: self._run(translate_segments, segments),
+                warn=functools.partial(_warn_about, task.source),
+                report=lambda share: update(100 * share, f"{len(document.segments):,} segments"),
+            )

@@ -1,0 +1,139 @@
+"""Word alignments from cross-attention. Words are split at spaces."""
+
+import functools
+import re
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nmtkit.decoding.decoder import Decoder
+from nmtkit.errors import InputError
+from nmtkit.search.options import DecodeOptions
+from nmtkit.search.request import Hypothesis, Request
+from nmtkit.search.rules import Rules
+from nmtkit.system.log import logger
+from nmtkit.system.unicode import normalize_given, split_words
+from nmtkit.text.links import Links, as_array, owners
+from nmtkit.text.offsets import OffsetMap, Spans
+from nmtkit.text.segment import Span
+from nmtkit.translation.seq2seq.alignment_layers import alignment_layers
+from nmtkit.vocab import Subwords
+
+WordLinks = list[tuple[int, int]]
+"""Pairs of a source word's index and a target word's, counted from 0."""
+
+_WORD = re.compile(r"[\S\u00a0\u202f\u2007]+")
+
+
+def require_attention(decoder: Decoder) -> None:
+    """Raise InputError unless the model can give alignments."""
+    if decoder.task.writes_trees:
+        raise InputError("A parser's output holds its input's words, so there is nothing to align.")
+    probe = _forced(decoder, [decoder.source_subwords.unknown], [decoder.target_subwords.unknown])
+    if decoder.remember("lacks attention", lambda: decoder.decode([probe])[0][0].attention is None):
+        raise InputError("This model has no cross-attention, so it gives no alignments.")
+
+
+@functools.cache
+def _scoring_options() -> DecodeOptions:
+    """torch batches only requests that have the very same options."""
+    return DecodeOptions(beam=1)
+
+
+def _forced(decoder: Decoder, source: Sequence[int], target: Sequence[int]) -> Request:
+    rules = Rules(len(target), forced=target)
+    layers = alignment_layers(decoder).layers
+    return Request(source, decoder.template, rules, _scoring_options(), attention_layers=layers)
+
+
+def _weights(decoder: Decoder, hypothesis: Hypothesis, source_length: int) -> NDArray[np.float32]:
+    """[output tokens, source tokens]. A model without attention is taken to keep the order of the words."""
+    if hypothesis.attention is None:
+        rows = np.linspace(0, source_length - 1, len(hypothesis.tokens)).round().astype(int)
+        return np.eye(source_length, dtype=np.float32).take(rows, axis=0)
+    end = hypothesis.attention.shape[1] - len(decoder.template.source_suffix)
+    attention = hypothesis.attention[:, end - source_length : end]
+    return attention[1:] if alignment_layers(decoder).at_input else attention[:-1]
+
+
+def _token_spans(subwords: Subwords, ids: Sequence[int], text: str) -> Spans:
+    """Where each token is in a text that the ids spell, or nearly spell. A token may have no characters."""
+    whole = subwords.decode_with_gaps(ids)
+    spans = []
+    end = 0
+    for count in range(1, len(ids) + 1):
+        so_far = subwords.decode_with_gaps(ids[:count])
+        start = end + 1 if whole.startswith(" ", end) else end
+        if whole.startswith(so_far):  # it does not if it ends in half a character
+            end = max(end, len(so_far))
+        spans.append((start, max(start, end)))
+    return OffsetMap.between(whole, text.lower() if subwords.lowercase else text).apply(as_array(spans))
+
+
+def links_of(decoder: Decoder, source: str, ids: Sequence[int], output: str, found: Hypothesis) -> Links:
+    """The alignment of a source with an output that was found for it."""
+    if found.attention is None and found.tokens:
+        ((found,),) = decoder.decode([_forced(decoder, ids, found.tokens)])
+    return Links(
+        Span(0, len(source)),
+        Span(0, len(output)),
+        _token_spans(decoder.source_subwords, ids, source),
+        _token_spans(decoder.target_subwords, found.tokens, output),
+        _weights(decoder, found, len(ids)),
+    )
+
+
+def link_each_word(source: str, target: str, sentences: Sequence[Links]) -> WordLinks:
+    """A link from each target word to the source word that it attends to most."""
+    source_starts, target_starts = (
+        np.array([word.start() for word in _WORD.finditer(text)], np.int64) for text in (source, target)
+    )
+    best: dict[int, int] = {}
+    for links in sentences:
+        if not links.weights.size:
+            continue
+        rows = owners(target_starts, links.target_tokens)
+        columns = owners(source_starts, links.source_tokens)
+        weights = np.zeros((np.ptp(rows) + 1, np.ptp(columns) + 1))
+        np.add.at(weights, (rows[:, None] - rows.min(), columns - columns.min()), links.weights)
+        for row, column in enumerate(weights.argmax(1).tolist(), int(rows.min())):
+            best.setdefault(row, column + int(columns.min()))
+    # A word that was put back has no token, and goes with the word before it.
+    for word in range(len(target_starts)):
+        best.setdefault(word, best.get(word - 1, 0))
+    return sorted((best[word], word) for word in range(len(target_starts)))
+
+
+def _encode_words(subwords: Subwords, line: str) -> tuple[list[int], list[int]]:
+    """A line's ids, and the index of the word that each is in."""
+    words = subwords.encode(split_words(normalize_given(line)))
+    return [one for ids in words for one in ids], [index for index, ids in enumerate(words) for _ in ids]
+
+
+def align_pairs(decoder: Decoder, pairs: Sequence[tuple[int, tuple[str, str]]]) -> list[WordLinks]:
+    """For numbered pairs of a source and its translation: the words whose tokens are each other's best."""
+    require_attention(decoder)
+    requests = []
+    words = {}
+    for number, (source, target) in pairs:
+        source_ids, source_words = _encode_words(decoder.source_subwords, source)
+        target_ids, target_words = _encode_words(decoder.target_subwords, target)
+        longer = max(len(source_ids), len(target_ids))
+        if longer > decoder.max_length:
+            logger.warning(
+                f"line {number} has {longer:,} tokens, and the model takes {decoder.max_length}. "
+                "It gets no links."
+            )
+        elif source_ids and target_ids:
+            requests.append(_forced(decoder, source_ids, target_ids))
+            words[number] = source_words, target_words
+    links = {}
+    for (number, (source_words, target_words)), (scored,) in zip(
+        words.items(), decoder.decode(requests), strict=True
+    ):
+        weights = _weights(decoder, scored, len(source_words))
+        best_rows = weights.argmax(0)
+        mutual = [(column, row) for row, column in enumerate(weights.argmax(1)) if best_rows[column] == row]
+        links[number] = sorted({(source_words[column], target_words[row]) for column, row in mutual})
+    return [links.get(number, []) for number, _ in pairs]
