@@ -26,7 +26,8 @@ BATCH = 16
 def greedy(name, langs, lines, native):
     """For each line, all the pieces that the decoder reads and writes, and the hypothesis."""
     os.environ["NMTKIT_NATIVE"] = native
-    decoder = Translator.load(name, langs=langs)._decoder
+    translator = Translator.load(name, langs=langs)
+    decoder = translator.model.decoder(translator.options)
     template = decoder.template
     options = DecodeOptions(beam=1)
     requests = [

@@ -17,11 +17,9 @@ from xml.etree import ElementTree
 from sacrebleu import corpus_bleu
 
 from nmtkit import Translator
+from nmtkit.formats.corpus.glossary import load_glossary
 from nmtkit.formats.lines import read_lines
-from nmtkit.search.options import DecodeOptions
 from nmtkit.text.glossary import Glossary, Term
-from nmtkit.translation.options import TextOptions
-from nmtkit.translation.pipeline import translate_lines
 from nmtkit.translation.seq2seq.alignment import align_pairs
 
 BLOCK = 500  # two ways of translating take turns at this many lines, because a machine's speed drifts
@@ -93,12 +91,12 @@ def tags(translator, sources, references):
     print(f"BLEU without the tags {bleu(list(map(without_tags, outputs)), plain)}, bare {bleu(bare, plain)}")
 
 
-class GlossaryByLine:
+class GlossaryByLine(Glossary):
     """These sets give each line its own terms."""
 
     def __init__(self, sources, terms):
         self.glossaries = {
-            source: Glossary.load(own, ("", "")) for source, own in zip(sources, terms, strict=True)
+            source: load_glossary(own, ("", "")) for source, own in zip(sources, terms, strict=True)
         }
 
     def find(self, sentence, excluded) -> list[Term]:
@@ -111,12 +109,10 @@ class GlossaryByLine:
 def terms(translator, sources, references, rows):
     cells = [[cell for cell in row.split("\t")[2:] if cell] for row in rows]
     wanted = [dict(zip(own[::2], own[1::2], strict=True)) for own in cells]
-    options = DecodeOptions.of(translator._decoder.first.search)
-    text_options = TextOptions(glossary=GlossaryByLine(sources, wanted))
+    glossary = GlossaryByLine(sources, wanted)
 
     def with_glossary(part):
-        found = translate_lines(translator._decoder, list(enumerate(sources[part])), options, text_options)
-        return [best.text for (best,) in found]
+        return translator.translate(sources[part], glossary=glossary)
 
     results = take_turns(len(sources), lambda part: translator.translate(sources[part]), with_glossary)
     for name, outputs, seconds in zip(("without", "with"), *results, strict=True):
@@ -129,7 +125,9 @@ def terms(translator, sources, references, rows):
 def alignments(translator, lines, gold):
     pairs = [tuple(line.split("|||")) for line in lines]
     right = total = 0
-    for links, line in zip(align_pairs(translator._decoder, list(enumerate(pairs))), gold, strict=True):
+    for links, line in zip(
+        align_pairs(translator.model.decoder(translator.options), list(enumerate(pairs))), gold, strict=True
+    ):
         found = {f"{source + 1}-{target + 1}" for source, target in links}
         sure = {link for link in line.split() if "-" in link}
         possible = set(line.replace("p", "-").split())

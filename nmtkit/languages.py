@@ -1,15 +1,24 @@
-"""Matching language codes however they are spelt: `de`, `deu`, `de-DE`, `deu_Latn` and `German` are one."""
+"""Language tags, however they are spelt: `de`, `deu`, `de-DE`, `deu_Latn` and `German` are one language.
+
+No other module knows their syntax. langcodes is imported only when it is needed, so that start-up stays fast.
+"""
 
 import functools
+import re
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from nmtkit.formats.corpus.labels import known_language
+from nmtkit.errors import InputError, option
 
+LABEL = r"[A-Za-z][A-Za-z0-9_]*"
+"""A regular expression for what users may call a language in their own data."""
 UNSPECIFIED = ("mul", "src", "tgt")
 """What a model calls a side that has many languages, or whose language it does not name."""
 
-_MERGED = {"no": "nb"}  # models use the code for Norwegian and the code for Bokmål alike
+# Most short words are the code of some language, so a word that nobody asked for counts only as one of these.
+COMMON = frozenset("ar bg cs da de el en es fi fr he hi hu it ja ko nb nl pl pt ro ru sv th tr uk zh".split())
+
+_MERGED = {"no": "nb", "gug": "gn", "tl": "fil"}  # models use both codes of each pair alike
 _SAME_SCRIPTS = {"Hang": "Kore"}  # NLLB names Korean's alphabet, and the standard its whole writing system
 _GROUPS = """
     aav afa alg alv apa aqa aql art ath auf aus awd azc bad bai bat ber bnt btk cai cau cba ccn ccs cdc cdd
@@ -28,6 +37,33 @@ class Language(NamedTuple):
     region: str | None
 
 
+@functools.cache
+def _codes_by_name() -> Any:
+    """langcodes' table of names. Its own search would also take `Germany` for German."""
+    from language_data.names import load_trie
+    from language_data.util import data_filename
+
+    return load_trie(data_filename("trie/und/name_to_language.marisa"))
+
+
+def code_of_name(word: str) -> str | None:
+    """The code for a language's name in any language, such as `German` or `allemand`."""
+    if word.isascii() and len(word) < 4:
+        return None
+    codes = _codes_by_name().get(word.casefold().encode(errors="replace").decode())
+    return str(codes[0].decode()) if codes else None
+
+
+def code_of_word(word: str) -> str:
+    """`de` for `de`, `deu`, `ger`, `german` or `allemand`. Any other word stays as it is."""
+    code = code_of_name(word) or word
+    return language_code(code) if code not in COMMON and re.fullmatch("[a-z]{2,3}", code) else code
+
+
+def _first_word(label: str) -> str:
+    return re.split(r"[-_@. (]", label.lower())[0]
+
+
 @functools.lru_cache(maxsize=2048)
 def parse_language(label: str) -> Language | None:
     """The language that a label names, with its likeliest script and region. None if it names none."""
@@ -38,8 +74,8 @@ def parse_language(label: str) -> Language | None:
     try:
         tag = langcodes.Language.get(label)
     except ValueError:
-        code = known_language(label)
-        return parse_language(code) if code and code != label else None
+        code = code_of_word(_first_word(label))
+        return parse_language(code) if code in COMMON else None
     if not tag.language:
         return None
     tag = tag.prefer_macrolanguage().maximize()
@@ -53,7 +89,7 @@ def is_group(label: str) -> bool:
 
 def language_code(label: str) -> str:
     """The shortest standard code of a language, or the label itself if it names none."""
-    if len(label) == 2:
+    if len(label) == 2 and label.lower() not in _MERGED:
         return label.lower()
     language = parse_language(label)
     return language.code if language else label
@@ -92,3 +128,79 @@ def split_pair(pair: str) -> list[tuple[str, str]]:
     if len(parts) > 2 and not pair.islower() and not pair.isupper():
         cuts = [cut for cut in cuts if parts[cut].islower()]
     return [("-".join(parts[:cut]), "-".join(parts[cut:])) for cut in cuts]
+
+
+def parse_pair(pair: str) -> tuple[str, str]:
+    """The two languages of a user's own data, which keep their spelling."""
+    found = re.fullmatch(f"({LABEL})-({LABEL})", pair)
+    if not found or found[1] == found[2]:
+        raise InputError(
+            f"{option('langs')}: expected two different language codes, "
+            f"such as de-en or pt_BR-en, not {pair!r}."
+        )
+    return found[1], found[2]
+
+
+def main_code(label: str) -> str | None:
+    """The language of a label without its script or region: `sr` for `sr_RS@latin`. None if it names none."""
+    language = parse_language(_first_word(label)) if label else None
+    return language.code if language else None
+
+
+def is_same_language(first: str, second: str) -> bool:
+    """Whether two labels, such as `de` and `de_CH`, name one language."""
+    return (main_code(first) or first) == (main_code(second) or second)
+
+
+def is_two_letter_code(code: str) -> bool:
+    import langcodes
+
+    return len(code) == 2 and langcodes.tag_is_valid(code)
+
+
+def language_of_country(label: str) -> str | None:
+    """The language that is meant by the code of a country, such as `cn`. None for any other label."""
+    import langcodes
+
+    code = _first_word(label)
+    if len(code) != 2 or is_two_letter_code(code) or not langcodes.tag_is_valid(f"und-{code}"):
+        return None
+    meant = langcodes.Language.get(f"und-{code}").maximize().language
+    return None if meant == "en" else meant  # that is also the answer for a placeholder such as `xx`
+
+
+def code_with_script(label: str) -> str:
+    """One spelling for each language: `de` for `DE`, `de-AT` or `deu_Latn`. An unusual script is named."""
+    language = parse_language(label) if re.fullmatch(r"[\w-]{2,35}", label, re.ASCII) else None
+    if language is None:
+        return label.lower()[:35]
+    usual = parse_language(language.code)
+    if language.code == "zh" or (usual and usual.script != language.script):
+        return f"{language.code}-{language.script}"
+    return language.code
+
+
+def without_script(code: str) -> str:
+    return code.partition("-")[0]
+
+
+def with_region(label: str) -> str | None:
+    """A language with its likeliest region, such as `de-DE`. None if the label names none."""
+    language = parse_language(label)
+    return f"{language.code}-{language.region}" if language else None
+
+
+def web_tag(code: str) -> str:
+    return code.replace("_", "-")
+
+
+def posix_tag(code: str) -> str:
+    return code.replace("-", "_")
+
+
+def language_name(code: str) -> str:
+    """The English name of a language, or its code if it has none."""
+    import langcodes
+
+    is_known = parse_language(code) and langcodes.tag_is_valid(code)
+    return langcodes.Language.get(code).display_name() if is_known else code

@@ -187,3 +187,7 @@ def flip_byte(path):
     content = bytearray(path.read_bytes())
     content[len(content) // 2] ^= 1
     path.write_bytes(content)
+
+
+def decoder_of(translator):
+    return translator.model.decoder(translator.options)

@@ -5,6 +5,7 @@ from helpers import SHARED
 
 from nmtkit.formats.document import Source
 from nmtkit.formats.registry import read_document
+from nmtkit.text.offsets import Edit, apply_edits
 from nmtkit.text.segment import Span
 
 
@@ -21,8 +22,13 @@ def opened(kind, content, language="de"):
 
 
 def texts(kind, content, language="de"):
-    """What the model is given."""
-    return [segment.text for segment in opened(kind, content, language).segments]
+    """The segments' texts. After a plural form's count comes the number that stands for it."""
+    return [
+        apply_edits(
+            segment.text, (Edit(Span(span.end, span.end), f" (={count})") for span, count in segment.counts)
+        ).text
+        for segment in opened(kind, content, language).segments
+    ]
 
 
 def translated(kind, content, translator, language="de"):

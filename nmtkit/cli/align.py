@@ -6,8 +6,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from nmtkit.cli.common import Device, Encoding, Langs, ModelPath, Threads, format_alignment, print_lines
+from nmtkit.cli.common import Device, Encoding, Langs, ModelPath, Threads
 from nmtkit.errors import InputError
+from nmtkit.system.stdout import print_lines
 
 _PAIRS_AT_ONCE = 2000
 
@@ -27,6 +28,7 @@ def align(
     from nmtkit.decoding.decoder import Decoder
     from nmtkit.decoding.runtime import Runtime
     from nmtkit.formats.lines import read_lines
+    from nmtkit.translation.result import format_alignment
     from nmtkit.translation.seq2seq.alignment import align_pairs
 
     sources = list(read_lines(source, encoding))

@@ -52,10 +52,11 @@ def clean(
     from nmtkit.data.cleaning.corpus import check_input_survives, clean_corpus, require_unedited_results
     from nmtkit.data.cleaning.reasons import Reason
     from nmtkit.data.cleaning.verdicts import Criteria
-    from nmtkit.data.options import PrepareOptions, parse_languages
+    from nmtkit.data.options import PrepareOptions
     from nmtkit.data.pairs import find_text
+    from nmtkit.languages import parse_pair
 
-    languages = parse_languages(langs)
+    languages = parse_pair(langs)
     reasons = {reason.label: reason for reason in Reason}
     for label in keep or []:
         check_choice("--keep", label, reasons)

@@ -1,23 +1,64 @@
-"""Options that several subcommands share, and the function that prints all results."""
+"""The options that several subcommands share, and how their flags are named and checked."""
 
-import os
+import inspect
 import re
-import sys
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
-from nmtkit.errors import InputError, NmtkitError, suggest
+from nmtkit.errors import InputError, suggest
+from nmtkit.translation.options import DEFAULTS, FLAGS, TranslateOptions
 
 _NUMBER = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?")
 
-Device = Annotated[
-    str | None, typer.Option(metavar="D", help="cpu, cuda or cuda:N. Default: a GPU if there is one.")
-]
+
+def as_flag(keyword: str) -> str:
+    """The flag for a Python keyword: `vocab_size` gives `--vocab-size`."""
+    return keyword and "--" + keyword.replace("_", "-")
+
+
+def _flag(name: str) -> Any:
+    """The flag for one of the options of translating. A switch that is on by default can be turned off."""
+    metavar, help, minimum, _ = FLAGS[name]
+    flag = as_flag(name) + (f"/{as_flag(f'no_{name}')}" if getattr(DEFAULTS, name) is True else "")
+    return typer.Option(flag, metavar=metavar, help=help, min=minimum)
+
+
+def with_flags(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command these options of translating, which it receives in its `**flags`."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        *parameters, _ = inspect.signature(command).parameters.values()
+        for name in names:
+            declared = TranslateOptions.__annotations__[name]
+            kind: Any = declared if declared in (bool, int, int | None, float | None) else str | None
+            parameters.append(
+                inspect.Parameter(
+                    name,
+                    inspect.Parameter.KEYWORD_ONLY,
+                    default=getattr(DEFAULTS, name),
+                    annotation=Annotated[kind, _flag(name)],
+                )
+            )
+        command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        return command
+
+    return decorate
+
+
+Device = Annotated[str | None, _flag("device")]
+Encoding = Annotated[str | None, _flag("encoding")]
+Force = Annotated[bool, _flag("force")]
+Langs = Annotated[str | None, _flag("langs")]
+Seed = Annotated[int | None, _flag("seed")]
+Temperature = Annotated[float | None, _flag("temperature")]
+Threads = Annotated[int | None, _flag("threads")]
+TopK = Annotated[int | None, _flag("top_k")]
+TopP = Annotated[float | None, _flag("top_p")]
 ModelPath = Annotated[
     str | None,
     typer.Option(
@@ -26,42 +67,7 @@ ModelPath = Annotated[
         "Default: NMTKIT_MODEL, or else the newest finished run.",
     ),
 ]
-Langs = Annotated[
-    str | None,
-    typer.Option(metavar="A-B", help="The direction, such as en-de. A model with only one needs none."),
-]
 Runs = Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run folders that `nmtkit train` wrote.")]
-Threads = Annotated[
-    int | None,
-    typer.Option(
-        min=1, metavar="N", help="CPU threads for each worker. Default: the workers share all cores."
-    ),
-]
-Force = Annotated[
-    bool,
-    typer.Option("--force", help="Replace an output that has been edited, or that nmtkit did not write."),
-]
-Encoding = Annotated[
-    str | None,
-    typer.Option(metavar="NAME", help="The input's encoding, such as cp1252. Default: UTF-8."),
-]
-Temperature = Annotated[
-    float | None,
-    typer.Option(
-        metavar="T", help="The sampling temperature. 0 always takes the likeliest token. Default: 1."
-    ),
-]
-TopK = Annotated[int | None, typer.Option(metavar="K", help="Sample only from the K likeliest tokens.")]
-TopP = Annotated[
-    float | None,
-    typer.Option(metavar="P", help="Sample only from the likeliest tokens whose probabilities add up to P."),
-]
-Seed = Annotated[
-    int | None,
-    typer.Option(
-        min=0, metavar="N", help="The seed for sampling. The same seed gives the same text. Default: random."
-    ),
-]
 
 
 class StrictCommand(TyperCommand):
@@ -80,36 +86,6 @@ class StrictCommand(TyperCommand):
         return super().parse_args(ctx, args)
 
 
-def as_flag(keyword: str) -> str:
-    """The flag for a Python keyword: `vocab_size` gives `--vocab-size`."""
-    if not keyword:
-        return ""
-    return "--" + keyword.replace("_", "-")
-
-
 def check_choice(flag: str, value: str, choices: Collection[str]) -> None:
     if value not in choices:
         raise InputError(f"{flag}: there is no {value!r}. {suggest(value, choices)}")
-
-
-def format_alignment(alignment: list[tuple[int, int]]) -> str:
-    return " ".join(f"{source}-{target}" for source, target in alignment)
-
-
-def print_lines(lines: Iterable[str]) -> None:
-    """Write to standard output now, in UTF-8 whatever the locale."""
-    print_bytes("".join(f"{line}\n" for line in lines).encode(errors="replace"))
-
-
-def print_bytes(content: bytes) -> None:
-    if sys.stdout is None:
-        raise NmtkitError("Cannot write to standard output: it is closed.")
-    try:
-        sys.stdout.buffer.write(content)
-        sys.stdout.buffer.flush()
-    except OSError as error:
-        # Python would fail again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if isinstance(error, BrokenPipeError):  # the reader, such as `head`, has closed the pipe
-            raise typer.Exit from None
-        raise NmtkitError(f"Cannot write to standard output: {error.strerror}.") from None

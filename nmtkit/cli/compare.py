@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from nmtkit.cli.common import Device, Runs, Threads, print_lines
+from nmtkit.cli.common import Device, Runs, Threads
 from nmtkit.errors import InputError
 from nmtkit.system.log import duration, printable
+from nmtkit.system.stdout import print_lines
 
 if TYPE_CHECKING:
     from nmtkit.reports.comparison import Group

@@ -39,13 +39,13 @@ def marian(name: Name, out: Out, langs: OwnLangs = None) -> None:
 
 def _import(name: str, out: Path, langs: str | None, model_types: Collection[str]) -> None:
     from nmtkit.convert.huggingface import import_checkpoint
-    from nmtkit.data.options import parse_languages
+    from nmtkit.languages import parse_pair
     from nmtkit.store import formats
     from nmtkit.store.weights import count_parameters
     from nmtkit.vocab.marian import MarianSubwords
 
     formats.MODEL.check_replaceable(out)
-    model = import_checkpoint(name, parse_languages(langs) if langs else None, model_types)
+    model = import_checkpoint(name, parse_pair(langs) if langs else None, model_types)
     model.save(out)
     logger.info(f"Imported {count_parameters(model.weights):,} parameters into {out}")
     logger.info(f"It translates {'; '.join(model.directions.describe())}")

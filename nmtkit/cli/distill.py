@@ -6,8 +6,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from nmtkit.cli.common import Device, Langs, Threads, print_lines
+from nmtkit.cli.common import Device, Langs, Threads
 from nmtkit.errors import InputError
+from nmtkit.system.stdout import print_lines
 
 
 def distill(

@@ -5,18 +5,9 @@ from typing import Annotated
 
 from typer import Option
 
-from nmtkit.cli.common import (
-    Device,
-    Encoding,
-    ModelPath,
-    Seed,
-    Temperature,
-    Threads,
-    TopK,
-    TopP,
-    print_lines,
-)
+from nmtkit.cli.common import Device, Encoding, ModelPath, Seed, Temperature, Threads, TopK, TopP
 from nmtkit.errors import InputError
+from nmtkit.system.stdout import print_lines
 
 _TEXTS_AT_ONCE = 256
 

@@ -7,9 +7,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from nmtkit.cli.common import print_lines
 from nmtkit.cli.completion import recipe_names
 from nmtkit.system.log import printable
+from nmtkit.system.stdout import print_lines
 
 
 def info(

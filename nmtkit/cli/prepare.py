@@ -5,9 +5,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from nmtkit.cli.common import Encoding, as_flag, print_lines
+from nmtkit.cli.common import Encoding, as_flag
 from nmtkit.cli.completion import corpus_names
 from nmtkit.errors import InputError
+from nmtkit.system.stdout import print_lines
 
 
 def prepare(
@@ -130,8 +131,9 @@ def prepare(
     from nmtkit.convert.resolve import published_model
     from nmtkit.data.corpora import named
     from nmtkit.data.corpora.catalog import CORPORA, find_corpus
-    from nmtkit.data.options import PrepareOptions, parse_languages
+    from nmtkit.data.options import PrepareOptions
     from nmtkit.data.prepare.folder import prepare_corpus, prepare_texts
+    from nmtkit.languages import parse_pair
     from nmtkit.tasks import find_task
 
     named_corpus = find_corpus(corpus) if corpus else None
@@ -179,7 +181,7 @@ def prepare(
             )
         return
 
-    sides = parse_languages(langs) if langs else chosen_task.sides
+    sides = parse_pair(langs) if langs else chosen_task.sides
     validation = valid or hold_out or hold_out_sample
     if not (sides and train and validation and out):
         needed = {

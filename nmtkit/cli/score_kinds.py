@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from nmtkit.cli.common import print_lines
 from nmtkit.errors import InputError
 from nmtkit.formats.files import display_name
 from nmtkit.formats.lines import read_lines
 from nmtkit.system.log import logger, printable
+from nmtkit.system.stdout import print_lines
 
 if TYPE_CHECKING:
     from nmtkit.scoring.metrics import Score

@@ -2,14 +2,16 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
-from nmtkit.cli.common import Device
+from nmtkit.cli.common import with_flags
 from nmtkit.errors import InputError, needing_extra
+from nmtkit.translation.options import TranslateOptions
 
 
+@with_flags("fast", "beam", "precision", "device", "threads")
 def serve(
     model: Annotated[
         list[str] | None,
@@ -48,29 +50,13 @@ def serve(
     max_requests: Annotated[
         int, Option(min=1, metavar="N", help="The most short requests in progress, and the most long ones.")
     ] = 128,
-    fast: Annotated[
-        bool,
-        Option(
-            "--fast",
-            help="Trade a little quality for speed: int8, vocabulary screening and a narrow beam margin.",
-        ),
-    ] = False,
-    beam: Annotated[
-        int | None,
-        Option(metavar="N", help="The beam size. 1 is greedy search. Default: the model's, usually 4."),
-    ] = None,
-    precision: Annotated[
-        str, Option(metavar="P", help="fp32, int8 (on a CPU), bf16, fp16, or auto for the fastest on a GPU.")
-    ] = "fp32",
-    device: Device = None,
-    threads: Annotated[
-        int | None, Option(min=1, metavar="N", help="CPU threads. Default: all cores.")
-    ] = None,
+    **flags: Any,
 ) -> None:
     """Translate over HTTP, for a web page and for clients of LibreTranslate and DeepL."""
     from nmtkit.convert.resolve import resolve_model
-    from nmtkit.decoding.runtime import Runtime
     from nmtkit.serve.settings import ServerSettings
+    from nmtkit.translation.seq2seq.stored import StoredModel
+    from nmtkit.translation.translator import Translator
 
     with needing_extra("serve", "The server"):
         from nmtkit.serve.http.sites import parse_origin
@@ -87,8 +73,8 @@ def serve(
         max_requests=max_requests,
     )
     folders = [resolve_model(path) for path in model] if model else [resolve_model(None)]
-    runtime = Runtime(device, precision, threads, owns_process=True, fast=fast)
-    run_server(folders, runtime, beam, host, port, settings)
+    models = [StoredModel([folder], None, owns_process=True) for folder in folders]
+    run_server([Translator(model, TranslateOptions(**flags)) for model in models], host, port, settings)
 
 
 def _chosen_key(api_key: str | None, no_api_key: bool) -> str | None:

@@ -8,9 +8,10 @@ from typing import Annotated
 
 from typer import Argument, Context, Exit, Option
 
-from nmtkit.cli.common import Device, Threads, as_flag, print_lines
+from nmtkit.cli.common import Device, Threads, as_flag
 from nmtkit.cli.completion import recipe_names
 from nmtkit.errors import InputError, naming_options
+from nmtkit.system.stdout import print_lines
 
 
 def _print_keys(context: Context, wanted: bool) -> None:
@@ -77,11 +78,11 @@ def train(
     from nmtkit.store.locate import RUNS
     from nmtkit.training import trainer
     from nmtkit.training.distributed.world import World
-    from nmtkit.training.run import resolution as choosing
+    from nmtkit.training.run import resolution
 
     path = find_recipe(recipe)
     written = WrittenRecipe(path, overrides or [])
-    settings = choosing.first_recipe(written)
+    settings = resolution.first_recipe(written)
     placement = find_placement(os.environ)
     if placement is None:
         count = count_workers(workers, device)
@@ -101,6 +102,5 @@ def train(
     world = World(placement, choose_device(device, placement.local_rank))
     run = out or RUNS / path.stem
     with naming_options(_as_key_or_flag), world.session():
-        if written.is_auto:
-            settings = choosing.chosen_recipe(written, settings, run, world, stop)
+        settings = resolution.chosen_recipe(written, settings, run, world, stop)
         trainer.train(settings, run, world, stop, started)

@@ -5,25 +5,13 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from nmtkit.errors import InputError, option
+from nmtkit.languages import LABEL
 from nmtkit.settings import Settings
 from nmtkit.system.unicode import fold_no_break_spaces, normalize
 
-_CODE = r"[A-Za-z][A-Za-z0-9_]*"
-
-
-def parse_languages(pair: str) -> tuple[str, str]:
-    found = re.fullmatch(f"({_CODE})-({_CODE})", pair)
-    if not found or found[1] == found[2]:
-        raise InputError(
-            f"{option('langs')}: expected two different language codes, "
-            f"such as de-en or pt_BR-en, not {pair!r}."
-        )
-    return found[1], found[2]
-
 
 def _check_language(code: str) -> str:
-    if not re.fullmatch(_CODE, code):
+    if not re.fullmatch(LABEL, code):
         raise ValueError(f"{code!r} is not a language code, such as de or pt_BR.")
     return code
 

@@ -39,6 +39,10 @@ class Source(NamedTuple):
     encoding: str | None = None
     """The user's choice."""
 
+    @property
+    def languages(self) -> tuple[str, str]:
+        return self.source_language, self.target_language
+
     def decode(self, declared: str | None = None) -> FileText:
         """`declared` is the encoding that the file names, if its format has a place for that."""
         decoder = TextDecoder(self.content, self.encoding, declared)
@@ -56,7 +60,7 @@ class Source(NamedTuple):
 
 class Document(NamedTuple):
     segments: Sequence[Segment]
-    """What has to be translated, in order. A line feed in a segment ends a sentence, and is copied."""
+    """What has to be translated, in order."""
     write: Callable[[Sequence[Segment]], bytes]
     """Makes the translated file, from a translation of each segment. It is called once.
 

@@ -1,12 +1,17 @@
 """The document formats. Each is a module, which is imported only when a file needs it."""
 
 import importlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from nmtkit.errors import InputError, needing_extra
 from nmtkit.formats.document import Document, Source
+from nmtkit.system.files import fingerprint
+from nmtkit.text.segment import Segment
 
 MAX_DOCUMENT_BYTES = 100 << 20
+_KEY_LENGTH = 12
 
 
 class Format(NamedTuple):
@@ -41,4 +46,15 @@ def read_document(kind: str, source: Source) -> Document:
     with needing_extra("documents", f"Reading {kind}"):
         module = importlib.import_module(f"nmtkit.formats.{FORMATS[kind].module}")
     document: Document = module.read(source)
-    return document
+    return document._replace(segments=list(_with_keys_and_neighbours(document.segments)))
+
+
+def _with_keys_and_neighbours(segments: Sequence[Segment]) -> Iterator[Segment]:
+    """A segment that its format gives no key is known by its text. A key that recurs is numbered."""
+    texts = ["", *(segment.text for segment in segments), ""]
+    uses = Counter[str]()
+    for segment, before, after in zip(segments, texts, texts[2:], strict=False):
+        key = segment.context.key or fingerprint(segment.text)[:_KEY_LENGTH]
+        uses[key] += 1
+        key = f"{key}#{uses[key]}" if uses[key] > 1 else key
+        yield segment._replace(context=segment.context._replace(key=key, before=before, after=after))

@@ -9,8 +9,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from nmtkit.data.corpora.catalog import CORPORA
-from nmtkit.data.options import Language, PrepareOptions, parse_languages
+from nmtkit.data.options import Language, PrepareOptions
 from nmtkit.errors import InputError, suggest
+from nmtkit.languages import parse_pair
 from nmtkit.models.registry import ModelConfig
 from nmtkit.settings import Settings
 from nmtkit.store.runs import RESULT_SCORES
@@ -30,7 +31,7 @@ def _split_directions(value: object) -> object:
     directions = [str(one).strip() for one in (value.split(",") if isinstance(value, str) else value)]
     for direction in directions:
         try:
-            parse_languages(direction)
+            parse_pair(direction)
         except InputError:
             raise ValueError(f"expected two different languages, such as de-en, not {direction!r}.") from None
         if directions.count(direction) > 1:
@@ -131,7 +132,7 @@ class DataSettings(PrepareOptions):
     def wanted_directions(self) -> Sequence[tuple[str | None, str | None]]:
         """The source and target of each direction. None leaves the choice to the data."""
         if self.directions:
-            return list(map(parse_languages, self.directions))
+            return list(map(parse_pair, self.directions))
         return [(self.source, self.target)]
 
     @property

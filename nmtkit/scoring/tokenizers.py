@@ -10,7 +10,7 @@ import regex
 from sacrebleu.metrics.bleu import BLEU
 
 from nmtkit.errors import InputError, option, suggest
-from nmtkit.languages import language_code
+from nmtkit.languages import is_two_letter_code, language_of_country, main_code
 from nmtkit.system.files import checksum
 from nmtkit.system.log import logger
 
@@ -43,31 +43,15 @@ def _language_from_script(lines: Sequence[str]) -> str | None:
     return "ja" if 10 * kana > han else "zh"
 
 
-def _main_code(label: str) -> str:
-    return language_code(re.split("[-_]", label.lower())[0])
-
-
-def _is_two_letter_code(code: str) -> bool:
-    import langcodes
-
-    return len(code) == 2 and langcodes.tag_is_valid(code)
-
-
 def refuse_country_code(label: str) -> None:
-    """Refuse the code of a country, such as `cn`, that was given for its language."""
-    import langcodes
-
-    code = _main_code(label)
-    if len(code) == 2 and not _is_two_letter_code(code) and langcodes.tag_is_valid(f"und-{code}"):
-        meant = langcodes.Language.get(f"und-{code}").maximize().language
-        if meant != "en":  # which is also the answer for a placeholder such as `xx`
-            raise InputError(f"{option('lang')}: {code} is a country, not a language. Did you mean {meant}?")
+    if meant := language_of_country(label):
+        raise InputError(f"{option('lang')}: {label} is a country, not a language. Did you mean {meant}?")
 
 
 def language_of(references: Sequence[str], label: str | None) -> str | None:
     """The code of the references' language. Their script decides if the label, such as `tgt`, does not."""
-    code = _main_code(label) if label else None
-    if code and _is_two_letter_code(code):
+    code = main_code(label or "")
+    if code and is_two_letter_code(code):
         return code
     return _language_from_script(references) or code
 
@@ -94,8 +78,8 @@ def _contradicts_script(code: str, references: Sequence[str]) -> bool:
 
 
 def refuse_contradicted_language(label: str, references: Sequence[str]) -> None:
-    code = _main_code(label)
-    if _is_two_letter_code(code) and _contradicts_script(code, references):
+    code = main_code(label)
+    if code and is_two_letter_code(code) and _contradicts_script(code, references):
         by_script = _language_from_script(references)
         remedy = f"Did you mean {by_script}?" if by_script else "Check the files, or leave the option out."
         raise InputError(f"{option('lang')} is {label}, but the references are in another script. {remedy}")

@@ -10,9 +10,7 @@ from starlette.exceptions import HTTPException
 
 from nmtkit import __version__
 from nmtkit.serve import libretranslate
-from nmtkit.serve.deepl import documents as deepl_documents
-from nmtkit.serve.deepl import glossaries as deepl_glossaries
-from nmtkit.serve.deepl import texts as deepl
+from nmtkit.serve.deepl import documents, glossaries, texts
 from nmtkit.serve.http.errors import HttpError
 from nmtkit.serve.http.fields import Described
 from nmtkit.serve.http.sites import SiteGuard
@@ -57,7 +55,7 @@ async def page_file(name: str) -> Response:
     return Response((_PAGE / name).read_bytes(), media_type=_PAGE_FILES[name], headers=headers)
 
 
-ROUTERS = (libretranslate.router, deepl.router, deepl_documents.router, deepl_glossaries.router, _router)
+ROUTERS = (libretranslate.router, texts.router, documents.router, glossaries.router, _router)
 
 
 async def _leave_to_middleware(request: Request, error: Exception) -> Response:

@@ -1,59 +1,46 @@
 """The models that a server has loaded, and which of them translates each pair of languages."""
 
 import itertools
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-from nmtkit.decoding.decoder import Decoder
-from nmtkit.decoding.runtime import Runtime
+from nmtkit.decoding.scheduler import Caller
 from nmtkit.errors import InputError
-from nmtkit.search.options import DecodeOptions
+from nmtkit.languages import code_with_script
 from nmtkit.serve.http.errors import HttpError
-from nmtkit.serve.languages import standard_code
-from nmtkit.store.directions import SOURCE_TOKEN, TARGET_TOKEN, Directions
+from nmtkit.translation.pipeline import Pipeline
+from nmtkit.translation.translator import Translator
 
-
-class Model:
-    def __init__(self, folder: Path, runtime: Runtime, beam: int | None) -> None:
-        self.decoder = Decoder.load_to_translate([folder], runtime, None)
-        if self.decoder.task.writes_trees:
-            raise InputError(f"{folder} is a parser, so it cannot be served.")
-        self._usual = DecodeOptions.of(self.decoder.first.search, fast=runtime.fast, beam=beam)
-        self._options: dict[tuple[int, bool], DecodeOptions] = {}
-
-    def options(self, n_best: int = 1, *, alignments: bool = False) -> DecodeOptions:
-        """The same object each time, since torch batches only requests that have the very same options."""
-        if (n_best, alignments) not in self._options:
-            changes = {"n_best": n_best, "beam": max(n_best, self._usual.beam), "alignments": alignments}
-            self._options[n_best, alignments] = self._usual.model_copy(update=changes)
-        return self._options[n_best, alignments]
+_OLD_CODES = {"zt": "zh-Hant", "pb": "pt"}  # of LibreTranslate
 
 
 class Route(NamedTuple):
-    model: Model
+    translator: Translator
     langs: str
     """The direction, as the model spells it."""
 
-
-def _pairs(directions: Directions) -> Iterator[tuple[str, str]]:
-    for entry in directions.entries:
-        sources = list(directions.language_tokens) if entry.has(SOURCE_TOKEN) else [entry.source]
-        targets = list(directions.language_tokens) if entry.has(TARGET_TOKEN) else [entry.target]
-        yield from itertools.product(sources, targets)
+    def pipeline(self, caller: Caller | None = None, **options: Any) -> Pipeline:
+        chosen = self.translator.options.override(langs=self.langs, **options)
+        model = self.translator.model.configured(chosen)
+        return Pipeline(model.for_caller(caller) if caller else model, chosen)
 
 
 class Catalog:
-    """Languages go by their `standard_code`. Of the models that offer a pair, the first gets it."""
+    """Languages go by their `code_with_script`. Of the models that offer a pair, the first gets it."""
 
-    def __init__(self, models: Sequence[Model]) -> None:
+    def __init__(self, translators: Sequence[Translator]) -> None:
         self.routes: dict[tuple[str, str], Route] = {}
-        for model in models:
-            pairs = list(_pairs(model.decoder.first.directions))
-            codes = {label: standard_code(label) for label in set(itertools.chain(*pairs))}
+        for translator in translators:
+            pairs = translator.model.language_pairs()
+            # This also loads the model, so that no request has to wait for that.
+            if not Route(translator, "-".join(pairs[0])).pipeline().translator.writes_prose:
+                raise InputError("A parser cannot be served.")
+            codes = {label: code_with_script(label) for label in set(itertools.chain(*pairs))}
             for source, target in pairs:
                 if codes[source] != codes[target] or len(pairs) == 1:
-                    self.routes.setdefault((codes[source], codes[target]), Route(model, f"{source}-{target}"))
+                    self.routes.setdefault(
+                        (codes[source], codes[target]), Route(translator, f"{source}-{target}")
+                    )
         self.sources = list(dict.fromkeys(source for source, _ in self.routes))
         self.targets = list(dict.fromkeys(target for _, target in self.routes))
         self.languages = list(dict.fromkeys(self.sources + self.targets))
@@ -66,7 +53,7 @@ class Catalog:
 
     def language(self, label: str) -> str:
         """The code of a language that a client names."""
-        code = standard_code(label)
+        code = code_with_script(_OLD_CODES.get(label.lower(), label))
         if code not in self.languages:
             raise HttpError(400, f"The language {label[:35]!r} is not supported.")
         return code

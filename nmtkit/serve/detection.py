@@ -5,7 +5,7 @@ import threading
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from nmtkit.serve.languages import standard_code, without_script
+from nmtkit.languages import code_with_script, without_script
 from nmtkit.text.language_id import NO_LANGUAGE, language_identifier
 
 _SAMPLE_CHARACTERS = 2000
@@ -37,5 +37,5 @@ class Detector:
         best = Guess(*next(iter(probabilities.items())))
         is_sure = best.probability >= _SURE and len(sample.encode()) >= _MIN_BYTES
         if is_sure and best.language != NO_LANGUAGE and best.probability > best_expected.probability:
-            return best._replace(language=standard_code(best.language))
+            return best._replace(language=code_with_script(best.language))
         return best_expected

@@ -14,14 +14,13 @@ from typing import cast
 
 from pydantic import BaseModel, Field
 
-from nmtkit.formats.corpus.glossary import Entry
 from nmtkit.serve.http.errors import HttpError
 from nmtkit.store import formats
 from nmtkit.store.documents import GlossaryDocument
 from nmtkit.system.files import DamagedError, write_atomically
 from nmtkit.system.log import logger
 from nmtkit.system.unicode import is_blank, normalize_given
-from nmtkit.text.glossary import Glossary
+from nmtkit.text.glossary import Entry, Glossary
 
 MAX_GLOSSARY_BYTES = 10 << 20
 _MAX_TERM_BYTES = 1024

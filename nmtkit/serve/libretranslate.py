@@ -6,14 +6,14 @@ from fastapi import APIRouter, Request, Response
 from pydantic import Field
 
 from nmtkit.decoding.scheduler import Caller
+from nmtkit.languages import language_name
 from nmtkit.serve.detection import Guess
 from nmtkit.serve.documents import SUFFIXES, DocumentJob
 from nmtkit.serve.http.errors import HttpError
 from nmtkit.serve.http.fields import FORM, JSON, MULTIPART, Described, Fields, File
-from nmtkit.serve.languages import language_name
 from nmtkit.serve.service import service_of
-from nmtkit.serve.tags import TagRules
 from nmtkit.serve.texts import Link, RequestOptions, TranslatedText, translate_texts
+from nmtkit.text.html import MarkupRules
 
 _MAX_ALTERNATIVES = 9
 _TYPING_PAUSE_MS = 300
@@ -141,7 +141,7 @@ async def translate(request: Request) -> Translated:
     is_single = isinstance(fields.q, str)
     texts = [fields.q] if isinstance(fields.q, str) else fields.q
     if fields.format == "html":
-        request_options = RequestOptions(split="punctuation", tags=TagRules("html"))
+        request_options = RequestOptions(split="punctuation", tags=MarkupRules("html"))
     else:
         alternatives = min(fields.alternatives, _MAX_ALTERNATIVES)
         request_options = RequestOptions(

@@ -7,20 +7,19 @@ import platform
 import socket
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 from types import FrameType
 
 import uvicorn
 
-from nmtkit.decoding.runtime import Runtime
 from nmtkit.errors import InputError, option
 from nmtkit.serve.app import build_app
-from nmtkit.serve.catalog import Catalog, Model
+from nmtkit.serve.catalog import Catalog
 from nmtkit.serve.http.errors import silence_libraries
 from nmtkit.serve.service import Service
 from nmtkit.serve.settings import ServerSettings
 from nmtkit.system.hardware import resume_garbage_collection
 from nmtkit.system.log import logger
+from nmtkit.translation.translator import Translator
 
 # A thread waits this long for Python's lock, many times a request, while another prepares a document.
 _SWITCH_SECONDS = 0.0005
@@ -94,9 +93,7 @@ def _share_one_heap() -> None:
 
 
 def run_server(
-    folders: Sequence[Path],
-    runtime: Runtime,
-    beam: int | None,
+    translators: Sequence[Translator],
     host: str,
     port: int,
     settings: ServerSettings,
@@ -107,7 +104,7 @@ def run_server(
         # Connections inherit this. Without it, a reply's body waits for its headers to be acknowledged.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         _refuse_exposure(listener.getsockname()[0], settings)
-        catalog = Catalog([Model(folder, runtime, beam) for folder in folders])
+        catalog = Catalog(translators)
         pairs = [f"{source}-{target}" for source, target in catalog.routes]
         logger.info(
             f"Serving {', '.join(pairs) if len(pairs) <= _PAIRS_SHOWN else f'{len(pairs):,} directions'}"

@@ -23,10 +23,7 @@ from nmtkit.serve.http.keys import is_same_secret
 from nmtkit.serve.metrics import Metrics
 from nmtkit.serve.queues import WorkQueue
 from nmtkit.serve.settings import ServerSettings
-from nmtkit.serve.texts import ignore_warning
 from nmtkit.translation.files.documents import translate_document
-from nmtkit.translation.options import TextOptions
-from nmtkit.translation.pipeline import translate_segments
 
 Result = TypeVar("Result")
 
@@ -119,7 +116,7 @@ class Service:
         document = _read(job, source)
         if job.source is None:
             segments = itertools.islice(document.segments, _SEGMENTS_TO_DETECT)
-            detected = self.detect_source(" ".join(one.text for one in segments), job.target).language
+            detected = self.detect_source(" ".join(segment.text for segment in segments), job.target).language
             if detected != source:
                 source = detected
                 document = _read(job, source)
@@ -127,13 +124,9 @@ class Service:
         route = self.catalog.route(source, job.target)
         if route is None:
             raise HttpError(400, "The document is already in the target language.")
-        translate = functools.partial(
-            translate_segments,
-            route.model.decoder.in_direction(route.langs).for_caller(caller),
-            options=route.model.options(),
-            text_options=TextOptions(glossary=indexed(dictionaries) if dictionaries else None),
-        )
-        return translate_document(document, translate, ignore_warning, job.report)
+        pipeline = route.pipeline(caller, glossary=indexed(dictionaries) if dictionaries else None)
+        # The warnings quote the text, so they stay out of the log.
+        return translate_document(document, pipeline.translate_segments, job.report)
 
 
 def _read(job: DocumentJob, source: str) -> Document:

@@ -5,22 +5,19 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from nmtkit.decoding.decoder import Decoder
 from nmtkit.decoding.scheduler import Caller
-from nmtkit.errors import InputError
 from nmtkit.serve.catalog import Route
-from nmtkit.serve.tags import MarkedUpText, TagRules, unwrap
 from nmtkit.system.unicode import is_blank
 from nmtkit.text.glossary import Glossary
-from nmtkit.text.html import has_markup
-from nmtkit.text.segment import Segment, Span
-from nmtkit.translation.options import TextOptions
-from nmtkit.translation.pipeline import translate_lines, translate_segments
+from nmtkit.text.html import MarkupRules, Page
+from nmtkit.text.links import WORD
+from nmtkit.text.segment import Span
+from nmtkit.text.tags import has_markup, tokenize
+from nmtkit.translation.pipeline import Pipeline
 from nmtkit.translation.result import Translation
-from nmtkit.translation.seq2seq.alignment import require_attention
 
 _LINE = re.compile("[^\n\r\v\f\x1c-\x1f\x85\u2028\u2029]+")
-_WORD = re.compile(r"[\S\u00a0\u202f\u2007]+")  # as an alignment counts them
+_ENDS_SENTENCE = re.compile(r"""[.!?:…。！？]["'”’»)]*$""")
 
 Link = tuple[int, int, int, int]
 """The start and the end of a source word, and those of a target word."""
@@ -33,17 +30,10 @@ class RequestOptions(NamedTuple):
     """How a client wants its texts translated."""
 
     split: Split = "everywhere"
-    tags: TagRules | None = None
+    tags: MarkupRules | None = None
     glossary: Glossary | None = None
     alternatives: int = 0
     alignments: bool = False
-
-    @property
-    def text_options(self) -> TextOptions:
-        return TextOptions(split="none" if self.split == "nowhere" else "sentences", glossary=self.glossary)
-
-    def unwrapped(self, segment: Segment) -> Segment:
-        return segment if self.split == "everywhere" else unwrap(segment, everywhere=self.split == "nowhere")
 
 
 class TranslatedText(NamedTuple):
@@ -52,45 +42,63 @@ class TranslatedText(NamedTuple):
     alignment: list[Link] | None = None
 
 
-def ignore_warning(warning: str) -> None:
-    """The pipeline's warnings quote the text, so they stay out of the log."""
-
-
 def translate_texts(
-    route: Route | None, texts: Sequence[str], request_options: RequestOptions, caller: Caller
+    route: Route | None, texts: Sequence[str], options: RequestOptions, caller: Caller
 ) -> list[TranslatedText]:
-    """Without an offer, the texts are already in the target language."""
+    """Without a route, the texts are already in the target language."""
     if route is None:
         return [TranslatedText(text) for text in texts]
-    decoder = route.model.decoder.in_direction(route.langs).for_caller(caller)
-    if request_options.tags:
-        marked_up = [MarkedUpText(text, request_options.tags) for text in texts]
-        segments = list(enumerate(request_options.unwrapped(one.segment) for one in marked_up))
-        results = translate_segments(decoder, segments, route.model.options(), request_options.text_options)
-        return [TranslatedText(one.write(new.segment)) for one, new in zip(marked_up, results, strict=True)]
+    n_best = options.alternatives + 1
+    beam = route.translator.options.beam
+    alignments = options.alignments and route.pipeline().translator.can("alignments")
+    pipeline = route.pipeline(
+        caller,
+        split="none" if options.split == "nowhere" else "sentences",
+        glossary=options.glossary,
+        n_best=n_best,
+        beam=beam and max(beam, n_best),
+        alignments=alignments,
+    )
+    if options.tags:
+        return _translate_pages(pipeline, texts, options.tags, splits_lines=options.split == "everywhere")
 
-    texts = [request_options.unwrapped(Segment(text)).text for text in texts]
+    if options.split != "everywhere":
+        texts = [_unwrap(text, everywhere=options.split == "nowhere") for text in texts]
     spans = [_line_spans(text) for text in texts]
     lines = [span.of(text) for text, own in zip(texts, spans, strict=True) for span in own]
-    alignments = request_options.alignments and _has_attention(decoder)
-    options = route.model.options(request_options.alternatives + 1, alignments=alignments)
-    found = iter(
-        translate_lines(
-            decoder, list(enumerate(lines)), options, request_options.text_options, ignore_warning
-        )
-    )
+    found = iter(pipeline.translate_lines(list(enumerate(lines))))
     return [
         _assemble(text, list(zip(own, itertools.islice(found, len(own)), strict=True)), alignments=alignments)
         for text, own in zip(texts, spans, strict=True)
     ]
 
 
-def _has_attention(decoder: Decoder) -> bool:
-    try:
-        require_attention(decoder)
-    except InputError:
-        return False
-    return True
+def _translate_pages(
+    pipeline: Pipeline, texts: Sequence[str], rules: MarkupRules, *, splits_lines: bool
+) -> list[TranslatedText]:
+    pages = [
+        Page(tokenize(text, rules.markup, splits_lines=splits_lines), pipeline.languages, rules)
+        for text in texts
+    ]
+    segments = [segment for page in pages for segment in page.segments]
+    translations = (result.segment for result in pipeline.translate_segments(list(enumerate(segments))))
+    return [TranslatedText(page.write(translations)) for page in pages]
+
+
+def _unwrap(text: str, *, everywhere: bool) -> str:
+    """Turn the line ends inside sentences into spaces, or with `everywhere` those between sentences too."""
+
+    def replace(space: re.Match[str]) -> str:
+        start, end = space.span()
+        is_between_sentences = space[0].count("\n") > 1 or _ENDS_SENTENCE.search(
+            text[max(0, start - 5) : start]
+        )
+        is_wrap = (
+            "\n" in space[0] and start > 0 and end < len(text) and (everywhere or not is_between_sentences)
+        )
+        return " " * len(space[0]) if is_wrap else space[0]
+
+    return re.sub(r"\s+", replace, text)
 
 
 def _line_spans(text: str) -> list[Span]:
@@ -119,7 +127,7 @@ def _assemble(
 
 
 def _word_spans(line: str, offset: int) -> list[Span]:
-    return [Span(*word.span()).shifted(offset) for word in _WORD.finditer(line)]
+    return [Span(*word.span()).shifted(offset) for word in WORD.finditer(line)]
 
 
 def _links(line: str, translation: Translation, source_offset: int, target_offset: int) -> Iterator[Link]:

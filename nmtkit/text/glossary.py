@@ -1,23 +1,22 @@
 """A glossary, indexed for finding its terms in sentences."""
 
-import functools
-import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
-from typing import NamedTuple, Self
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
-from nmtkit.errors import InputError, option
-from nmtkit.formats.corpus.glossary import Entry, read_glossary
 from nmtkit.system.log import logger
-from nmtkit.system.unicode import WORD_OR_SYMBOL, normalize, normalize_given
+from nmtkit.system.unicode import WORD_OR_SYMBOL, normalize
 from nmtkit.text.segment import Span
-
-GlossarySource = str | os.PathLike[str] | Mapping[str, str]
 
 _ENDING = re.compile(r"['’]t\b|\+\+|#(?!\w)")
 _MAX_ABBREVIATION = 3  # letters
 _CONFLICTS_SHOWN = 10
+
+
+class Entry(NamedTuple):
+    line: int
+    source: str
+    target: str
 
 
 class Term(NamedTuple):
@@ -62,28 +61,6 @@ class Glossary:
         if len(conflicts) > _CONFLICTS_SHOWN:
             logger.warning(f"{name}: {len(conflicts) - _CONFLICTS_SHOWN:,} more rows give a second target.")
 
-    @classmethod
-    def load(
-        cls, source: GlossarySource, languages: tuple[str, str], encoding: str | None = None
-    ) -> "Glossary":
-        """Read a file, or take a mapping from source terms to target terms."""
-        if isinstance(source, Mapping):
-            return cls._from_mapping(source)
-        path = Path(source)
-        if not path.is_file():  # a pipe, or an error for the reader to name
-            return cls(read_glossary(path, languages, encoding), str(path))
-        status = path.stat()
-        return _load_file(path, (status.st_ino, status.st_size, status.st_mtime_ns), languages, encoding)
-
-    @classmethod
-    def _from_mapping(cls, terms: Mapping[str, str]) -> Self:
-        entries = []
-        for number, pair in enumerate(terms.items(), 1):
-            if not all(isinstance(term, str) and term.strip() for term in pair):
-                raise InputError(f"{option('glossary')}: {pair!r:.80} is not a source and a target term.")
-            entries.append(Entry(number, *map(normalize_given, pair)))
-        return cls(entries, option("glossary"))
-
     def find(self, sentence: str, excluded: Sequence[Span]) -> list[Term]:
         """The terms in a sentence, as whole words in any case. Where two overlap, the longer one wins."""
         words = list(re.finditer(WORD_OR_SYMBOL, sentence))
@@ -107,11 +84,3 @@ class Glossary:
             if not any(map(term.span.overlaps, [*excluded, *(other.span for other in terms)])):
                 terms.append(term)
         return terms
-
-
-@functools.lru_cache(maxsize=4)
-def _load_file(
-    path: Path, state: tuple[int, ...], languages: tuple[str, str], encoding: str | None
-) -> Glossary:
-    """A file is read again only when its `state` changes."""
-    return Glossary(read_glossary(path, languages, encoding), str(path))

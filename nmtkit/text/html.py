@@ -1,240 +1,282 @@
-"""A line of HTML or XML as a segment, and back.
+"""A page or a fragment of HTML or XML as segments, and back.
 
-The line may be any fragment. A tag without its partner is kept as an empty element, and a `<` that starts no
-tag is text. Tags are written back exactly as they were read.
+A file, a line of text and a request to the server are all read here, so they get the same translation.
 """
 
 import html
+import itertools
 import re
-from collections.abc import Iterator, Sequence
-from typing import Literal
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import NamedTuple
 
-from nmtkit.text.segment import Segment, Span, Tag
+from nmtkit.languages import is_same_language, parse_language, web_tag
+from nmtkit.text.markup import LETTER, Paragraph, Piece, find_partners, has_words, printable
+from nmtkit.text.placeholders import TEMPLATE
+from nmtkit.text.segment import Context, Markup, Segment, Span
+from nmtkit.text.tags import BLOCKS, TAG_NAME, serialize
 
-Markup = Literal["html", "xml"]
+_CODE = {
+    "html": {"code", "kbd", "math", "pre", "samp", "script", "style", "svg", "textarea", "tt", "var"},
+    "xml": {"code"},
+}
+_INSIDE_PARAGRAPHS = set("audio button canvas label object rp rt select template textarea video".split())
+_END_TAG_IS_OPTIONAL = {"dd", "dt", "li", "option", "p", "td", "th", "tr"}
+_TEXT_ATTRIBUTES = {"alt", "aria-description", "aria-label", "label", "placeholder", "summary", "title"}
+_TEXT_META = re.compile(r"(?:og:|twitter:)?(?:description|title|image:alt)|keywords", re.IGNORECASE)
+_ATTRIBUTE = re.compile(r"""([^\s/>=]++)(?:\s*+=\s*+("[^"]*+"|'[^']*+'|[^\s>]*+))?""")
 
-MAX_DEPTH = 100  # tags that are nested deeper are kept, but not paired
 
-_TOKEN = re.compile(
-    r"""
-    <(?P<slash>/)?(?P<name>[^\W\d][\w:.-]*+)(?:\s(?:[^<>"']++|"[^"]*+"|'[^']*+')*+)?/?>
-    | <!--.*?(?:-->|$) | <!\[CDATA\[.*?(?:\]\]>|$) | <[!?][^<>]*+>
-    | (?P<entity>&(?:\w++|\#\d{1,7}|\#[xX][0-9a-fA-F]{1,6});)
-    """,
-    re.VERBOSE | re.DOTALL,
-)
-_ATTRIBUTE = re.compile(r"""(?<![\w-])([\w-]++)\s*+=\s*+("[^"]*+"|'[^']*+'|[^\s>]++)""")
-_VERBATIM = {"html": {"code", "kbd", "samp", "pre", "script", "style"}, "xml": {"code"}}
-_HTML_VOID = frozenset(
-    ["area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "source", "track", "wbr"]
-)
-_HTML_BLOCKS = frozenset(
-    [
-        "address",
-        "article",
-        "aside",
-        "blockquote",
-        "body",
-        "br",
-        "button",
-        "caption",
-        "dd",
-        "details",
-        "div",
-        "dl",
-        "dt",
-        "fieldset",
-        "figcaption",
-        "figure",
-        "footer",
-        "form",
-        "h1",
-        "h2",
-        "h3",
-        "h4",
-        "h5",
-        "h6",
-        "head",
-        "header",
-        "hr",
-        "html",
-        "legend",
-        "li",
-        "main",
-        "nav",
-        "ol",
-        "option",
-        "p",
-        "pre",
-        "script",
-        "section",
-        "select",
-        "style",
-        "summary",
-        "table",
-        "tbody",
-        "td",
-        "tfoot",
-        "th",
-        "thead",
-        "title",
-        "tr",
-        "ul",
+class MarkupRules(NamedTuple):
+    """How a text's elements are read. Only DeepL's clients change the defaults."""
+
+    markup: Markup = "html"
+    ignored: Collection[str] = ()
+    """The elements that are not translated."""
+    splitting: Collection[str] = ()
+    non_splitting: Collection[str] = ()
+    """The elements that always end a sentence, and those that never do."""
+    detects_outline: bool = False
+    """Whether the children of an element with no text of its own are separate sentences."""
+
+
+class Attribute(NamedTuple):
+    """Some text inside a piece of markup."""
+
+    piece: Piece
+    span: Span
+    """Where it is in the piece's raw form."""
+    text: str
+    serialize: Callable[[str], str]
+    """Makes what replaces that span, from a translation."""
+
+
+def _quoted(value: str) -> str:
+    return '"' + html.escape(value, quote=False).replace('"', "&quot;") + '"'
+
+
+def _attributes(piece: Piece) -> dict[str, Attribute]:
+    tag = TAG_NAME.match(piece.raw) if piece.name and piece.kind in ("opening", "empty") else None
+    attributes: dict[str, Attribute] = {}
+    for found in _ATTRIBUTE.finditer(piece.raw, tag.end()) if tag else ():
+        if value := found[2]:
+            text = " ".join(html.unescape(value[1:-1] if value[0] in "\"'" else value).split())
+            attributes.setdefault(found[1].lower(), Attribute(piece, Span(*found.span(2)), text, _quoted))
+    return attributes
+
+
+def _text_attributes(piece: Piece) -> list[Attribute]:
+    attributes = _attributes(piece)
+    values = {name: attribute.text.lower() for name, attribute in attributes.items()}
+    names = set(_TEXT_ATTRIBUTES)
+    # The value of a button that has a name is sent to the server.
+    if piece.name == "input" and values.get("type") in ("button", "reset", "submit") and "name" not in values:
+        names.add("value")
+    if piece.name == "meta" and _TEXT_META.fullmatch(values.get("name") or values.get("property", "")):
+        names.add("content")
+    if piece.name == "link":
+        names.remove("title")  # it groups style sheets
+    return [
+        attribute
+        for name, attribute in attributes.items()
+        if name in names and not re.search(TEMPLATE, attribute.text)
     ]
-)
-# In XML nothing is known of the elements, except for these names from XHTML and DITA.
-_BLOCKS = {"html": _HTML_BLOCKS, "xml": frozenset({"br", "li", "p", "td", "title"})}
-_ESCAPES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
 
 
-def has_markup(line: str) -> bool:
-    """Whether a line that was given as plain text surely has markup. A code span only quotes it."""
-    if "<" not in line and "&" not in line:
-        return False
-    is_quoted = any(_TOKEN.search(code) for code in line.split("`")[1::2])
-    return not is_quoted and bool(re.search(r"</\w++>|<br ?/?>|&(?:amp|nbsp|lt|gt|quot|#\d++);", line))
+def _is_untranslated(piece: Piece, rules: MarkupRules, language: str) -> bool:
+    if piece.kind not in ("opening", "empty") or not piece.name or piece.name in ("html", "body"):
+        return False  # on a whole page, translate="no" is only meant to silence the browser's offer
+    values = {name: attribute.text.lower() for name, attribute in _attributes(piece).items()}
+    own_language = values.get("lang") if rules.markup == "html" and parse_language(language) else None
+    return (
+        piece.name in _CODE[rules.markup]
+        or piece.name in rules.ignored
+        or values.get("translate") == "no"
+        or "notranslate" in values.get("class", "").split()
+        or not is_same_language(own_language or language, language)
+    )
 
 
-def _is_untranslatable(tag: str) -> bool:
-    attributes = {name.lower(): value.strip("\"'").lower() for name, value in _ATTRIBUTE.findall(tag)}
-    return attributes.get("translate") == "no" or "notranslate" in attributes.get("class", "").split()
+def _end_of_element(pieces: Sequence[Piece], start: int) -> int:
+    """The index after an element's last piece. One without an end tag ends with its parent or a sibling."""
+    name = pieces[start].name
+    if pieces[start].kind == "empty":
+        return start + 1
+    may_be_unclosed = name in _END_TAG_IS_OPTIONAL or name not in BLOCKS["html"]
+    inside: Counter[str] = Counter()
+    for index in range(start + 1, len(pieces)):
+        piece = pieces[index]
+        if piece.kind == "opening":
+            is_nested = any(inside[parent] for parent in ("dl", "ol", "table", "ul"))
+            is_sibling = piece.name == name or (
+                name == "p" and piece.name in BLOCKS["html"] - _INSIDE_PARAGRAPHS
+            )
+            if name in _END_TAG_IS_OPTIONAL and is_sibling and not is_nested:
+                return index
+            inside[piece.name] += 1
+        elif piece.kind == "closing":
+            if inside[piece.name]:
+                inside[piece.name] -= 1
+            elif piece.name == name:
+                return index + 1
+            elif may_be_unclosed and piece.name in BLOCKS["html"]:
+                return index
+    return len(pieces)
 
 
-class MarkedUpLine:
-    """A line's `segment`, and what is needed to write a translation of it in the same way."""
-
-    def __init__(self, line: str, markup: Markup) -> None:
-        self._line = line
-        self._markup = markup
-        self._tokens = list(_TOKEN.finditer(line))
-        self._partners = self._pair_tags()
-        self._spellings: dict[str, str] = {}
-        """The characters that the line writes as entities."""
-        self._bare = set(_TOKEN.sub("", line)) & set(_ESCAPES)
-        """The special characters that it writes as they are."""
-        self._parts: list[str] = []
-        self._length = 0
-        self._verbatim: list[Span] = []
-        self._breaks: list[int] = []
-        tags = self._read(0, len(self._tokens), Span(0, len(line)))
-        self.segment = Segment("".join(self._parts), tags, self._verbatim, self._breaks)
-
-    def _name(self, token: re.Match[str]) -> str:
-        name = token["name"] or ""
-        return name.lower() if self._markup == "html" else name
-
-    def _pair_tags(self) -> dict[int, int]:
-        """For each opening tag that is closed, the index of its closing tag."""
-        partners = {}
-        unclosed: list[int] = []
-        for index, token in enumerate(self._tokens):
-            name = self._name(token)
-            if not name or token[0].endswith("/>") or (self._markup == "html" and name in _HTML_VOID):
-                continue
-            if not token["slash"]:
-                unclosed = [*unclosed[1 - MAX_DEPTH :], index]
-                continue
-            for depth in reversed(range(len(unclosed))):
-                if self._name(self._tokens[unclosed[depth]]) == name:
-                    partners[unclosed[depth]] = index
-                    del unclosed[depth:]
-                    break
-        return partners
-
-    def _add(self, text: str) -> Span:
-        self._parts.append(text)
-        self._length += len(text)
-        return Span(self._length - len(text), self._length)
-
-    def _read(self, index: int, stop: int, content: Span) -> list[Tag]:
-        """Read a span of the line, which has the tokens from `index` up to `stop`. Return its elements."""
-        tags = []
-        offset = content.start
-        while index < stop:
-            token = self._tokens[index]
-            self._add(self._line[offset : token.start()])
-            start = self._length
-            name = self._name(token)
-            last = self._partners.get(index, index)
-            closing = self._tokens[last]
-            if name in _BLOCKS[self._markup]:
-                self._breaks.append(start)
-            if token["entity"]:
-                tags += self._read_entity(token[0])
-            elif last == index:
-                tags.append(self._read_empty(token))
-            elif name in _VERBATIM[self._markup] or _is_untranslatable(token[0]):
-                self._verbatim.append(self._add(self._line[token.start() : closing.end()]))
+def _with_untranslated_merged(pieces: Sequence[Piece], rules: MarkupRules, language: str) -> Iterator[Piece]:
+    """The pieces, with a single one for each element that is not to be translated."""
+    partners = find_partners(pieces) if rules.markup == "xml" else {}
+    index = 0
+    while index < len(pieces):
+        piece = pieces[index]
+        end = index + 1
+        if _is_untranslated(piece, rules, language):
+            if rules.markup == "html":
+                end = _end_of_element(pieces, index)
+            elif piece in partners:
+                end = pieces.index(partners[piece], index) + 1
+            raw = "".join(part.raw for part in pieces[index:end])
+            if piece.name in BLOCKS[rules.markup]:
+                piece = Piece("break", raw, name=piece.name)
+            elif piece.name == "svg" or end == index + 1:
+                piece = Piece("empty", raw)  # without its name, its attributes are left alone
             else:
-                children = self._read(index + 1, last, Span(token.end(), closing.start()))
-                tags.append(Tag(Span(start, self._length), token[0], closing[0], children))
-            if name in _BLOCKS[self._markup]:
-                self._breaks.append(self._length)
-            offset = closing.end()
-            index = last + 1
-        self._add(self._line[offset : content.end])
-        return tags
+                piece = Piece("verbatim", raw, raw, name=piece.name)
+        yield piece
+        index = end
 
-    def _read_empty(self, token: re.Match[str]) -> Tag:
-        """An empty element between two spaces takes the first with it, since the model writes only one."""
-        is_between_spaces = self._parts[-1].endswith(" ") and self._line.startswith(" ", token.end())
-        if not is_between_spaces or self._name(token) in _BLOCKS[self._markup]:
-            return Tag(Span(self._length, self._length), token[0])
-        self._parts[-1] = self._parts[-1][:-1]
-        self._length -= 1
-        return Tag(Span(self._length, self._length), f" {token[0]}")
 
-    def _read_entity(self, entity: str) -> list[Tag]:
-        character = html.unescape(entity)
-        if character.isspace():
-            # A model may not keep a special space, so it is placed like a closing tag of the last word.
-            last_word = re.split(r"\s", self._parts[-1])[-1]
-            end = self._add(" ").start
-            return [Tag(Span(end - len(last_word), end), "", entity)]
-        if len(character) == 1:
-            self._spellings.setdefault(character, entity)
-            self._add(character)
+def _outline(pieces: Sequence[Piece], partners: dict[Piece, Piece]) -> Iterator[Piece]:
+    """The elements that are structure: they have siblings, and not even a single space lies between them."""
+    children: list[list[Piece]] = [[]]
+    for piece in [*pieces, None]:
+        if piece is None or (piece.kind == "closing" and piece in partners):
+            siblings = children.pop()
+            if len(siblings) > 1 and all(child.name or child.kind == "empty" for child in siblings):
+                yield from siblings
+        elif piece.raw == " " or piece.raw.strip():
+            children[-1].append(piece)
+            if piece in partners:
+                children.append([])
+
+
+def _mark_blocks(pieces: Sequence[Piece], rules: MarkupRules, partners: dict[Piece, Piece]) -> None:
+    outline = set(_outline(pieces, partners)) if rules.detects_outline else set()
+    for piece in pieces:
+        if piece.name in rules.splitting:
+            piece.is_block = True
+        elif piece.name not in rules.non_splitting:
+            piece.is_block = (
+                piece.name in BLOCKS[rules.markup] or piece in outline or partners.get(piece) in outline
+            )
+        elif piece.kind == "break":
+            piece.kind = "empty"
+
+
+def _split_menu(pieces: list[Piece]) -> list[list[Piece]]:
+    """Links with no words between them are no sentence, so each becomes a paragraph."""
+    parts: list[list[Piece]] = [[]]
+    is_in_link = False
+    for piece in pieces:
+        if piece.name == "a":
+            is_in_link = piece.kind == "opening"
+            parts += [[piece], []]
+        elif not is_in_link and has_words([piece]):
+            return [pieces]
         else:
-            self._verbatim.append(self._add(entity))
-        return []
-
-    def write(self, translation: Segment) -> str:
-        """The translated segment as markup."""
-        text = translation.text
-        written = [self._spell(text, offset) for offset in range(len(text))]
-        for span in translation.verbatim:
-            written[span.start : span.end] = list(span.of(text))
-        before = [""] * (len(text) + 1)
-        for offset, markup in _in_order(translation.tags):
-            before[offset] += markup
-            if markup.startswith("&"):
-                _remove_space_at(written, offset)
-        return "".join(markup + character for markup, character in zip(before, [*written, ""], strict=True))
-
-    def _spell(self, text: str, offset: int) -> str:
-        character = text[offset]
-        if character in self._spellings:
-            return self._spellings[character]
-        could_start_markup = character == "<" and re.match(r"[^\s\d=]", text[offset + 1 : offset + 2])
-        if character in self._bare and not could_start_markup:
-            return character
-        return _ESCAPES.get(character, character)
+            parts[-1].append(piece)
+    return parts
 
 
-def _remove_space_at(characters: list[str], offset: int) -> None:
-    """Make room for a special space: remove the next plain one that is left, or else the one before."""
-    following = offset
-    while characters[following : following + 1] == [""]:
-        following += 1
-    for index in (following, offset - 1):
-        if characters[index : index + 1] == [" "]:
-            characters[index] = ""
-            return
+def _paragraphs(pieces: list[Piece], rules: MarkupRules) -> Iterator[list[Piece]]:
+    """All the pieces, divided at block elements. A tag whose partner is in another part does not move."""
+    partners = find_partners(pieces)
+    _mark_blocks(pieces, rules, partners)
+    for is_block, group in itertools.groupby(pieces, lambda piece: piece.is_block):
+        run = list(group)
+        for part in _split_menu(run) if rules.markup == "html" and not is_block else [run]:
+            inside = set(part)
+            for piece in part:
+                if partners.get(piece, piece) not in inside:
+                    piece.kind = "break"
+            yield part
 
 
-def _in_order(tags: Sequence[Tag]) -> Iterator[tuple[int, str]]:
-    """Each opening and closing tag, with its offset."""
-    for tag in tags:
-        yield tag.span.start, tag.opening
-        yield from _in_order(tag.children)
-        yield tag.span.end, tag.closing
+class Page:
+    """The segments of some HTML or XML, or of Markdown, which may contain HTML."""
+
+    def __init__(
+        self,
+        pieces: Sequence[Piece],
+        languages: tuple[str, str],
+        rules: MarkupRules | None = None,
+        *,
+        first_line: int | None = None,
+        serialize: Callable[[list[Piece], Sequence[Piece]], str] = serialize,
+        attributes: Sequence[Attribute] = (),
+    ) -> None:
+        """A page has a `first_line` if it is in a file. The `attributes` are those outside HTML tags."""
+        rules = rules or MarkupRules()
+        self._serialize = serialize
+        merged = list(_with_untranslated_merged(pieces, rules, languages[0]))
+        attributes = list(attributes)
+        for piece in merged if rules.markup == "html" else ():
+            _update_language(piece, languages[1])
+            attributes += _text_attributes(piece)
+        # They are replaced from right to left, so that the other spans of a tag stay right.
+        self._attributes = [attribute for attribute in reversed(attributes) if LETTER.search(attribute.text)]
+
+        lines = itertools.accumulate((piece.raw.count("\n") for piece in merged), initial=first_line or 0)
+        line_of = dict(zip(merged, lines, strict=False))
+
+        def context(piece: Piece) -> Context:
+            return Context(f"line {line_of.get(piece, first_line)}" if first_line else "")
+
+        self.parts: list[Paragraph | list[Piece]] = []
+        """The paragraphs, and the pieces between them."""
+        for part in _paragraphs(merged, rules):
+            if has_words(part):
+                first_word = next(piece for piece in part if piece.kind == "text")
+                self.parts.append(Paragraph(part, context(first_word), strict=bool(first_line)))
+            else:
+                self.parts.append(part)
+        self.segments = [
+            Segment(attribute.text, context=context(attribute.piece)) for attribute in self._attributes
+        ]
+        self.attribute_count = len(self.segments)
+        """The segments of the attributes come first."""
+        self.segments += [part.segment for part in self.parts if isinstance(part, Paragraph)]
+
+    def write(self, translations: Iterator[Segment]) -> str:
+        """The page with its translations, of which it takes as many as it has segments."""
+        originals = {attribute.piece: attribute.piece.raw for attribute in self._attributes}
+        for attribute in self._attributes:
+            text = printable(next(translations).text).strip()
+            if text and text != attribute.text:
+                _replace(attribute, text)
+        written = []
+        for part in self.parts:
+            pieces = part.translated(next(translations)) if isinstance(part, Paragraph) else part
+            if isinstance(part, Paragraph) and pieces is not part.pieces:
+                written.append(self._serialize(pieces, part.pieces))
+            else:
+                written += [piece.raw for piece in pieces]
+        for piece, raw in originals.items():  # an n-best list writes the page again
+            piece.raw = raw
+        return "".join(written)
+
+
+def _replace(attribute: Attribute, text: str) -> None:
+    piece, span, _, serialize = attribute
+    piece.raw = piece.raw[: span.start] + serialize(text) + piece.raw[span.end :]
+
+
+def _update_language(piece: Piece, language: str) -> None:
+    for name, attribute in reversed(_attributes(piece).items()):
+        if (
+            name in ("lang", "xml:lang")
+            and parse_language(language)
+            and not is_same_language(attribute.text, language)
+        ):
+            _replace(attribute, web_tag(language))

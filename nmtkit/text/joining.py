@@ -7,12 +7,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from nmtkit.system.unicode import WORD_OR_SYMBOL
-from nmtkit.text.links import Alignment, Links
+from nmtkit.text.links import Alignment, Links, WordLinks, link_each_word
 from nmtkit.text.placeholders import Protected
 from nmtkit.text.placement import place_tags
 from nmtkit.text.restoring import Restored
 from nmtkit.text.segment import Segment, Span
-from nmtkit.translation.seq2seq.alignment import WordLinks, link_each_word
 
 
 class Joined(NamedTuple):
@@ -54,8 +53,9 @@ def join(
     text = ""
     links: list[Links] = []
     copies: dict[Span, Span] = {}
-    waiting = deque(one.span for one in protected)  # those outside every sentence are copied with their gap
-    breaks = set(segment.breaks)
+    waiting = deque(
+        string.span for string in protected
+    )  # those outside every sentence are copied with their gap
     gap_start = 0
     for span, restored in [*sentences, (Span(len(source), len(source)), None)]:
         gap = Span(gap_start, span.start)
@@ -68,7 +68,7 @@ def join(
         if restored is None:
             text += gap.of(source)
             break
-        if gap_start and not breaks & {gap_start, span.start}:
+        if gap_start:
             text += _space_between(gap.of(source), text, restored.text)
         else:
             text += gap.of(source)

@@ -13,8 +13,6 @@ from nmtkit.languages import language_code
 NO_LANGUAGE = "zxx"
 """The model's label for text such as code or numbers."""
 
-_MACROLANGUAGES = {"gug": "gn", "no": "nb", "tl": "fil"}
-
 
 class LanguageIdentifier:
     """py3langid's model, for one text or for many."""
@@ -30,7 +28,7 @@ class LanguageIdentifier:
         self._feature_of_state = np.asarray(model.tk_output, np.int32)
         self._log_priors = model.nb_pc
         # The model has two labels for a language with two scripts.
-        codes = [_standard_code(label) for label in model.nb_classes]
+        codes = [language_code(label) for label in model.nb_classes]
         self.languages = list(dict.fromkeys(codes))
         self._first_labels = [codes.index(code) for code in self.languages]
         self._second_labels = {
@@ -44,14 +42,14 @@ class LanguageIdentifier:
 
     def find(self, label: str) -> str | None:
         """The member of `languages` that a code such as `de` or `deu_Latn` names. None if there is none."""
-        code = _standard_code(label)
+        code = language_code(label)
         return code if code in self.languages else None
 
     def rank(self, text: str) -> dict[str, float]:
         """The probability of each language for one text, the likeliest first."""
         ranking = Counter[str]()
         for label, probability in self._model.rank(text):
-            ranking[_standard_code(label)] += probability
+            ranking[language_code(label)] += probability
         return dict(ranking.most_common())
 
     def probabilities(self, texts: Sequence[str], max_bytes: int) -> NDArray[np.float32]:
@@ -97,12 +95,6 @@ class LanguageIdentifier:
         is_first[:, 1:] &= found[:, 1:] != found[:, :-1]
         counts = np.diff(np.flatnonzero(is_first[is_feature]), append=np.count_nonzero(is_feature))
         return is_first.nonzero()[0], found[is_first].astype(np.intp), counts
-
-
-@functools.cache
-def _standard_code(label: str) -> str:
-    code = language_code(label)
-    return _MACROLANGUAGES.get(code, code)
 
 
 @functools.cache

@@ -16,6 +16,11 @@ from nmtkit.text.segment import Span
 # A target word belongs to a source span if more than this share of its weight comes from there.
 _MIN_SHARE = 0.4
 
+WordLinks = list[tuple[int, int]]
+"""Pairs of a source word's index and a target word's, counted from 0."""
+WORD = re.compile(r"[\S\u00a0\u202f\u2007]+")
+"""A word as those links count them."""
+
 
 def as_array(spans: Sequence[tuple[int, int]]) -> Spans:
     return np.array(spans, np.int64).reshape(-1, 2)
@@ -36,6 +41,17 @@ class Links(NamedTuple):
         """One link, between two spans."""
         return cls(source, target, as_array([source]), as_array([target]), np.ones((1, 1), np.float32))
 
+    @classmethod
+    def in_order(cls, source: str, target: str) -> Self:
+        """The links for a translator that gives none. It is taken to keep the order of the words."""
+        sources, targets = (
+            as_array([found.span() for found in re.finditer(WORD_OR_SYMBOL, text)] or [(0, 0)])
+            for text in (source, target)
+        )
+        rows = np.linspace(0, len(sources) - 1, len(targets)).round().astype(int)
+        weights = np.eye(len(sources), dtype=np.float32).take(rows, axis=0)
+        return cls(Span(0, len(source)), Span(0, len(target)), sources, targets, weights)
+
     def in_target(self, edited: Edited) -> "Links":
         """The same links, into the target as it has been edited."""
         tokens = edited.offsets.apply(self.target_tokens)
@@ -55,6 +71,27 @@ def owners(starts: NDArray[np.int64], tokens: Spans) -> NDArray[np.intp]:
     """The index of the word that each token ends in. A token without text belongs to the next word."""
     last_characters = np.maximum(tokens[:, 0], tokens[:, 1] - 1)
     return np.maximum(0, np.searchsorted(starts, last_characters, side="right") - 1)
+
+
+def link_each_word(source: str, target: str, sentences: Sequence[Links]) -> WordLinks:
+    """A link from each target word to the source word that it attends to most."""
+    source_starts, target_starts = (
+        np.array([word.start() for word in WORD.finditer(text)], np.int64) for text in (source, target)
+    )
+    best: dict[int, int] = {}
+    for links in sentences:
+        if not links.weights.size:
+            continue
+        rows = owners(target_starts, links.target_tokens)
+        columns = owners(source_starts, links.source_tokens)
+        weights = np.zeros((np.ptp(rows) + 1, np.ptp(columns) + 1))
+        np.add.at(weights, (rows[:, None] - rows.min(), columns - columns.min()), links.weights)
+        for row, column in enumerate(weights.argmax(1).tolist(), int(rows.min())):
+            best.setdefault(row, column + int(columns.min()))
+    # A word that was put back has no token, and goes with the word before it.
+    for word in range(len(target_starts)):
+        best.setdefault(word, best.get(word - 1, 0))
+    return sorted((best[word], word) for word in range(len(target_starts)))
 
 
 def _best_run(gains: Sequence[float]) -> tuple[int, int] | None:

@@ -1,6 +1,9 @@
 """Following character offsets from one version of a text to another."""
 
-from collections.abc import Iterable
+import bisect
+import functools
+import re
+from collections.abc import Callable, Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -68,3 +71,9 @@ def apply_edits(text: str, edits: Iterable[Edit]) -> Edited:
     offsets.old.append(len(text))
     offsets.new.append(len(edited))
     return Edited(edited, offsets, [spans[index] for index in sorted(spans)])
+
+
+def line_finder(text: str) -> Callable[[int], int]:
+    """A function from an offset in the text to the number of its line, counted from 1."""
+    starts = [0, *(found.end() for found in re.finditer(r"\r\n?|\n", text))]
+    return functools.partial(bisect.bisect_right, starts)

@@ -15,7 +15,29 @@ _LETTER = rf"[^\W{UNSPACED}]"  # Chinese and Japanese text may touch an address 
 _IN_EMAIL = rf"(?:{_LETTER}|[.+-])"
 _IN_URL = rf'[^\s<>"`\\—“”«»{UNSPACED}\u3000-\u303f\uff00-\uffef]'
 _DOMAIN = "(?:com|org|net|gov|edu|io|eu|de|fr|uk|ch|nl|jp|cn|ru)"
-_PRINTF = r"%(?:\d++\$|\(\w++\)|<\w++>)?[-+#0]*+(?:\d++|\*)?(?:\.(?:\d++|\*))?(?:hh?|ll?|[zjt])?"
+
+# The public patterns are regular expressions, which the formats use too.
+TEMPLATE = r"\{\{\{?[^{}]*+\}\}\}?|\{%[^{}]*+\}"
+"""The expressions and statements of Liquid, Jinja and their like."""
+NAMED = "|".join(
+    [
+        r"%[A-Z_]{2,}+%|%#@\w++@|%L\d++",  # %PATH%, Apple's %#@files@, Qt's %L1
+        TEMPLATE,
+        r"[$%#]?\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\}){0,500}+\}",  # {count}, ${path}, {n, plural, one {a}}
+        r"\$t\((?:[^()]|\([^()]*+\)){0,500}+\)",  # i18next's nested strings
+        r"\$[1-9](?!\w|[.,]\d|\s(?:[mb]|tr)illion)",  # $1, but not $1.50
+        r"\$[A-Za-z_]\w++\$?|\$\w\$|\$\(\w++\)",  # $HOME, $USER$, $(HOME)
+        r"@(?:\.[a-z]++)?:\w++(?:\.\w++)*+",  # Vue's linked messages
+    ]
+)
+"""The placeholders of all the common libraries, but for printf's. A text rarely says which will read it."""
+NUMBERED = r"%\d++\b"
+"""Qt's `%1`. It is tried after printf's, which may start in the same way."""
+_CONVERSION = r"%(?:\d++\$|\([\w.-]++\)|<\w++>)?[-+#0,'{}]*+(?:\d++|\*)?(?:\.(?:\d++|\*))?(?:hh?|ll?|[zjtL])?"
+PRINTF = rf"(?<!\d){_CONVERSION.format('')}[A-Za-z@]|{_CONVERSION.format('')}[sd](?![^\W\d])"
+"""`%s`, `%1$d` and `%(name)s`, but nothing in `50%off` or `5 % discount`."""
+SURE_PRINTF = rf"{_CONVERSION.format(' ')}(?:[A-Za-z@]|<PRI\w++>)"
+"""The same in a string that is known to go to printf."""
 
 # Where two patterns match at one offset, the earlier one wins.
 _PATTERNS: dict[Kind, list[str]] = {
@@ -33,16 +55,7 @@ _PATTERNS: dict[Kind, list[str]] = {
         r"(?<![\w/.-])(?:[\w.-]++/){1,20}[\w-]++(?:\.[a-z]\w{0,4}\b){1,2}",  # src/main.py
         r"(?:\b[A-Za-z]:|(?<!\S)\\)\\(?:[\w.$-]++(?: [\w()]++){0,3}\\)*+[\w.$-]*+",  # C:\Program Files\a.txt
     ],
-    "placeholder": [
-        r"%%|%[A-Z_]{2,}+%|%\{\w++\}|%L\d++",  # %%, %PATH%, %{name}, %L1
-        rf"(?<!\d){_PRINTF}[A-Za-z@]",  # %s, %1$d, %(name)s, %.2f
-        rf"{_PRINTF}[sd](?![^\W\d])",  # the %s in 5%s, but nothing in 5%discount
-        r"%\d++\b",  # %1
-        r"\{\{\{?[^{}]{1,200}+\}\}\}?|\{%.{1,200}?%\}",  # {{user}}, {% if a %}
-        r"[$#]?\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\}){0,500}+\}",  # {count}, ${path}, {n, plural, one {a}}
-        r"\$[1-9](?!\w|[.,]\d|\s(?:[mb]|tr)illion)",  # $1, but not $1.50
-        r"\$[A-Za-z_]\w++\$?|\$\(\w++\)",  # $HOME, $(HOME)
-    ],
+    "placeholder": ["%%", NAMED, PRINTF, NUMBERED],
     "escape": [r"(?:\\[nrt])++"],
     "emoji": [
         rf"(?:[\d#*]\ufe0f?\u20e3|{_PICTOGRAPH}|[^\w\s]\ufe0f)"  # a keycap, a picture or a symbol
@@ -51,14 +64,17 @@ _PATTERNS: dict[Kind, list[str]] = {
 }
 # Every pattern needs one of these, so text without them is not searched.
 _HINT = re.compile(r"[`@/\\%{$\u20e3\u231a-\u2bff\ufe0f\U0001f000-\U0001faff]|\w\.\w|:\S")
-_UNNUMBERED = re.compile(r"%[^%({<$]*[a-zX@]|\{(?:[:!][^{}]*)?\}")
-_NUMERIC = re.compile(r"%.*[diuf]$|[%${\W]+(?:n|num|number|min|max|total|(?:\w+_)?count|\w+Count)\b")
-_EXAMPLE = re.compile(r" \(=(\d+)\)\Z")
+_UNNUMBERED = re.compile(r"%[^%({<$]*(?:[a-zEGX@]|<PRI\w+>)|\{(?:[:!][^{}]*)?\}")
+_NUMERIC = re.compile(
+    r"%.*[diuf]$|[%${\W]+(?:n|num|number|min|max|total|(?:\w+_)?count(?:er)?|\w+Count(?:er)?)\b"
+)
 
 
 class Protected(NamedTuple):
     span: Span
     kind: Kind
+    number: int | None = None
+    """If it shows the count of a plural form: a number that the form serves."""
 
 
 @functools.cache
@@ -77,10 +93,7 @@ def _without_punctuation(address: str) -> str:
 
 
 def find_protected(text: str, verbatim: Sequence[Span]) -> list[Protected]:
-    """The protected strings of a text in order, with the spans that are already known to be `verbatim`.
-
-    No other string goes across one of those, even if it is empty.
-    """
+    """The protected strings of a text in order, with the spans that are already known to be `verbatim`."""
     found = []
     start = 0
     for given in (*verbatim, Span(len(text), len(text))):
@@ -104,9 +117,3 @@ def is_unnumbered(placeholder: str) -> bool:
 def is_numeric(placeholder: str) -> bool:
     """Whether it probably stands for a number."""
     return bool(_NUMERIC.match(placeholder))
-
-
-def example_number(placeholder: str) -> str | None:
-    """The number that a document gives for the count of a plural form. It writes `%d (=1)` in a singular."""
-    found = _EXAMPLE.search(placeholder)
-    return found[1] if found else None

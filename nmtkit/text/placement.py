@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from nmtkit.text.links import Alignment
 from nmtkit.text.segment import Span, Tag
 
+_SPACES = " \t\u00a0\u202f\u3000"
 _MAX_WORD = 100  # characters
 
 
@@ -19,7 +20,12 @@ def _place(tags: Sequence[Tag], alignment: Alignment, parent: Span, within: Span
     spans: dict[int, Span] = {}
     texts = {index: tag.span.stripped(alignment.source) for index, tag in enumerate(tags)}
     parents_text = parent.stripped(alignment.source)
-    with_text = sorted((index for index, text in texts.items() if text.size), key=lambda one: texts[one].size)
+    with_text = sorted(
+        (index for index, text in texts.items() if text.size), key=lambda index: texts[index].size
+    )
+    for index, tag in enumerate(tags):
+        if "\n" in tag.span.of(alignment.source):
+            spans[index] = _around_line_feeds(alignment, tag.span, within, list(spans.values()))
     for find in (_whole_sentences, _copy_of, Alignment.span_of):
         for index in with_text:
             if index in spans:
@@ -54,6 +60,23 @@ def _place(tags: Sequence[Tag], alignment: Alignment, parent: Span, within: Span
     return placed
 
 
+def _around_line_feeds(alignment: Alignment, span: Span, within: Span, taken: Sequence[Span]) -> Span:
+    """The translation of a span that has line feeds. It has the same ones, since they stand for markup."""
+    feeds = [found.start() for found in re.finditer("\n", alignment.target)]
+    first, end = (alignment.source.count("\n", 0, offset) for offset in span)
+    least = Span(feeds[first], feeds[end - 1] + 1)
+    room = Span(max([within.start, *(other.end for other in taken)]), within.end)
+    text = span.stripped(alignment.source)
+    found = text.size and (
+        _whole_sentences(alignment, text, room, taken) or alignment.span_of(text, room, taken)
+    )
+    return (
+        Span(min(found.start, least.start), max(found.end, least.end))
+        if found and room.contains(found)
+        else least
+    )
+
+
 def _whole_sentences(alignment: Alignment, span: Span, within: Span, taken: Sequence[Span]) -> Span | None:
     """The translation of a span that begins and ends with a sentence."""
     sentences = alignment.sentences_at(span)
@@ -80,8 +103,8 @@ def _with_spaces(span: Span, original: Span, alignment: Alignment, room: Span) -
     """Take in the space at each end where the original element had one inside it."""
     text = original.of(alignment.source)
     start, end = span
-    while text[:1].isspace() and span.size and start > room.start and alignment.target[start - 1].isspace():
+    while text[:1].isspace() and span.size and start > room.start and alignment.target[start - 1] in _SPACES:
         start -= 1
-    while text[-1:].isspace() and end < room.end and alignment.target[end].isspace():
+    while text[-1:].isspace() and end < room.end and alignment.target[end] in _SPACES:
         end += 1
     return Span(start, end)

@@ -19,36 +19,36 @@ _MAX_ENDING = 3  # the letters that inflection may add to a short term. A long o
 _SHORT_TERM = 4
 
 
-class Effort(enum.IntEnum):
+class Enforcement(enum.IntEnum):
     """What is done to make a string appear. Each step is taken only if the one before it failed."""
 
     NONE = 0
-    """The model reads the source as it is."""
-    SUBSTITUTE = 1
-    """It reads the stand-in in its place, and usually copies that."""
-    REQUIRE = 2
-    """The search has to write the stand-in, too."""
+    """The translator reads the source as it is."""
+    MASK = 1
+    """It reads the mask in its place, and usually copies that."""
+    CONSTRAIN = 2
+    """It is made to write the mask, too."""
 
 
 class Requirement(ABC):
-    def __init__(self, span: Span, wanted: str, stand_in: str, effort: Effort) -> None:
+    def __init__(self, span: Span, wanted: str, mask: str, enforcement: Enforcement) -> None:
         self.span = span
         self.wanted = wanted
         """What the finished translation has to contain."""
-        self.stand_in = stand_in
-        self.effort = effort
+        self.mask = mask
+        self.enforcement = enforcement
 
     @property
     def is_masked(self) -> bool:
-        """Whether the model reads a stand-in that has to be replaced afterwards."""
-        return self.effort > Effort.NONE and self.stand_in != self.wanted
+        """Whether the translator reads a mask that has to be replaced afterwards."""
+        return self.enforcement > Enforcement.NONE and self.mask != self.wanted
 
     def find(self, output: str) -> list[Span]:
-        """Where the model's output has this string or its stand-in."""
+        """Where the translator's output has this string or its mask."""
         if not self.is_masked:
             return self._find_wanted(output)
-        before = r"(?<!\d)" if self.stand_in.isdigit() else ""
-        pattern = re.compile(rf"{before}{self.stand_in}(?!\d)", re.IGNORECASE)
+        before = r"(?<!\d)" if self.mask.isdigit() else ""
+        pattern = re.compile(rf"{before}{self.mask}(?!\d)", re.IGNORECASE)
         return [Span(*found.span()) for found in pattern.finditer(output)]
 
     @abstractmethod
@@ -90,7 +90,7 @@ class GlossaryTerm(Requirement):
         target = term.targets[0]
         if is_first_word and target.split()[0].islower():
             target = target[0].upper() + target[1:]
-        super().__init__(term.span, target, target, Effort.NONE)
+        super().__init__(term.span, target, target, Enforcement.NONE)
         self._pattern = re.compile("|".join(map(_inflected, term.targets)))
 
     def _find_wanted(self, output: str) -> list[Span]:
@@ -107,7 +107,7 @@ def _inflected(term: str) -> str:
     return rf"(?<![^\W{UNSPACED}])(?i:{first}){rest}{ending}"
 
 
-class StandIns:
+class MaskMaker:
     """Makes short strings that models copy well, and that a sentence does not have."""
 
     def __init__(self, sentence: str) -> None:
@@ -129,13 +129,13 @@ class StandIns:
         return self.number() if is_numeric(protected) else self.name()
 
 
-def find_numbers(sentence: str, excluded: Sequence[Span], stand_ins: StandIns) -> Iterator[Number]:
+def find_numbers(sentence: str, excluded: Sequence[Span], masks: MaskMaker) -> Iterator[Number]:
     for found in _NUMBER.finditer(sentence):
         span = Span(*found.span())
         if not (_HOURS.match(sentence, span.end) or any(map(span.overlaps, excluded))):
             # A short number that is missing was spelt out, and a long one was garbled.
-            stand_in = stand_ins.number() if span.size > 2 else found[0]
-            yield Number(span, found[0], stand_in, Effort.NONE)
+            mask = masks.number() if span.size > 2 else found[0]
+            yield Number(span, found[0], mask, Enforcement.NONE)
 
 
 def missing_from(output: str, requirements: Sequence[Requirement]) -> list[Requirement]:

@@ -1,7 +1,9 @@
 """A piece of plain text to translate, with the markup that has to come back around its translation."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+Markup = Literal["html", "xml"]
 
 
 class Span(NamedTuple):
@@ -37,16 +39,35 @@ class Tag(NamedTuple):
     """An element around a span of the text. One without text, such as a line break, has an empty span."""
 
     span: Span
-    opening: str
-    closing: str = ""
+    opening: int | None
+    closing: int | None = None
+    """The numbers of the markup on each side, which only the segment's maker can read."""
     children: Sequence["Tag"] = ()
+
+
+class Context(NamedTuple):
+    """What is known about a segment beside its text. Any of it may be empty."""
+
+    location: str = ""
+    """Where it is in its file, for a message: `line 12` or `paragraph 3`."""
+    key: str = ""
+    """It is unique in the file, and stays the same when other segments change."""
+    note: str = ""
+    """The developer's note for translators."""
+    target: str = ""
+    """The translation that the file already has for it."""
+    before: str = ""
+    after: str = ""
+    """The texts of its neighbours."""
 
 
 class Segment(NamedTuple):
     text: str
+    """No sentence goes across a line feed, and a translation has the same line feeds."""
     tags: Sequence[Tag] = ()
     """The outermost elements, in order."""
     verbatim: Sequence[Span] = ()
     """What has to be copied and not translated, in order."""
-    breaks: Sequence[int] = ()
-    """The offsets that no sentence goes across, in order."""
+    counts: Sequence[tuple[Span, int]] = ()
+    """In a plural form, the verbatim spans that show its count, each with a number that the form serves."""
+    context: Context = Context()

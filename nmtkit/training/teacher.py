@@ -1,24 +1,20 @@
 """Translating with the teacher, and finding the outputs that a student should not learn."""
 
-import itertools
 import statistics
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from nmtkit.data.pairs import Pair
 from nmtkit.decoding.decoder import Decoder
 from nmtkit.search.options import DecodeOptions
-from nmtkit.system.log import logger, progress
+from nmtkit.system.log import progress
 from nmtkit.system.resumable import ResumableFile
-from nmtkit.translation.pipeline import translate_lines
+from nmtkit.text.checks import checks_for, length_ratio, run_checks
+from nmtkit.translation.seq2seq.translator import translate_texts
 
 _FIRST_BLOCK = 100  # lines
 _SECONDS_PER_BLOCK = 15
-_MAX_LENGTH_FACTOR = 2  # by which a pair's ratio of lengths may differ from the median
-_LENGTH_SLACK = 10  # characters, so that short lines are judged less strictly
-_MAX_EXTRA_REPEATS = 2
 
 
 def translate_sources(
@@ -37,8 +33,8 @@ def translate_sources(
         while file.lines < len(sources) and (seconds_left() > 0 or not file.lines):
             started = time.monotonic()
             block = list(enumerate(sources[file.lines : file.lines + size], file.lines + 1))
-            found = translate_lines(teacher, block, options, warn=logger.debug)
-            file.append("".join(f"{best.text}\n" for (best,) in found).encode(), len(block))
+            found = translate_texts(teacher, block, options)
+            file.append("".join(f"{text}\n" for text in found).encode(), len(block))
             count_time()
             show(file.lines, f"{file.lines:,} lines")
             lines_per_second = len(block) / (time.monotonic() - started)
@@ -47,30 +43,8 @@ def translate_sources(
     file.forget()
 
 
-def _most_repeats(text: str) -> int:
-    """How often the commonest pair of neighbouring words occurs."""
-    words = text.lower().split()
-    return max(Counter(itertools.pairwise(words)).values(), default=0)
-
-
-def _length_ratio(source: str, output: str) -> float:
-    return (len(output) + _LENGTH_SLACK) / (len(source) + _LENGTH_SLACK)
-
-
 def faults(pairs: Sequence[Pair]) -> Iterator[str | None]:
-    """For each source with its output, what is wrong with the output, if anything."""
-    usual_ratio = statistics.median(_length_ratio(*pair) for pair in pairs)
+    """For each source with its output, the kind of the first thing that is wrong with the output, if any."""
+    checks = checks_for(statistics.median(length_ratio(*pair) for pair in pairs))
     for source, output in pairs:
-        factor = _length_ratio(source, output) / usual_ratio
-        if not output:
-            yield "empty"
-        elif output == source and len(source.split()) > 3:
-            yield "untranslated"
-        elif _most_repeats(output) > _most_repeats(source) + _MAX_EXTRA_REPEATS:
-            yield "repetitive"
-        elif factor > _MAX_LENGTH_FACTOR:
-            yield "too long"
-        elif factor < 1 / _MAX_LENGTH_FACTOR:
-            yield "too short"
-        else:
-            yield None
+        yield next((finding.kind for finding in run_checks(source, output, checks)), None)

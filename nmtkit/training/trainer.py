@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import torch
 
-from nmtkit.data.dataset.mixture import Example, Mixture
+from nmtkit.data.dataset.mixture import Mixture
 from nmtkit.data.dataset.plan import Position
 from nmtkit.errors import NmtkitError, Stopped
 from nmtkit.nn.device import choose_dtype, cpu_has_bf16
@@ -20,16 +20,14 @@ from nmtkit.text.language_id import language_identifier
 from nmtkit.training.batches import TrainingBatches, WorkerUpdate
 from nmtkit.training.distributed.signals import StopRequest
 from nmtkit.training.distributed.world import World
-from nmtkit.training.finetune.base_model import base_in_directions_of, starting_module
-from nmtkit.training.finetune.before_after import got_worse, report_change
-from nmtkit.training.finetune.rehearsal import Rehearsal
+from nmtkit.training.finetune.finetuning import FineTuning
 from nmtkit.training.learner import Learner
 from nmtkit.training.losses import MAX_SKIPPED_IN_A_ROW, PendingLosses, divergence_error
 from nmtkit.training.optim.schedule import Schedule, warn_of_length
 from nmtkit.training.pace import Pace
 from nmtkit.training.run import checkpoints
-from nmtkit.training.run.final_model import describe_origin, write_final_model
-from nmtkit.training.run.opening import adopt_recipe, open_run, save_recipe, settled_sections
+from nmtkit.training.run.final_model import final_model
+from nmtkit.training.run.opening import adopt_recipe, open_run, save_recipe
 from nmtkit.training.run.report import LeaderReport, Report
 from nmtkit.training.run.unusable import why_unusable
 from nmtkit.training.setup.initial_model import choose_objective, initial_model
@@ -40,18 +38,16 @@ from nmtkit.training.validation.evaluation import Evaluation, Interrupted
 from nmtkit.training.validation.validator import Validation
 
 
-def train(recipe: Recipe, run: Path, world: World, stop: StopRequest, started: float) -> None:
+def train(given: Recipe, run: Path, world: World, stop: StopRequest, started: float) -> None:
     """Start or resume a run, and train it to the end. `started` is when the command began."""
     with contextlib.ExitStack() as cleanup:
 
-        def begin() -> tuple[Path, State]:
+        def begin() -> tuple[Recipe, Path, State]:
             with stop.interruptible():
-                return open_run(run, recipe, cleanup)
+                return open_run(run, given, cleanup)
 
-        folder, state = world.on_leader(begin)
+        recipe, folder, state = world.on_leader(begin)
         language_identifier.cache_clear()  # preparing loaded it, and training has better uses for the memory
-        if state.step:
-            recipe = dataclasses.replace(recipe, **world.on_leader(lambda: settled_sections(run, recipe)))
         data = Mixture(folder, recipe.data.wanted_directions)
         trainer = Trainer(recipe, data, run, state, world, stop)
         world.on_leader(lambda: adopt_recipe(run, recipe, state, finished=trainer.finished))
@@ -82,6 +78,11 @@ class Trainer:
             self.evaluation = Evaluation(recipe, data, trained, world, stop, self._report_validation)
         except NmtkitError as error:
             world.fail_together(error)
+        self.fine_tuning = None
+        if self.settings.init_from:
+            self.fine_tuning = FineTuning(
+                self.model, self.module, self.settings, state, self.evaluation, world
+            )
         self._steps_per_epoch = len(self.batches.plan.epoch(0))
         self.total_steps = self.settings.max_steps
         if self.settings.epochs:
@@ -92,7 +93,6 @@ class Trainer:
             self.module.to(world.device)
             if adapters:
                 adapters.to(world.device)
-            rehearsed = starting_module(self.model, self.settings, state) if self.settings.rehearse else None
             self.learner = Learner(
                 self.module,
                 self.schedule,
@@ -100,7 +100,7 @@ class Trainer:
                 world,
                 adapters=adapters,
                 objective=objective,
-                rehearsed_model=rehearsed and rehearsed.to(world.device),
+                rehearsed_model=self.fine_tuning.rehearsed_model() if self.fine_tuning else None,
             )
         if state.step:
             weights = {} if adapters else self.module.state_dict()
@@ -123,8 +123,8 @@ class Trainer:
         if self.finished:
             logger.info(f"{self.run} has already finished, at step {state.step:,}.")
         else:
-            if self.settings.rehearse:
-                self._begin_rehearsal()
+            if self.fine_tuning:
+                self.fine_tuning.add_rehearsal(self.run, self.batches, self.total_steps, self.stop)
             micro_tokens = find_micro_tokens(self.learner, self.settings, self.batches.longest, self.world)
             self.learner.join_workers()
             self._announce(micro_tokens)
@@ -138,8 +138,8 @@ class Trainer:
         try:
             if state.step:
                 self._save_and_validate()  # whatever an interruption left undone at this step
-            elif self.settings.init_from:
-                self.evaluation.validate_start(state)
+            elif self.fine_tuning:
+                self.fine_tuning.validate_start()
             while not self.finished:
                 if self.world.any(self.stop.received):
                     self._stop()
@@ -148,16 +148,6 @@ class Trainer:
             self._finish()
         except Interrupted:
             self._stop()
-
-    def _begin_rehearsal(self) -> None:
-        def prepare() -> list[Example]:
-            with self.stop.interruptible():
-                rehearsal = Rehearsal(self.run, self.model, self.module, self.settings, self.batches)
-                held_out = self.evaluation.sources
-                return rehearsal.examples(self.state, self.total_steps, held_out, str(self.world.device))
-
-        if examples := self.world.on_leader(prepare):
-            self.batches.rehearse(examples)
 
     def _announce(self, micro_tokens: int) -> None:
         world = self.world
@@ -304,16 +294,18 @@ class Trainer:
         folder = self.run / "model"
         if state.step < self.total_steps:
             logger.info(f"Stopped early: {settings.patience} validations in a row brought no gain.")
-        steps = self.world.on_leader(lambda: write_final_model(self.run, self.model, state, settings))
-        origin = describe_origin(steps, settings)
+
+        def write_model() -> list[int]:
+            model, steps = final_model(self.run, self.model, state, settings)
+            (self.fine_tuning.guarded(model) if self.fine_tuning else model).save(folder)
+            return steps
+
+        steps = self.world.on_leader(write_model)
+        origin = f"the average of steps {', '.join(map(str, steps))}" if steps[1:] else f"step {steps[0]}"
         final = self.evaluation.of_final_model(folder, steps, state)
         scores = final.scores
-        if state.at_start:
-            self.world.on_leader(lambda: report_change(self.evaluation.sets, state, final, settings))
-            if settings.keep_better and got_worse(state, final, settings):
-                self.world.on_leader(lambda: base_in_directions_of(self.model, settings, state).save(folder))
-                origin = str(settings.init_from)
-                scores = state.at_start
+        if self.fine_tuning:
+            origin, scores = self.fine_tuning.conclude(folder, origin, final)
 
         def write_result() -> None:
             result = Result(

@@ -1,38 +1,134 @@
-"""What is done to text on its way to the model and back. These are options of `translate`, and keywords."""
+"""The options of translating. Each is a flag of `nmtkit translate`, and a keyword of `Translator`.
 
-from typing import Literal, NamedTuple, Self, get_args
+The command line is built from this module, so it imports nothing that is slow to load.
+"""
+
+import dataclasses
+import os
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self, get_args
 
 from nmtkit.errors import InputError, option, suggest
-from nmtkit.languages import language_code
-from nmtkit.store.directions import Direction
-from nmtkit.text.glossary import Glossary, GlossarySource
-from nmtkit.text.html import Markup
-
-Split = Literal["sentences", "none"]
+from nmtkit.text.glossary import Glossary
+from nmtkit.text.segment import Markup
 
 
-class TextOptions(NamedTuple):
-    split: Split = "sentences"
-    protect: bool = True
-    markup: Markup | None = None
-    glossary: Glossary | None = None
+class Flag(NamedTuple):
+    """How an option looks on the command line, and which values it takes."""
 
-    @classmethod
-    def of(
-        cls,
-        direction: Direction,
-        *,
-        split: Split,
-        protect: bool,
-        markup: Markup | None,
-        glossary: GlossarySource | None,
-        encoding: str | None = None,
-    ) -> Self:
-        """Check a user's choices, and load the glossary."""
-        for name, value, choices in (("split", split, get_args(Split)), ("markup", markup, get_args(Markup))):
-            if value not in choices and (name, value) != ("markup", None):
-                raise InputError(f"{option(name)}: there is no {value!r}. {suggest(str(value), choices)}")
-        if glossary is None:
-            return cls(split, protect, markup)
-        languages = language_code(direction.source), language_code(direction.target)
-        return cls(split, protect, markup, Glossary.load(glossary, languages, encoding))
+    metavar: str | None
+    help: str
+    minimum: int | None = None
+    choices: tuple[str, ...] = ()
+
+
+def _option(default: object, metavar: str | None, help: str, **limits: Any) -> Any:
+    return dataclasses.field(default=default, metadata={"flag": Flag(metavar, help, **limits)})
+
+
+@dataclasses.dataclass(frozen=True)
+class TranslateOptions:
+    """None leaves the choice to the model. Those named like a field of `DecodeOptions` go to the search."""
+
+    force: bool = _option(
+        False, None, "Replace an output that has been edited, or that nmtkit did not write."
+    )
+    input_format: str | None = _option(
+        None,
+        "KIND",
+        "text, srt, vtt, po, xliff, html, markdown, docx, json or android. Default: by extension.",
+    )
+    langs: str | None = _option(
+        None, "A-B", "The direction, such as en-de. A model with only one needs none."
+    )
+    split: str = _option(
+        "sentences",
+        "HOW",
+        "sentences translates a line sentence by sentence. none keeps it whole.",
+        choices=("sentences", "none"),
+    )
+    protect: bool = _option(
+        True, None, "Keep placeholders, addresses, code, emoji, digits and capitals as they are."
+    )
+    markup: Markup | None = _option(
+        None, "KIND", "html or xml: keep the tags, around the translated words.", choices=get_args(Markup)
+    )
+    glossary: str | os.PathLike[str] | Mapping[str, str] | Glossary | None = _option(
+        None, "FILE", "Terms and their translations, in TSV, CSV or TBX."
+    )
+    fast: bool = _option(
+        False,
+        None,
+        "Trade a little quality for speed: int8, a vocabulary shortlist and a narrow beam margin.",
+    )
+    beam: int | None = _option(
+        None, "N", "The beam size. 1 is greedy search. Default: the model's, usually 4."
+    )
+    beam_margin: float | None = _option(
+        None,
+        "NATS",
+        "Search faster by pruning hypotheses whose log-probability is this far below the best. "
+        "Default: the model's, if it has one.",
+    )
+    length_penalty: float | None = _option(
+        None, "ALPHA", "Higher values favour longer output. Default: the model's, usually 0.6."
+    )
+    n_best: int | None = _option(
+        None, "N", "Print the N best translations of each line, with line numbers and scores."
+    )
+    format: str = _option(
+        "text",
+        "F",
+        "The output format: text, or jsonl for one JSON object per line.",
+        choices=("text", "jsonl"),
+    )
+    alignments: bool = _option(False, None, "Add word alignments, such as 0-0 1-2.")
+    sample: bool = _option(False, None, "Sample translations instead of using beam search.")
+    mbr: int | None = _option(
+        None, "N", "Minimum Bayes risk decoding: choose among N samples by their mean chrF."
+    )
+    temperature: float | None = _option(
+        None, "T", "The sampling temperature. 0 always takes the likeliest token. Default: 1."
+    )
+    top_k: int | None = _option(None, "K", "Sample only from the K likeliest tokens.")
+    top_p: float | None = _option(
+        None, "P", "Sample only from the likeliest tokens whose probabilities add up to P."
+    )
+    seed: int | None = _option(
+        None, "N", "The seed for sampling. The same seed gives the same text. Default: random.", minimum=0
+    )
+    batch_tokens: int | None = _option(None, "N", "The batch size, in source tokens.", minimum=1)
+    precision: str = _option(
+        "fp32", "P", "fp32, int8 (on a CPU), bf16, fp16, or auto for the fastest on a GPU."
+    )
+    workers: int = _option(1, "N", "Translating processes. With GPUs, each uses its own.", minimum=1)
+    device: str | None = _option(None, "D", "cpu, cuda or cuda:N. Default: a GPU if there is one.")
+    threads: int | None = _option(
+        None, "N", "CPU threads for each worker. Default: the workers share all cores.", minimum=1
+    )
+    encoding: str | None = _option(None, "NAME", "The input's encoding, such as cp1252. Default: UTF-8.")
+
+    def __post_init__(self) -> None:
+        for name, flag in FLAGS.items():
+            if (value := getattr(self, name)) is None:
+                continue
+            if flag.choices and value not in flag.choices:
+                raise InputError(
+                    f"{option(name)}: there is no {value!r}. {suggest(str(value), flag.choices)}"
+                )
+            if flag.minimum is not None and not (isinstance(value, int) and value >= flag.minimum):
+                raise InputError(f"{option(name)}: it has to be a whole number of at least {flag.minimum}.")
+
+    def override(self, **given: Any) -> Self:
+        """A copy with the given values, except those that are None."""
+        if unknown := given.keys() - FLAGS.keys():
+            raise TypeError(f"There is no option {min(unknown)!r}. {suggest(min(unknown), FLAGS)}")
+        return dataclasses.replace(
+            self, **{name: value for name, value in given.items() if value is not None}
+        )
+
+
+FLAGS: dict[str, Flag] = {
+    field.name: field.metadata["flag"] for field in dataclasses.fields(TranslateOptions)
+}
+DEFAULTS = TranslateOptions()

@@ -1,154 +1,173 @@
-"""Raw text in, raw text out. The command line, validation and the Python API all translate through here.
+"""Raw text in, raw text out. The command line, the server, validation and Python all translate through here.
 
-1. `markup` sets a line's tags aside, which leaves a segment of plain text.
-2. `splitting` finds its sentences. Each becomes a `Draft`, in which stand-ins replace protected strings.
-3. `searching` translates the drafts in shared batches, and tries again where something is missing.
-4. `restoring` puts back the protected strings and capitals, and `joining` the spacing and the tags.
+1. A format, or `text.html` for a line, sets the markup aside. That leaves segments of plain text.
+2. `splitting` finds each segment's sentences, and `text.masking` hides what has to be copied.
+3. The segment translator gets all the sentences at once, and again those whose outputs lack something.
+4. `text.restoring` checks each output and unmasks it, and `text.joining` puts back the spacing and the tags.
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
-from nmtkit.decoding.decoder import Decoder
 from nmtkit.errors import InputError, option
-from nmtkit.formats.corpus.sgml import is_sgml
-from nmtkit.formats.files import STDIN
-from nmtkit.search.options import DecodeOptions
-from nmtkit.search.request import Hypothesis
-from nmtkit.system.log import logger
+from nmtkit.formats.corpus.glossary import load_glossary
 from nmtkit.system.unicode import is_blank
-from nmtkit.text.html import MarkedUpLine, has_markup
-from nmtkit.text.joining import Joined, join
+from nmtkit.text.checks import Finding
+from nmtkit.text.html import MarkupRules, Page
+from nmtkit.text.joining import join
+from nmtkit.text.links import WORD, WordLinks
+from nmtkit.text.offsets import Edit, apply_edits
+from nmtkit.text.requirements import Enforcement
 from nmtkit.text.restoring import restore
-from nmtkit.text.segment import Segment
-from nmtkit.translation.options import TextOptions
-from nmtkit.translation.result import Translation, combine
-from nmtkit.translation.seq2seq.alignment import require_attention
-from nmtkit.translation.seq2seq.search import translate_drafts
-from nmtkit.translation.seq2seq.trees import parse_lines
-from nmtkit.translation.splitting import Splitter
+from nmtkit.text.segment import Context, Segment
+from nmtkit.text.tags import has_markup, tokenize
+from nmtkit.translation.options import DEFAULTS, TranslateOptions
+from nmtkit.translation.protocol import Query, SegmentTranslator
+from nmtkit.translation.result import TranslatedSegment, Translation, combine
+from nmtkit.translation.splitting import Sentence, SplitSegment
 
+_MAX_ATTEMPTS = 4
 _OUTPUTS_AT_ONCE = 20_000  # this bounds the memory that many samples a line take
 _LONG_LINE = 2000  # tokens. A longer line is more likely a mistake than a paragraph
 _LINE_ENDS = re.compile("[\n\r\v\f\x1c-\x1f\x85\u2028\u2029]")
-_DEFAULTS = TextOptions()
-
-Warn = Callable[[str], None]
 
 
-def translate_lines(
-    decoder: Decoder,
-    lines: Sequence[tuple[int, str]],
-    options: DecodeOptions,
-    text_options: TextOptions = _DEFAULTS,
-    warn: Warn = logger.warning,
-) -> list[list[Translation]]:
-    """The `n_best` translations of each line. A line comes with its number, for warnings and for sampling."""
-    if options.alignments:
-        require_attention(decoder)
-    if decoder.task.writes_trees and (text_options.markup or text_options.glossary):
-        raise InputError(f"A parser has no use for {option('markup')} or {option('glossary')}.")
-    if not text_options.markup and any(is_sgml(line, STDIN) for number, line in lines[:2] if number <= 2):
-        warn("The input looks like SGML, and not like plain text. `prepare` unpacks it.")
-    size = max(1, _OUTPUTS_AT_ONCE // max(options.n_best, options.sample_count))
-    translations = []
-    for start in range(0, len(lines), size):
-        block = lines[start : start + size]
-        if decoder.task.writes_trees:
-            translations += parse_lines(decoder, block, options)
-            continue
-        prepared = [_Line(decoder, number, line, text_options, warn) for number, line in block]
-        translate_drafts(decoder, [one.draft for line in prepared for one in line.sentences], options)
-        translations += [list(line.translations(options)) for line in prepared]
-    for (number, _), (best, *_) in zip(lines, translations, strict=True):
-        for warning in best.warnings:
-            subject, _, rest = warning.partition(" ")
-            warn(f"line {number} {rest}" if subject == "it" else f"line {number}: {warning}")
-    return translations
+class Pipeline:
+    """A configured translator with the steps around it. Its input comes with numbers, for sampling."""
 
+    def __init__(self, translator: SegmentTranslator, options: TranslateOptions = DEFAULTS) -> None:
+        if options.alignments and not translator.can("alignments"):
+            raise InputError("This model has no cross-attention, so it gives no alignments.")
+        if not translator.writes_prose and (options.markup or options.glossary):
+            raise InputError(f"A parser has no use for {option('markup')} or {option('glossary')}.")
+        self.translator = translator
+        self.languages = translator.languages
+        self.options = options
+        self.glossary = (
+            None
+            if options.glossary is None
+            else load_glossary(options.glossary, self.languages, options.encoding)
+        )
 
-class TranslatedSegment(NamedTuple):
-    segment: Segment
-    warnings: list[str]
-
-
-def translate_segments(
-    decoder: Decoder,
-    segments: Sequence[tuple[int, Segment]],
-    options: DecodeOptions,
-    text_options: TextOptions = _DEFAULTS,
-) -> list[TranslatedSegment]:
-    """The best translation of each of a document's segments. Each comes with a number, for sampling."""
-    if decoder.task.writes_trees:
-        raise InputError("A parser cannot translate a document.")
-    prepared = [_Prepared(decoder, number, segment, text_options) for number, segment in segments]
-    translate_drafts(decoder, [one.draft for each in prepared for one in each.sentences], options)
-    results = (each.result(0, with_alignment=False) for each in prepared)
-    return [TranslatedSegment(joined.segment, warnings) for joined, _, warnings in results]
-
-
-class _Prepared:
-    """A segment that has been split into sentences."""
-
-    def __init__(self, decoder: Decoder, number: int, segment: Segment, options: TextOptions) -> None:
-        self._segment = segment
-        self._splitter = Splitter(decoder, segment, options)
-        self.sentences = self._splitter.sentences()
-        for index, sentence in enumerate(self.sentences):
-            sentence.draft.sample_key = number, index
-
-    def result(self, rank: int, *, with_alignment: bool) -> tuple[Joined, list[Hypothesis], list[str]]:
-        """What each sentence's output of this rank makes, with those outputs and the warnings."""
-        restored = [
-            (span, restore(draft, rank, with_links=with_alignment or draft.has_tags))
-            for span, draft in self.sentences
+    def translate_segments(self, segments: Sequence[tuple[int, Segment]]) -> list[TranslatedSegment]:
+        """The best translation of each of a document's segments."""
+        if not self.translator.writes_prose:
+            raise InputError("A parser cannot translate a document.")
+        split = [
+            SplitSegment(self.translator, segment, (number,), self.options, self.glossary)
+            for number, segment in segments
         ]
-        joined = join(self._segment, self._splitter.protected, restored, with_alignment=with_alignment)
-        warnings = [*self._splitter.warnings, *(warning for _, one in restored for warning in one.warnings)]
-        return joined, [one.hypothesis for _, one in restored], warnings
+        self._translate(split)
+        return [self._finish(segment, 0) for segment in split]
+
+    def translate_lines(self, lines: Sequence[tuple[int, str]]) -> list[list[Translation]]:
+        """The `n_best` translations of each line."""
+        if not self.translator.writes_prose:
+            found = self.translator.translate([Query(line, sample_key=(number,)) for number, line in lines])
+            return [
+                [combine(output.text, [output], None, output.warnings) for output in own] for own in found
+            ]
+        size = max(1, _OUTPUTS_AT_ONCE // max(self.options.n_best or 1, self.options.mbr or 1))
+        translations = []
+        for start in range(0, len(lines), size):
+            block = [_Line(self, number, line) for number, line in lines[start : start + size]]
+            self._translate([segment for line in block for segment in line.segments])
+            translations += [list(self._translations_of(line)) for line in block]
+        return translations
+
+    def _translate(self, segments: Sequence[SplitSegment]) -> None:
+        """Give each sentence its outputs. A line's tags may have given it a translator of its own."""
+        groups: defaultdict[SegmentTranslator, list[Sentence]] = defaultdict(list)
+        for segment in segments:
+            groups[segment.translator] += segment.sentences
+        for translator, sentences in groups.items():
+            most = Enforcement.CONSTRAIN if translator.can("constraints") else Enforcement.MASK
+            for attempt in range(_MAX_ATTEMPTS):
+                if attempt:
+                    sentences = [sentence for sentence in sentences if sentence.needs_retry(translator, most)]
+                if not sentences:
+                    break
+                queries = [self._query(sentence, translator) for sentence in sentences]
+                for sentence, outputs in zip(sentences, translator.translate(queries), strict=True):
+                    sentence.outputs = outputs
+
+    def _query(self, sentence: Sentence, translator: SegmentTranslator) -> Query:
+        return Query(
+            sentence.source.masked.text,
+            sentence.context if translator.can("context") else Context(),
+            sentence.source.constraints,
+            self.options.alignments or sentence.has_tags or sentence.source.has_emphasis,
+            sentence.sample_key,
+        )
+
+    def _finish(self, split: SplitSegment, rank: int) -> TranslatedSegment:
+        """The segment that is made of each sentence's output of this rank."""
+        outputs = [sentence.outputs[rank] for sentence in split.sentences]
+        warnings = list(split.warnings)
+        restored = []
+        for sentence, output in zip(split.sentences, outputs, strict=True):
+            text = _LINE_ENDS.sub(" ", output.text)
+            with_links = self.options.alignments or sentence.has_tags
+            finished = restore(sentence.source, text, output.links, with_links=with_links)
+            restored.append((sentence.span, finished))
+            warnings += [*output.warnings, *finished.warnings]
+        segment, alignment = join(
+            split.segment, split.protected, restored, with_alignment=self.options.alignments
+        )
+        # An output's links are a function, which cannot be sent to another process.
+        outputs = [output._replace(links=None) for output in outputs]
+        return TranslatedSegment(segment, outputs, list(dict.fromkeys(warnings)), alignment)
+
+    def _translations_of(self, line: "_Line") -> Iterator[Translation]:
+        """The k-th translation is made of the k-th output for each sentence."""
+        counts = [len(sentence.outputs) for segment in line.segments for sentence in segment.sentences]
+        for rank in range(min(counts, default=self.options.n_best or 1)):
+            results = [self._finish(segment, rank) for segment in line.segments]
+            yield combine(
+                line.page.write(result.segment for result in results)
+                if line.page
+                else results[0].segment.text,
+                [output for result in results for output in result.outputs],
+                line.alignment(results) if self.options.alignments else None,
+                [*line.warnings, *(warning for result in results for warning in result.warnings)],
+            )
 
 
-def _take_tags(decoder: Decoder, line: str) -> tuple[Decoder, str]:
-    """Move the tags that start a line into the template, so that they apply to each of its sentences."""
-    subwords = decoder.source_subwords
-    language_tag, rest = subwords.split_tag(line)
-    if language_tag:
-        decoder = decoder.with_source_prefix(language_tag)
-        line = rest.lstrip()
-    if subwords.reserved:
-        written = decoder.target_subwords.reserved.seen.get(decoder.direction.target, [])
-        tags, line = subwords.reserved.split_tags(line, written)
-        if tags:
-            decoder = decoder.with_source_prefix([*decoder.template.source_prefix, *tags])
-    return decoder, line
+class _Line:
+    """A line as a small document. It is one segment, unless its markup makes several."""
 
-
-class _Line(_Prepared):
-    def __init__(self, decoder: Decoder, number: int, line: str, options: TextOptions, warn: Warn) -> None:
+    def __init__(self, pipeline: Pipeline, number: int, line: str) -> None:
         # A caller's string, unlike decoded text, may hold half of a surrogate pair.
         line = _LINE_ENDS.sub(" ", line.encode(errors="replace").decode())
-        line = "" if is_blank(line) else line.rstrip()
-        if (
-            line
-            and not decoder.warned_of_tags
-            and (fault := decoder.source_subwords.language_tag_error(line))
-        ):
-            decoder.warned_of_tags = True
-            warn(f"line {number} {fault}")
-        decoder, line = _take_tags(decoder, line)
-        self._target = decoder.target_subwords
+        translator, line, warnings = pipeline.translator.for_line("" if is_blank(line) else line.rstrip())
+        self.warnings = list(warnings)
+        options = pipeline.options
         markup = options.markup
-        if not markup and options.protect and has_markup(decoder.source_subwords.reserved.remove_from(line)):
-            markup = "html"
-        self._markup = MarkedUpLine(line, markup) if markup else None
-        super().__init__(decoder, number, self._markup.segment if self._markup else Segment(line), options)
-        if (tokens := sum(len(one.draft.ids) for one in self.sentences)) > _LONG_LINE:
-            warn(f"line {number} has {tokens:,} tokens. Check that the input's line ends are intact.")
+        if not markup and options.protect and has_markup(line):
+            unreserved = apply_edits(line, (Edit(span, "") for span in translator.reserved_spans(line)))
+            markup = "html" if has_markup(unreserved.text) else None
+        self.page = Page(tokenize(line, markup), pipeline.languages, MarkupRules(markup)) if markup else None
+        segments = self.page.segments if self.page else [Segment(line)]
+        self.segments = [
+            SplitSegment(
+                translator, segment, (number, index) if index else (number,), options, pipeline.glossary
+            )
+            for index, segment in enumerate(segments)
+        ]
+        if (length := sum(segment.length for segment in self.segments)) > _LONG_LINE:
+            advice = "Check that the input's line ends are intact."
+            self.warnings.append(Finding("input", f"it has {length:,} tokens. {advice}"))
 
-    def translations(self, options: DecodeOptions) -> Iterator[Translation]:
-        """The k-th is made of the k-th output for each sentence."""
-        for rank in range(min((len(one.draft.outputs) for one in self.sentences), default=options.n_best)):
-            joined, hypotheses, warnings = self.result(rank, with_alignment=options.alignments)
-            text = self._markup.write(joined.segment) if self._markup else joined.segment.text
-            yield combine(text, hypotheses, self._target, joined.alignment, warnings)
+    def alignment(self, results: Sequence[TranslatedSegment]) -> WordLinks:
+        """The links of all the segments but the attributes. Words are counted without the markup."""
+        links: WordLinks = []
+        source_words = target_words = 0
+        first = self.page.attribute_count if self.page else 0
+        for split, result in zip(self.segments[first:], results[first:], strict=True):
+            links += [
+                (source + source_words, target + target_words) for source, target in result.alignment or ()
+            ]
+            source_words += len(WORD.findall(split.segment.text))
+            target_words += len(WORD.findall(result.segment.text))
+        return links

@@ -1,74 +1,100 @@
-"""Splitting a segment into the sentences that the model translates. What lies between them is copied."""
+"""Splitting a segment into the sentences that are translated. What lies between them is copied."""
 
 import bisect
 import itertools
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
-from nmtkit.decoding.decoder import Decoder
-from nmtkit.languages import language_code
 from nmtkit.system.unicode import is_blank
-from nmtkit.text.masking import Draft
+from nmtkit.text.checks import Finding
+from nmtkit.text.glossary import Glossary
+from nmtkit.text.masking import MaskedSentence
 from nmtkit.text.placeholders import Protected, find_protected
-from nmtkit.text.segment import Segment, Span, Tag
+from nmtkit.text.requirements import Enforcement
+from nmtkit.text.segment import Context, Segment, Span, Tag
 from nmtkit.text.sentences import halves, split_sentences
-from nmtkit.translation.options import TextOptions
+from nmtkit.translation.options import TranslateOptions
+from nmtkit.translation.protocol import Output, SegmentTranslator
 
 _LETTER = re.compile(r"[^\W\d_]")
-_MAX_CHARACTERS_PER_TOKEN = 30  # so a longer sentence is too long, and need not be encoded to know it
+_MAX_CHARACTERS_PER_TOKEN = 30  # so a longer sentence is too long, and need not be measured to know it
 
 
-class Sentence(NamedTuple):
+@dataclass
+class Sentence:
     span: Span
-    draft: Draft
+    source: MaskedSentence
+    context: Context
+    sample_key: tuple[int, ...]
+    has_tags: bool
+    """Whether an element begins or ends inside it."""
+    outputs: Sequence[Output] = ()
+    """The translator's latest, the best first."""
+
+    def needs_retry(self, translator: SegmentTranslator, most: Enforcement) -> bool:
+        """Whether an output lacks something that can be enforced more strongly. If so, it now is."""
+        return bool(self.source.requirements) and self.source.enforce_missing(
+            [output.text for output in self.outputs],
+            most,
+            fits=lambda text: 0 < translator.length_of(text) <= translator.max_length,
+        )
 
 
-class Splitter:
-    """Splits one segment."""
+class SplitSegment:
+    """A segment with its masked sentences. They are none if it has no words."""
 
-    def __init__(self, decoder: Decoder, segment: Segment, options: TextOptions) -> None:
-        self._decoder = decoder
-        self._segment = segment
+    def __init__(
+        self,
+        translator: SegmentTranslator,
+        segment: Segment,
+        sample_key: tuple[int, ...],
+        options: TranslateOptions,
+        glossary: Glossary | None,
+    ) -> None:
+        self.translator = translator
+        self.segment = segment
         self._text = segment.text
+        self._sample_key = sample_key
         self._options = options
-        if options.protect:
-            breaks = (Span(offset, offset) for offset in segment.breaks)
-            self.protected = find_protected(segment.text, sorted([*segment.verbatim, *breaks]))
-            # The model has learned what to do with a reserved token, even if it looks like a placeholder.
-            if reserved := set(decoder.source_subwords.reserved.spans(segment.text)) - set(segment.verbatim):
-                self.protected = [one for one in self.protected if one.span not in reserved]
+        self._glossary = glossary
+        self.protected = self._find_protected()
+        self.sentences: list[Sentence] = []
+        self.warnings: list[Finding] = []
+        self.length = 0
+        """That of all the sentences, as the translator measures it."""
+        for block in self._blocks():
+            for span in self._split(block) if options.split == "sentences" else [block]:
+                self._add(span)
+
+    def _find_protected(self) -> list[Protected]:
+        verbatim = self.segment.verbatim
+        if self._options.protect:
+            reserved = set(self.translator.reserved_spans(self._text)) - set(verbatim)
+            found = [string for string in find_protected(self._text, verbatim) if string.span not in reserved]
         else:
-            self.protected = [Protected(span, "code") for span in segment.verbatim]
-        self.warnings: list[str] = []
+            found = [Protected(span, "code") for span in verbatim]
+        counts = dict(self.segment.counts)
+        return [string._replace(number=counts.get(string.span)) for string in found]
 
     def _protected_in(self, span: Span) -> Sequence[Protected]:
         if not self.protected:
             return ()
         first, end = (
-            bisect.bisect_left(self.protected, offset, key=lambda one: one.span.start) for offset in span
+            bisect.bisect_left(self.protected, offset, key=lambda string: string.span.start)
+            for offset in span
         )
         return self.protected[first:end]
 
     def _is_protected(self, offset: int) -> bool:
-        index = bisect.bisect_right(self.protected, offset, key=lambda one: one.span.start)
+        index = bisect.bisect_right(self.protected, offset, key=lambda string: string.span.start)
         return index > 0 and offset < self.protected[index - 1].span.end
 
     def _spans_in(self, span: Span) -> list[Span]:
-        return [one.span for one in self._protected_in(span)]
-
-    def sentences(self) -> list[Sentence]:
-        sentences = []
-        for block in self._blocks():
-            if self._options.split == "sentences":
-                sentences += [one for span in self._split(block) for one in self._drafts(span)]
-            else:
-                sentences += self._drafts(block)
-        return sentences
+        return [string.span for string in self._protected_in(span)]
 
     def _split(self, span: Span) -> Iterator[Span]:
-        language = language_code(self._decoder.direction.source)
-        return split_sentences(self._text, span, language, self._spans_in(span))
+        return split_sentences(self._text, span, self.translator.languages[0], self._spans_in(span))
 
     def _unprotected(self, character: str) -> list[Span]:
         if character not in self._text:
@@ -77,11 +103,10 @@ class Splitter:
         return [span for span in spans if not self._is_protected(span.start)]
 
     def _blocks(self) -> Iterator[Span]:
-        """The spans that no sentence leaves: markup, a line feed, a tab or a written `\\n` divides them."""
-        gaps = [Span(offset, offset) for offset in self._segment.breaks]
-        gaps += self._unprotected("\n")
+        """The spans that no sentence leaves: a line feed, a tab or a written `\\n` divides them."""
+        gaps = self._unprotected("\n")
         if self._options.split == "sentences":
-            gaps += [one.span for one in self.protected if one.kind == "escape"]
+            gaps += [string.span for string in self.protected if string.kind == "escape"]
             gaps += self._unprotected("\t")
         start = 0
         for gap in sorted(gaps):
@@ -94,13 +119,13 @@ class Splitter:
         span = span.stripped(self._text)
         if not self.protected:
             return span
-        emoji = [one.span for one in self._protected_in(span) if one.kind == "emoji"]
-        for one in emoji:
-            if one.start == span.start:
-                span = Span(one.end, span.end).stripped(self._text)
-        for one in reversed(emoji):
-            if one.end == span.end and span.size:
-                span = Span(span.start, one.start).stripped(self._text)
+        emoji = [string.span for string in self._protected_in(span) if string.kind == "emoji"]
+        for picture in emoji:
+            if picture.start == span.start:
+                span = Span(picture.end, span.end).stripped(self._text)
+        for picture in reversed(emoji):
+            if picture.end == span.end and span.size:
+                span = Span(span.start, picture.start).stripped(self._text)
         return span
 
     def _has_words(self, span: Span) -> bool:
@@ -110,31 +135,44 @@ class Splitter:
         edges = [span.start, *itertools.chain.from_iterable(self._spans_in(span)), span.end]
         return any(_LETTER.search(self._text, *edges[index : index + 2]) for index in range(0, len(edges), 2))
 
-    def _drafts(self, span: Span, *, is_part: bool = False) -> Iterator[Sentence]:
-        """The sentence in a span. There is none if it has no words, and several if it is too long."""
+    def _masked(self, span: Span) -> MaskedSentence | None:
+        """None if the sentence is surely too long."""
+        protected = [
+            string._replace(span=string.span.shifted(-span.start)) for string in self._protected_in(span)
+        ]
+        characters = span.size - sum(string.span.size for string in protected)
+        if characters > _MAX_CHARACTERS_PER_TOKEN * self.translator.max_length:
+            return None
+        text = span.of(self._text)
+        reserved = self.translator.reserved_spans(text)
+        left_alone = [*(string.span for string in protected), *reserved]
+        reading = self.translator.reading_of(text, left_alone) if self._options.protect else None
+        return MaskedSentence(text, protected, reading, self._glossary, reserved)
+
+    def _add(self, span: Span, *, is_part: bool = False) -> None:
+        """Add the sentence in a span, unless it has no words. One that is too long is added in parts."""
         span = self._without_outer_emoji(span)
         if not self._has_words(span):
             return
-        limit = self._decoder.max_length
-        protected = [one._replace(span=one.span.shifted(-span.start)) for one in self._protected_in(span)]
-        draft = None
-        if span.size - sum(one.span.size for one in protected) <= _MAX_CHARACTERS_PER_TOKEN * limit:
-            draft = Draft(self._decoder, span.of(self._text), protected, self._options)
+        limit = self.translator.max_length
+        source = self._masked(span)
+        length = self.translator.length_of(source.masked.text) if source else 0
+        if source and length <= limit:
+            if length:
+                key = (*self._sample_key, len(self.sentences))
+                has_tags = _has_edge_in(self.segment.tags, span)
+                self.sentences.append(Sentence(span, source, self.segment.context, key, has_tags))
+                self.length += length
+            return
         parts: Sequence[Span] | None = None
-        if draft is None or len(draft.ids) > limit:
-            if not is_part:
-                self.warnings.append(
-                    f"it has a sentence of over {limit} tokens, which is translated in parts."
-                )
-                parts = list(self._split(span))
-            if not parts or parts == [span]:
-                parts = halves(self._text, span, self._spans_in(span))
-        if parts:
-            for part in parts:
-                yield from self._drafts(part, is_part=True)
-        elif draft and 0 < len(draft.ids) <= limit:
-            draft.has_tags = bool(self._segment.tags) and _has_edge_in(self._segment.tags, span)
-            yield Sentence(span, draft)
+        if not is_part:
+            message = f"it has a sentence of over {limit} tokens, which is translated in parts."
+            self.warnings.append(Finding("input", message))
+            parts = list(self._split(span))
+        if not parts or parts == [span]:
+            parts = halves(self._text, span, self._spans_in(span))
+        for part in parts or ():
+            self._add(part, is_part=True)
 
 
 def _has_edge_in(tags: Sequence[Tag], span: Span) -> bool:

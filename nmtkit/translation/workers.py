@@ -1,118 +1,79 @@
-"""Running a translation job's model, in this process or spread over one process for each device."""
+"""A pipeline that is spread over several processes, each with its own copy of the model."""
 
 import contextlib
-import dataclasses
-import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
+from collections.abc import Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Executor
+from typing import Any
 
-from nmtkit.decoding.decoder import Decoder
-from nmtkit.decoding.runtime import Runtime
 from nmtkit.errors import NmtkitError
+from nmtkit.formats.corpus.glossary import load_glossary
+from nmtkit.languages import language_code
 from nmtkit.search.options import DecodeOptions
-from nmtkit.store import formats
-from nmtkit.store.directions import Direction, Directions
-from nmtkit.store.search_settings import SearchSettings
+from nmtkit.store.model import LoadedModel
 from nmtkit.system.hardware import core_count
 from nmtkit.system.log import log_to_stderr
-from nmtkit.translation.options import TextOptions
+from nmtkit.system.processes import process_pool
+from nmtkit.text.segment import Segment
+from nmtkit.translation.options import TranslateOptions
+from nmtkit.translation.pipeline import Pipeline
+from nmtkit.translation.result import TranslatedSegment, Translation
+from nmtkit.translation.seq2seq.stored import StoredModel, search_options
+from nmtkit.translation.seq2seq.translator import Seq2SeqTranslator
 
-if TYPE_CHECKING:
-    from concurrent.futures import Executor
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
-Translate = Callable[[Decoder, list[Item], DecodeOptions, TextOptions], list[Result]]
-"""`translate_lines` or `translate_segments`."""
-
-
-class Runner(Protocol):
-    def __call__(self, translate: Translate[Item, Result], items: list[Item], /) -> list[Result]:
-        """Call `translate` on the items, with the job's model and options."""
+_pipeline: Pipeline  # each worker process has its own
 
 
-class Job(NamedTuple):
-    models: Sequence[Path]
-    runtime: Runtime
-    langs: str | None
-    decode_options: Mapping[str, Any]
-    """The user's choices, for `DecodeOptions`."""
-    text_options: Mapping[str, Any]
-    """Those for `TextOptions`."""
-
-    def direction(self) -> Direction:
-        return Directions.parse(formats.MODEL.read(self.models[0])).choose(self.langs)
-
-    def load(self) -> Decoder:
-        return Decoder.load_to_translate(self.models, self.runtime, self.langs)
-
-    def options(self, defaults: SearchSettings) -> DecodeOptions:
-        return DecodeOptions.of(defaults, fast=self.runtime.fast, **self.decode_options)
+def _load(model: StoredModel, options: TranslateOptions, search: DecodeOptions, worker: int) -> None:
+    global _pipeline
+    decoder = StoredModel(model.folders, None, owns_process=True).decoder(options, worker)
+    _pipeline = Pipeline(Seq2SeqTranslator(decoder, search), options)
 
 
-@contextlib.contextmanager
-def running(job: Job, workers: int) -> Iterator[Runner]:
-    """Load the job's model, in this process or in each worker."""
-    # A wrong direction is refused before the weights are loaded, or any input is awaited.
-    text_options = TextOptions.of(job.direction(), **job.text_options)
-    if workers > 1:
-        with _running_in_workers(job, text_options, workers) as runner:
-            yield runner
-        return
-    decoder = job.load()
-    options = job.options(decoder.first.search)
-    yield lambda translate, items: translate(decoder, items, options, text_options)
+def _call(method: str, items: Sequence[object]) -> Any:
+    return getattr(_pipeline, method)(items)
 
 
-# Each worker process has its own.
-_workers_ensemble: Decoder
-_workers_text_options: TextOptions
+class Workers:
+    """It is used as a `Pipeline` is."""
 
+    def __init__(self, pools: Sequence[Executor], languages: tuple[str, str]) -> None:
+        self._pools = pools
+        self.languages = languages
 
-def _load_in_worker(job: Job, text_options: TextOptions) -> SearchSettings:
-    global _workers_ensemble, _workers_text_options
-    _workers_text_options = text_options
-    _workers_ensemble = job.load()
-    return _workers_ensemble.first.search
+    def translate_lines(self, lines: Sequence[tuple[int, str]]) -> list[list[Translation]]:
+        return self._share_out("translate_lines", lines)
 
+    def translate_segments(self, segments: Sequence[tuple[int, Segment]]) -> list[TranslatedSegment]:
+        return self._share_out("translate_segments", segments)
 
-def _run_in_worker(
-    translate: Translate[Item, Result], items: list[Item], options: DecodeOptions
-) -> list[Result]:
-    return translate(_workers_ensemble, items, options, _workers_text_options)
-
-
-def _share_out(
-    pools: Sequence["Executor"], options: DecodeOptions, translate: Translate[Item, Result], items: list[Item]
-) -> list[Result]:
-    """Deal the items out to the workers in turn, and put the results back in order."""
-    count = len(pools)
-    futures = [
-        pool.submit(_run_in_worker, translate, items[worker::count], options)
-        for worker, pool in enumerate(pools)
-    ]
-    shares = [future.result() for future in futures]
-    return [shares[index % count][index // count] for index in range(len(items))]
+    def _share_out(self, method: str, items: Sequence[object]) -> list[Any]:
+        """Deal the items out to the workers in turn, and put the results back in order."""
+        count = len(self._pools)
+        futures = [
+            pool.submit(_call, method, items[worker::count]) for worker, pool in enumerate(self._pools)
+        ]
+        shares = [future.result() for future in futures]
+        return [shares[index % count][index // count] for index in range(len(items))]
 
 
 @contextlib.contextmanager
-def _running_in_workers(job: Job, text_options: TextOptions, workers: int) -> Iterator[Runner]:
-    from concurrent.futures import BrokenExecutor
-
-    from nmtkit.system.processes import process_pool
-
-    threads = job.runtime.threads or max(1, core_count() // workers)
-    runtimes = [dataclasses.replace(job.runtime, worker=worker, threads=threads) for worker in range(workers)]
+def running_workers(model: StoredModel, options: TranslateOptions) -> Iterator[Workers]:
+    """The seed and the glossary are settled here, so that all workers have the same."""
+    model.runtime(options).check_workers(options.workers)
+    direction = model.directions.choose(options.langs)
+    languages = language_code(direction.source), language_code(direction.target)
+    search = search_options(LoadedModel.load(model.folders[0]).search, options)
+    options = options.override(
+        threads=options.threads or max(1, core_count() // options.workers),
+        glossary=options.glossary and load_glossary(options.glossary, languages, options.encoding),
+    )
     with contextlib.ExitStack() as stack:
-        pools = [stack.enter_context(process_pool(1, log_to_stderr)) for _ in range(workers)]
+        pools = [stack.enter_context(process_pool(1, log_to_stderr)) for _ in range(options.workers)]
         try:
-            loading = [
-                pool.submit(_load_in_worker, job._replace(runtime=runtime), text_options)
-                for pool, runtime in zip(pools, runtimes, strict=True)
-            ]
-            defaults, *_ = [future.result() for future in loading]
-            yield functools.partial(_share_out, pools, job.options(defaults))
+            for loading in [
+                pool.submit(_load, model, options, search, worker) for worker, pool in enumerate(pools)
+            ]:
+                loading.result()
+            yield Workers(pools, languages)
         except BrokenExecutor:
             raise NmtkitError("A translation worker was killed. It may have run out of memory.") from None

@@ -9,7 +9,7 @@ import torch
 from helpers import as_model, nmtkit
 
 from nmtkit import Tokenizer, Translator
-from nmtkit.convert import ctranslate2 as exporting
+from nmtkit.convert import ctranslate2 as exporter
 from nmtkit.data.dataset.prepared import PreparedData
 from nmtkit.models.forced import token_log_probs
 from nmtkit.models.registry import ModelConfig
@@ -89,6 +89,6 @@ def test_what_it_cannot_express_is_refused_by_name(data, settings, name):
 def test_a_wrong_export_is_caught_and_no_other_folder_is_replaced(data, monkeypatch):
     save(data, SMALL)
     nmtkit("export", "ctranslate2", "model", "--out", "model").refused("left alone")
-    monkeypatch.setattr(exporting, "sinusoids", lambda length, size: np.zeros((length, size), np.float32))
+    monkeypatch.setattr(exporter, "sinusoids", lambda length, size: np.zeros((length, size), np.float32))
     nmtkit("export", "ctranslate2", "model", "--out", "out").refused("differ from ours", status=1)
     assert not Path("out").exists()

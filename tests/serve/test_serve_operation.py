@@ -17,7 +17,7 @@ from servers import form_with_file, reply_on, serving
 
 from nmtkit import Translator
 from nmtkit.serve import app
-from nmtkit.serve import server as running
+from nmtkit.serve import server as server_module
 from nmtkit.serve.documents import KEPT_SECONDS, DocumentJob, DocumentStore
 from nmtkit.serve.http.errors import HttpError, as_http_error
 from nmtkit.serve.http.heartbeat import reply_with_heartbeat
@@ -161,7 +161,7 @@ def test_no_text_reaches_the_log_or_the_metrics(server):
 def test_a_failure_is_logged_without_its_message():
     with pytest.raises(ValueError) as caught:
         int("Geheimnis")
-    with mock.patch.object(running.logger, "error") as log:
+    with mock.patch.object(server_module.logger, "error") as log:
         refusal = as_http_error(caught.value)
     assert refusal.status == 500
     assert "ValueError at test_serve_operation.py" in log.call_args[0][0]

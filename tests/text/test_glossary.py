@@ -6,8 +6,7 @@ import pytest
 from helpers import nmtkit
 
 from nmtkit import NmtkitError, Translator
-from nmtkit.formats.corpus.glossary import read_glossary
-from nmtkit.text.glossary import Glossary
+from nmtkit.formats.corpus.glossary import load_glossary, read_glossary
 
 TERMS = [("bank", "Geldhaus"), ("river bank", "Ufer"), ("C++", "C++"), ("source", "Quelle")]
 TBX = """<?xml version="1.0"?><!DOCTYPE martif SYSTEM "absent.dtd">
@@ -72,14 +71,14 @@ def test_an_unusable_file_is_refused_with_the_cause(content, cause):
 
 
 def test_the_longest_term_matches_whole_words_in_any_case():
-    glossary = Glossary.load(dict(TERMS) | {"the river": "x", "银行": "Bank"}, ("en", "de"))
+    glossary = load_glossary(dict(TERMS) | {"the river": "x", "银行": "Bank"}, ("en", "de"))
     text = "The River  Bank, online banking, a BANK in C++ and 大银行了"
     found = {term.span.of(text): term.targets[0] for term in glossary.find(text, [])}
     assert found == {"River  Bank": "Ufer", "BANK": "Geldhaus", "C++": "C++", "银行": "Bank"}
 
 
 def test_a_term_does_not_match_another_word_that_is_spelt_like_it():
-    glossary = Glossary.load({"can": "Dose", "US": "USA", "C": "C", ".NET": ".NET"}, ("en", "de"))
+    glossary = load_glossary({"can": "Dose", "US": "USA", "C": "C", ".NET": ".NET"}, ("en", "de"))
     assert glossary.find("They can't give us C++ or C#. Net profit fell", []) == []
 
 

@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nmtkit import Translator
-from nmtkit.text.html import MarkedUpLine
+from nmtkit.text.html import MarkupRules, Page
+from nmtkit.text.tags import tokenize
 
 TEXT = st.sampled_from(
     ["Der Hund", " sieht", " die Katze", ". ", " ", "&amp;", "&#160;", "%s", "Ka", "tze", " 7 ", "😀", "\t"]
@@ -42,9 +43,8 @@ def structure(line):
 
 @given(LINES | st.text(alphabet="<>/ab &;\"'=!-"), st.sampled_from(["html", "xml"]))
 def test_a_line_keeps_its_tags_when_it_is_written_back(line, markup):
-    parsed = MarkedUpLine(line, markup)
-    again = MarkedUpLine(parsed.write(parsed.segment), markup)
-    assert again.segment == parsed.segment
+    page = Page(tokenize(line, markup), ("de", "en"), MarkupRules(markup))
+    assert page.write(iter(page.segments)) == line
 
 
 @settings(max_examples=60)
@@ -78,8 +78,8 @@ def test_plain_text_keeps_the_elements_that_it_surely_has(translator):
 
 
 def test_text_never_becomes_a_tag():
-    parsed = MarkedUpLine("a < b", "html")
-    assert parsed.write(parsed.segment._replace(text="<b> a < b & c")) == "&lt;b&gt; a < b &amp; c"
+    page = Page(tokenize("a < b"), ("de", "en"))
+    assert page.write(iter([page.segments[0]._replace(text="<b> a < b & c")])) == "&lt;b&gt; a < b &amp; c"
 
 
 def test_an_unknown_kind_is_refused(trained):

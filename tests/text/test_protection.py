@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from nmtkit import Translator
 from nmtkit.text.placeholders import find_protected, is_numeric
-from nmtkit.text.requirements import StandIns, find_numbers, missing_from
+from nmtkit.text.requirements import MaskMaker, find_numbers, missing_from
 from nmtkit.text.segment import Span
 
 PROTECTED = [
@@ -136,7 +136,7 @@ def test_protection_can_be_turned_off(trained):
     ],
 )
 def test_digits_are_compared_without_their_separators(source, output, missing):
-    numbers = list(find_numbers(source, [Span(0, 0)], StandIns(source)))
+    numbers = list(find_numbers(source, [Span(0, 0)], MaskMaker(source)))
     assert [one.wanted for one in missing_from(output, numbers)] == missing
 
 

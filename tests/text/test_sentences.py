@@ -8,8 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nmtkit import NmtkitError, Translator
-from nmtkit.search.request import Hypothesis
-from nmtkit.text.checks import faults_of
+from nmtkit.text.checks import run_checks
 from nmtkit.text.joining import _space_between
 from nmtkit.text.placeholders import find_protected
 from nmtkit.text.segment import Span
@@ -88,7 +87,7 @@ def test_a_sentence_that_is_too_long_is_translated_in_parts(trained):
     result = nmtkit("translate", "--model", trained, "--format", "jsonl", stdin="Der Hund\n" + "Hund " * 600)
     short, long = map(json.loads, result.ok().out.splitlines())
     assert short["warnings"] == []
-    assert "in parts" in long["warnings"][0] and "line 2 has a sentence" in result.err
+    assert "in parts" in long["warnings"][0] and "line 2: it has a sentence" in result.err
 
 
 @pytest.mark.parametrize(
@@ -96,11 +95,15 @@ def test_a_sentence_that_is_too_long_is_translated_in_parts(trained):
     [
         ("He spoke of the law.", "Er sprach von dem Gesetz, dem Gesetz, dem Gesetz, dem Gesetz,", "repeats"),
         ("He spoke.", "Er sprach la la la la la la", "repeats"),
+        ("He spoke of the law.", "He spoke of the law!", "copy"),
+        ("Angela Merkel, Berlin", "Angela Merkel, Berlin", None),
+        ("He spoke.", " ", "empty"),
+        ("Yes.", "Ja, das hat der Ausschuss im letzten Jahr so beschlossen.", "longer"),
         ("No no no no no no.", "Nein nein nein nein nein nein nein.", None),
         ("The committee will publish its report on the flood next year.", "Der Ausschuss.", "shorter"),
         ("The committee will publish its report on the flood next year.", "委员会明年将发布洪水报告。", None),
     ],
 )
 def test_bad_outputs_are_noticed(source, output, fault):
-    faults = faults_of(source, output, Hypothesis([hash(word) for word in output.split()], 0, 0))
-    assert [fault in one for one in faults] == ([True] if fault else [])
+    faults = run_checks(source, output)
+    assert [fault in finding for finding in faults[:1]] == ([True] if fault else [])

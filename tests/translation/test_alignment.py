@@ -3,11 +3,11 @@
 from pathlib import Path
 
 import numpy as np
-from helpers import nmtkit, write_pairs
+from helpers import decoder_of, nmtkit, write_pairs
 
 from nmtkit import Translator
 from nmtkit.search.request import Hypothesis
-from nmtkit.translation.seq2seq.alignment import link_each_word, links_of
+from nmtkit.text.links import link_each_word, links_of
 from nmtkit.translation.seq2seq.alignment_layers import alignment_layers
 
 
@@ -38,7 +38,7 @@ def test_the_words_of_later_sentences_are_counted_on(trained):
 
 
 def test_links_follow_the_attention_through_subwords(trained):
-    decoder = Translator.load(trained)._decoder
+    decoder = decoder_of(Translator.load(trained))
     line = "Ein Zebra☃  rennt 10\u00a0km!"
     (ids,) = decoder.source_subwords.encode([line.replace("  ", " ")])
     copy = Hypothesis(ids, 0, 0, attention=np.eye(len(ids) + 1))
@@ -47,7 +47,7 @@ def test_links_follow_the_attention_through_subwords(trained):
 
 
 def test_a_real_model_aligns_reordered_words_with_its_early_layers(t5, t5_small):
-    layers, at_input = alignment_layers(t5._decoder)
+    layers, at_input = alignment_layers(decoder_of(t5))
     assert at_input and layers.stop <= 3
     write_pairs("text", [("I have read the red book", "Ich habe das rote Buch gelesen")], ("en", "de"))
     out = nmtkit("align", "--model", t5_small, "--langs", "en-de", "text.en", "text.de").ok().out

@@ -13,7 +13,7 @@ from helpers import finish, nmtkit, started, wait_until
 
 from nmtkit.system.files import locked
 from nmtkit.system.resumable import ResumableFile
-from nmtkit.translation.files import job as files
+from nmtkit.translation.files import job
 
 OPENERS = {"": open, ".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}
 
@@ -26,8 +26,8 @@ def translate(trained):
 @pytest.fixture
 def text(pairs, monkeypatch):
     """The content of in.de, which is translated in many blocks."""
-    monkeypatch.setattr(files, "_FIRST_BLOCK", 200)
-    monkeypatch.setattr(files, "_LARGEST_BLOCK", 200)
+    monkeypatch.setattr(job, "_FIRST_BLOCK", 200)
+    monkeypatch.setattr(job, "_LARGEST_BLOCK", 200)
     content = "".join(f"{source}\n" for source, _ in pairs[0][:40]) + "\n"
     Path("in.de").write_text(content)
     return content

@@ -9,7 +9,7 @@ import pytest
 from helpers import contents, nmtkit, write_pairs
 from xopen import xopen
 
-from nmtkit.translation.files import job as files
+from nmtkit.translation.files import job
 
 SENTENCE = "Der Hund sieht uns.\n"
 CATALOGUE = 'msgid "Der Hund sieht uns."\nmsgstr ""\n'
@@ -64,13 +64,13 @@ def test_an_output_that_was_moved_or_is_empty_may_be_replaced(translate):
 
 
 def test_an_output_that_is_edited_while_the_job_runs_is_kept(translate, monkeypatch):
-    translate_lines = files.translate_lines
+    translate_and_warn = job.translate_and_warn
 
     def edit_meanwhile(*arguments, **options):
         Path("out.txt").write_text("A person's work.\n")
-        return translate_lines(*arguments, **options)
+        return translate_and_warn(*arguments, **options)
 
-    monkeypatch.setattr(files, "translate_lines", edit_meanwhile)
+    monkeypatch.setattr(job, "translate_and_warn", edit_meanwhile)
     translate("in.txt", "--out", "out.txt").refused("--force")
     assert Path("out.txt").read_text() == "A person's work.\n"
 
@@ -166,7 +166,7 @@ def test_an_output_cannot_have_the_name_of_another_format(translate, source, out
     ("suffix", "signature"), [("zst", b"\x28\xb5"), ("gz", b"\x1f\x8b"), ("xz", b"\xfd7"), ("bz2", b"BZ")]
 )
 def test_an_output_is_compressed_as_its_name_says(translate, suffix, signature, monkeypatch):
-    monkeypatch.setattr(files, "_FIRST_BLOCK", 1)
+    monkeypatch.setattr(job, "_FIRST_BLOCK", 1)
     Path("in.txt").write_text(SENTENCE * 3)
     translate("in.txt", "--out", f"out.{suffix}").ok()
     assert Path(f"out.{suffix}").read_bytes().startswith(signature)

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from helpers import decoder_of
 
 from nmtkit import Translator
 from nmtkit.translation.seq2seq.likelihood import token_log_probs
@@ -33,8 +34,10 @@ def test_its_greedy_outputs_and_log_probabilities_are_transformers(t5_small, the
         labels = model.generate(**inputs, num_beams=1, max_new_tokens=60)[:, 1:]
         assert ours == tokenizer.decode(labels[0], skip_special_tokens=True)
         log_probs = model(**inputs, labels=labels).logits[0].log_softmax(1).gather(1, labels.T)[:, 0]
-        pair = tuple(translator._decoder.source_subwords.encode([sentence, ours]))
-        assert token_log_probs(translator._decoder, [pair])[0] == pytest.approx(log_probs.tolist(), abs=1e-3)
+        pair = tuple(decoder_of(translator).source_subwords.encode([sentence, ours]))
+        assert token_log_probs(decoder_of(translator), [pair])[0] == pytest.approx(
+            log_probs.tolist(), abs=1e-3
+        )
 
 
 @pytest.mark.parametrize(

@@ -75,7 +75,7 @@ def test_a_5000_word_line_is_split_with_a_warning(translate, translator, sentenc
     first, middle, last = result.out.splitlines()
     assert [first, last] == translator.translate(sentences[:2], beam=1)
     assert len(middle.split()) > 100
-    assert "line 2 has" in result.err
+    assert "line 2: it has" in result.err
 
 
 def test_blank_for_blank_and_nothing_for_nothing(translate):
@@ -125,7 +125,7 @@ def test_workers_keep_the_order_and_the_line_numbers(trained, translator, senten
         "translate", "--model", trained, "--workers", 2, stdin=as_text(lines).encode(), env={"LC_ALL": "C"}
     )
     assert result.ok().out == as_text(translator.translate(lines))
-    assert f"line {len(sentences) + 2} has" in result.err
+    assert f"line {len(sentences) + 2}: it has" in result.err
 
 
 def test_validation_bleu_is_that_of_translate_and_score(translate, trained, data):

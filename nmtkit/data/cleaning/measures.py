@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from nmtkit.data.cleaning.characters import MENU_SEPARATORS, Kind, kinds_in, words_in
 from nmtkit.data.cleaning.numbers import count_numbers
 from nmtkit.data.pairs import Pair
+from nmtkit.text.checks import own_words
 from nmtkit.text.language_id import NO_LANGUAGE, language_identifier
 
 Value = TypeVar("Value")
@@ -74,14 +75,6 @@ def _hash(letters: str) -> int:
     return int.from_bytes(hashlib.blake2b(letters.encode(), digest_size=8).digest())
 
 
-def _own_words(left: list[str], right: list[str]) -> tuple[list[str], list[str]]:
-    """The words of each side that the other side lacks."""
-    shared = set(left).intersection(right)
-    if not shared:
-        return left, right
-    return [word for word in left if word not in shared], [word for word in right if word not in shared]
-
-
 def measure(languages: tuple[str, str], pairs: Sequence[Pair]) -> Measures:
     """Measure normalized pairs, whose sides should be in `languages`."""
     texts = [text for pair in pairs for text in pair]
@@ -97,8 +90,8 @@ def measure(languages: tuple[str, str], pairs: Sequence[Pair]) -> Measures:
     prose = where(Kind.MARKUP, lambda text: _MARKUP.sub(" ", text), texts)
     words = words_in(prose)
     letters = ["".join(side) for side in words]
-    own_words = itertools.chain.from_iterable(map(_own_words, words[::2], words[1::2]))
-    own_texts = [" ".join(side) for side in own_words]
+    unshared = itertools.chain.from_iterable(map(own_words, words[::2], words[1::2]))
+    own_texts = [" ".join(side) for side in unshared]
     nowhere = [False] * len(texts)
     is_unreadable = kinds & Kind.UNREADABLE.value > 0
     is_notice = np.array([_COPYRIGHT_NOTICE.match(text) is not None for text in texts], bool)

@@ -13,7 +13,7 @@ from nmtkit.data.cleaning.measured import Block, MeasuredCorpus
 from nmtkit.data.cleaning.norms import Norms
 from nmtkit.data.cleaning.reasons import KEPT, Reason
 from nmtkit.data.cleaning.repeats import Hashes, duplicates, stock_phrases
-from nmtkit.data.cleaning.rules import Finding, apply_rules, misalignment
+from nmtkit.data.cleaning.rules import Verdict, apply_rules, misalignment
 from nmtkit.data.pairs import Pair
 from nmtkit.system.log import progress
 
@@ -49,7 +49,7 @@ def _first_reasons(
     return np.select(conditions, reasons, KEPT).astype(np.uint8)
 
 
-def _findings(block: Block, norms: Norms, stock: Sequence[Hashes]) -> dict[Reason, Finding]:
+def _findings(block: Block, norms: Norms, stock: Sequence[Hashes]) -> dict[Reason, Verdict]:
     """What the rules find. The corpus's stock phrases count as boilerplate."""
     measures = block.measures.copy()
     for side, phrases in enumerate(stock):
@@ -58,7 +58,7 @@ def _findings(block: Block, norms: Norms, stock: Sequence[Hashes]) -> dict[Reaso
     return apply_rules(measures, norms)
 
 
-def _model_finding(block: Block, scorer: Scorer) -> Finding:
+def _model_finding(block: Block, scorer: Scorer) -> Verdict:
     losses = np.zeros((len(block.pairs), 2), np.float32)
     has_text = block.measures["length"].min(axis=1) > 0
     losses[has_text] = scorer(list(itertools.compress(block.pairs, has_text)))

@@ -1,12 +1,13 @@
 """Glossaries in TSV, CSV or TBX."""
 
+import functools
 import itertools
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple
 
-from nmtkit.errors import InputError
+from nmtkit.errors import InputError, option
 from nmtkit.formats.corpus.labels import known_language, labels_for
 from nmtkit.formats.corpus.tables.columns import find_columns
 from nmtkit.formats.corpus.tables.rows import DELIMITERS, Row, look_ahead, read_rows, try_rows
@@ -15,6 +16,8 @@ from nmtkit.formats.encodings import XML_DECLARATION, TextDecoder, declared_enco
 from nmtkit.formats.files import display_name, read_bytes
 from nmtkit.formats.lines import lines_of, naming_file, peek
 from nmtkit.system.log import logger
+from nmtkit.system.unicode import normalize_given
+from nmtkit.text.glossary import Entry, Glossary
 
 MAX_TERM_CHARACTERS = 500
 
@@ -22,10 +25,34 @@ MAX_TERM_CHARACTERS = 500
 _FILLER = re.compile(r"[ _-]?(?:string|term|word|phrase)s?$|^terms?[ _]", re.IGNORECASE)
 
 
-class Entry(NamedTuple):
-    line: int
-    source: str
-    target: str
+def load_glossary(
+    source: str | os.PathLike[str] | Mapping[str, str] | Glossary,
+    languages: tuple[str, str],
+    encoding: str | None = None,
+) -> Glossary:
+    """Read a file, or take a mapping from source terms to target terms."""
+    if isinstance(source, Glossary):
+        return source
+    if isinstance(source, Mapping):
+        entries = []
+        for number, pair in enumerate(source.items(), 1):
+            if not all(isinstance(term, str) and term.strip() for term in pair):
+                raise InputError(f"{option('glossary')}: {pair!r:.80} is not a source and a target term.")
+            entries.append(Entry(number, *map(normalize_given, pair)))
+        return Glossary(entries, option("glossary"))
+    path = Path(source)
+    if not path.is_file():  # a pipe, or an error for the reader to name
+        return Glossary(read_glossary(path, languages, encoding), str(path))
+    status = path.stat()
+    return _load_file(path, (status.st_ino, status.st_size, status.st_mtime_ns), languages, encoding)
+
+
+@functools.lru_cache(maxsize=4)
+def _load_file(
+    path: Path, state: tuple[int, ...], languages: tuple[str, str], encoding: str | None
+) -> Glossary:
+    """A file is read again only when its `state` changes."""
+    return Glossary(read_glossary(path, languages, encoding), str(path))
 
 
 def read_glossary(path: Path, languages: tuple[str, str], encoding: str | None = None) -> list[Entry]:

@@ -1,45 +1,15 @@
-"""Recognising a language by its name or code."""
+"""Finding a language among a file's labels: its column headers, its keys, or the parts of its name."""
 
 import functools
 import re
 from collections.abc import Iterable
-from typing import Any
 
 from nmtkit.errors import MissingLanguageError
+from nmtkit.languages import COMMON, code_of_name, code_of_word
 from nmtkit.system.unicode import fold_no_break_spaces
 
-# Most short words are the code of some language, so a code that nobody asked for counts only for these.
-_COMMON = frozenset(
-    re.findall(r"\w+", "ar bg cs da de el en es fi fr he hi hu it ja ko nl no pl pt ro ru sv th tr uk zh")
-)
 _FILLERS = {"text", "sentence", "sentences", "segment", "source", "target", "translation", "src", "tgt"}
 _NOT_REGIONS = ("id", "len", "length", "score", "url")
-
-
-@functools.cache
-def _codes_by_name() -> Any:
-    """langcodes' table of names. Its own search would also take `Germany` for German."""
-    from language_data.names import load_trie
-    from language_data.util import data_filename
-
-    return load_trie(data_filename("trie/und/name_to_language.marisa"))
-
-
-def _code_of_name(word: str) -> str | None:
-    if word.isascii() and len(word) < 4:
-        return None
-    codes = _codes_by_name().get(word.casefold().encode(errors="replace").decode())
-    return str(codes[0].decode()) if codes else None
-
-
-def _standard_code(word: str) -> str:
-    """`de` for `de`, `deu`, `ger`, `german` or `allemand`. Any other word stays as it is."""
-    code = _code_of_name(word) or word
-    if code not in _COMMON and re.fullmatch("[a-z]{2,3}", code):
-        import langcodes
-
-        code = langcodes.Language.get(code).prefer_macrolanguage().language or code
-    return "no" if code == "nb" else code
 
 
 def _words(label: str) -> list[str]:
@@ -51,19 +21,19 @@ def _words(label: str) -> list[str]:
 def _parts(label: str) -> tuple[str, ...]:
     """A label's language code, and then its other words, such as a region."""
     first, *rest = _words(label)
-    return _standard_code(first), *rest
+    return code_of_word(first), *rest
 
 
 def known_language(label: str) -> str | None:
     """The code of the common language that a label names: `de` for `DE`, `de-AT`, `German` or `text_de`."""
     code, *region = _parts(label[:100])
-    return code if code in _COMMON and _is_region(region, label) else None
+    return code if code in COMMON and _is_region(region, label) else None
 
 
 def is_language_name(label: str) -> bool:
     """Whether a label spells out a language, as `Hausa` and `English (US)` do, and `en` does not."""
     first, *region = _words(label[:100])
-    return bool(_code_of_name(first)) and _is_region(region, label)
+    return bool(code_of_name(first)) and _is_region(region, label)
 
 
 def _is_region(parts: list[str], label: str) -> bool:

@@ -5,14 +5,14 @@ import zipfile
 import zlib
 from collections.abc import Sequence
 
-import langcodes
 from lxml import etree
 
 from nmtkit.errors import InputError
 from nmtkit.formats.document import Document, Source
 from nmtkit.formats.documents.docx_runs import WordParagraph, renumber_format_changes
 from nmtkit.formats.syntax.xml import parse_xml
-from nmtkit.text.segment import Segment
+from nmtkit.languages import with_region
+from nmtkit.text.segment import Context, Segment
 
 _MAX_MEMBERS = 10_000
 _MAX_UNPACKED_BYTES = 500 << 20
@@ -83,14 +83,6 @@ def _text_parts(members: dict[zipfile.ZipInfo, bytes]) -> dict[zipfile.ZipInfo, 
     return parse_all(list(types))
 
 
-def _with_region(language: str) -> str | None:
-    """A language as Word names it, such as `de-DE`."""
-    if not langcodes.tag_is_valid(language):
-        return None
-    likely = langcodes.Language.get(language).maximize()
-    return f"{likely.language}-{likely.territory}"
-
-
 def read(source: Source) -> Document:
     members = _unpack(source.content)
     parts = _text_parts(members)
@@ -102,7 +94,7 @@ def read(source: Source) -> Document:
     ]
 
     def write(translations: Sequence[Segment]) -> bytes:
-        language = _with_region(source.target_language)
+        language = with_region(source.target_language)
         changed = {
             member
             for (member, paragraph), translation in zip(paragraphs, translations, strict=True)
@@ -120,4 +112,8 @@ def read(source: Source) -> Document:
                 archive.writestr(member, content)
         return packed.getvalue()
 
-    return Document([paragraph.segment for _, paragraph in paragraphs if paragraph.segment], write)
+    segments = [paragraph.segment for _, paragraph in paragraphs if paragraph.segment]
+    numbered = enumerate(segments, 1)
+    return Document(
+        [segment._replace(context=Context(f"paragraph {number}")) for number, segment in numbered], write
+    )

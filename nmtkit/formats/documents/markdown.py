@@ -15,9 +15,12 @@ from markdown_it.token import Token
 
 from nmtkit.errors import InputError
 from nmtkit.formats.document import Document, Source
-from nmtkit.formats.documents.html import TEMPLATE, Attribute, Page, markup_piece, template_piece, tokenize
+from nmtkit.text.html import Attribute, Page
 from nmtkit.text.markup import LINE_END, Piece, find_partners, text_pieces
+from nmtkit.text.offsets import line_finder
+from nmtkit.text.placeholders import TEMPLATE
 from nmtkit.text.segment import Segment, Span
+from nmtkit.text.tags import tag_piece, template_piece, tokenize
 
 _MAX_NESTING = 40
 
@@ -225,23 +228,25 @@ class _Block:
         return piece
 
     def _add_title(self, piece: Piece) -> None:
-        def spell(title: str) -> str:
+        def serialize(title: str) -> str:
             return self._escaped(title).replace('"', '\\"')
 
         if title := _LINK_TITLE.search(piece.raw):
-            self.attributes.append(Attribute(piece, Span(*title.span(1)), " ".join(title[1].split()), spell))
+            self.attributes.append(
+                Attribute(piece, Span(*title.span(1)), " ".join(title[1].split()), serialize)
+            )
 
     def _escaped(self, text: str, bare: str = "") -> str:
         text = _escape(text, bare)
         return text.replace("|", "\\|") if self._kind == "cell" else text
 
-    def spell(self, pieces: list[Piece]) -> str:
+    def serialize(self, pieces: list[Piece], source: Sequence[Piece]) -> str:
         """The plainest way to write a translation that reads the same as the safest way."""
-        safest = self._spelled(pieces, "", lambda marker, slash: f"<{slash}{_EMPHASIS[marker]}>")
+        safest = self._serialized(pieces, "", lambda marker, slash: f"<{slash}{_EMPHASIS[marker]}>")
         for text in (
-            self._spelled(pieces, self._bare, lambda marker, _: marker),
-            self._spelled(pieces, "", lambda marker, _: marker),
-            self._spelled(pieces, "", lambda marker, _: marker.replace("_", "*")),
+            self._serialized(pieces, self._bare, lambda marker, _: marker),
+            self._serialized(pieces, "", lambda marker, _: marker),
+            self._serialized(pieces, "", lambda marker, _: marker.replace("_", "*")),
         ):
             if text == safest or self._reading(text) == self._reading(safest):
                 return text
@@ -250,7 +255,7 @@ class _Block:
     def _reading(self, text: str) -> str:
         return _PARSER.reading(re.sub(r"(?<=[\r\n])[ \t>]++", "", text), self._references)
 
-    def _spelled(self, pieces: list[Piece], bare: str, emphasis: Callable[[str, str], str]) -> str:
+    def _serialized(self, pieces: list[Piece], bare: str, emphasis: Callable[[str, str], str]) -> str:
         written = []
         starts_line = True
         partners = find_partners(pieces)
@@ -297,7 +302,7 @@ def _piece(token: Token, raw: str) -> Piece:
     if token.info == "empty":
         return Piece("empty", raw)
     if token.type == "html_inline" and not token.info:
-        return markup_piece(raw)
+        return tag_piece(raw)
     return Piece("verbatim", raw, raw)
 
 
@@ -307,14 +312,16 @@ def _blocks(text: str, start: int, source: Source) -> Iterator[tuple[Span, Page]
     body = _RAW_BLOCK.sub(lambda found: re.sub(r"[^\r\n]", " ", found[0]), body)
     edges = [start, *(start + edge for found in LINE_END.finditer(body) for edge in found.span()), len(text)]
     lines = list(map(Span, edges[::2], edges[1::2]))
-    skipped = len(LINE_END.findall(text, 0, start))
+    line_of = line_finder(text)
     references: dict[str, Any] = {}
     cursor = 0
     tokens = _PARSER.parse(body, references)
     for parent, token in itertools.pairwise([Token("", "", 0), *tokens]):
         first = token.map[0] if token.map else 0
         if token.level >= _MAX_NESTING - 1:
-            raise InputError(f"Line {skipped + first + 1} is nested to the limit of {_MAX_NESTING} levels.")
+            raise InputError(
+                f"Line {line_of(start) + first} is nested to the limit of {_MAX_NESTING} levels."
+            )
         if token.type not in ("inline", "html_block") or not token.content:
             continue
         kind = "heading" if parent.markup.startswith("#") else "paragraph"
@@ -328,10 +335,14 @@ def _blocks(text: str, start: int, source: Source) -> Iterator[tuple[Span, Page]
             parts = [part.lstrip(" \t") for part in token.content.rstrip("\n").split("\n")]
             spans = [_last(text, part, lines[first + index]) for index, part in enumerate(parts)]
         block = _Block(text, spans, kind, references)
+        page = functools.partial(Page, languages=source.languages, first_line=line_of(block.span.start))
         if token.type == "inline":
-            yield block.span, Page(block.inline_pieces(), source, block.spell, block.attributes)
+            yield (
+                block.span,
+                page(block.inline_pieces(), serialize=block.serialize, attributes=block.attributes),
+            )
         else:
-            yield block.span, Page(block.with_prefixes(_html_pieces(block.content)), source)
+            yield block.span, page(block.with_prefixes(_html_pieces(block.content)))
 
 
 def _last(text: str, part: str, line: Span) -> Span:
@@ -342,7 +353,7 @@ def _last(text: str, part: str, line: Span) -> Span:
 
 def _html_pieces(content: str) -> list[Piece]:
     try:
-        return tokenize(content)
+        return tokenize(content, strict=True)
     except InputError:
         return [Piece("break", content)]  # a blank line may end the block in the middle of a tag
 
@@ -350,6 +361,7 @@ def _html_pieces(content: str) -> list[Piece]:
 def _front_matter(text: str, span: Span, source: Source) -> Iterator[tuple[Span, Page]]:
     """The values that a page shows, such as its title."""
     quoted = functools.partial(json.dumps, ensure_ascii=False)
+    line_of = line_finder(span.of(text))
     for found in _FRONT_MATTER_TEXT.finditer(text, *span):
         try:
             value = yaml.load(f"key: {found[1]}", yaml.BaseLoader)["key"]
@@ -358,7 +370,11 @@ def _front_matter(text: str, span: Span, source: Source) -> Iterator[tuple[Span,
         if isinstance(value, str):
             piece = Piece("empty", found[1])
             attribute = Attribute(piece, Span(0, len(piece.raw)), " ".join(value.split()), quoted)
-            yield Span(*found.span(1)), Page([piece], source, attributes=[attribute])
+            line = line_of(found.start())
+            yield (
+                Span(*found.span(1)),
+                Page([piece], source.languages, first_line=line, attributes=[attribute]),
+            )
 
 
 def read(source: Source) -> Document:

@@ -20,7 +20,8 @@ from nmtkit.text.markup import (
     text_pieces,
     trim,
 )
-from nmtkit.text.segment import Segment, Span
+from nmtkit.text.offsets import line_finder
+from nmtkit.text.segment import Context, Segment, Span
 
 _LINE_WIDTH = 42  # columns, as most subtitling guides ask
 _MAX_PAUSE = 3.0  # seconds between two cues of one sentence
@@ -240,7 +241,7 @@ def _escape(text: str, is_vtt: bool) -> str:
     return re.sub(r"<(?= */? *[a-zA-Z]|$)", "‹", re.sub(r"\{(?=\\|[a-zA-Z]:)", "｛", text))
 
 
-def _spell(pieces: list[Piece], turn: _Turn, line_end: str, is_vtt: bool) -> str:
+def _serialize(pieces: list[Piece], turn: _Turn, line_end: str, is_vtt: bool) -> str:
     text = _plain(pieces)
     count = min(turn.max_lines, math.ceil(_width(text) / turn.width))
     cuts = _cuts(text, ["equal"] * count, slack=(count * turn.width - _width(text)) / 2)
@@ -263,10 +264,11 @@ def read(source: Source) -> Document:
                 groups.append([])
             groups[-1].append(turn)
     sentences = []
+    line_of = line_finder(text)
     for turns in groups:
         pieces = list(itertools.chain(*([Piece("space", text=" "), *turn.pieces] for turn in turns)))[1:]
         if has_words(pieces):
-            sentences.append((turns, Paragraph(pieces)))
+            sentences.append((turns, Paragraph(pieces, Context(f"line {line_of(turns[0].span.start)}"))))
 
     def write(translations: Sequence[Segment]) -> bytes:
         written = []
@@ -275,7 +277,7 @@ def read(source: Source) -> Document:
             pieces = paragraph.translated(translation)
             if pieces is not paragraph.pieces:
                 for turn, part in zip(turns, _shared(pieces, turns), strict=True):
-                    written += [text[offset : turn.span.start], _spell(part, turn, line_end, is_vtt)]
+                    written += [text[offset : turn.span.start], _serialize(part, turn, line_end, is_vtt)]
                     offset = turn.span.end
         if is_vtt and written:
             language = r"(?im)\A((?:[^\r\n]++\r?\n)+?lang(?:uage)?: *)[\w-]+"

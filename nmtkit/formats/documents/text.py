@@ -4,7 +4,9 @@ import re
 from collections.abc import Sequence
 
 from nmtkit.formats.document import Document, Source
-from nmtkit.text.segment import Segment
+from nmtkit.text.markup import printable
+from nmtkit.text.offsets import line_finder
+from nmtkit.text.segment import Context, Segment
 
 _LINE = re.compile("[^\r\n\ufeff]+")
 
@@ -14,6 +16,10 @@ def read(source: Source) -> Document:
 
     def write(translations: Sequence[Segment]) -> bytes:
         remaining = iter(translations)
-        return file.encode(_LINE.sub(lambda _: next(remaining).text, file.text))
+        return file.encode(_LINE.sub(lambda _: printable(next(remaining).text), file.text))
 
-    return Document([Segment(line) for line in _LINE.findall(file.text)], write)
+    line_of = line_finder(file.text)
+    lines = _LINE.finditer(file.text)
+    return Document(
+        [Segment(line[0], context=Context(f"line {line_of(line.start())}")) for line in lines], write
+    )

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from nmtkit.errors import InputError
 from nmtkit.formats.document import Document, Source
 from nmtkit.formats.strings.catalog import Catalog, Syntax, Writer, hides_count, require_language
-from nmtkit.formats.strings.codes import Piece, is_block
+from nmtkit.formats.strings.codes import is_block
 from nmtkit.formats.strings.plurals import categories_of, example_of
 from nmtkit.formats.syntax.xml_text import (
     Element,
@@ -16,7 +16,8 @@ from nmtkit.formats.syntax.xml_text import (
     unflatten,
     with_attributes,
 )
-from nmtkit.text.segment import Segment, Span
+from nmtkit.text.markup import Piece
+from nmtkit.text.segment import Context, Segment, Span
 
 _LOCALE = "{http://schemas.android.com/tools}locale"
 _SPACE = " \t\r\n"
@@ -94,7 +95,7 @@ def _add_string(catalog: Catalog, xml: XmlText, element: Element, count: int | N
     if escaped.lstrip(_SPACE).startswith(("@", "?")):  # it refers to another resource
         return lambda _: original
     text = _unescape(escaped)
-    writer = catalog.add(text, span.start, count, Syntax(pieces))
+    writer = catalog.add(text, span.start, count, Syntax(pieces, context=_context(element)))
     is_cdata = original.startswith("<![CDATA[") and not pieces and xml.encoding.lower().startswith("utf")
 
     def write(translations: Sequence[Segment]) -> str:
@@ -109,10 +110,19 @@ def _add_string(catalog: Catalog, xml: XmlText, element: Element, count: int | N
     return write
 
 
+def _context(element: Element) -> Context:
+    """A resource's name is its key, and the comment before it is its note."""
+    resource = next((owner for owner in (element, *element.iterancestors()) if owner.get("name")), element)
+    key = ".".join(filter(None, (resource.get("name"), element.get("quantity"))))
+    previous = resource.getprevious()
+    is_comment = previous is not None and not name_of(previous)
+    return Context(key=key, note=(previous.text or "").strip() if previous is not None and is_comment else "")
+
+
 def _describe(element: Element) -> Piece:
     name = name_of(element)
     if name == "g":  # <xliff:g> marks what is not translated
-        return Piece("placeholder", "", _text(element).strip() or "{g}")
+        return Piece("verbatim", "", _text(element).strip() or "{g}")
     if element.text or len(element):
         return Piece("text", "", is_block=is_block(name))
     return Piece("empty", "", is_block=is_block(name))

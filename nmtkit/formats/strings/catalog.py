@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 from nmtkit.errors import InputError, option
 from nmtkit.formats.document import Document
-from nmtkit.formats.strings.codes import MARKER, Piece, marker, placeholders_of, split_codes
+from nmtkit.formats.strings.codes import is_words, placeholders_of, split_codes, words
 from nmtkit.formats.strings.message import Count, Message
 from nmtkit.formats.strings.plurals import ANY_COUNT, categories_of, example_of
 from nmtkit.formats.syntax.icu import Branch, Choice, count_branches, parse_message
-from nmtkit.languages import parse_language
-from nmtkit.text.offsets import Edit, apply_edits
-from nmtkit.text.segment import Segment, Span
+from nmtkit.languages import is_same_language, main_code
+from nmtkit.text.markup import LETTER, MARKER, Piece, marker
+from nmtkit.text.offsets import Edit, apply_edits, line_finder
+from nmtkit.text.segment import Context, Segment, Span
 
 _MAX_BRANCHES = 50  # in a message with more, the words around a choice are not repeated in each branch
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -31,24 +32,17 @@ class Syntax(NamedTuple):
     """Whether a part of it may be written twice. An element with an id may not."""
     adjust: Callable[[list[Piece]], list[Piece]] = list
     """The format's own changes to the pieces, such as joining wrapped lines."""
+    context: Context = Context()
+    """Its key, its note and any translation that it has."""
 
 
 _PLAIN = Syntax()
 
 
-def _code_of(label: str) -> str | None:
-    language = parse_language(re.split("[-_@.]", label)[0]) if label else None
-    return language.code if language else None
-
-
-def is_same_language(first: str, second: str) -> bool:
-    """Whether two labels, such as `de` and `de_CH`, name one language."""
-    return (_code_of(first) or first) == (_code_of(second) or second)
-
-
 def require_language(role: str, declared: str, *allowed: str) -> None:
     """Refuse a file that declares a language that is not `allowed`. The first is the expected one."""
-    if _code_of(declared) and _code_of(allowed[0]) and _code_of(declared) not in map(_code_of, allowed):
+    is_allowed = any(is_same_language(declared, language) for language in allowed)
+    if main_code(declared) and main_code(allowed[0]) and not is_allowed:
         raise InputError(
             f"It gives its {role} as {declared!r:.40}, and not as {allowed[0]!r}. "
             f"Correct the file, or choose another direction with {option('langs')}."
@@ -59,13 +53,13 @@ class Catalog:
     def __init__(self, text: str, target_language: str) -> None:
         self.text = text
         self.newline = "\r\n" if "\r\n" in text else "\n"
+        self._line_of = line_finder(text)
         self._language = target_language
         self._segments: list[Segment] = []
         self._changes: list[tuple[Span, Writer]] = []
 
     def error(self, offset: int, cause: str) -> InputError:
-        line = self.text.count("\n", 0, offset) + 1
-        return InputError(f"At line {line}, {cause}")
+        return InputError(f"At line {self._line_of(offset)}, {cause}")
 
     def space_before(self, offset: int) -> str:
         """The line end and indentation before an offset, for a sibling that is put there."""
@@ -92,8 +86,9 @@ class Catalog:
             parts = parse_message(string)
         except InputError as error:
             raise self.error(offset, str(error)) from None
+        context = syntax.context._replace(location=f"line {self._line_of(offset)}")
         may_repeat = syntax.may_repeat and count_branches(parts) <= _MAX_BRANCHES
-        syntax = syntax._replace(elements=list(syntax.elements), may_repeat=may_repeat)
+        syntax = syntax._replace(elements=list(syntax.elements), may_repeat=may_repeat, context=context)
         writer = self._add_parts(parts, None if count is None else Count(count), syntax)
 
         def write(translations: Sequence[Segment]) -> str:
@@ -122,7 +117,7 @@ class Catalog:
                 texts.append(part)
             else:
                 texts.append(marker(len(syntax.elements)))
-                syntax.elements.append(Piece("placeholder", "", f"{{choice {len(choices) + 1}}}"))
+                syntax.elements.append(Piece("verbatim", "", f"{{choice {len(choices) + 1}}}"))
                 choices[texts[-1]] = self._add_choice(part, count, syntax)
         outer = self._add_text("".join(texts), count, syntax)
         return lambda translations: MARKER.sub(
@@ -172,11 +167,11 @@ class Catalog:
     def _add_text(self, text: str, count: Count | None, syntax: Syntax) -> Writer:
         span = Span(0, len(text)).stripped(text)
         pieces = syntax.adjust(list(split_codes(span.of(text), syntax.elements, is_printf=syntax.is_printf)))
-        if not any(piece.kind == "text" and re.search(r"[^\W\d_]", piece.written) for piece in pieces):
+        if not any(LETTER.search(piece.text) for piece in filter(is_words, pieces)):
             return lambda _: text
         if count and count.variable:
-            pieces = [one for piece in pieces for one in _split_number_signs(piece)]
-        message = Message(pieces, count, is_printf=syntax.is_printf)
+            pieces = [part for piece in pieces for part in _split_number_signs(piece)]
+        message = Message(pieces, count, syntax.context, for_printf=syntax.is_printf)
         index = len(self._segments)
         self._segments.append(message.segment)
         return lambda translations: text[: span.start] + message.write(translations[index]) + text[span.end :]
@@ -195,7 +190,7 @@ def _surrounded(branch: Branch, before: str, after: str) -> Branch:
 
 
 def _split_number_signs(piece: Piece) -> list[Piece]:
-    if piece.kind != "text":
+    if not is_words(piece):
         return [piece]
-    parts = filter(None, re.split("(#)", piece.written))
-    return [Piece("placeholder", part, part) if part == "#" else Piece("text", part) for part in parts]
+    parts = filter(None, re.split("(#)", piece.raw))
+    return [Piece("verbatim", part, part) if part == "#" else words(part) for part in parts]

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from nmtkit.errors import InputError
 from nmtkit.formats.document import Document, Source
-from nmtkit.formats.strings.catalog import Catalog, Writer, require_language
+from nmtkit.formats.strings.catalog import Catalog, Syntax, Writer, require_language
 from nmtkit.formats.strings.plurals import CATEGORIES, example_of
-from nmtkit.text.segment import Span
+from nmtkit.languages import posix_tag
+from nmtkit.text.segment import Context, Span
 
 _MAX_DEPTH = 100
 _TOKEN = re.compile(r'(?P<string>"(?:[^"\\]++|\\.)*+")(?P<colon>\s*+:)?|[{}\[\]]')
@@ -31,13 +32,17 @@ def read(source: Source) -> Document:
     _check(text)
     catalog = Catalog(text, source.target_language)
     values = list(_values(text))
-    paths = {value.path for value in values}
+    texts = {value.path: value.text for value in values}
+    paths = set(texts)
     message_key = _message_key(paths)
     is_ascii = text.isascii() and bool(re.search(r"\\u(?!00[0-7])", text))
 
     def add(value: _Value, category: str | None) -> Writer:
         count = example_of(category, source.target_language) if category else None
-        writer = catalog.add(value.text, value.span.start, count)
+        # ARB has the description under @key. FormatJS and browser extensions have it beside the message.
+        note = texts.get((value.path[0] if message_key else f"@{value.path[0]}", "description"), "")
+        context = Context(key=".".join(value.path), note=note)
+        writer = catalog.add(value.text, value.span.start, count, Syntax(context=context))
         return lambda translations: (
             value.span.of(text)
             if (written := writer(translations)) == value.text
@@ -47,7 +52,7 @@ def read(source: Source) -> Document:
     for value in values:
         if value.path == ("@@locale",):
             require_language("locale", value.text, source.source_language, source.target_language)
-            catalog.replace(value.span, json.dumps(source.target_language.replace("-", "_")))
+            catalog.replace(value.span, json.dumps(posix_tag(source.target_language)))
         if value.path[0].startswith("@") or value.path[0] == "$schema":
             continue
         if message_key and value.path[1:] != (message_key,):

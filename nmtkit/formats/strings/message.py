@@ -1,17 +1,17 @@
 """One string of an application as a segment, and back."""
 
 import re
-from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from nmtkit.formats.strings.codes import CODE, Piece
-from nmtkit.text.html import MAX_DEPTH
-from nmtkit.text.segment import Segment, Span, Tag
+from nmtkit.formats.strings.codes import CODE, is_printf, is_words, words
+from nmtkit.text.markup import Paragraph, Piece, find_partners
+from nmtkit.text.placeholders import is_numeric
+from nmtkit.text.segment import Context, Segment
 
-_POSITIONAL = re.compile(r"%[^%({<$]*[a-zA-Z@]|\{(?:[:!][^{}]*)?\}")
-_NUMERIC = re.compile(r"%\S*[diu]$|\W*(?:n|num|number|total|\w*[cC]ount(?:er)?)\b")
-_SPECIAL = re.compile("[%{}<$&@#'\ufffe\uffff]")
+_CONTROL = re.compile("([\x00-\x08\n-\x1f]+)")
+_SPECIAL = "%{}<$&@#"
+_LOOK_AHEAD = 100  # characters
 _FULL_WIDTH = 0xFEE0  # from an ASCII character to its full-width form, which no library takes for syntax
 
 
@@ -23,135 +23,83 @@ class Count(NamedTuple):
     """Its name, in an ICU message."""
 
 
-def _counting_names(pieces: Sequence[Piece], count: Count) -> set[str]:
+def _showing_count(pieces: Sequence[Piece], count: Count) -> list[Piece]:
     """The placeholders that show the count. There are none if it is unclear which do."""
-    placeholders = [piece for piece in pieces if piece.kind == "placeholder"]
-    names = {piece.shown for piece in placeholders}
+    placeholders = [piece for piece in pieces if piece.kind == "verbatim"]
     named = re.compile(rf"#$|\{{+\s*{re.escape(count.variable)}\s*[,}}]")
-    if count.variable and (found := set(filter(named.match, names))):
+    if count.variable and (found := [piece for piece in placeholders if named.match(piece.text)]):
         return found
-    if len(numeric := set(filter(_NUMERIC.match, names))) == 1:
-        return numeric
-    is_anonymous = count.variable.startswith("VAR_PLURAL") or all(piece.is_printf for piece in placeholders)
-    return names if len(names) == 1 and is_anonymous else set()
+    numeric = [piece for piece in placeholders if is_numeric(piece.text)]
+    is_anonymous = count.variable.startswith("VAR_PLURAL") or all(map(is_printf, placeholders))
+    for candidates in (numeric, placeholders if is_anonymous else []):
+        if len({piece.text for piece in candidates}) == 1:
+            return candidates
+    return []
 
 
-def _pair_tags(pieces: Sequence[Piece]) -> dict[int, int]:
-    """For each opening tag that is closed, the index of its closing tag."""
-    partners = {}
-    unclosed: list[int] = []
-    for index, piece in enumerate(pieces):
-        if piece.kind == "opening" and len(unclosed) < MAX_DEPTH:
-            unclosed.append(index)
-        elif piece.kind == "closing":
-            depths = [depth for depth, one in enumerate(unclosed) if pieces[one].pair == piece.pair]
-            if depths:
-                partners[unclosed[depths[-1]]] = index
-                del unclosed[depths[-1] :]
-    return partners
-
-
-def _in_order(tags: Sequence[Tag]) -> Iterator[tuple[int, str]]:
-    for tag in tags:
-        yield tag.span.start, tag.opening
-        yield from _in_order(tag.children)
-        yield tag.span.end, tag.closing
+def _with_breaks(pieces: Sequence[Piece]) -> Iterator[Piece]:
+    """The pieces, with breaks at line ends and around blocks. A tag around nothing is a placeholder."""
+    partners = find_partners(pieces)
+    for previous, piece, following in zip([None, *pieces], pieces, [*pieces[1:], None], strict=False):
+        partner = partners.get(piece)
+        if is_words(piece):
+            for index, part in enumerate(_CONTROL.split(piece.raw)):
+                yield Piece("break", part) if index % 2 else words(part)
+        elif piece.kind not in ("opening", "closing", "empty"):
+            yield piece
+        elif piece.text and (partner is None or partner in (previous, following)):
+            if partner is None or piece.kind == "opening":
+                yield Piece("verbatim", piece.raw + (partner.raw if partner else ""), piece.text)
+        elif partner is None:
+            # A closing tag without a partner must not move in front of whatever it closes.
+            yield Piece("break" if piece.is_block or piece.kind == "closing" else "empty", piece.raw)
+        else:
+            tag = Piece(piece.kind, piece.raw, name=piece.name)
+            outside = [Piece("break")] if piece.is_block else []
+            yield from [*outside, tag] if piece.kind == "opening" else [tag, *outside]
 
 
 class Message:
     """A string's `segment`, and what is needed to write a translation of it in the same syntax."""
 
-    def __init__(self, pieces: Sequence[Piece], count: Count | None, *, is_printf: bool) -> None:
-        self._pieces = pieces
-        self._partners = _pair_tags(pieces)
+    def __init__(
+        self, pieces: Sequence[Piece], count: Count | None, context: Context, *, for_printf: bool
+    ) -> None:
         self._count = count
-        self._counting = _counting_names(pieces, count) if count else set()
-        self._spellings = {piece.shown: piece.written for piece in pieces if piece.kind == "entity"}
-        has_bare_percent = any("%" in piece.written for piece in pieces if piece.kind == "text")
-        if (is_printf or any(piece.is_printf for piece in pieces)) and not has_bare_percent:
-            self._spellings.setdefault("%", "%%")
-        self._placeholders: list[tuple[str, Piece]] = []
-        """Each with its text in the segment."""
-        self._parts: list[str] = []
-        self._length = 0
-        self._verbatim: list[Span] = []
-        self._breaks: list[int] = []
-        tags = self._read(0, len(pieces))
-        self.segment = Segment("".join(self._parts), tags, self._verbatim, self._breaks)
-
-    def _add(self, text: str) -> Span:
-        self._parts.append(text)
-        self._length += len(text)
-        return Span(self._length - len(text), self._length)
-
-    def _add_placeholder(self, piece: Piece) -> None:
-        text = piece.shown
-        if self._count and text in self._counting:
-            text += f" (={self._count.example})"  # the pipeline shows the model that number
-        self._placeholders.append((text, piece))
-        self._verbatim.append(self._add(text))
-
-    def _read(self, index: int, stop: int) -> list[Tag]:
-        """Read the pieces from `index` up to `stop`. Return their elements."""
-        tags = []
-        while index < stop:
-            piece = self._pieces[index]
-            last = self._partners.get(index, index)
-            closing = self._pieces[last].written if last > index else ""
-            start = self._length
-            if piece.kind == "text":
-                self._add(piece.written)
-            elif piece.kind == "entity":
-                self._add(piece.shown)
-            elif piece.shown and last <= index + 1:
-                self._add_placeholder(piece._replace(written=piece.written + closing))
-            else:
-                # A closing tag without a partner must not move in front of whatever it closes.
-                is_block = piece.is_block or piece.kind == "closing"
-                if is_block:
-                    self._breaks.append(start)
-                children = self._read(index + 1, last)
-                tags.append(Tag(Span(start, self._length), piece.written, closing, children))
-                if is_block:
-                    self._breaks.append(self._length)
-            index = last + 1
-        return tags
+        self._entities = {
+            piece.text: piece.raw for piece in pieces if piece.kind == "text" and not is_words(piece)
+        }
+        has_bare_percent = any("%" in piece.raw for piece in filter(is_words, pieces))
+        if (for_printf or any(map(is_printf, pieces))) and not has_bare_percent:
+            self._entities.setdefault("%", "%%")
+        pieces = [piece for piece in _with_breaks(pieces) if piece.raw or piece.kind != "text"]
+        if count:
+            for piece in _showing_count(pieces, count):
+                piece.count = count.example
+        self._paragraph = Paragraph(pieces, context, strict=False)
+        self.segment = self._paragraph.segment
 
     def write(self, translation: Segment) -> str:
-        text = translation.text
-        written = [self._spellings.get(character, character) for character in text]
-        for found in _SPECIAL.finditer(text):
-            if found[0] not in self._spellings:
-                written[found.start()] = self._as_text(text, found.start())
-        for span, placeholder in self._written_placeholders(translation):
-            written[span.start : span.end] = [placeholder, *[""] * (span.size - 1)]
-        before = [""] * (len(text) + 1)
-        for offset, markup in _in_order(translation.tags):
-            before[offset] += markup
-        parts = [part for pair in zip(before, [*written, ""], strict=True) for part in pair if part]
+        pieces = self._paragraph.translated(translation)
+        following = "}" if self._count else ""  # it decides how the character before it has to be written
+        parts = []
+        for piece in reversed(pieces):
+            parts.append(self._escaped(piece.text, following) if piece.kind == "translation" else piece.raw)
+            following = (parts[-1] + following)[:_LOOK_AHEAD]
+        return "".join(reversed(parts))
+
+    def _escaped(self, text: str, following: str) -> str:
+        """A translator's text, with a look-alike for each character that would start any markup."""
+        with_following = text + following
+        characters = []
+        for offset, character in enumerate(text):
+            is_number_sign = character == "#" and self._count and self._count.variable
+            if character in self._entities:
+                character = self._entities[character]
+            elif character in _SPECIAL and (is_number_sign or CODE.match(with_following, offset)):
+                character = chr(ord(character) + _FULL_WIDTH)
+            characters.append(character)
         # In ICU, the apostrophe of "l'{name}" would turn the placeholder into text.
-        for index, following in enumerate([*parts[1:], "}" if self._count else ""]):
-            if parts[index : index + 1] == ["'"] and re.match(r"\{(?!\{)|[}#]", following):
-                parts[index] = "’"
-        return "".join(parts)
-
-    def _as_text(self, text: str, offset: int) -> str:
-        """A character of the model's, or its look-alike if it would start a placeholder or a tag."""
-        character = text[offset]
-        if not character.isascii():
-            return ""
-        is_number_sign = character == "#" and self._count and self._count.variable
-        if not (is_number_sign or CODE.match(text, offset)) or character == "'":
-            return character
-        return chr(ord(character) + _FULL_WIDTH)
-
-    def _written_placeholders(self, translation: Segment) -> Iterator[tuple[Span, str]]:
-        """Those that take their values by position come back in the source's order."""
-        queues: dict[str, deque[str]] = defaultdict(deque)
-        keys = {
-            text: "" if _POSITIONAL.fullmatch(piece.shown) else text for text, piece in self._placeholders
-        }
-        for text, piece in self._placeholders:
-            queues[keys[text]].append(piece.written)
-        for span in translation.verbatim:
-            yield span, queues[keys[span.of(translation.text)]].popleft()
+        if characters[-1:] == ["'"] and re.match(r"\{(?!\{)|[}#]", following):
+            characters[-1] = "’"
+        return "".join(characters)

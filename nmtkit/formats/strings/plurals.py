@@ -6,6 +6,8 @@ from typing import NamedTuple, TypeVar
 
 import babel
 
+from nmtkit.languages import posix_tag
+
 ANY_COUNT = 37  # for a form that serves most numbers
 
 # In order of preference. A model is likely to spell a small number out.
@@ -18,7 +20,7 @@ Key = TypeVar("Key")
 class Form(NamedTuple):
     example: int = ANY_COUNT
     is_wide: bool = True
-    """Whether it serves many numbers, as the Russian singular serves 1, 21 and 31. Then it shows which."""
+    """Whether it covers several counts, as the Russian singular does, so that its text has to show one."""
 
 
 def forms_of(rule: Callable[[int], Key]) -> dict[Key, Form]:
@@ -31,7 +33,7 @@ def forms_of(rule: Callable[[int], Key]) -> dict[Key, Form]:
 
 def locale_of(language: str) -> babel.Locale | None:
     try:
-        return babel.Locale.parse(language.replace("-", "_"))
+        return babel.Locale.parse(posix_tag(language))
     except (ValueError, babel.UnknownLocaleError):
         return None
 

@@ -9,8 +9,8 @@ from babel.messages.plurals import get_plural
 from nmtkit.errors import InputError
 from nmtkit.formats.document import Document, Source
 from nmtkit.formats.encodings import declared_encoding
-from nmtkit.formats.strings.catalog import Catalog, Syntax, hides_count, is_same_language, require_language
-from nmtkit.formats.strings.codes import Piece
+from nmtkit.formats.strings.catalog import Catalog, Syntax, hides_count, require_language
+from nmtkit.formats.strings.codes import is_words, words
 from nmtkit.formats.strings.plurals import Form, forms_of, locale_of
 from nmtkit.formats.syntax.po import (
     CHARSET,
@@ -22,7 +22,9 @@ from nmtkit.formats.syntax.po import (
     read_entries,
     write_field,
 )
-from nmtkit.text.segment import Segment, Span
+from nmtkit.languages import is_same_language, posix_tag
+from nmtkit.text.markup import Piece
+from nmtkit.text.segment import Context, Segment, Span
 
 _PRINTF_FLAGS = {
     f"{name}-format" for name in ("c", "objc", "python", "php", "perl", "javascript", "ruby", "awk")
@@ -56,7 +58,7 @@ def read(source: Source) -> Document:
         rule = get_plural(locale).plural_forms
     forms = _forms(rule) if any("msgid_plural" in entry.fields for entry in messages) else []
     values = {
-        "Language": language if is_target else source.target_language.replace("-", "_"),
+        "Language": language if is_target else posix_tag(source.target_language),
         "Content-Type": header_value(lines, "Content-Type"),
         "Plural-Forms": rule,
     }
@@ -117,7 +119,9 @@ def _add_entry(catalog: Catalog, entry: Entry, forms: list[Form], is_source: boo
     elif all(existing):
         return
     span = Span(entry.translations[0].start, entry.translations[-1].end)
-    syntax = Syntax(is_printf=not _PRINTF_FLAGS.isdisjoint(entry.flags), adjust=_adjust)
+    syntax = Syntax(
+        is_printf=not _PRINTF_FLAGS.isdisjoint(entry.flags), adjust=_adjust, context=_context(entry)
+    )
     if "msgid_plural" in entry.fields:
         writers = {}
         for index, form in enumerate(forms):
@@ -144,6 +148,14 @@ def _add_entry(catalog: Catalog, entry: Entry, forms: list[Form], is_source: boo
     _mark_fuzzy(catalog, entry)
 
 
+def _context(entry: Entry) -> Context:
+    key = "|".join(entry.fields[name].text for name in ("msgctxt", "msgid") if name in entry.fields)
+    note = " ".join(comment.text[2:].strip() for comment in entry.comments if comment.text.startswith("#."))
+    return Context(
+        key=key, note=note, target=next((field.text for field in entry.translations if field.text), "")
+    )
+
+
 def _mark_fuzzy(catalog: Catalog, entry: Entry) -> None:
     if "fuzzy" in entry.flags:
         return
@@ -158,16 +170,16 @@ def _mark_fuzzy(catalog: Catalog, entry: Entry) -> None:
 
 def _adjust(pieces: list[Piece]) -> list[Piece]:
     """Join the lines of a wrapped sentence, and make an access key's mark a tag around its word."""
-    marks = sum(piece.written.count(mark) for piece in pieces if piece.kind == "text" for mark in "&_")
+    marks = sum(piece.raw.count(mark) for piece in filter(is_words, pieces) for mark in "&_")
     adjusted = []
     for piece in pieces:
-        if piece.kind != "text":
+        if not is_words(piece):
             adjusted.append(piece)
             continue
-        text = _WRAPPED_LINE.sub(" ", piece.written)
+        text = _WRAPPED_LINE.sub(" ", piece.raw)
         if marks == 1 and (key := _ACCESS_KEY.search(text)) and (key.start() or not adjusted):
-            word = [Piece("opening", key[1]), Piece("text", key[2]), Piece("closing", "")]
-            adjusted += [Piece("text", text[: key.start()]), *word]
+            word = [Piece("opening", key[1]), words(key[2]), Piece("closing", "")]
+            adjusted += [words(text[: key.start()]), *word]
             text = text[key.end() :]
-        adjusted.append(Piece("text", text))
+        adjusted.append(words(text))
     return adjusted

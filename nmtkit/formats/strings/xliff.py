@@ -8,8 +8,8 @@ from lxml import etree
 from nmtkit.errors import InputError
 from nmtkit.formats.corpus.xliff import UNTRANSLATED_STATES
 from nmtkit.formats.document import Document, Source
-from nmtkit.formats.strings.catalog import Catalog, Syntax, is_same_language, require_language
-from nmtkit.formats.strings.codes import MARKER, Piece, is_block, marker
+from nmtkit.formats.strings.catalog import Catalog, Syntax, require_language
+from nmtkit.formats.strings.codes import is_block, is_words, words
 from nmtkit.formats.syntax.xml_text import (
     Element,
     XmlText,
@@ -18,7 +18,9 @@ from nmtkit.formats.syntax.xml_text import (
     unflatten,
     with_attributes,
 )
-from nmtkit.text.segment import Segment, Span
+from nmtkit.languages import is_same_language, web_tag
+from nmtkit.text.markup import MARKER, Piece, marker
+from nmtkit.text.segment import Context, Segment, Span
 
 _XML = "{http://www.w3.org/XML/1998/namespace}"
 _TARGET_STATE = {"state": "needs-review-translation", "state-qualifier": "mt-suggestion"}  # in 1.2
@@ -48,7 +50,7 @@ def read(source: Source) -> Document:
         has_source_as_target = False
         if not is_same_language(language, source.target_language):
             has_source_as_target = is_same_language(language, source.source_language)
-            language = source.target_language.replace("_", "-")
+            language = web_tag(source.target_language)
             tag = xml.start_tag(scope)
             catalog.replace(tag, with_attributes(tag.of(xml.text), {target_key: language}))
         unit_tag = etree.QName(etree.QName(scope).namespace, unit_name)
@@ -91,7 +93,9 @@ def _add_unit(
     keeps_lines = _inherited(original, f"{_XML}space") == "preserve" or any(
         one.get("ctype") == "x-html-pre" for one in original.iterfind(".//*")
     )
-    syntax = Syntax(pieces, may_repeat=not pieces, adjust=list if keeps_lines else _join_lines)
+    syntax = Syntax(
+        pieces, may_repeat=not pieces, adjust=list if keeps_lines else _join_lines, context=_context(unit)
+    )
     writer = catalog.add(text, xml.start_tag(original).start, syntax=syntax)
 
     if target is None:
@@ -116,22 +120,27 @@ def _add_unit(
             catalog.replace(unit_tag, with_attributes(unit_tag.of(xml.text), {"approved": "no"}))
 
     def write(translations: Sequence[Segment]) -> str:
-        content = unflatten(writer(translations), pieces, lambda one: _spell(one, catalog.newline))
+        content = unflatten(writer(translations), pieces, lambda one: _escape(one, catalog.newline))
         return f"{indentation}{with_attributes(start_tag, attributes)}{content}</{name}>"
 
     catalog.replace(span, write)
 
 
-def _spell(text: str, newline: str) -> str:
+def _context(unit: Element) -> Context:
+    """In XLIFF 2.0, the id and the notes are those of the <unit> around the <segment>."""
+    parent = unit.getparent()
+    owner = parent if name_of(unit) == "segment" and parent is not None else unit
+    notes = " ".join(word for note in owner.iter("{*}note") for word in _words(note))
+    return Context(key=owner.get("id", ""), note=notes, target=" ".join(_words(unit.find("{*}target"))))
+
+
+def _escape(text: str, newline: str) -> str:
     return escape_text(text).replace("\n", newline)
 
 
 def _join_lines(pieces: list[Piece]) -> list[Piece]:
     """An indented line that goes on with a sentence is only the file's layout."""
-    return [
-        piece._replace(written=_INDENTED_LINE.sub(" ", piece.written)) if piece.kind == "text" else piece
-        for piece in pieces
-    ]
+    return [words(_INDENTED_LINE.sub(" ", piece.raw)) if is_words(piece) else piece for piece in pieces]
 
 
 def _describe(element: Element) -> Piece:
@@ -147,13 +156,13 @@ def _describe(element: Element) -> Piece:
     if native == "lb" or element.get("subType") == "xlf:lb" or label.startswith("LINE_BREAK"):
         return Piece("empty", "", is_block=True)
     if name in ("bx", "bpt", "sc", "sm") or element.get("pos") in ("open", "begin"):
-        return Piece("opening", "", pair=f"no {key}" if element.get("translate") == "no" else key)
+        return Piece("opening", "", name=f"no {key}" if element.get("translate") == "no" else key)
     if name in ("ex", "ept", "ec", "em", "it"):
-        return Piece("closing", "", pair=key)
+        return Piece("closing", "", name=key)
     is_protected = element.get("translate") == "no" or element.get("mtype") == "protected"
     if name in ("g", "pc", "mrk") and not is_protected:
         return Piece("text", "", is_block=element.get("mtype") == "seg" or is_block(native))
-    return Piece("placeholder", "", shown)
+    return Piece("verbatim", "", shown)
 
 
 def _hide_untranslatable(text: str, pieces: list[Piece]) -> str:
@@ -163,16 +172,16 @@ def _hide_untranslatable(text: str, pieces: list[Piece]) -> str:
     while found := MARKER.search(text, offset):
         end = found.end()
         written = found[0]
-        if (pair := pieces[int(found[1])].pair).startswith("no "):
+        if (pair := pieces[int(found[1])].name).startswith("no "):
             closing = (
                 one.end()
                 for one in MARKER.finditer(text, end)
-                if pieces[int(one[1])].pair == pair[len("no ") :]
+                if pieces[int(one[1])].name == pair[len("no ") :]
             )
             end = next(closing, len(text))
             written = marker(len(pieces))
             content = unflatten(text[found.start() : end], pieces, escape_text)
-            pieces.append(Piece("placeholder", content, f"{{{pair}}}"))
+            pieces.append(Piece("verbatim", content, f"{{{pair}}}"))
         parts += [text[offset : found.start()], written]
         offset = end
     return "".join(parts) + text[offset:]

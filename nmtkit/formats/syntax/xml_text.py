@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Callable, Sequence
-from xml.sax.saxutils import escape, quoteattr
+from dataclasses import replace
+from xml.sax.saxutils import escape as escape_xml
+from xml.sax.saxutils import quoteattr
 
 from lxml import etree
 
 from nmtkit.formats.document import Source
 from nmtkit.formats.encodings import XML_DECLARATION, declared_encoding
-from nmtkit.formats.strings.codes import MARKER, Piece, marker
 from nmtkit.formats.syntax.xml import parse_xml
+from nmtkit.text.markup import MARKER, Piece, marker
 from nmtkit.text.segment import Span
 
 Element = etree._Element
@@ -29,7 +31,7 @@ def name_of(element: Element) -> str:
 
 
 def escape_text(text: str) -> str:
-    return escape(_FORBIDDEN.sub("", text), {"\r": "&#13;"})
+    return escape_xml(_FORBIDDEN.sub("", text), {"\r": "&#13;"})
 
 
 def with_attributes(tag: str, attributes: dict[str, str]) -> str:
@@ -96,25 +98,21 @@ class XmlText:
                 if not name_of(child):
                     written = etree.tostring(child, encoding="unicode", with_tail=False)
                     is_entity = written.startswith("&")
-                    add(Piece("placeholder", written, written) if is_entity else Piece("empty", written))
+                    add(Piece("verbatim", written, written) if is_entity else Piece("empty", written))
                 elif (piece := describe(child)).kind == "text":
                     pair = marker(len(pieces))
-                    add(
-                        piece._replace(kind="opening", written=self.start_tag(child).of(self.text), pair=pair)
-                    )
+                    add(replace(piece, kind="opening", raw=self.start_tag(child).of(self.text), name=pair))
                     visit(child)
-                    add(piece._replace(kind="closing", written=self.end_tag(child).of(self.text), pair=pair))
+                    add(replace(piece, kind="closing", raw=self.end_tag(child).of(self.text), name=pair))
                 else:
-                    add(piece._replace(written=self.outer(child).of(self.text)))
+                    add(replace(piece, raw=self.outer(child).of(self.text)))
                 parts.append(child.tail or "")
 
         visit(element)
         return "".join(parts), pieces
 
 
-def unflatten(text: str, pieces: Sequence[Piece], spell: Callable[[str], str]) -> str:
-    """XML for a text with markers. `spell` writes the text between them."""
+def unflatten(text: str, pieces: Sequence[Piece], escape: Callable[[str], str]) -> str:
+    """XML for a text with markers. `escape` writes the text between them."""
     parts = MARKER.split(text)
-    return "".join(
-        pieces[int(part)].written if index % 2 else spell(part) for index, part in enumerate(parts)
-    )
+    return "".join(pieces[int(part)].raw if index % 2 else escape(part) for index, part in enumerate(parts))

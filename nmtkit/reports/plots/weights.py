@@ -17,7 +17,7 @@ from nmtkit.models.forced import record_attention
 from nmtkit.search.options import DecodeOptions
 from nmtkit.system.log import logger
 from nmtkit.system.unicode import normalize_given
-from nmtkit.translation.pipeline import translate_lines
+from nmtkit.translation.seq2seq.translator import translate_texts
 from nmtkit.vocab import Subwords
 
 # In scripts that are written without spaces, joining pieces up to a space would give one word a sentence.
@@ -103,8 +103,7 @@ def attention_of(
     else:
         raise InputError(f"{option('target')} has no use with a language model, which has one text.")
     if target is None:
-        ((translation,),) = translate_lines(decoder, [(1, sentence)], DecodeOptions.of(model.search))
-        target = translation.text
+        (target,) = translate_texts(decoder, [(1, sentence)], DecodeOptions.of(model.search))
         logger.info(f"Translation: {target}")
     output, output_labels = _read(decoder, direction.target, target, whole_words)
     recorded = record_attention(module, (source, output), direction.template)

@@ -6,12 +6,12 @@ from typing import Annotated, Literal, TypeVar
 from fastapi import Request, Response
 from pydantic import Field
 
+from nmtkit.languages import code_with_script, without_script
 from nmtkit.serve.catalog import Catalog
 from nmtkit.serve.deepl.texts import keyed_router
 from nmtkit.serve.glossaries import MAX_GLOSSARY_BYTES, Dictionary, StoredGlossary, parse_dictionary
 from nmtkit.serve.http.errors import HttpError
 from nmtkit.serve.http.fields import FORM, JSON, Described, Fields
-from nmtkit.serve.languages import standard_code, without_script
 from nmtkit.serve.service import Service, service_of
 from nmtkit.serve.settings import SMALL_BODY
 
@@ -31,7 +31,9 @@ class PairFields(Fields):
     @property
     def pair(self) -> tuple[str, str]:
         """A glossary serves every region and script of its languages."""
-        source, target = (without_script(standard_code(one)) for one in (self.source_lang, self.target_lang))
+        source, target = (
+            without_script(code_with_script(one)) for one in (self.source_lang, self.target_lang)
+        )
         return source, target
 
 

@@ -7,15 +7,15 @@ from fastapi.security import APIKeyHeader
 from pydantic import BeforeValidator, Field
 
 from nmtkit.decoding.scheduler import Caller
+from nmtkit.languages import language_name, without_script
 from nmtkit.serve.glossaries import Dictionary, indexed
 from nmtkit.serve.http.errors import HttpError
 from nmtkit.serve.http.fields import FORM, JSON, Described, Fields
 from nmtkit.serve.http.heartbeat import reply_with_heartbeat
-from nmtkit.serve.languages import language_name, without_script
 from nmtkit.serve.service import Service, service_of
 from nmtkit.serve.settings import SMALL_BODY
-from nmtkit.serve.tags import TagRules
 from nmtkit.serve.texts import RequestOptions, Split, translate_texts
+from nmtkit.text.html import MarkupRules
 
 _MAX_TEXTS = 1000
 _MAX_GLOSSARIES = 5
@@ -118,12 +118,13 @@ class TextFields(DirectedFields):
         split = _SPLITS[self.split_sentences or ("nonewlines" if self.tag_handling == "html" else "1")]
         if self.tag_handling is None:
             return RequestOptions(split)
-        rules = TagRules(
-            self.tag_handling,
-            ignored=set(self.ignore_tags),
-            splitting=set(self.splitting_tags),
-            non_splitting=set(self.non_splitting_tags),
-            detect_outline=self.outline_detection,
+        lists = (self.ignore_tags, self.splitting_tags, self.non_splitting_tags)
+        is_html = self.tag_handling == "html"
+        ignored, splitting, non_splitting = (
+            {name.lower() if is_html else name for name in names} for names in lists
+        )
+        rules = MarkupRules(
+            self.tag_handling, ignored, splitting, non_splitting, self.outline_detection and not is_html
         )
         return RequestOptions(split, rules)
 

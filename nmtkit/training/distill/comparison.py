@@ -11,8 +11,7 @@ from nmtkit.decoding.runtime import Runtime
 from nmtkit.search.options import DecodeOptions
 from nmtkit.store.model import LoadedModel
 from nmtkit.store.weights import Array, count_parameters
-from nmtkit.system.log import logger
-from nmtkit.translation.pipeline import translate_lines
+from nmtkit.translation.seq2seq.translator import translate_texts
 
 
 class Figures(NamedTuple):
@@ -35,16 +34,16 @@ def measure(folders: Sequence[Path], runtime: Runtime, langs: str, pairs: Sequen
     options = DecodeOptions.of(decoder.first.search)
     sources, references = zip(*pairs, strict=True)
     lines = list(enumerate(sources, 1))
-    translate_lines(decoder, lines[:1], options, warn=logger.debug)  # one-off work is not timed
+    translate_texts(decoder, lines[:1], options)  # one-off work is not timed
     started = time.perf_counter()
-    found = translate_lines(decoder, lines, options, warn=logger.debug)
+    found = translate_texts(decoder, lines, options)
     seconds = time.perf_counter() - started
     scorer = Scorer(
         "bleu", [references], language=decoder.direction.target, lowercase=decoder.target_subwords.lowercase
     )
     members = [LoadedModel.load(folder).weights for folder in folders]
     return Figures(
-        bleu=scorer([best.text for (best,) in found]).score,
+        bleu=scorer(found).score,
         words_per_second=sum(len(source.split()) for source in sources) / seconds,
         parameters=sum(map(count_parameters, members)),
         int8_megabytes=sum(_int8_bytes(weight) for weights in members for weight in weights.values()) / 1e6,

@@ -26,7 +26,7 @@ from nmtkit.training.distill.comparison import Figures, measure
 from nmtkit.training.distill.student import choose_decoder_layers, make_student
 from nmtkit.training.distributed.signals import StopRequest
 from nmtkit.training.distributed.world import World
-from nmtkit.training.run import resolution as choosing
+from nmtkit.training.run import resolution
 from nmtkit.training.source_text import read_sources
 from nmtkit.training.teacher import faults, translate_sources
 
@@ -181,7 +181,7 @@ class Distillation:
             overrides.append(f"train.freeze=[encoder{', source_embedding' if has_own_embedding else ''}]")
         written = WrittenRecipe(find_recipe("student"), [*overrides, *self._job.overrides])
         started = time.monotonic()
-        recipe = choosing.chosen_recipe(written, choosing.first_recipe(written), self._run, world, stop)
+        recipe = resolution.chosen_recipe(written, resolution.first_recipe(written), self._run, world, stop)
         trainer.train(recipe, self._run, world, stop, started)
 
     def _compare(self) -> dict[str, Figures]:

@@ -7,8 +7,6 @@ import numpy as np
 
 from nmtkit.convert.resolve import resolve_model
 from nmtkit.errors import InputError
-from nmtkit.models.base import Model
-from nmtkit.models.weights import build_module
 from nmtkit.recipe.schema import TrainSettings
 from nmtkit.store.model import LoadedModel
 from nmtkit.store.weights import Array, Weights
@@ -64,12 +62,6 @@ def starting_weights(base: LoadedModel, model: LoadedModel) -> Weights:
     if "source_embedding.weight" in weights:
         weights["source_embedding.weight"] = _grown(weights["source_embedding.weight"], model.source_subwords)
     return weights
-
-
-def starting_module(model: LoadedModel, settings: TrainSettings, state: State) -> Model:
-    """`model` as it was before its first step."""
-    weights = starting_weights(load_base(settings, state), model)
-    return build_module(dataclasses.replace(model, weights=weights))
 
 
 def _grown(rows: Array, subwords: Subwords) -> Array:

@@ -1,9 +1,7 @@
 """Opening a run: locking its folder, and deciding whether and where it resumes."""
 
 import contextlib
-import dataclasses
 from pathlib import Path
-from typing import Any
 
 import yaml
 
@@ -18,6 +16,7 @@ from nmtkit.system.files import locked, write_atomically
 from nmtkit.system.log import logger
 from nmtkit.training.run.checkpoints import checkpoint_folder, newest_state
 from nmtkit.training.run.data import open_data
+from nmtkit.training.run.resolution import resumed_recipe
 from nmtkit.training.state import State
 from nmtkit.training.templates import new_vocabulary
 
@@ -52,8 +51,8 @@ def _is_changed_by_training(path: Path, run: Path) -> bool:
     return inside(run.resolve()) and not inside(run.resolve() / DISTILLING_FOLDER)
 
 
-def open_run(run: Path, recipe: Recipe, cleanup: contextlib.ExitStack) -> tuple[Path, State]:
-    """Return the prepared data's folder and the state to start from. The lock lasts until `cleanup` ends."""
+def open_run(run: Path, recipe: Recipe, cleanup: contextlib.ExitStack) -> tuple[Recipe, Path, State]:
+    """Return the recipe, the data's folder and the state to go on with. `cleanup` ends the lock."""
     formats.RUN.check_writable(run)
     if recipe.train.init_from and _is_changed_by_training(Path(recipe.train.init_from), run):
         raise InputError(
@@ -75,7 +74,9 @@ def open_run(run: Path, recipe: Recipe, cleanup: contextlib.ExitStack) -> tuple[
             f"{run} has a fixed length, so it cannot resume with train.minutes={recipe.train.minutes:g}. "
             f"To make it longer, set train.max_steps instead. {_new_run_advice()}"
         )
-    changes = _changes(run, dataclasses.replace(recipe, **settled_sections(run, recipe))) if state else {}
+    if state:
+        recipe = resumed_recipe(recipe, run)
+    changes = _changes(run, recipe) if state else {}
     refused = [
         text for key, text in changes.items() if key.startswith(_FIXED) and key not in _EXCEPTIONS_TO_FIXED
     ]
@@ -84,22 +85,7 @@ def open_run(run: Path, recipe: Recipe, cleanup: contextlib.ExitStack) -> tuple[
     data = open_data(recipe.data, run, resuming=bool(state))
     if state:
         _check_same_data(run, recipe, state, data)
-    return data.folder, state or State(data.hash)
-
-
-def settled_sections(run: Path, recipe: Recipe) -> dict[str, Any]:
-    """The recipe's sections to resume with, which keep what the run settled when it began."""
-    saved = load_recipe(run / RECIPE_FILE, resolved=True)
-    search = recipe.search
-    if recipe.has_default_length_ratio and saved.search.max_length_ratio is None:
-        search = search.model_copy(update={"max_length_ratio": None})
-    train = recipe.train
-    if train.minutes:
-        train = train.model_copy(update={"minutes": None, "epochs": None, "max_steps": saved.train.max_steps})
-    data = recipe.data
-    if data.train and "keep_held_out" not in data.model_fields_set:  # the text has been prepared already
-        data = data.model_copy(update={"keep_held_out": saved.data.keep_held_out})
-    return {"data": data, "train": train, "search": search}
+    return recipe, data.folder, state or State(data.hash)
 
 
 def adopt_recipe(run: Path, recipe: Recipe, state: State, *, finished: bool) -> None:

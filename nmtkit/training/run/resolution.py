@@ -1,5 +1,10 @@
-"""Loading a run's recipe, with the keys that `train.auto` chooses."""
+"""From the recipe that a user wrote to the one that a run follows.
 
+`first_recipe` loads it, `chosen_recipe` adds what `train.auto` chooses, and `resumed_recipe` adds what a run
+settled when it began.
+"""
+
+import dataclasses
 import itertools
 import time
 from collections.abc import Sequence
@@ -40,7 +45,22 @@ def chosen_recipe(
         with stop.interruptible():
             return _choose(written, first, run, world)
 
-    return written.load(world.on_leader(choose))
+    return written.load(world.on_leader(choose)) if written.is_auto else first
+
+
+def resumed_recipe(recipe: Recipe, run: Path) -> Recipe:
+    """A default that has changed since the run began does not change the run."""
+    saved = load_recipe(run / RECIPE_FILE, resolved=True)
+    search = recipe.search
+    if recipe.has_default_length_ratio and saved.search.max_length_ratio is None:
+        search = search.model_copy(update={"max_length_ratio": None})
+    train = recipe.train
+    if train.minutes:
+        train = train.model_copy(update={"minutes": None, "epochs": None, "max_steps": saved.train.max_steps})
+    data = recipe.data
+    if data.train and "keep_held_out" not in data.model_fields_set:  # the text has been prepared already
+        data = data.model_copy(update={"keep_held_out": saved.data.keep_held_out})
+    return dataclasses.replace(recipe, data=data, train=train, search=search)
 
 
 def _choose(written: WrittenRecipe, recipe: Recipe, run: Path, world: World) -> auto.Choices:

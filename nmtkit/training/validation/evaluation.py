@@ -10,7 +10,6 @@ from nmtkit.recipe.schema import Recipe
 from nmtkit.store.model import LoadedModel
 from nmtkit.training.distributed.signals import StopRequest
 from nmtkit.training.distributed.world import World
-from nmtkit.training.finetune.base_model import base_in_directions_of
 from nmtkit.training.state import State
 from nmtkit.training.validation.sets import ValidationSets, prepared_sets, sets_at
 from nmtkit.training.validation.validator import Validation
@@ -48,26 +47,18 @@ class Evaluation:
         """The source sentences of all the validation sets."""
         return {source for held_out in self._held_out for source, _ in held_out.pairs}
 
-    def _run(self, sets: ValidationSets, model: LoadedModel, module: Model, averaged: int = 0) -> Validation:
+    def validate(self, model: LoadedModel, module: Model, averaged: int = 0) -> Validation:
+        sets = self.sets
+        if model.sizes != self._model.sizes:  # the sets have to be encoded with the model's own vocabulary
+            sets = ValidationSets(self._held_out, model, self.search, self._settings)
         result = sets(model, module.to(self._world.device), self._world, lambda: self._stop.received)
         if result is None:
             raise Interrupted
         self._report(result, averaged)
         return result
 
-    def validate_start(self, state: State) -> None:
-        """Score the model that is fine-tuned as it came, before its vocabulary gained any characters."""
-        base = base_in_directions_of(self._model, self._settings, state)
-        if base.sizes == self._model.sizes:
-            result = self._run(self.sets, self._model, self._module)
-        else:
-            sets = ValidationSets(self._held_out, base, self.search, self._settings)
-            result = self._run(sets, base, build_module(base, within=self._module))
-        state.at_start = result.scores
-        state.outputs_at_start = dict(result.outputs)
-
     def validate_step(self, state: State) -> None:
-        result = self._run(self.sets, self._model, self._module)
+        result = self.validate(self._model, self._module)
         state.validations.append({"step": state.step, **result.scores})
         if state.best_step(self._settings) == state.step:
             self._best = {state.step: result}
@@ -81,4 +72,4 @@ class Evaluation:
             if known and not state.outputs_at_start:
                 return Validation(known[0], [])
         model = LoadedModel.load(folder)
-        return self._run(self.sets, model, build_module(model), len(steps))
+        return self.validate(model, build_module(model), len(steps))

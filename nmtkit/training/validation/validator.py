@@ -20,8 +20,8 @@ from nmtkit.system.hardware import release_freed_memory
 from nmtkit.system.log import logger
 from nmtkit.tasks import TASKS
 from nmtkit.training.distributed.world import World
-from nmtkit.translation.pipeline import translate_lines
 from nmtkit.translation.seq2seq.likelihood import perplexity
+from nmtkit.translation.seq2seq.translator import translate_texts
 
 if TYPE_CHECKING:
     from nmtkit.scoring.registry import Metric
@@ -143,8 +143,7 @@ class Validator:
         outputs: dict[int, str] = {}
         for indices in blocks:
             lines = [(index + 1, self._sources[index]) for index in indices]
-            found = translate_lines(decoder, lines, options, warn=logger.debug)
-            outputs |= {index: best.text for index, (best,) in zip(indices, found, strict=True)}
+            outputs.update(zip(indices, translate_texts(decoder, lines, options), strict=True))
         return outputs
 
     def p_value(self, before: Sequence[str], after: Sequence[str]) -> float | None:

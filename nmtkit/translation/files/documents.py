@@ -3,14 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from nmtkit.formats.document import Document
-from nmtkit.text.segment import Segment
-from nmtkit.translation.pipeline import TranslatedSegment, Warn
+from nmtkit.text.segment import Context, Segment
+from nmtkit.translation.result import TranslatedSegment
 
 _BLOCK_CHARACTERS = 30_000  # enough to keep the batches full, and few enough to show progress
 _EXCERPT = 40
-
-TranslateSegments = Callable[[list[tuple[int, Segment]]], Sequence[TranslatedSegment]]
-"""`translate_segments`, with its model and options."""
 
 
 def _blocks(segments: Sequence[Segment]) -> Iterator[list[tuple[int, Segment]]]:
@@ -25,20 +22,31 @@ def _blocks(segments: Sequence[Segment]) -> Iterator[list[tuple[int, Segment]]]:
             size = 0
 
 
+def _content(segment: Segment) -> str:
+    """What a segment's translation depends on: all but its place in the file."""
+    return repr(segment._replace(context=Context(note=segment.context.note)))
+
+
 def translate_document(
-    document: Document, translate: TranslateSegments, warn: Warn, report: Callable[[float], None]
+    document: Document,
+    translate: Callable[[list[tuple[int, Segment]]], Sequence[TranslatedSegment]],
+    report: Callable[[float], None],
+    warn: Callable[[str], None] = lambda warning: None,
 ) -> bytes:
     """The translated file. `report` is told what share of the text is done. Warnings quote the text."""
     # Text that is repeated, as in a table or a menu, is translated once.
-    distinct = {repr(segment): segment for segment in document.segments}
+    distinct: dict[str, Segment] = {}
+    for segment in document.segments:
+        distinct.setdefault(_content(segment), segment)
     total = sum(len(segment.text) for segment in distinct.values())
     done = 0
     translations = {}
     for block in _blocks(list(distinct.values())):
-        for (_, source), (translation, warnings) in zip(block, translate(block), strict=True):
-            translations[repr(source)] = translation
+        for (_, source), result in zip(block, translate(block), strict=True):
+            translations[_content(source)] = result.segment
             done += len(source.text)
-            for warning in dict.fromkeys(warnings):
-                warn(f"at {source.text.strip()[:_EXCERPT]!r}: {warning}")
+            place = f"{source.context.location} at {source.text.strip()[:_EXCERPT]!r}".lstrip()
+            for warning in result.warnings:
+                warn(f"{place}: {warning}")
         report(done / max(1, total))
-    return document.write([translations[repr(segment)] for segment in document.segments])
+    return document.write([translations[_content(segment)] for segment in document.segments])

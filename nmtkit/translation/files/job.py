@@ -3,51 +3,65 @@
 import contextlib
 import functools
 import itertools
+import os
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Protocol
 
 from nmtkit import __version__
 from nmtkit.errors import InputError, from_os_error
+from nmtkit.formats.corpus.sgml import is_sgml
 from nmtkit.formats.document import Source
 from nmtkit.formats.files import STDIN, display_name
 from nmtkit.formats.lines import numbered, read_blocks, read_lines
 from nmtkit.formats.registry import MAX_DOCUMENT_BYTES, read_document
-from nmtkit.languages import language_code
-from nmtkit.store import formats
 from nmtkit.system.compression import COMPRESSED_SUFFIXES
 from nmtkit.system.files import checksum, fingerprint, locked
 from nmtkit.system.log import logger, progress
 from nmtkit.system.outputs import note_output, require_replaceable
 from nmtkit.system.resumable import ResumableFile
+from nmtkit.system.stdout import print_bytes
+from nmtkit.text.segment import Segment
 from nmtkit.translation.files.documents import translate_document
 from nmtkit.translation.files.plan import FileTask
-from nmtkit.translation.pipeline import translate_lines, translate_segments
-from nmtkit.translation.result import Translation
-from nmtkit.translation.workers import Job, Runner
+from nmtkit.translation.options import TranslateOptions
+from nmtkit.translation.result import TranslatedSegment, Translation, format_translations
 
 _SECONDS_PER_BLOCK = 20  # the work that a killed job loses. In shorter blocks, batches would run half empty
 _FIRST_BLOCK = 4000  # characters
 _LARGEST_BLOCK = 1 << 18
+_WITHOUT_EFFECT = {"force", "input_format", "batch_tokens", "workers", "device", "threads"}
 
 NumberedLines = list[tuple[int, str]]
 
 
-class Output(NamedTuple):
-    """How results are written."""
+class Runner(Protocol):
+    """A `Pipeline`, or the workers that each have one."""
 
-    style: str
-    """A name for what `format_line` does."""
-    format_line: Callable[[int, list[Translation]], Iterable[str]]
-    """The output's lines for one line of plain text, given its number."""
-    print_bytes: Callable[[bytes], None]
-    """Writes to standard output."""
+    languages: tuple[str, str]
+
+    def translate_lines(self, lines: Sequence[tuple[int, str]]) -> list[list[Translation]]: ...
+
+    def translate_segments(self, segments: Sequence[tuple[int, Segment]]) -> list[TranslatedSegment]: ...
 
 
 def _warn_about(source: Path, warning: str) -> None:
     logger.warning(warning if source == STDIN else f"{source}, {warning}")
+
+
+def translate_and_warn(
+    runner: Runner, lines: NumberedLines, options: TranslateOptions, source: Path = STDIN
+) -> list[list[Translation]]:
+    """Translate some lines, and log the warnings about each one's best translation."""
+    if not options.markup and any(is_sgml(line, STDIN) for number, line in lines[:2] if number <= 2):
+        _warn_about(source, "The input looks like SGML, and not like plain text. `prepare` unpacks it.")
+    translations = runner.translate_lines(lines)
+    for (number, _), (best, *_) in zip(lines, translations, strict=True):
+        for warning in best.warnings:
+            _warn_about(source, f"line {number}: {warning}")
+    return translations
 
 
 def _timed_blocks(lines: Iterator[tuple[int, str]]) -> Iterator[NumberedLines]:
@@ -69,13 +83,14 @@ def _timed_blocks(lines: Iterator[tuple[int, str]]) -> Iterator[NumberedLines]:
         yield block
 
 
-class FileTranslator:
-    def __init__(self, job: Job, run: Runner, output: Output, encoding: str | None, force: bool) -> None:
-        self._job = job
-        self._run = run
-        self._output = output
-        self._encoding = encoding
-        self._force = force
+class FileJob:
+    def __init__(
+        self, runner: Runner, options: TranslateOptions, model_identity: Callable[[], object]
+    ) -> None:
+        self._runner = runner
+        self._options = options
+        self._model_identity = model_identity
+        self._encoding = options.encoding
 
     def translate(self, tasks: Sequence[FileTask]) -> None:
         """A file that cannot be translated is reported, and the others are still done."""
@@ -101,11 +116,11 @@ class FileTranslator:
 
     def _translate_to_standard_output(self, task: FileTask) -> None:
         if task.kind != "text":
-            self._output.print_bytes(self._translate_document(task))
+            print_bytes(self._translate_document(task))
             return
         # Each block is answered before the next is read, since it may come from a person or a pipe.
         for block in numbered(read_blocks(task.source, self._encoding)):
-            self._output.print_bytes(self._translate_block(task.source, block))
+            print_bytes(self._translate_block(task.source, block))
 
     def _translate_to_file(self, task: FileTask, target: Path) -> ResumableFile:
         if task.source.is_dir():
@@ -134,34 +149,34 @@ class FileTranslator:
         return file
 
     def _before_replacing(self, target: Path, translation: Path) -> None:
-        if not self._force:
+        if not self._options.force:
             require_replaceable(target)  # somebody may have edited it while the job ran
         note_output(translation)
 
     def _key(self, task: FileTask) -> str | None:
-        """What the translation depends on. None if it reads a pipe, which cannot be read again."""
-        job = self._job
-        files = [task.source, *(folder / formats.MODEL.document for folder in job.models)]
-        if glossary := job.text_options["glossary"]:
-            files.append(glossary)
-        if task.source != STDIN:
-            task.source.stat()  # a missing file is reported before its output's folder is made
-        if task.source == STDIN or not all(path.is_file() for path in files):
+        """What the translation depends on. None if that cannot be told, as when it reads a pipe."""
+        if task.source == STDIN:
             return None
-        options = {**job.decode_options, **job.text_options, "glossary": None, "batch_tokens": None}
-        settings = (
-            job.direction(),
-            job.runtime.precision,
-            job.runtime.fast,
-            self._encoding,
-            self._output.style,
-        )
-        return fingerprint([__version__, task.kind, list(map(checksum, files)), options, settings])
+        task.source.stat()  # a missing file is reported before its output's folder is made
+        settings = {name: value for name, value in vars(self._options).items() if name not in _WITHOUT_EFFECT}
+        glossary = settings.pop("glossary")
+        files = [task.source]
+        if isinstance(glossary, str | os.PathLike):
+            files.append(Path(glossary))
+        elif glossary:
+            settings["glossary"] = repr(glossary)
+        model = self._model_identity()
+        if model is None or not all(path.is_file() for path in files):
+            return None
+        return fingerprint([__version__, task.kind, list(map(checksum, files)), model, settings])
 
     def _translate_block(self, source: Path, block: NumberedLines) -> bytes:
-        translate = functools.partial(translate_lines, warn=functools.partial(_warn_about, source))
-        results = zip(block, self._run(translate, block), strict=True)
-        lines = (line for (number, _), found in results for line in self._output.format_line(number, found))
+        results = zip(block, translate_and_warn(self._runner, block, self._options, source), strict=True)
+        lines = (
+            line
+            for (number, _), found in results
+            for line in format_translations(number, found, self._options)
+        )
         return "".join(f"{line}\n" for line in lines).encode(errors="replace")
 
     def _translate_text(self, source: Path, file: ResumableFile) -> None:
@@ -185,8 +200,6 @@ class FileTranslator:
 
     def _translate_document(self, task: FileTask) -> bytes:
         name = display_name(task.source)
-        direction = self._job.direction()
-        languages = language_code(direction.source), language_code(direction.target)
         try:
             if task.source.suffix.lower() in COMPRESSED_SUFFIXES:
                 raise InputError("Only plain text may be compressed. Unpack it.")
@@ -196,13 +209,13 @@ class FileTranslator:
                 else task.source.open("rb") as file
             ):
                 content = file.read(MAX_DOCUMENT_BYTES + 1)
-            document = read_document(task.kind, Source(content, *languages, self._encoding))
+            document = read_document(task.kind, Source(content, *self._runner.languages, self._encoding))
         except InputError as error:
             raise InputError(f"Cannot read {name}: {error}") from None
         with progress(name, 100) as update:
             return translate_document(
                 document,
-                translate=lambda segments: self._run(translate_segments, segments),
+                translate=self._runner.translate_segments,
                 warn=functools.partial(_warn_about, task.source),
                 report=lambda share: update(100 * share, f"{len(document.segments):,} segments"),
             )

@@ -1,6 +1,7 @@
 """Which files a job translates, of what kind each is, and where its translation goes."""
 
 import os
+import sys
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from nmtkit.formats.files import STDIN, suffix_of
 from nmtkit.formats.registry import FORMATS, kind_of
 from nmtkit.formats.unsupported import unsupported_format, unsupported_suffix
 from nmtkit.system.outputs import require_replaceable
+from nmtkit.translation.options import DEFAULTS, TranslateOptions
 
 
 class FileTask(NamedTuple):
@@ -105,10 +107,20 @@ def _check_output_name(task: FileTask, text_suffixes: Collection[str], is_kind_g
     )
 
 
-def plan_files(
-    sources: Sequence[Path], out: str | None, input_format: str | None, text_suffixes: Collection[str] = ()
-) -> list[FileTask]:
-    """A file with an unknown extension is plain text. Its output's name may also end in `text_suffixes`."""
+def _check_document(task: FileTask, options: TranslateOptions) -> None:
+    for name in ("n_best", "alignments", "format", "markup"):
+        if getattr(options, name) != getattr(DEFAULTS, name):
+            raise InputError(
+                f"{option(name)} is for plain text, but {task.source} is read as {task.kind}. "
+                f"To translate it line by line, add {option('input_format')} text."
+            )
+    if task.kind == "docx" and task.target is None and sys.stdout and sys.stdout.isatty():
+        raise InputError(f"A DOCX file cannot be shown in a terminal. Name the output with {option('out')}.")
+
+
+def plan_files(sources: Sequence[Path], out: str | None, options: TranslateOptions) -> list[FileTask]:
+    """A file with an unknown extension is plain text."""
+    input_format = options.input_format
     kind = input_format and (kind_of(f".{input_format.lstrip('.')}") or input_format.lower())
     if kind is not None and kind not in FORMATS:
         raise InputError(f"{option('input_format')}: there is no {input_format!r}. {suggest(kind, FORMATS)}")
@@ -121,6 +133,11 @@ def plan_files(
     ]
     if len(tasks) == 1 and tasks[0].refusal:
         raise InputError(tasks[0].refusal)
+    text_suffixes = [".jsonl", ".ndjson", ".json"] if options.format == "jsonl" else [".tsv"]
+    if options.markup:
+        text_suffixes += [".html", ".htm", ".xml"]
     for task in tasks:
         _check_output_name(task, text_suffixes, is_kind_given=bool(kind))
+        if task.kind != "text":
+            _check_document(task, options)
     return tasks

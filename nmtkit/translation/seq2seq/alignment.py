@@ -1,7 +1,6 @@
 """Word alignments from cross-attention. Words are split at spaces."""
 
 import functools
-import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,25 +13,16 @@ from nmtkit.search.request import Hypothesis, Request
 from nmtkit.search.rules import Rules
 from nmtkit.system.log import logger
 from nmtkit.system.unicode import normalize_given, split_words
-from nmtkit.text.links import Links, as_array, owners
+from nmtkit.text.links import Links, WordLinks, as_array
 from nmtkit.text.offsets import OffsetMap, Spans
 from nmtkit.text.segment import Span
 from nmtkit.translation.seq2seq.alignment_layers import alignment_layers
 from nmtkit.vocab import Subwords
 
-WordLinks = list[tuple[int, int]]
-"""Pairs of a source word's index and a target word's, counted from 0."""
 
-_WORD = re.compile(r"[\S\u00a0\u202f\u2007]+")
-
-
-def require_attention(decoder: Decoder) -> None:
-    """Raise InputError unless the model can give alignments."""
-    if decoder.task.writes_trees:
-        raise InputError("A parser's output holds its input's words, so there is nothing to align.")
+def has_attention(decoder: Decoder) -> bool:
     probe = _forced(decoder, [decoder.source_subwords.unknown], [decoder.target_subwords.unknown])
-    if decoder.remember("lacks attention", lambda: decoder.decode([probe])[0][0].attention is None):
-        raise InputError("This model has no cross-attention, so it gives no alignments.")
+    return decoder.remember("has attention", lambda: decoder.decode([probe])[0][0].attention is not None)
 
 
 @functools.cache
@@ -48,10 +38,8 @@ def _forced(decoder: Decoder, source: Sequence[int], target: Sequence[int]) -> R
 
 
 def _weights(decoder: Decoder, hypothesis: Hypothesis, source_length: int) -> NDArray[np.float32]:
-    """[output tokens, source tokens]. A model without attention is taken to keep the order of the words."""
-    if hypothesis.attention is None:
-        rows = np.linspace(0, source_length - 1, len(hypothesis.tokens)).round().astype(int)
-        return np.eye(source_length, dtype=np.float32).take(rows, axis=0)
+    """[output tokens, source tokens]"""
+    assert hypothesis.attention is not None
     end = hypothesis.attention.shape[1] - len(decoder.template.source_suffix)
     attention = hypothesis.attention[:, end - source_length : end]
     return attention[1:] if alignment_layers(decoder).at_input else attention[:-1]
@@ -71,10 +59,14 @@ def _token_spans(subwords: Subwords, ids: Sequence[int], text: str) -> Spans:
     return OffsetMap.between(whole, text.lower() if subwords.lowercase else text).apply(as_array(spans))
 
 
-def links_of(decoder: Decoder, source: str, ids: Sequence[int], output: str, found: Hypothesis) -> Links:
-    """The alignment of a source with an output that was found for it."""
+def links_of(
+    decoder: Decoder, source: str, ids: Sequence[int], output: str, found: Hypothesis
+) -> Links | None:
+    """The alignment of a source with an output that was found for it. None if the model has no attention."""
     if found.attention is None and found.tokens:
         ((found,),) = decoder.decode([_forced(decoder, ids, found.tokens)])
+    if found.attention is None:
+        return None
     return Links(
         Span(0, len(source)),
         Span(0, len(output)),
@@ -82,27 +74,6 @@ def links_of(decoder: Decoder, source: str, ids: Sequence[int], output: str, fou
         _token_spans(decoder.target_subwords, found.tokens, output),
         _weights(decoder, found, len(ids)),
     )
-
-
-def link_each_word(source: str, target: str, sentences: Sequence[Links]) -> WordLinks:
-    """A link from each target word to the source word that it attends to most."""
-    source_starts, target_starts = (
-        np.array([word.start() for word in _WORD.finditer(text)], np.int64) for text in (source, target)
-    )
-    best: dict[int, int] = {}
-    for links in sentences:
-        if not links.weights.size:
-            continue
-        rows = owners(target_starts, links.target_tokens)
-        columns = owners(source_starts, links.source_tokens)
-        weights = np.zeros((np.ptp(rows) + 1, np.ptp(columns) + 1))
-        np.add.at(weights, (rows[:, None] - rows.min(), columns - columns.min()), links.weights)
-        for row, column in enumerate(weights.argmax(1).tolist(), int(rows.min())):
-            best.setdefault(row, column + int(columns.min()))
-    # A word that was put back has no token, and goes with the word before it.
-    for word in range(len(target_starts)):
-        best.setdefault(word, best.get(word - 1, 0))
-    return sorted((best[word], word) for word in range(len(target_starts)))
 
 
 def _encode_words(subwords: Subwords, line: str) -> tuple[list[int], list[int]]:
@@ -113,7 +84,10 @@ def _encode_words(subwords: Subwords, line: str) -> tuple[list[int], list[int]]:
 
 def align_pairs(decoder: Decoder, pairs: Sequence[tuple[int, tuple[str, str]]]) -> list[WordLinks]:
     """For numbered pairs of a source and its translation: the words whose tokens are each other's best."""
-    require_attention(decoder)
+    if decoder.task.writes_trees:
+        raise InputError("A parser's output holds its input's words, so there is nothing to align.")
+    if not has_attention(decoder):
+        raise InputError("This model has no cross-attention, so it gives no alignments.")
     requests = []
     words = {}
     for number, (source, target) in pairs:

@@ -3,20 +3,13 @@
 import functools
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
 
+from nmtkit.text.masking import Reading
 from nmtkit.text.segment import Span
 from nmtkit.vocab import Subwords
 
 _WORD = re.compile(r"[^\W\d_]+")
 _MAX_ABBREVIATION = 4  # letters. A lone word in capitals that is no longer than this stays as it is
-
-
-class Recased(NamedTuple):
-    text: str
-    """It is as long as the original."""
-    spans: Sequence[Span] = ()
-    """The spans whose translations have to be put in capitals."""
 
 
 @functools.lru_cache(maxsize=4096)
@@ -45,9 +38,9 @@ def _is_emphasis(subwords: Subwords, run: Sequence[re.Match[str]]) -> bool:
     return len(lower_case) > 1 or any(len(word) > _MAX_ABBREVIATION for word in common)
 
 
-def recase(subwords: Subwords, sentence: str, protected: Sequence[Span]) -> Recased:
+def recase(subwords: Subwords, sentence: str, protected: Sequence[Span]) -> Reading:
     if max(map(len, filter(str.isupper, sentence.split())), default=0) < 2:
-        return Recased(sentence)
+        return Reading(sentence)
     words = [
         word for word in _WORD.finditer(sentence) if not any(map(Span(*word.span()).overlaps, protected))
     ]
@@ -63,4 +56,4 @@ def recase(subwords: Subwords, sentence: str, protected: Sequence[Span]) -> Reca
             characters[word.start() : word.end()] = _usual_spelling(subwords, word[0])
     if runs and runs[0][0] is words[0]:
         characters[words[0].start()] = sentence[words[0].start()]
-    return Recased("".join(characters), spans)
+    return Reading("".join(characters), spans)

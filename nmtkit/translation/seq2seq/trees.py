@@ -7,36 +7,35 @@ from nmtkit.search.options import DecodeOptions
 from nmtkit.search.request import Request
 from nmtkit.system.unicode import is_blank, normalize_given
 from nmtkit.tasks.parsing import join_trees, split_into_parts, tree_rule
-from nmtkit.translation.result import Translation, combine
-from nmtkit.translation.seq2seq.search import search
+from nmtkit.text.checks import Finding
+from nmtkit.translation.protocol import Output, Query
+from nmtkit.translation.seq2seq.search import as_output, search
 
 
-def parse_lines(
-    decoder: Decoder, lines: Sequence[tuple[int, str]], options: DecodeOptions
-) -> list[list[Translation]]:
-    """The `n_best` trees for each numbered line."""
+def parse_lines(decoder: Decoder, queries: Sequence[Query], options: DecodeOptions) -> list[list[Output]]:
+    """The `n_best` trees for each line."""
     target = decoder.target_subwords
-    texts = ["" if is_blank(line) else decoder.task.read_input(normalize_given(line)) for _, line in lines]
+    texts = [
+        "" if is_blank(query.text) else decoder.task.read_input(normalize_given(query.text))
+        for query in queries
+    ]
     parts_by_line = [split_into_parts(text, decoder.source_subwords, decoder.max_length) for text in texts]
     requests = []
-    for (number, _), parts in zip(lines, parts_by_line, strict=True):
+    for query, parts in zip(queries, parts_by_line, strict=True):
         for index, part in enumerate(parts):
             rules = decoder.rules(max(options.max_output_length(len(part.ids)), part.shortest_output))
             rules = rules._replace(tree=tree_rule(part, target))
-            requests.append(Request(part.ids, decoder.template, rules, options, (number, index)))
+            requests.append(Request(part.ids, decoder.template, rules, options, (*query.sample_key, index)))
     results = search(decoder, requests)
 
     trees = []
     for parts in parts_by_line:
-        warnings = []
-        if len(parts) > 1:
-            warnings.append(f"it has over {decoder.max_length} tokens. It is parsed in {len(parts):,} parts.")
-        ranked = [next(results) for _ in parts]
-        found = [
-            combine(
-                join_trees(parts, [one.tokens for one in outputs], target), outputs, target, None, warnings
-            )
-            for outputs in zip(*ranked, strict=False)
-        ]
-        trees.append(found or [combine("", [], target, None, [])] * options.n_best)
+        message = f"it has over {decoder.max_length} tokens. It is parsed in {len(parts):,} parts."
+        warnings = [Finding("input", message)] if len(parts) > 1 else []
+        found = []
+        for hypotheses in zip(*[next(results) for _ in parts], strict=False):
+            tree = join_trees(parts, [hypothesis.tokens for hypothesis in hypotheses], target)
+            output = as_output(tree, hypotheses, target)
+            found.append(output._replace(warnings=[*warnings, *output.warnings]))
+        trees.append(found or [Output("")] * options.n_best)
     return trees

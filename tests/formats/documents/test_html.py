@@ -61,7 +61,7 @@ def test_tags_follow_their_words():
         ("<ul><li class=notranslate>a<li>b</ul>", "<ul><li class=notranslate>a<li>B</ul>"),
         ("<p>a <code>b</p><p>c", "<p>A <code>b</p><p>C"),
         ("a <img src=x> b <!-- c --> d", "A <img src=x> B <!-- c --> D"),
-        ("<b>a <i>b</b> c</i> 1 < 2", "<b>A <i>B</b> C</i> 1 &lt; 2"),
+        ("<b>a <i>b</b> c</i> 1 < 2", "<b>A <i>B</b> C</i> 1 < 2"),
         ("{% if a > b %}hi {{ user }}{% endif %}", "{% if a > b %}HI {{ user }}{% endif %}"),
         ("", ""),
     ],

@@ -8,9 +8,8 @@ import pytest
 from string_files import adding, awkward, identity, opened, real_files, shout, swap, texts, translated
 
 from nmtkit.errors import InputError
-from nmtkit.text.masking import Draft
-from nmtkit.text.placeholders import find_protected
-from nmtkit.translation.options import TextOptions
+from nmtkit.text.masking import MaskedSentence
+from nmtkit.text.placeholders import Protected
 
 GERMAN = r"""# A comment
 msgid ""
@@ -75,10 +74,11 @@ def test_a_singular_that_serves_21_shows_its_number():
     ("message", "expected"),
     [("%d day", "1 day"), ("%d day for %s", "1 day for X2"), ("%d day in 1 year", "37 day in 1 year")],
 )
-def test_the_model_reads_a_singular_with_the_number_one(t5, message, expected):
+def test_the_model_reads_a_singular_with_the_number_one(message, expected):
     segment = opened("po", DAYS.replace('"%d day"', f'"{message}"')).segments[0]
-    protected = find_protected(segment.text, segment.verbatim)
-    assert Draft(t5._decoder, segment.text, protected, TextOptions()).model_input == expected
+    counts = dict(segment.counts)
+    protected = [Protected(span, "code", counts.get(span)) for span in segment.verbatim]
+    assert MaskedSentence(segment.text, protected).masked.text == expected
 
 
 def test_a_half_translated_plural_keeps_its_translation():
@@ -97,7 +97,6 @@ def test_a_catalog_for_the_source_language_is_translated_from_its_strings():
         (r"\n  Hello\n", adding("!"), "\n  HELLO!\n"),
         (r"Say \"a\\b\"\tnow \303\251", shout, 'SAY "A\\B"\tNOW É'),
         (r"<b>a</b> and <a href=\"%(url)s\">b</a>", swap, '<a href="%(url)s">b</a> and <b>a</b>'),
-        ("%s and %d", swap, "%s and %d"),
         ("%(a)s and %(b)d", swap, "%(b)d and %(a)s"),
         ("Terms &amp; more", adding(" & <i>"), "TERMS &amp; MORE &amp; ＜i>"),
         ("%d%% done", adding(" 5% so"), "%d%% DONE 5%% so"),

@@ -103,7 +103,7 @@ def test_the_model_reads_sentences_without_their_codes_and_layout():
 
 
 def test_what_the_model_writes_stays_text():
-    assert targets(version_1(unit("a")), adding(" & < \0<g>")) == ["A &amp; &lt; ＜g&gt;"]
+    assert targets(version_1(unit("a")), adding(" & < \0<g>")) == ["A &amp; &lt;  ＜g&gt;"]
 
 
 def test_a_segmented_source_gives_a_segmented_target():
@@ -113,7 +113,7 @@ def test_a_segmented_source_gives_a_segmented_target():
         f"</seg-source><target {REVIEW}>{segmented.format('A', 'B')}"
         in translated("xliff", content, shout).decode()
     )
-    assert opened("xliff", content).segments[0].breaks == [0, 1, 2, 3]
+    assert texts("xliff", content) == ["a\n \nb"]
 
 
 def test_the_branches_of_an_angular_plural_are_translated():

@@ -1,0 +1,90 @@
+"""A model or an ensemble on disk. It is found and loaded only when it is needed."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from nmtkit.convert.resolve import ModelName, resolve_model
+from nmtkit.decoding.decoder import Decoder
+from nmtkit.decoding.runtime import Runtime
+from nmtkit.search.options import DecodeOptions
+from nmtkit.store import formats
+from nmtkit.store.directions import SOURCE_TOKEN, TARGET_TOKEN, Directions
+from nmtkit.store.search_settings import SearchSettings
+from nmtkit.system.files import checksum
+from nmtkit.translation.options import FLAGS, TranslateOptions
+from nmtkit.translation.seq2seq.translator import Seq2SeqTranslator
+
+_SEARCH_OPTIONS = [name for name in FLAGS if name in DecodeOptions.model_fields]
+
+
+def search_options(defaults: SearchSettings, options: TranslateOptions) -> DecodeOptions:
+    given = {name: getattr(options, name) for name in _SEARCH_OPTIONS}
+    return DecodeOptions.of(defaults, fast=options.fast, **given)
+
+
+class StoredModel:
+    """It makes a segment translator for any options. Those that run alike share one copy of the weights."""
+
+    def __init__(self, names: Sequence[ModelName], langs: str | None, *, owns_process: bool = False) -> None:
+        """With no `names`, it is the default model for `langs`."""
+        self._names = names
+        self._langs = langs
+        self._owns_process = owns_process
+        self._decoders: dict[Runtime, Decoder] = {}
+        self._searches: dict[tuple[object, ...], DecodeOptions] = {}
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        """It is pickled as its folders."""
+        return type(self), ([folder.absolute() for folder in self.folders], None)
+
+    @functools.cached_property
+    def folders(self) -> list[Path]:
+        found = list(map(resolve_model, self._names)) or [
+            resolve_model(None, self._langs, ["translate", "parse"])
+        ]
+        # A program may change its working folder between calls.
+        return found if self._owns_process else [folder.absolute() for folder in found]
+
+    @functools.cached_property
+    def directions(self) -> Directions:
+        return Directions.parse(formats.MODEL.read(self.folders[0]))
+
+    @property
+    def files(self) -> list[Path]:
+        return [path for folder in self.folders for path in folder.iterdir()]
+
+    def language_pairs(self) -> list[tuple[str, str]]:
+        pairs: list[tuple[str, str]] = []
+        for entry in self.directions.entries:
+            sources = list(self.directions.language_tokens) if entry.has(SOURCE_TOKEN) else [entry.source]
+            targets = list(self.directions.language_tokens) if entry.has(TARGET_TOKEN) else [entry.target]
+            pairs += itertools.product(sources, targets)
+        return pairs
+
+    def identity(self) -> object:
+        return [checksum(folder / formats.MODEL.document) for folder in self.folders]
+
+    def runtime(self, options: TranslateOptions) -> Runtime:
+        return Runtime(
+            options.device, options.precision, options.threads, 0, self._owns_process, options.fast
+        )
+
+    def decoder(self, options: TranslateOptions, worker: int = 0) -> Decoder:
+        runtime = dataclasses.replace(self.runtime(options), worker=worker)
+        if runtime not in self._decoders:
+            self._decoders[runtime] = Decoder.load_to_translate(self.folders, runtime, None)
+        return self._decoders[runtime].in_direction(options.langs)
+
+    def configured(self, options: TranslateOptions) -> Seq2SeqTranslator:
+        self.directions.choose(options.langs)  # a wrong direction is refused before the weights are loaded
+        decoder = self.decoder(options)
+        key = (options.fast, *(getattr(options, name) for name in _SEARCH_OPTIONS))
+        search = self._searches.get(key) or search_options(decoder.first.search, options)
+        if not search.sample_count:  # each call that samples has its own seed
+            self._searches[key] = search
+        # With a copy, torch keeps this call's batches to itself, so other threads cannot change its scores.
+        return Seq2SeqTranslator(decoder, search.model_copy())
