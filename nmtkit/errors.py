@@ -3,7 +3,7 @@
 import contextlib
 import difflib
 import errno
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 _option_namers: list[Callable[[str], str]] = [str]
 _OUT_OF_MEMORY_PHRASES = (
@@ -87,3 +87,8 @@ def suggest(name: str, choices: Iterable[str]) -> str:
     choices = list(choices)
     nearest = difflib.get_close_matches(name[:100], choices, n=1)
     return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(choices)}."
+
+
+def check_choice(keyword: str, value: object, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise InputError(f"{option(keyword)}: there is no {value!r}. {suggest(str(value), choices)}")

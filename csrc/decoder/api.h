@@ -19,9 +19,9 @@ size_t matrix_size(int outputs, int inputs, const char *format);
 // Packs the outputs from `first` up to `end`, given as [end - first][inputs], into zeroed memory.
 void pack_matrix(void *packed, int outputs, int inputs, const char *format, const float *weights, int first,
                  int end);
-// A screen has a second copy of the output layer, which this makes from the packed one.
-size_t screen_tokens_size(int outputs, int inputs);
-void pack_screen_tokens(void *tokens, const void *packed, int outputs, int inputs);
+// A shortlist has a second copy of the output layer, which this makes from the packed one.
+size_t shortlist_tokens_size(int outputs, int inputs);
+void pack_shortlist_tokens(void *tokens, const void *packed, int outputs, int inputs);
 
 // A model is made from the fields of its spec, given its weights by name, and then linked.
 Model *new_model(int encoder_layers, int decoder_layers, int d_model, int heads, int d_k, int d_v,

@@ -154,9 +154,9 @@ void link_model(Model *model) {
     model->encoder.embedding = source_embedding ? source_embedding : embedding;
     model->encoder.embedding_factors = source_embedding ? NULL : factors;
     model->output = (Linear){output ? output : embedding, find(model, "", "", "bias")->array};
-    model->screen = (Screen){.reduce = find_matrix(model, "screen.", "reduce"),
-                             .expand = find_matrix(model, "screen.", "expand"),
-                             .tokens = find(model, "screen.", "tokens", "")->array};
+    model->shortlist = (Shortlist){.reduce = find_matrix(model, "shortlist.", "reduce"),
+                                   .expand = find_matrix(model, "shortlist.", "expand"),
+                                   .tokens = find(model, "shortlist.", "tokens", "")->array};
 }
 
 void free_model(Model *model) {

@@ -38,11 +38,11 @@ typedef struct {
     Norm final_norm;      // only with pre-norm
 } Stack;
 
-// What screen.c needs to leave out most of the output layer.
+// What shortlist.c needs to leave out most of the output layer.
 typedef struct {
     const Matrix *reduce, *expand;  // their product is close to the output layer's weights
     const char *tokens;             // the output layer again, in int8, with each token's weights together
-} Screen;
+} Shortlist;
 
 typedef enum { SINUSOIDAL, LEARNED, RELATIVE, ROTARY, ALIBI, BUCKETED } Positions;
 typedef enum { RELU, SWISH, GELU, GELU_TANH } Activation;
@@ -55,7 +55,7 @@ struct Model {
     float norm_epsilon, embedding_scale, output_scale;
     Stack encoder, decoder;
     Linear output;
-    Screen screen;  // its `tokens` are NULL if every token is scored
+    Shortlist shortlist;  // its `tokens` are NULL if every token is scored
     struct NamedWeight *weights;
 };
 

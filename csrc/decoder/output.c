@@ -54,9 +54,10 @@ Scores *score_rows(OutputLayer *output, Pool *pool, const Row *rows, int first, 
         };
     }
 
-    if (output->member_count == 1 && model->screen.tokens) {
+    if (output->member_count == 1 && model->shortlist.tokens) {
         const float *inputs = state_of(output->members, first);
-        return screen_rows(model, pool, rows + first, inputs, count, output->scores) ? output->scores : NULL;
+        bool scored = shortlist_rows(model, pool, rows + first, inputs, count, output->scores);
+        return scored ? output->scores : NULL;
     }
     for (int m = 0; m < output->member_count; m++) {
         const Member *member = &output->members[m];

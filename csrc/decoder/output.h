@@ -17,8 +17,8 @@ typedef struct {
 // Scores `count` rows of the members' last pass, from `first` on. Returns NULL if memory runs out.
 Scores *score_rows(OutputLayer *output, Pool *pool, const Row *rows, int first, int count);
 
-// screen.c: fills the rows' scores, whose logits lie one after another. The likely tokens get their exact
+// shortlist.c: fills the rows' scores, whose logits lie one after another. The likely tokens get their exact
 // logits, and so do those that a request may be made to write. The others become impossible.
 // `inputs` are the output layer's. Returns false if memory runs out.
-bool screen_rows(const Model *model, Pool *pool, const Row *rows, const float *inputs, int count,
+bool shortlist_rows(const Model *model, Pool *pool, const Row *rows, const float *inputs, int count,
                  Scores *scores);

@@ -2,17 +2,17 @@
 
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from nmtkit.cli.common import Device, Encoding, Force, as_flag, check_choice
-from nmtkit.errors import InputError
+from nmtkit.cli.common import Device, Force, as_flag, with_flags
+from nmtkit.cli.prepare import PREPARE_FLAGS
+from nmtkit.errors import InputError, check_choice
+from nmtkit.translation.options import TranslateOptions
 
-if TYPE_CHECKING:
-    from nmtkit.translation.seq2seq.adequacy import AdequacyScorer
 
-
+@with_flags(PREPARE_FLAGS, "columns", "header", "encoding")
 def clean(
     path: Annotated[
         str,
@@ -36,17 +36,9 @@ def clean(
         list[str] | None,
         Option(metavar="REASON", help="Reject no pair for this reason, such as duplicate. Repeatable."),
     ] = None,
-    columns: Annotated[
-        str | None,
-        Option(metavar="A,B", help="A table's two columns, by name or number, in the order of --langs."),
-    ] = None,
-    header: Annotated[
-        bool | None,
-        Option("--header/--no-header", help="Whether a table's first row is a header, if that is unclear."),
-    ] = None,
-    encoding: Encoding = None,
     device: Device = None,
     force: Force = False,
+    **flags: Any,
 ) -> None:
     """Remove noise from parallel text, and score every pair."""
     from nmtkit.data.cleaning.corpus import check_input_survives, clean_corpus, require_unedited_results
@@ -55,32 +47,27 @@ def clean(
     from nmtkit.data.options import PrepareOptions
     from nmtkit.data.pairs import find_text
     from nmtkit.languages import parse_pair
+    from nmtkit.system.hardware import is_surely_cpu
+    from nmtkit.translation.seq2seq.adequacy import AdequacyScorer
+    from nmtkit.translation.seq2seq.stored import StoredModel
 
     languages = parse_pair(langs)
     reasons = {reason.label: reason for reason in Reason}
     for label in keep or []:
-        check_choice("--keep", label, reasons)
+        check_choice("keep", label, reasons)
     if min_score is not None and not min_score <= 0:
         raise InputError(f"--min-score: no score is above 0, so {min_score:g} would keep nothing.")
-    options = PrepareOptions.parse({"columns": columns, "header": header, "encoding": encoding}, as_flag)
+    options = PrepareOptions.parse(flags, as_flag)
     check_input_survives(path, languages, out)
     if not force:
         require_unedited_results(languages, out)
     text = find_text(path, languages, options.encoding, options.columns, header=options.header)
+    scorer = None
+    if model:
+        running = TranslateOptions(device=device, precision="int8" if is_surely_cpu(device) else "auto")
+        scorer = AdequacyScorer(StoredModel([model], None, owns_process=True).decoder(running), languages)
+    ignored = {reasons[label] for label in keep or []}
     criteria = Criteria(
-        scorer=_load_scorer(model, languages, device) if model else None,
-        min_score=-math.inf if min_score is None else min_score,
-        ignored={reasons[label] for label in keep or []},
+        scorer=scorer, min_score=-math.inf if min_score is None else min_score, ignored=ignored
     )
     clean_corpus(text, languages, criteria, out)
-
-
-def _load_scorer(model: str, languages: tuple[str, str], device: str | None) -> "AdequacyScorer":
-    from nmtkit.convert.resolve import resolve_model
-    from nmtkit.decoding.decoder import Decoder
-    from nmtkit.decoding.runtime import Runtime
-    from nmtkit.system.hardware import is_surely_cpu
-    from nmtkit.translation.seq2seq.adequacy import AdequacyScorer
-
-    runtime = Runtime(device, "int8" if is_surely_cpu(device) else "auto", owns_process=True)
-    return AdequacyScorer(Decoder.load_to_translate([resolve_model(model)], runtime, None), languages)

@@ -3,16 +3,18 @@
 import inspect
 import re
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Mapping
+from inspect import Parameter
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
-from nmtkit.errors import InputError, suggest
-from nmtkit.translation.options import DEFAULTS, FLAGS, TranslateOptions
+from nmtkit.errors import InputError
+from nmtkit.translation.options import FLAGS, Flag
 
+_NOT_TEXT = (bool, bool | None, int, int | None, float, float | None)
 _NUMBER = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?")
 
 
@@ -21,28 +23,24 @@ def as_flag(keyword: str) -> str:
     return keyword and "--" + keyword.replace("_", "-")
 
 
-def _flag(name: str) -> Any:
-    """The flag for one of the options of translating. A switch that is on by default can be turned off."""
-    metavar, help, minimum, _ = FLAGS[name]
-    flag = as_flag(name) + (f"/{as_flag(f'no_{name}')}" if getattr(DEFAULTS, name) is True else "")
-    return typer.Option(flag, metavar=metavar, help=help, min=minimum)
+def _option(name: str, flag: Flag) -> Any:
+    """A switch that is on by default can be turned off, and one with no default can be set either way."""
+    negation = f"/{as_flag(f'no_{name}')}" if flag.default is True or flag.type == bool | None else ""
+    return typer.Option(as_flag(name) + negation, metavar=flag.metavar, help=flag.help, min=flag.minimum)
 
 
-def with_flags(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Give a command these options of translating, which it receives in its `**flags`."""
+def with_flags(
+    flags: Mapping[str, Flag], *names: str
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command the named flags, or else all of them. It receives them in its `**flags`."""
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         *parameters, _ = inspect.signature(command).parameters.values()
-        for name in names:
-            declared = TranslateOptions.__annotations__[name]
-            kind: Any = declared if declared in (bool, int, int | None, float | None) else str | None
+        for name in names or flags:
+            flag = flags[name]
+            annotation = Annotated[flag.type if flag.type in _NOT_TEXT else str, _option(name, flag)]  # type: ignore[valid-type]
             parameters.append(
-                inspect.Parameter(
-                    name,
-                    inspect.Parameter.KEYWORD_ONLY,
-                    default=getattr(DEFAULTS, name),
-                    annotation=Annotated[kind, _flag(name)],
-                )
+                Parameter(name, Parameter.KEYWORD_ONLY, default=flag.default, annotation=annotation)
             )
         command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         return command
@@ -50,23 +48,17 @@ def with_flags(*names: str) -> Callable[[Callable[..., None]], Callable[..., Non
     return decorate
 
 
-Device = Annotated[str | None, _flag("device")]
-Encoding = Annotated[str | None, _flag("encoding")]
-Force = Annotated[bool, _flag("force")]
-Langs = Annotated[str | None, _flag("langs")]
-Seed = Annotated[int | None, _flag("seed")]
-Temperature = Annotated[float | None, _flag("temperature")]
-Threads = Annotated[int | None, _flag("threads")]
-TopK = Annotated[int | None, _flag("top_k")]
-TopP = Annotated[float | None, _flag("top_p")]
-ModelPath = Annotated[
-    str | None,
-    typer.Option(
-        metavar="DIR|NAME",
-        help="A model folder, checkpoint, run, or name on the Hugging Face hub. "
-        "Default: NMTKIT_MODEL, or else the newest finished run.",
-    ),
-]
+def model_option(help: str = "Default: NMTKIT_MODEL, or else the newest finished run.") -> Any:
+    what = "A model folder, checkpoint, run, or name on the Hugging Face hub."
+    return typer.Option(metavar="DIR|NAME", help=f"{what} {help}")
+
+
+Device = Annotated[str | None, _option("device", FLAGS["device"])]
+Encoding = Annotated[str | None, _option("encoding", FLAGS["encoding"])]
+Force = Annotated[bool, _option("force", FLAGS["force"])]
+Langs = Annotated[str | None, _option("langs", FLAGS["langs"])]
+Threads = Annotated[int | None, _option("threads", FLAGS["threads"])]
+ModelPath = Annotated[str | None, model_option()]
 Runs = Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run folders that `nmtkit train` wrote.")]
 
 
@@ -84,8 +76,3 @@ class StrictCommand(TyperCommand):
                 if count > 1 and isinstance(last, str) and not _NUMBER.fullmatch(last):
                     raise InputError(f"{parameter.opts[0]} is given {count} times, and takes one value.")
         return super().parse_args(ctx, args)
-
-
-def check_choice(flag: str, value: str, choices: Collection[str]) -> None:
-    if value not in choices:
-        raise InputError(f"{flag}: there is no {value!r}. {suggest(value, choices)}")

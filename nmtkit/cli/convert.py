@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from nmtkit.cli.common import check_choice
+from nmtkit.errors import check_choice
 from nmtkit.system.log import logger
 
 Name = Annotated[
@@ -68,7 +68,7 @@ def ctranslate2(
     from nmtkit.decoding.decoder import Decoder
     from nmtkit.decoding.runtime import Runtime
 
-    check_choice("--quantize", quantize or "int8", ["int8"])
+    check_choice("quantize", quantize or "int8", ["int8"])
     folder = resolve_model(model)
     decoder = Decoder.load([folder], Runtime(device="cpu"))
     export_ctranslate2(decoder.first, decoder.decode, out, quantize)

@@ -1,31 +1,30 @@
 """`nmtkit generate`: sample text from a language model."""
 
 from collections.abc import Iterable
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
-from nmtkit.cli.common import Device, Encoding, ModelPath, Seed, Temperature, Threads, TopK, TopP
+from nmtkit.cli.common import Device, Encoding, ModelPath, Threads, with_flags
 from nmtkit.errors import InputError
 from nmtkit.system.stdout import print_lines
+from nmtkit.translation.options import FLAGS
 
 _TEXTS_AT_ONCE = 256
 
 
+@with_flags(FLAGS, "temperature", "top_k", "top_p", "seed")
 def generate(
     model: ModelPath = None,
     count: Annotated[
         int | None,
         Option("--count", "-n", min=0, metavar="N", help="Generate N texts instead of reading prompts."),
     ] = None,
-    temperature: Temperature = None,
-    top_k: TopK = None,
-    top_p: TopP = None,
-    seed: Seed = None,
     max_tokens: Annotated[int, Option(min=1, metavar="N", help="Add at most N tokens to each prompt.")] = 200,
     device: Device = None,
     threads: Threads = None,
     encoding: Encoding = None,
+    **flags: Any,
 ) -> None:
     """Continue each line of standard input with a language model, or generate new texts."""
     from nmtkit.convert.resolve import resolve_model
@@ -44,9 +43,7 @@ def generate(
             f"{folder} is not a language model: it reads {source} and writes {target}. "
             "Use `nmtkit translate`."
         )
-    options = DecodeOptions.of(
-        decoder.first.search, sample=True, temperature=temperature, top_k=top_k, top_p=top_p, seed=seed
-    )
+    options = DecodeOptions.of(decoder.first.search, sample=True, **flags)
     blocks: Iterable[list[str]] = (
         read_blocks(STDIN, encoding)
         if count is None

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from nmtkit.cli.common import Device, Force, Langs, ModelPath, Runs, check_choice
-from nmtkit.errors import InputError
+from nmtkit.cli.common import Device, Force, Langs, ModelPath, Runs
+from nmtkit.errors import InputError, check_choice
 
 _IMAGE_SUFFIXES = (".png", ".svg", ".pdf")
 _DEFAULT_LINKS = 15
@@ -43,9 +43,9 @@ def curves(
     out = out or [Path("curves.png")]
     metrics = list(dict.fromkeys(map(str.lower, metric or ["loss"])))
     _check_outputs(out, _IMAGE_SUFFIXES, force)
-    check_choice("--against", against, ("steps", "time"))
+    check_choice("against", against, ("steps", "time"))
     for name in metrics:
-        check_choice("--metric", name, METRICS)
+        check_choice("metric", name, METRICS)
     plot_curves(runs, metrics, against == "time", out)
 
 
@@ -98,7 +98,7 @@ def attention(
     """Plot a model's attention weights for one sentence."""
     out = out or [Path("attention.png")]
     _check_outputs(out, (*_IMAGE_SUFFIXES, ".json"), force)
-    check_choice("--kind", kind or "cross", ("cross", "encoder", "decoder"))
+    check_choice("kind", kind or "cross", ("cross", "encoder", "decoder"))
     if grid and (graph or links):
         raise InputError("Choose one of --grid and --graph.")
 

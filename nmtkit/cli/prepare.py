@@ -1,16 +1,43 @@
 """`nmtkit prepare`: turn a named corpus or the user's files into a folder to train on."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from nmtkit.cli.common import Encoding, as_flag
+from nmtkit.cli.common import as_flag, with_flags
 from nmtkit.cli.completion import corpus_names
 from nmtkit.errors import InputError
 from nmtkit.system.stdout import print_lines
+from nmtkit.translation.options import FLAGS, Flag
+
+PREPARE_FLAGS = {
+    "column": Flag(str, "NAME", "With --task lm: the column of a CSV that holds the text."),
+    "columns": Flag(str, "A,B", "A table's two columns, by name or number, in the order of --langs."),
+    "header": Flag(bool | None, None, "Whether a table's first row is a header, if that is unclear."),
+    "rows": Flag(int, "N", "Take only the first N rows of each training corpus."),
+    "hold_out": Flag(int, "N", "Instead of --valid: validate on the last N rows of each training corpus."),
+    "hold_out_sample": Flag(int, "N", "Instead of --valid: validate on a seeded sample of N training pairs."),
+    "subwords": Flag(str, "KIND", "bpe, unigram, subword-nmt, wordpiece or word. Default: bpe."),
+    "vocab_size": Flag(int, "N", "The maximum size of the vocabulary. Default: 8000."),
+    "separate_vocabularies": Flag(bool, None, "Learn a vocabulary for each language."),
+    "lowercase": Flag(bool, None, "Lowercase all text."),
+    "min_count": Flag(int, "N", "With --subwords word: words seen under N times are unknown. Default: 1."),
+    "reserved": Flag(str, "A,B", "Tokens that are never split, such as '<bt>,<medical>'."),
+    "vocab_from": Flag(str, "DIR", "Use the vocabulary of a prepared folder, a model or a run."),
+    "max_length": Flag(
+        int, "N", "Drop pairs with over N subwords on a side. Default: 250 (lm: 1000, parse: 500)."
+    ),
+    "max_ratio": Flag(float, "X", "Drop pairs whose length ratio is over X times the usual one. Default: 4."),
+    "keep_duplicates": Flag(bool, None, "Keep repeated pairs."),
+    "keep_held_out": Flag(bool, None, "Keep training pairs that contain a validation or test sentence."),
+    "drop_held_out": Flag(bool, None, "Drop those pairs even from the WMT14 corpora."),
+    "encoding": FLAGS["encoding"],
+}
+"""Each sets the field of `PrepareOptions` that has its name."""
 
 
+@with_flags(PREPARE_FLAGS)
 def prepare(
     corpus: Annotated[
         str | None,
@@ -40,75 +67,10 @@ def prepare(
         str | None, Option(metavar="PATH", help="Validation text, in any format of --train.")
     ] = None,
     test: Annotated[str | None, Option(metavar="PATH", help="Test text, in any format of --train.")] = None,
-    column: Annotated[
-        str | None, Option(metavar="NAME", help="With --task lm: the column of a CSV that holds the text.")
-    ] = None,
-    columns: Annotated[
-        str | None,
-        Option(metavar="A,B", help="A table's two columns, by name or number, in the order of --langs."),
-    ] = None,
-    header: Annotated[
-        bool | None,
-        Option("--header/--no-header", help="Whether a table's first row is a header, if that is unclear."),
-    ] = None,
-    rows: Annotated[
-        int | None, Option(metavar="N", help="Take only the first N rows of each training corpus.")
-    ] = None,
-    hold_out: Annotated[
-        int | None,
-        Option(metavar="N", help="Instead of --valid: validate on the last N rows of each training corpus."),
-    ] = None,
-    hold_out_sample: Annotated[
-        int | None,
-        Option(metavar="N", help="Instead of --valid: validate on a seeded sample of N training pairs."),
-    ] = None,
     out: Annotated[
         Path | None,
         Option(metavar="DIR", help="The folder to write. Default for a named corpus: data/CORPUS."),
     ] = None,
-    subwords: Annotated[
-        str | None, Option(metavar="KIND", help="bpe, unigram, subword-nmt, wordpiece or word. Default: bpe.")
-    ] = None,
-    vocab_size: Annotated[
-        int | None, Option(metavar="N", help="The maximum size of the vocabulary. Default: 8000.")
-    ] = None,
-    separate_vocabularies: Annotated[
-        bool | None, Option("--separate-vocabularies", help="Learn a vocabulary for each language.")
-    ] = None,
-    lowercase: Annotated[bool | None, Option("--lowercase", help="Lowercase all text.")] = None,
-    min_count: Annotated[
-        int | None,
-        Option(
-            metavar="N",
-            help="With --subwords word: words seen fewer than N times are unknown. Default: 1.",
-        ),
-    ] = None,
-    reserved: Annotated[
-        str | None, Option(metavar="A,B", help="Tokens that are never split, such as '<bt>,<medical>'.")
-    ] = None,
-    vocab_from: Annotated[
-        str | None, Option(metavar="DIR", help="Use the vocabulary of a prepared folder, a model or a run.")
-    ] = None,
-    max_length: Annotated[
-        int | None,
-        Option(
-            metavar="N",
-            help="Drop pairs with over N subwords on a side. Default: 250 (lm: 1000, parse: 500).",
-        ),
-    ] = None,
-    max_ratio: Annotated[
-        float | None,
-        Option(metavar="X", help="Drop pairs whose length ratio is over X times the usual one. Default: 4."),
-    ] = None,
-    keep_duplicates: Annotated[bool | None, Option("--keep-duplicates", help="Keep repeated pairs.")] = None,
-    keep_held_out: Annotated[
-        bool | None,
-        Option("--keep-held-out", help="Keep training pairs that contain a validation or test sentence."),
-    ] = None,
-    drop_held_out: Annotated[
-        bool | None, Option("--drop-held-out", help="Drop those pairs even from the WMT14 corpora.")
-    ] = None,
-    encoding: Encoding = None,
     threads: Annotated[
         int | None, Option(min=1, metavar="N", help="The number of cores that encode the text. Default: all.")
     ] = None,
@@ -126,6 +88,7 @@ def prepare(
     dry_run: Annotated[
         bool, Option("--dry-run", help="Only show what would be downloaded, and the disk space needed.")
     ] = False,
+    **flags: Any,
 ) -> None:
     """Clean text, learn subwords, and write shards for training."""
     from nmtkit.convert.resolve import published_model
@@ -142,33 +105,12 @@ def prepare(
         raise InputError(
             f"--task {task} takes neither a named corpus nor --langs. Name your files with --train."
         )
-    options = PrepareOptions(
-        **named_corpus.options if named_corpus else chosen_task.defaults.get("data", {})
-    ).override(
-        as_flag,
-        task=task,
-        column=column,
-        columns=columns,
-        header=header,
-        rows=rows,
-        hold_out=hold_out,
-        hold_out_sample=hold_out_sample,
-        subwords=subwords,
-        vocab_size=vocab_size,
-        separate_vocabularies=separate_vocabularies,
-        lowercase=lowercase,
-        min_count=min_count,
-        reserved=reserved,
-        vocab_from=vocab_from and str(published_model(vocab_from) or vocab_from),
-        max_length=max_length,
-        max_ratio=max_ratio,
-        keep_duplicates=keep_duplicates,
-        drop_held_out=drop_held_out,
-        keep_held_out=keep_held_out,
-        encoding=encoding,
-    )
+    if vocab_from := flags["vocab_from"]:
+        flags["vocab_from"] = str(published_model(vocab_from) or vocab_from)
+    defaults = named_corpus.options if named_corpus else chosen_task.defaults.get("data", {})
+    options = PrepareOptions(**defaults).override(as_flag, task=task, **flags)
     if named_corpus:
-        if langs or train or valid or test or encoding or columns:
+        if langs or train or valid or test or flags["encoding"] or flags["columns"]:
             raise InputError(
                 "A named corpus takes none of --langs, --train, --valid, --test, --columns and --encoding."
             )
@@ -182,14 +124,9 @@ def prepare(
         return
 
     sides = parse_pair(langs) if langs else chosen_task.sides
-    validation = valid or hold_out or hold_out_sample
+    validation = valid or flags["hold_out"] or flags["hold_out_sample"]
     if not (sides and train and validation and out):
-        needed = {
-            "--langs": sides,
-            "--train": train,
-            "--valid (or --hold-out)": validation,
-            "--out": out,
-        }
+        needed = {"--langs": sides, "--train": train, "--valid (or --hold-out)": validation, "--out": out}
         missing = ", ".join(flag for flag, value in needed.items() if not value)
         start = (
             "Add" if chosen_task.sides else f"Name a corpus ({', '.join(CORPORA)}), or for your own files add"

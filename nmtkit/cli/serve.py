@@ -6,20 +6,18 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from nmtkit.cli.common import with_flags
+from nmtkit.cli.common import model_option, with_flags
 from nmtkit.errors import InputError, needing_extra
-from nmtkit.translation.options import TranslateOptions
+from nmtkit.translation.options import FLAGS, TranslateOptions
 
 
-@with_flags("fast", "beam", "precision", "device", "threads")
+@with_flags(FLAGS, "fast", "beam", "precision", "device", "threads")
 def serve(
     model: Annotated[
         list[str] | None,
-        Option(
-            metavar="DIR|NAME",
-            help="A model folder, checkpoint, run, or name on the Hugging Face hub. "
+        model_option(
             "Repeat it to offer more directions: of the models that have a pair, the first gets it. "
-            "Default: NMTKIT_MODEL, or else the newest finished run.",
+            "Default: NMTKIT_MODEL, or else the newest finished run."
         ),
     ] = None,
     host: Annotated[str, Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",

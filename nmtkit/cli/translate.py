@@ -6,12 +6,12 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from nmtkit.cli.common import with_flags
+from nmtkit.cli.common import model_option, with_flags
 from nmtkit.errors import Stopped
 from nmtkit.translation.options import FLAGS, TranslateOptions
 
 
-@with_flags(*FLAGS)
+@with_flags(FLAGS)
 def translate(
     files: Annotated[
         list[Path] | None,
@@ -25,11 +25,9 @@ def translate(
     ] = None,
     model: Annotated[
         list[str] | None,
-        Option(
-            metavar="DIR|NAME",
-            help="A model folder, checkpoint, run, or name on the Hugging Face hub. "
+        model_option(
             "Repeat it for an ensemble. "
-            "Default: NMTKIT_MODEL, or else the newest finished run, or else a published model for --langs.",
+            "Default: NMTKIT_MODEL, or else the newest finished run, or else a published model for --langs."
         ),
     ] = None,
     **flags: Any,

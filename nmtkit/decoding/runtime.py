@@ -23,12 +23,12 @@ class Runtime:
     owns_process: bool = False
     """Whether settings of the whole process may be changed. A library has to leave them alone."""
     fast: bool = False
-    """Whether fp32 gives way to int8 with vocabulary screening or, on a GPU, to half precision."""
+    """Whether fp32 gives way to int8 with a vocabulary shortlist or, on a GPU, to half precision."""
 
     def backend(self, models: Sequence[LoadedModel]) -> Backend:
         if self.precision in ("fp32", "int8", "auto") and self._is_cpu():
             int8 = self.precision == "int8" or self.fast
-            engine = engine_backend(models, int8=int8, screened=self.fast)
+            engine = engine_backend(models, int8=int8, shortlisted=self.fast)
             if engine:
                 if self.owns_process:
                     resume_garbage_collection()
@@ -63,7 +63,7 @@ class Runtime:
 
 
 def engine_backend(
-    models: Sequence[LoadedModel], *, int8: bool = False, screened: bool = False
+    models: Sequence[LoadedModel], *, int8: bool = False, shortlisted: bool = False
 ) -> EngineBackend | None:
     """The models in the C engine. None if one is not a Transformer, or if the engine cannot be built."""
     specs = [model.spec for model in models if isinstance(model.spec, TransformerSpec)]
@@ -80,7 +80,7 @@ def engine_backend(
                     model.sizes,
                     model.weights,
                     int8=int8,
-                    screened=screened,
+                    shortlisted=shortlisted,
                     checksum=model.weights_checksum,
                 )
             )

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nmtkit.engine import screen
+from nmtkit.engine import shortlist
 from nmtkit.engine.cache import cached_memory
 from nmtkit.engine.library import Library, check_allocation
 from nmtkit.engine.packing import Layout, exact_format
@@ -41,10 +41,10 @@ class EngineModel:
         weights: Weights,
         *,
         int8: bool,
-        screened: bool = False,
+        shortlisted: bool = False,
         checksum: str | None = None,
     ) -> None:
-        """Only int8 can be `screened`. With the weights' `checksum`, what is packed in int8 is cached."""
+        """Only int8 can be `shortlisted`. With the weights' `checksum`, what is packed in int8 is cached."""
         self.spec = spec
         self._library = library
         self._checksum = checksum if int8 else None
@@ -100,8 +100,8 @@ class EngineModel:
         memory = self._add_matrices(layout, layout.size, fill)
         if factors is not None and spec.tie_embeddings:
             self._add_array("embedding.factors", factors)
-        if factors is not None and screened and screen.is_worthwhile(sizes.target, d_model):
-            self._add_screen(weights[output], gain, factors, layout.address(memory, output))
+        if factors is not None and shortlisted and shortlist.is_worthwhile(sizes.target, d_model):
+            self._add_shortlist(weights[output], gain, factors, layout.address(memory, output))
         for stack in ("encoder", "decoder") if bucketed else ():
             by_offset = weights[f"{stack}_position_bias.weight"][spec.buckets(causal=stack == "decoder")]
             self._add_array(f"{stack}_position_bias.by_offset", by_offset.T)
@@ -131,24 +131,26 @@ class EngineModel:
             )
         return memory
 
-    def _add_screen(self, output: Array, gain: Array, factors: Array, packed_output: int) -> None:
+    def _add_shortlist(self, output: Array, gain: Array, factors: Array, packed_output: int) -> None:
         tokens, d_model = output.shape
-        rank = screen.screen_rank(d_model)
+        rank = shortlist.shortlist_rank(d_model)
         layout = Layout(self._library)
-        layout.add("screen.reduce.weight", rank, d_model, "fp32")
-        layout.add("screen.expand.weight", tokens, rank, "int8")
+        layout.add("shortlist.reduce.weight", rank, d_model, "fp32")
+        layout.add("shortlist.expand.weight", tokens, rank, "int8")
 
         def fill(memory: Array) -> None:
-            reduce, expand = screen.low_rank_copy(output, gain)
-            layout.pack(memory, "screen.reduce.weight", reduce, factors)
-            layout.pack(memory, "screen.expand.weight", expand)
-            self._library.pack_screen_tokens(memory.ctypes.data + layout.size, packed_output, tokens, d_model)
+            reduce, expand = shortlist.low_rank_copy(output, gain)
+            layout.pack(memory, "shortlist.reduce.weight", reduce, factors)
+            layout.pack(memory, "shortlist.expand.weight", expand)
+            self._library.pack_shortlist_tokens(
+                memory.ctypes.data + layout.size, packed_output, tokens, d_model
+            )
 
         memory = self._add_matrices(
-            layout, layout.size + self._library.screen_tokens_size(tokens, d_model), fill
+            layout, layout.size + self._library.shortlist_tokens_size(tokens, d_model), fill
         )
         check_allocation(
-            self._library.add_array(self.handle, b"screen.tokens", memory.ctypes.data + layout.size)
+            self._library.add_array(self.handle, b"shortlist.tokens", memory.ctypes.data + layout.size)
         )
 
     def _add_array(self, name: str, array: Array) -> None:

@@ -36,7 +36,7 @@ FORMATS = {
 
 def kind_of(suffix: str) -> str | None:
     """The kind of file that has a suffix, such as `.po`."""
-    return next((kind for kind, one in FORMATS.items() if suffix.lower() in one.suffixes), None)
+    return next((kind for kind, row in FORMATS.items() if suffix.lower() in row.suffixes), None)
 
 
 def read_document(kind: str, source: Source) -> Document:

@@ -15,7 +15,7 @@ from nmtkit.formats.registry import FORMATS, kind_of
 from nmtkit.serve.http.errors import HttpError
 from nmtkit.serve.http.keys import is_same_secret
 
-SUFFIXES = [suffix for one in FORMATS.values() for suffix in one.suffixes]
+SUFFIXES = [suffix for row in FORMATS.values() for suffix in row.suffixes]
 KEPT_SECONDS = 30 * 60
 _MAX_DOCUMENTS = 1000
 _MAX_LARGEST_FILES = 25  # the store holds as many bytes as this many of the largest files
@@ -84,9 +84,9 @@ class DocumentStore:
 
     def add(self, job: DocumentJob) -> None:
         """Documents that have been collected make room for it, the oldest first."""
-        size = len(job.content) + sum(len(one.content) for one in self._jobs.values())
+        size = len(job.content) + sum(len(held.content) for held in self._jobs.values())
         while size > self._max_bytes or len(self._jobs) >= _MAX_DOCUMENTS:
-            oldest = next((one for one in self._jobs.values() if one.collected), None)
+            oldest = next((held for held in self._jobs.values() if held.collected), None)
             if oldest is None:
                 raise HttpError(429, "The server holds too many documents. Try again later.")
             size -= len(oldest.content)

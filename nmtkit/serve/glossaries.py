@@ -71,14 +71,16 @@ class StoredGlossary(BaseModel, frozen=True):
 
     def without(self, pair: tuple[str, str]) -> "StoredGlossary":
         return self.model_copy(
-            update={"dictionaries": [one for one in self.dictionaries if one.pair != pair]}
+            update={
+                "dictionaries": [dictionary for dictionary in self.dictionaries if dictionary.pair != pair]
+            }
         )
 
     def replacing(self, new: Dictionary) -> "StoredGlossary":
         return self.model_copy(update={"dictionaries": [*self.without(new.pair).dictionaries, new]})
 
     def merging(self, new: Dictionary) -> "StoredGlossary":
-        old = next((one for one in self.dictionaries if one.pair == new.pair), None)
+        old = next((dictionary for dictionary in self.dictionaries if dictionary.pair == new.pair), None)
         return self.replacing(old.with_terms(new.terms()) if old else new)
 
 

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from nmtkit.decoding.scheduler import Caller
 from nmtkit.languages import language_name
+from nmtkit.serve import detection
 from nmtkit.serve.detection import Guess
 from nmtkit.serve.documents import SUFFIXES, DocumentJob
 from nmtkit.serve.http.errors import HttpError
@@ -170,7 +171,7 @@ async def detect(request: Request) -> list[Detection]:
     service = service_of(request)
     fields = await _read(request, DetectFields, service.settings.max_text_body)
     guess = await service.short_queue.run(
-        lambda _: service.detector.detect(fields.q, service.catalog.languages), request
+        lambda _: detection.detect(fields.q, service.catalog.languages), request
     )
     return [Detection.of(guess)]
 

@@ -92,12 +92,7 @@ def _share_one_heap() -> None:
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
-def run_server(
-    translators: Sequence[Translator],
-    host: str,
-    port: int,
-    settings: ServerSettings,
-) -> None:
+def run_server(translators: Sequence[Translator], host: str, port: int, settings: ServerSettings) -> None:
     """Serve until SIGTERM or Ctrl-C."""
     _share_one_heap()
     with _listen(host, port) as listener:

@@ -15,7 +15,7 @@ from nmtkit.formats.document import Document, Source
 from nmtkit.formats.encodings import EncodingError
 from nmtkit.formats.registry import read_document
 from nmtkit.serve.catalog import Catalog
-from nmtkit.serve.detection import Detector, Guess
+from nmtkit.serve.detection import Guess, detect
 from nmtkit.serve.documents import DocumentJob, DocumentStore
 from nmtkit.serve.glossaries import Dictionary, GlossaryStore, indexed
 from nmtkit.serve.http.errors import HttpError, as_http_error
@@ -38,7 +38,6 @@ class Service:
     def __init__(self, catalog: Catalog, settings: ServerSettings) -> None:
         self.catalog = catalog
         self.settings = settings
-        self.detector = Detector()
         self.documents = DocumentStore(settings.max_file_bytes)
         self.glossaries = GlossaryStore(settings.data_folder / "glossaries")
         self.metrics = Metrics()
@@ -79,7 +78,7 @@ class Service:
         return result
 
     def detect_source(self, text: str, target: str) -> Guess:
-        return self.detector.detect(text, self.catalog.sources_for(target))
+        return detect(text, self.catalog.sources_for(target))
 
     def add_document(self, job: DocumentJob) -> None:
         if len(job.content) > self.settings.max_file_bytes:

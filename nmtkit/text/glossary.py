@@ -53,9 +53,9 @@ class Glossary:
             first = re.match(WORD_OR_SYMBOL, key)
             assert first
             self._longest[first[0]] = max(len(key), self._longest.get(first[0], 0))
-        for one, other in conflicts[:_CONFLICTS_SHOWN]:
+        for entry, other in conflicts[:_CONFLICTS_SHOWN]:
             logger.warning(
-                f"{name}: {one.source!r:.60} is {one.target!r:.60} on line {one.line}, and "
+                f"{name}: {entry.source!r:.60} is {entry.target!r:.60} on line {entry.line}, and "
                 f"{other.target!r:.60} on line {other.line}. Either is accepted, and the first is preferred."
             )
         if len(conflicts) > _CONFLICTS_SHOWN:
@@ -73,9 +73,9 @@ class Glossary:
                 if len(key) > longest:
                     break
                 entries = [
-                    one
-                    for one in self._entries.get(key, ())
-                    if not _is_other_word(one.source, sentence, span)
+                    entry
+                    for entry in self._entries.get(key, ())
+                    if not _is_other_word(entry.source, sentence, span)
                 ]
                 if entries:
                     candidates.append(Term(span, [entry.target for entry in entries]))

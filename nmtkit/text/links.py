@@ -124,7 +124,9 @@ class Alignment:
         in_atom = np.zeros(len(target), bool)
         for atom in atoms:
             in_atom[atom.start : atom.end] = True
-        rest = "".join(" " if hidden else one for one, hidden in zip(target, in_atom.tolist(), strict=True))
+        rest = "".join(
+            " " if hidden else character for character, hidden in zip(target, in_atom.tolist(), strict=True)
+        )
         words = [
             found.span()
             for links in sentences

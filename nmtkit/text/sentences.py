@@ -28,7 +28,7 @@ def _shadow(text: str, span: Span, protected: Sequence[Span]) -> str:
     """The span as the splitter should see it, at the same length."""
     plain = re.sub(r"[^\S ]", " ", span.of(text))  # sentencex can crash at a space of several bytes
     characters = list(_PAIRED_MARK.sub(" ", plain))
-    for start, end in (one.shifted(-span.start) for one in protected if span.contains(one)):
+    for start, end in (string.shifted(-span.start) for string in protected if span.contains(string)):
         characters[start:end] = "X" * (end - start)
     return "".join(characters)
 
@@ -50,7 +50,7 @@ def _sentence_ends(text: str, span: Span, language: str, protected: Sequence[Spa
     import sentencex
 
     shadow = _shadow(text, span, protected)
-    starts = [one["start_index"] for one in sentencex.get_sentence_boundaries(language, shadow)]
+    starts = [boundary["start_index"] for boundary in sentencex.get_sentence_boundaries(language, shadow)]
     start = 0
     for boundary in starts[1:]:
         sentence = Span(start, boundary).stripped(shadow)
@@ -89,6 +89,6 @@ def halves(text: str, span: Span, protected: Sequence[Span]) -> tuple[Span, Span
         range(span.start + 1, span.end),
     ):
         for cut in sorted(cuts, key=lambda cut: abs(cut - middle)):
-            if cut < span.end and not any(one.start < cut < one.end for one in protected):
+            if cut < span.end and not any(string.start < cut < string.end for string in protected):
                 return Span(span.start, cut).stripped(text), Span(cut, span.end).stripped(text)
     return None

@@ -8,22 +8,24 @@ import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self, get_args
 
-from nmtkit.errors import InputError, option, suggest
+from nmtkit.errors import InputError, check_choice, option, suggest
 from nmtkit.text.glossary import Glossary
 from nmtkit.text.segment import Markup
 
 
 class Flag(NamedTuple):
-    """How an option looks on the command line, and which values it takes."""
+    """An option's type, how it looks on the command line, and which values it takes."""
 
+    type: object
     metavar: str | None
     help: str
+    default: object = None
     minimum: int | None = None
     choices: tuple[str, ...] = ()
 
 
 def _option(default: object, metavar: str | None, help: str, **limits: Any) -> Any:
-    return dataclasses.field(default=default, metadata={"flag": Flag(metavar, help, **limits)})
+    return dataclasses.field(default=default, metadata={"metavar": metavar, "help": help, **limits})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -112,10 +114,8 @@ class TranslateOptions:
         for name, flag in FLAGS.items():
             if (value := getattr(self, name)) is None:
                 continue
-            if flag.choices and value not in flag.choices:
-                raise InputError(
-                    f"{option(name)}: there is no {value!r}. {suggest(str(value), flag.choices)}"
-                )
+            if flag.choices:
+                check_choice(name, value, flag.choices)
             if flag.minimum is not None and not (isinstance(value, int) and value >= flag.minimum):
                 raise InputError(f"{option(name)}: it has to be a whole number of at least {flag.minimum}.")
 
@@ -128,7 +128,8 @@ class TranslateOptions:
         )
 
 
-FLAGS: dict[str, Flag] = {
-    field.name: field.metadata["flag"] for field in dataclasses.fields(TranslateOptions)
+FLAGS = {
+    field.name: Flag(field.type, default=field.default, **field.metadata)
+    for field in dataclasses.fields(TranslateOptions)
 }
 DEFAULTS = TranslateOptions()

@@ -1,4 +1,4 @@
-"""`--fast`: vocabulary screening against the whole output layer, and the cache of packed weights."""
+"""`--fast`: a vocabulary shortlist against the whole output layer, and the cache of packed weights."""
 
 import numpy as np
 import pytest
@@ -22,7 +22,7 @@ SOURCES = np.random.default_rng(0).integers(4, TOKENS, (6, 7)).tolist()
 
 @pytest.fixture(scope="module")
 def engines():
-    """A plain one and a screened one. As in trained models, a few directions explain most of the logits."""
+    """With and without a shortlist. As in trained models, a few directions explain most of the logits."""
     settings = {"d_model": 264, "encoder_layers": 1, "decoder_layers": 1, "tie_embeddings": False}
     module = make(settings, SIZES)
     module.output.weight.copy_(
@@ -30,32 +30,34 @@ def engines():
     )
     module.decoder[-1].around_feed.norm.weight[5] *= 10
     module.output.weight[:, 5] /= 10
-    return [engine_for(module, sizes=SIZES, int8=True, screened=screened) for screened in (False, True)]
+    return [
+        engine_for(module, sizes=SIZES, int8=True, shortlisted=shortlisted) for shortlisted in (False, True)
+    ]
 
 
 def results(engines, rules, **options):
     requests = [Request(source, TEMPLATE, rules, DecodeOptions(**options)) for source in SOURCES]
-    plain, screened = ([best for best, *_ in run(engine, requests, threads=2)] for engine in engines)
-    return list(zip(plain, screened, strict=True))
+    plain, shortlisted = ([best for best, *_ in run(engine, requests, threads=2)] for engine in engines)
+    return list(zip(plain, shortlisted, strict=True))
 
 
-def test_screening_finds_the_same_outputs_and_drops_only_unlikely_tokens(engines):
-    for plain, screened in results(engines, Rules(8)):
-        assert screened.tokens == plain.tokens
-        assert 0 < screened.log_prob - plain.log_prob < 0.1
+def test_job_finds_the_same_outputs_and_drops_only_unlikely_tokens(engines):
+    for plain, shortlisted in results(engines, Rules(8)):
+        assert shortlisted.tokens == plain.tokens
+        assert 0 < shortlisted.log_prob - plain.log_prob < 0.1
 
 
 def test_forced_and_required_tokens_always_survive(engines):
-    for plain, screened in results(engines, Rules(5, forced=[7, 12_000, 99, 12_344, 5])):
-        assert screened.token_log_probs == pytest.approx(plain.token_log_probs, abs=0.02)
-    for _, screened in results(engines, Rules(8, required=[(11_111, 222)]), beam=8):
-        assert "11111, 222" in str(screened.tokens)
+    for plain, shortlisted in results(engines, Rules(5, forced=[7, 12_000, 99, 12_344, 5])):
+        assert shortlisted.token_log_probs == pytest.approx(plain.token_log_probs, abs=0.02)
+    for _, shortlisted in results(engines, Rules(8, required=[(11_111, 222)]), beam=8):
+        assert "11111, 222" in str(shortlisted.tokens)
 
 
 def test_estimates_that_tell_nothing_apart_lead_to_the_whole_layer():
     module = make({"d_model": 256, "encoder_layers": 1, "decoder_layers": 1, "tie_embeddings": False}, SIZES)
     module.output.weight.zero_()
-    engine = engine_for(module, sizes=SIZES, int8=True, screened=True)
+    engine = engine_for(module, sizes=SIZES, int8=True, shortlisted=True)
     ((found,),) = run(engine, [Request(SOURCES[0], TEMPLATE, Rules(1, forced=[9]), DecodeOptions())])
     assert found.token_log_probs == pytest.approx([-np.log(TOKENS)] * 2, abs=1e-4)
 

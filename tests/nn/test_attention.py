@@ -108,7 +108,9 @@ def test_a_short_table_of_positions_splits_input_and_caps_output(recipe):
     )
     nmtkit(*command, "model.max_positions=50").ok()
     result = nmtkit("translate", stdin=f"Hund\n{'Hund ' * 49}\n{'Hund ' * 100}\n").ok()
-    assert result.out.count("\n") == 3 and "line 3 has" in result.err and "line 2 has" not in result.err
+    assert (
+        result.out.count("\n") == 3 and "line 3: it has" in result.err and "line 2: it has" not in result.err
+    )
 
 
 def test_rotary_positions_need_an_even_size(recipe):

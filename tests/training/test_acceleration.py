@@ -152,7 +152,7 @@ def test_generated_kernels_give_the_eager_loss_and_gradients(monkeypatch):
     assert_same_gradients(learner, reference, map(random_batch, range(2)), 1e-4)
 
 
-def test_so_do_whole_layers_in_half_precision(as_on_a_gpu):
+def test_compiled_layers_in_half_precision_give_the_eager_results(as_on_a_gpu):
     learner, reference = (
         learner_for("paper", torch.float16, compile=True),
         learner_for("paper", torch.float16),

@@ -72,11 +72,11 @@ def test_an_update_never_waits(watch, name):
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
-def test_nor_does_one_with_muon_and_clipping(watch, dtype):
+def test_an_update_with_muon_and_clipping_never_waits(watch, dtype):
     take_two_updates(watch, build("paper"), dtype, optimizer="muon", clip_norm=1)
 
 
-def test_nor_does_one_with_lora(watch):
+def test_an_update_with_lora_never_waits(watch):
     model = build("paper")
     take_two_updates(watch, model, torch.bfloat16, to_fake_gpu(Adapters(model, 2)))
 
@@ -116,7 +116,7 @@ def test_a_beam_search_waits_only_to_see_what_has_ended(watch, graphs, name):
     assert len(graphs) == (0 if name in ("language model", "gru") else 3)
 
 
-def test_so_do_sampling_and_parsing(watch, graphs):
+def test_sampling_and_parsing_wait_only_to_see_what_has_ended(watch, graphs):
     assert waits_in_search(watch, "paper", sample=True, top_p=0.9, seed=1) == PLANNED_LOOKS
     assert waits_in_search(watch, "paper", tree_rules(9, 1)) == PLANNED_LOOKS
 

@@ -7,7 +7,8 @@ from helpers import decoder_of, nmtkit, write_pairs
 
 from nmtkit import Translator
 from nmtkit.search.request import Hypothesis
-from nmtkit.text.links import link_each_word, links_of
+from nmtkit.text.links import link_each_word
+from nmtkit.translation.seq2seq.alignment import links_of
 from nmtkit.translation.seq2seq.alignment_layers import alignment_layers
 
 

@@ -66,7 +66,7 @@ def _tokenized(pairs: Iterator[Pair], languages: tuple[str, str]) -> Iterator[Pa
         return tokenize
 
     first, second = map(tokenizer, languages)
-    return ((first(one), second(other)) for one, other in pairs)
+    return ((first(left), second(other)) for left, other in pairs)
 
 
 def _read_part(part: Part, paths: dict[Download, Path], scratch: Path) -> Iterator[Pair]:

@@ -44,7 +44,7 @@ def with_new_characters(
     shown = " ".join(new[:_SHOWN]) + (" ..." if len(new) > _SHOWN else "")
     logger.info(f"Adding {len(new):,} characters to the vocabulary: {printable(shown)}")
     models = {
-        name: model.with_characters([one for one in new if one not in model.pieces])
+        name: model.with_characters([character for character in new if character not in model.pieces])
         if isinstance(model, Imported)
         else model
         for name, model in vocabulary.models.items()

@@ -36,4 +36,4 @@ class TextHashes:
 
     def by_split(self) -> dict[str, list[str]]:
         """The hash of what has been read of each text."""
-        return {split: [one.hexdigest() for one in hashes] for split, hashes in self._hashes.items()}
+        return {split: [digest.hexdigest() for digest in hashes] for split, hashes in self._hashes.items()}

@@ -54,7 +54,7 @@ def _look(properties: Element | None) -> str:
         if _name(child) == "rFonts" and all(key.endswith("}hint") for key in map(str, child.attrib)):
             continue
         if _name(child) not in _INVISIBLE_PROPERTIES:
-            parts += [(_name(one), sorted(one.attrib.items())) for one in child.iter(etree.Element)]
+            parts += [(_name(node), sorted(node.attrib.items())) for node in child.iter(etree.Element)]
     return repr(parts)
 
 

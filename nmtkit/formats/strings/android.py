@@ -47,7 +47,7 @@ def read(source: Source) -> Document:
 
 
 def _is_translatable(element: Element) -> bool:
-    return all(one.get("translatable") != "false" for one in (element, *element.iterancestors()))
+    return all(owner.get("translatable") != "false" for owner in (element, *element.iterancestors()))
 
 
 def _content(xml: XmlText, element: Element) -> Span:

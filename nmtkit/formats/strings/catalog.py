@@ -161,7 +161,9 @@ class Catalog:
         forms = categories_of(self._language)
         is_one_covered = "one" in forms and not forms["one"].is_wide
         return [
-            one for one in forms if one not in {*present, "other"} and not (one == "one" and is_one_covered)
+            form
+            for form in forms
+            if form not in {*present, "other"} and not (form == "one" and is_one_covered)
         ]
 
     def _add_text(self, text: str, count: Count | None, syntax: Syntax) -> Writer:

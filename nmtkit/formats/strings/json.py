@@ -59,7 +59,7 @@ def read(source: Source) -> Document:
             continue
         plural = _PLURAL_KEY.fullmatch(value.path[-1])
         present = {
-            one for one in CATEGORIES if plural and (*value.path[:-1], f"{plural['stem']}_{one}") in paths
+            form for form in CATEGORIES if plural and (*value.path[:-1], f"{plural['stem']}_{form}") in paths
         }
         category = plural["category"] if plural and "other" in present else None
         catalog.replace(value.span, add(value, category))

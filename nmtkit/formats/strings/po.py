@@ -141,7 +141,7 @@ def _add_entry(catalog: Catalog, entry: Entry, forms: list[Form], is_source: boo
         texts = dict(zip(keywords, existing, strict=False))
         texts |= {keyword: writer(translations) for keyword, writer in writers.items()}
         return catalog.newline.join(
-            write_field(one, texts[one], catalog.newline, wrap=wrap) for one in keywords
+            write_field(name, texts[name], catalog.newline, wrap=wrap) for name in keywords
         )
 
     catalog.replace(span, write)
@@ -163,7 +163,7 @@ def _mark_fuzzy(catalog: Catalog, entry: Entry) -> None:
         catalog.replace(Span(flags.start, flags.end), f"#, fuzzy{flags.text[1:]}")
         return
     # The flags come after the other comments, but before an earlier msgid.
-    following = [*(one for one in entry.comments if one.text.startswith("#|")), *entry.fields.values()]
+    following = [*(line for line in entry.comments if line.text.startswith("#|")), *entry.fields.values()]
     start = following[0].start
     catalog.replace(Span(start, start), f"#, fuzzy{catalog.newline}")
 

@@ -62,7 +62,7 @@ def read(source: Source) -> Document:
 
 
 def _inherited(element: Element, attribute: str) -> str | None:
-    return next(filter(None, (one.get(attribute) for one in (element, *element.iterancestors()))), None)
+    return next(filter(None, (part.get(attribute) for part in (element, *element.iterancestors()))), None)
 
 
 def _words(element: Element | None) -> list[str]:
@@ -91,7 +91,7 @@ def _add_unit(
     text, pieces = xml.flatten(original, _describe)
     text = _hide_untranslatable(text, pieces)
     keeps_lines = _inherited(original, f"{_XML}space") == "preserve" or any(
-        one.get("ctype") == "x-html-pre" for one in original.iterfind(".//*")
+        part.get("ctype") == "x-html-pre" for part in original.iterfind(".//*")
     )
     syntax = Syntax(
         pieces, may_repeat=not pieces, adjust=list if keeps_lines else _join_lines, context=_context(unit)
@@ -120,7 +120,7 @@ def _add_unit(
             catalog.replace(unit_tag, with_attributes(unit_tag.of(xml.text), {"approved": "no"}))
 
     def write(translations: Sequence[Segment]) -> str:
-        content = unflatten(writer(translations), pieces, lambda one: _escape(one, catalog.newline))
+        content = unflatten(writer(translations), pieces, lambda part: _escape(part, catalog.newline))
         return f"{indentation}{with_attributes(start_tag, attributes)}{content}</{name}>"
 
     catalog.replace(span, write)
@@ -174,9 +174,9 @@ def _hide_untranslatable(text: str, pieces: list[Piece]) -> str:
         written = found[0]
         if (pair := pieces[int(found[1])].name).startswith("no "):
             closing = (
-                one.end()
-                for one in MARKER.finditer(text, end)
-                if pieces[int(one[1])].name == pair[len("no ") :]
+                part.end()
+                for part in MARKER.finditer(text, end)
+                if pieces[int(part[1])].name == pair[len("no ") :]
             )
             end = next(closing, len(text))
             written = marker(len(pieces))

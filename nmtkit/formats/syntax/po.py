@@ -74,7 +74,7 @@ def read_entries(catalog: str, encoding: str) -> Iterator[Entry]:
 
 def find_header(entries: list[Entry]) -> Entry | None:
     return next(
-        (one for one in entries if not one.fields["msgid"].text and "msgctxt" not in one.fields), None
+        (entry for entry in entries if not entry.fields["msgid"].text and "msgctxt" not in entry.fields), None
     )
 
 

@@ -91,8 +91,8 @@ class XmlReader(ABC):
     def _declare_entity(self, name: str, is_parameter: bool, value: str | None, *_: object) -> None:
         if value is None or is_parameter:
             self.refuse(f"the entity {name:.40} could bring in another file, which is never done")
-        inner = [one for one in _REFERENCE.findall(value) if one not in _PREDEFINED]
-        size = len(value) + sum(self._entities.get(one, MAX_ENTITY_CHARACTERS) for one in inner)
+        inner = [reference for reference in _REFERENCE.findall(value) if reference not in _PREDEFINED]
+        size = len(value) + sum(self._entities.get(reference, MAX_ENTITY_CHARACTERS) for reference in inner)
         if size > MAX_ENTITY_CHARACTERS:
             self.refuse(
                 f"the entity {name:.40} expands to more than {MAX_ENTITY_CHARACTERS:,} characters, "

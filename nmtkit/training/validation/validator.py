@@ -113,7 +113,7 @@ class Validator:
         for indices in _blocks(assigned, interrupted):
             pairs = [self._ids[index] for index in indices]
             log_probs = token_log_probs([module], pairs, self._direction.template, self._batch_tokens(module))
-            nll -= sum(float(one.sum()) for one in log_probs)
+            nll -= sum(float(scores.sum()) for scores in log_probs)
         outputs = self._translate(model, module, _blocks(assigned, interrupted)) if self._scoring else {}
 
         nlls, interruptions, worker_outputs = zip(*world.gather((nll, interrupted(), outputs)), strict=True)

@@ -79,7 +79,7 @@ def links_of(
 def _encode_words(subwords: Subwords, line: str) -> tuple[list[int], list[int]]:
     """A line's ids, and the index of the word that each is in."""
     words = subwords.encode(split_words(normalize_given(line)))
-    return [one for ids in words for one in ids], [index for index, ids in enumerate(words) for _ in ids]
+    return [token for ids in words for token in ids], [index for index, ids in enumerate(words) for _ in ids]
 
 
 def align_pairs(decoder: Decoder, pairs: Sequence[tuple[int, tuple[str, str]]]) -> list[WordLinks]:

@@ -77,7 +77,9 @@ def _choose(decoder: Decoder) -> AlignmentLayers:
     best = int(np.argmax(accuracies))
     if accuracies[best] < _MIN_ACCURACY:
         return _LAST_LAYERS
-    good = {layer for layer, one in enumerate(accuracies) if one >= _NEARLY_AS_GOOD * accuracies[best]}
+    good = {
+        layer for layer, accuracy in enumerate(accuracies) if accuracy >= _NEARLY_AS_GOOD * accuracies[best]
+    }
     first = best - 1 if best - 1 in good else best
     last = best + 1 if best + 1 in good else best
     return AlignmentLayers(slice(first, last + 1), at_input=True)

@@ -15,7 +15,9 @@ _MAX_ABBREVIATION = 4  # letters. A lone word in capitals that is no longer than
 @functools.lru_cache(maxsize=4096)
 def _usual_spelling(subwords: Subwords, word: str) -> str:
     """The case in which the vocabulary has the fewest tokens for a word. NATO is one token only as it is."""
-    spellings = [one for one in (word.lower(), word.capitalize(), word) if len(one) == len(word)]
+    spellings = [
+        spelling for spelling in (word.lower(), word.capitalize(), word) if len(spelling) == len(word)
+    ]
     sizes = [len(ids) for ids in subwords.encode(spellings)]
     return spellings[sizes.index(min(sizes))]
 

@@ -1,4 +1,4 @@
-"""The low-rank copy of an output layer, with which csrc/decoder/screen.c estimates logits."""
+"""The low-rank copy of an output layer, with which csrc/decoder/shortlist.c estimates logits."""
 
 import numpy as np
 
@@ -11,11 +11,11 @@ _RANK_FRACTION = 4
 
 
 def is_worthwhile(tokens: int, d_model: int) -> bool:
-    """In a small output layer, screening would cost more than it saves."""
+    """In a small output layer, a shortlist would cost more than it saves."""
     return tokens >= _MIN_VOCABULARY and d_model >= _MIN_WIDTH
 
 
-def screen_rank(d_model: int) -> int:
+def shortlist_rank(d_model: int) -> int:
     return d_model // _RANK_FRACTION
 
 
@@ -33,7 +33,7 @@ def low_rank_copy(output: Array, gain: Array) -> tuple[Array, Array]:
 
     covariance = sum(centred(rows).T @ centred(rows) for _, rows in slices(output))
     variances, directions = np.linalg.eigh(np.asarray(covariance, np.float64))
-    rank = screen_rank(output.shape[1])
+    rank = shortlist_rank(output.shape[1])
     components = directions[:, -rank:].astype(np.float32)
     # The two matrices share each component's size, so that int8 rounds neither of them coarsely.
     shares = (np.maximum(variances[-rank:], 1e-12 * variances[-1] + 1e-30) ** 0.25).astype(np.float32)

@@ -1,4 +1,4 @@
-// Vocabulary screening, after SVD-softmax (Shim et al., 2017). A low-rank copy of the output layer estimates
+// The shortlist, after SVD-softmax (Shim et al., 2017). A low-rank copy of the output layer estimates
 // every logit, and only the tokens with high estimates are scored by the layer itself.
 
 #include "../kernels/dot16.h"
@@ -20,9 +20,9 @@ static size_t position_of_quad(size_t input) {
     return input / CHUNK * CHUNK + input % GROUP * LANES + input % CHUNK / GROUP * 4;
 }
 
-size_t screen_tokens_size(int outputs, int inputs) { return round_up(outputs * token_bytes(inputs), 64); }
+size_t shortlist_tokens_size(int outputs, int inputs) { return round_up(outputs * token_bytes(inputs), 64); }
 
-void pack_screen_tokens(void *tokens, const void *packed, int outputs, int inputs) {
+void pack_shortlist_tokens(void *tokens, const void *packed, int outputs, int inputs) {
     for (int token = 0; token < outputs; token++) {
         const char *column =
             (const char *)packed + token / PANEL * panel_bytes(inputs, INT8) + token % PANEL * 4;
@@ -49,7 +49,7 @@ static float find_threshold(const float *estimates, int vocabulary) {
     return fminf(sum / SETS, largest_of(highest, SETS));
 }
 
-// One row on its way through the screen.
+// One row on its way through the shortlist.
 typedef struct {
     const Row *row;
     const float *inputs;  // of the output layer
@@ -58,21 +58,21 @@ typedef struct {
     char *levels;  // the inputs, quantized and laid out as a token's weights are
     Range range;
     float *share_normalizers;  // for each share of the vocabulary, that of its survivors alone
-} Screened;
+} ListedRow;
 
 typedef struct {
     const Model *model;
-    Screened *rows;
+    ListedRow *rows;
     int count;
-} Screening;
+} RowsJob;
 
 static int share_count(const Model *model) { return (model->output.weight->outputs + SHARE - 1) / SHARE; }
 
 static const char *weights_of(const Model *model, int token) {
-    return model->screen.tokens + token * token_bytes(model->d_model);
+    return model->shortlist.tokens + token * token_bytes(model->d_model);
 }
 
-INLINE float exact_logit(const Model *model, const Screened *row, int token) {
+INLINE float exact_logit(const Model *model, const ListedRow *row, int token) {
     const Ints *weights = (const Ints *)weights_of(model, token);
     const Ints *levels = (const Ints *)row->levels;
     Ints sums = {0};
@@ -91,12 +91,12 @@ static void set_logit(Scores *scores, int token, float logit) {
 }
 
 static void prepare_rows(void *context, int first, int end) {
-    const Screening *screening = context;
-    int inputs = screening->model->d_model;
+    const RowsJob *job = context;
+    int inputs = job->model->d_model;
     size_t bytes = token_bytes(inputs);
     uint8_t plain[bytes];
     memset(plain, 0, bytes);
-    for (Screened *row = screening->rows + first; row < screening->rows + end; row++) {
+    for (ListedRow *row = job->rows + first; row < job->rows + end; row++) {
         row->range = quantize(row->inputs, inputs, plain);
         for (size_t i = 0; i < bytes; i += 4) memcpy(row->levels + position_of_quad(i), plain + i, 4);
         Scores *scores = row->scores;
@@ -108,7 +108,7 @@ static void prepare_rows(void *context, int first, int end) {
 }
 
 // Replaces the estimates from `first` up to `end` with logits. Returns their normalizer.
-static float rescore(const Model *model, const Screened *row, int first, int end) {
+static float rescore(const Model *model, const ListedRow *row, int first, int end) {
     float *estimates = row->scores->logits;
     int survivors[SHARE];
     int count = 0;
@@ -136,17 +136,17 @@ static float rescore(const Model *model, const Screened *row, int first, int end
 }
 
 static void rescore_shares(void *context, int first, int end) {
-    const Screening *screening = context;
-    int vocabulary = screening->model->output.weight->outputs;
+    const RowsJob *job = context;
+    int vocabulary = job->model->output.weight->outputs;
     for (int share = first; share < end; share++) {
         int end_token = min_int((share + 1) * SHARE, vocabulary);
-        for (Screened *row = screening->rows; row < screening->rows + screening->count; row++)
-            row->share_normalizers[share] = rescore(screening->model, row, share * SHARE, end_token);
+        for (ListedRow *row = job->rows; row < job->rows + job->count; row++)
+            row->share_normalizers[share] = rescore(job->model, row, share * SHARE, end_token);
     }
 }
 
 // Gives a token its logit, if it has none yet, and adds it to the normalizer.
-static void add_token(const Model *model, const Screened *row, int token) {
+static void add_token(const Model *model, const ListedRow *row, int token) {
     Scores *scores = row->scores;
     if (scores->logits[token] > -INFINITY) return;
     float logit = exact_logit(model, row, token);
@@ -154,7 +154,7 @@ static void add_token(const Model *model, const Screened *row, int token) {
     scores->normalizer = fmaxf(scores->normalizer, logit) + log1pf(expf(-fabsf(scores->normalizer - logit)));
 }
 
-static void finish_row(const Model *model, const Screened *row) {
+static void finish_row(const Model *model, const ListedRow *row) {
     Scores *scores = row->scores;
     int shares = share_count(model);
     scores->normalizer =
@@ -170,18 +170,18 @@ static void finish_row(const Model *model, const Screened *row) {
     scores->top_logit = largest_of(scores->block_maxima, block_count(scores->vocabulary));
 }
 
-bool screen_rows(const Model *model, Pool *pool, const Row *rows, const float *inputs, int count,
+bool shortlist_rows(const Model *model, Pool *pool, const Row *rows, const float *inputs, int count,
                  Scores *scores) {
     size_t level_bytes = token_bytes(model->d_model);
     size_t shares = share_count(model);
-    size_t rank = model->screen.reduce->outputs;
+    size_t rank = model->shortlist.reduce->outputs;
     char *levels = allocate(count * (level_bytes + (shares + rank) * sizeof(float)));
     if (!levels) return false;
     float *share_normalizers = (float *)(levels + count * level_bytes);
     float *reduced = share_normalizers + count * shares;
-    Screened screened[count];
+    ListedRow shortlisted[count];
     for (int r = 0; r < count; r++) {
-        screened[r] = (Screened){
+        shortlisted[r] = (ListedRow){
             .row = &rows[r],
             .inputs = inputs + (size_t)r * model->d_model,
             .scores = &scores[r],
@@ -190,13 +190,14 @@ bool screen_rows(const Model *model, Pool *pool, const Row *rows, const float *i
         };
     }
 
-    bool estimated = matmul(pool, model->screen.reduce, NULL, inputs, count, reduced) &&
-                     matmul(pool, model->screen.expand, model->output.bias, reduced, count, scores->logits);
+    const Shortlist *shortlist = &model->shortlist;
+    bool estimated = matmul(pool, shortlist->reduce, NULL, inputs, count, reduced) &&
+                     matmul(pool, shortlist->expand, model->output.bias, reduced, count, scores->logits);
     if (estimated) {
-        Screening screening = {model, screened, count};
-        parallel_for(pool, count, 4, prepare_rows, &screening);
-        parallel_for(pool, shares, 1, rescore_shares, &screening);
-        for (int r = 0; r < count; r++) finish_row(model, &screened[r]);
+        RowsJob job = {model, shortlisted, count};
+        parallel_for(pool, count, 4, prepare_rows, &job);
+        parallel_for(pool, shares, 1, rescore_shares, &job);
+        for (int r = 0; r < count; r++) finish_row(model, &shortlisted[r]);
     }
     free(levels);
     return estimated;

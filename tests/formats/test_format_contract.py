@@ -176,15 +176,15 @@ def test_a_key_stays_when_other_text_changes():
 @pytest.mark.parametrize(
     ("kind", "content"),
     [
-        ("po", '#. A verb\nmsgid "Open"\nmsgid_plural "Opens"\nmsgstr[0] "Offen"\nmsgstr[1] ""\n'),
+        ("po", '#. A verb\nmsgid "Open"\nmsgid_plural "Opens"\nmsgstr[0] "Cats and dogs"\nmsgstr[1] ""\n'),
         (
             "xliff",
             XLIFF.replace(
-                "</source>", '</source><target state="needs-translation">Offen</target><note>A verb</note>', 1
+                "</source>", '</source><target state="new">Cats and dogs</target><note>A verb</note>', 1
             ),
         ),
     ],
 )
 def test_a_segment_has_the_developers_note_and_any_old_translation(kind, content):
     context = opened(kind, content).segments[0].context
-    assert (context.note, context.target) == ("A verb", "Offen")
+    assert (context.note, context.target) == ("A verb", "Cats and dogs")
