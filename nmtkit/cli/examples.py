@@ -9,11 +9,7 @@ _IMPORT_T5 = "nmtkit import huggingface google-t5/t5-small --out t5-small"
 _EXPORT = "nmtkit export ctranslate2 runs/multi30k-de-en --out exported"
 
 EXAMPLES = {
-    "": [
-        _PUBLISHED,
-        _TRAIN,
-        "nmtkit translate < data/multi30k-de-en/test.de > test.out",
-    ],
+    "": [_PUBLISHED, _TRAIN, "nmtkit translate < data/multi30k-de-en/test.de > test.out"],
     "clean": [
         "nmtkit clean crawl.tsv --langs en-de --out clean",
         "nmtkit clean corpus --langs en-de --out clean --model google-t5/t5-small",
@@ -28,9 +24,7 @@ EXAMPLES = {
         "nmtkit train auto data.train=my.tsv data.source=es data.target=gn",
         "nmtkit train mine.yaml train.seed=2 model.dropout=0.3 --out runs/second",
     ],
-    "distill": [
-        "nmtkit distill --teacher runs/adapt --text news.en --out runs/student",
-    ],
+    "distill": ["nmtkit distill --teacher runs/adapt --text news.en --out runs/student"],
     "translate": [
         "nmtkit translate --model runs/multi30k-de-en < input.de > output.en",
         _PUBLISHED,
@@ -50,18 +44,9 @@ EXAMPLES = {
         "nmtkit score reference.en --hyp baseline.en --hyp output.en",
         "nmtkit score reference.en --model runs/multi30k-de-en --source input.de",
     ],
-    "average-checkpoints": [
-        "nmtkit average-checkpoints runs/multi30k-de-en --last 5 --out averaged",
-    ],
-    "compare": [
-        "nmtkit compare runs/*",
-        "nmtkit compare runs/* --on test --markdown",
-    ],
-    "info": [
-        "nmtkit info",
-        "nmtkit info runs/multi30k-de-en",
-        "nmtkit info fine-tune > mine.yaml",
-    ],
+    "average-checkpoints": ["nmtkit average-checkpoints runs/multi30k-de-en --last 5 --out averaged"],
+    "compare": ["nmtkit compare runs/*", "nmtkit compare runs/* --on test --markdown"],
+    "info": ["nmtkit info", "nmtkit info runs/multi30k-de-en", "nmtkit info fine-tune > mine.yaml"],
     "plot": [_CURVES, _ATTENTION],
     "plot curves": [_CURVES, "nmtkit plot curves runs/* --metric perplexity --against time"],
     "plot attention": [_ATTENTION, 'nmtkit plot attention "Ein Hund rennt." --grid --out heads.png'],

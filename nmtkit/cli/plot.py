@@ -1,12 +1,13 @@
 """`nmtkit plot`: draw training curves and attention weights."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from nmtkit.cli.common import Device, Force, Langs, ModelPath, Runs
+from nmtkit.cli.common import Device, Force, Langs, ModelPath, Runs, with_flags
 from nmtkit.errors import InputError, check_choice
+from nmtkit.translation.options import Flag
 
 _IMAGE_SUFFIXES = (".png", ".svg", ".pdf")
 _DEFAULT_LINKS = 15
@@ -49,6 +50,15 @@ def curves(
     plot_curves(runs, metrics, against == "time", out)
 
 
+_CHOOSING = {
+    "target": Flag(str, "TEXT", "Use this translation instead of the model's own."),
+    "kind": Flag(str, "NAME", "cross, encoder or decoder attention. Default: cross, or decoder for an LM."),
+    "layer": Flag(int, "N", "The layer, counted from 1. Default: the last, or all in a grid and in JSON."),
+    "head": Flag(int, "N", "The head, counted from 1. Default: the mean, or all in a grid and in JSON."),
+}
+
+
+@with_flags(_CHOOSING)
 def attention(
     sentence: Annotated[
         str, Argument(metavar="SENTENCE", help="The source sentence, or a language model's text.")
@@ -62,28 +72,6 @@ def attention(
             help="The .png, .svg, .pdf or .json file to write. Repeatable. Default: attention.png.",
         ),
     ] = None,
-    target: Annotated[
-        str | None, Option(metavar="TEXT", help="Use this translation instead of the model's own.")
-    ] = None,
-    kind: Annotated[
-        str | None,
-        Option(
-            metavar="NAME",
-            help="Which attention: cross, encoder or decoder. Default: cross, or decoder for an LM.",
-        ),
-    ] = None,
-    layer: Annotated[
-        int | None,
-        Option(
-            metavar="N", help="The layer, counted from 1. Default: the last, or all in a grid and in JSON."
-        ),
-    ] = None,
-    head: Annotated[
-        int | None,
-        Option(
-            metavar="N", help="The head, counted from 1. Default: the mean, or all in a grid and in JSON."
-        ),
-    ] = None,
     grid: Annotated[bool, Option("--grid", help="Draw a heat map for each layer and head.")] = False,
     graph: Annotated[
         bool, Option("--graph", help=f"Draw a graph of the {_DEFAULT_LINKS} strongest links between words.")
@@ -94,8 +82,10 @@ def attention(
     pieces: Annotated[bool, Option("--pieces", help="Show subwords instead of whole words.")] = False,
     device: Device = None,
     force: Force = False,
+    **flags: Any,
 ) -> None:
     """Plot a model's attention weights for one sentence."""
+    target, kind, layer, head = (flags[name] for name in _CHOOSING)
     out = out or [Path("attention.png")]
     _check_outputs(out, (*_IMAGE_SUFFIXES, ".json"), force)
     check_choice("kind", kind or "cross", ("cross", "encoder", "decoder"))
@@ -122,6 +112,4 @@ def attention(
             write_output(path, chosen.to_json())
     if pictures:
         shown = chosen if grid else chosen.select(chosen.layers[-1], None)
-        if graph and not links:
-            links = _DEFAULT_LINKS
-        plot_attention(shown, pictures, grid=grid, links=links)
+        plot_attention(shown, pictures, grid=grid, links=links or (_DEFAULT_LINKS if graph else None))

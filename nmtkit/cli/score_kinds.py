@@ -11,6 +11,7 @@ from nmtkit.formats.files import display_name
 from nmtkit.formats.lines import read_lines
 from nmtkit.system.log import logger, printable
 from nmtkit.system.stdout import print_lines
+from nmtkit.translation.options import TranslateOptions
 
 if TYPE_CHECKING:
     from nmtkit.scoring.metrics import Score
@@ -130,18 +131,13 @@ def score_text(
 
 
 def score_brackets(
-    reference: Path,
-    hyp: Path,
-    params: Path | None,
-    reference_tags: bool,
-    encoding: str | None,
-    report: Report,
+    reference: Path, hyp: Path, params: str | None, reference_tags: bool, encoding: str | None, report: Report
 ) -> None:
     from nmtkit.formats.corpus.trees import read_trees
     from nmtkit.scoring import brackets
     from nmtkit.scoring.evalb_params import COLLINS, parse_params
 
-    rules = parse_params(read_lines(params), str(params)) if params else COLLINS
+    rules = parse_params(read_lines(Path(params)), params) if params else COLLINS
     names = display_name(reference), display_name(hyp)
     pairs = brackets.pair_trees(read_trees(reference, encoding), read_trees(hyp, encoding), names)
     if report.per_line:
@@ -156,13 +152,10 @@ def score_brackets(
 
 def score_under_model(
     models: list[str],
-    langs: str | None,
+    options: TranslateOptions,
     source: Path | None,
     paths: list[Path],
     column: str | None,
-    encoding: str | None,
-    device: str | None,
-    threads: int | None,
     report: Report,
 ) -> None:
     from nmtkit.convert.resolve import resolve_model
@@ -173,17 +166,16 @@ def score_under_model(
     from nmtkit.scoring.metrics import Score
     from nmtkit.translation.seq2seq.likelihood import Likelihood, likelihoods, perplexity
 
-    decoder = Decoder.load(
-        list(map(resolve_model, models)), Runtime(device, threads=threads, owns_process=True)
-    ).in_direction(langs)
+    runtime = Runtime(options.device, threads=options.threads, owns_process=True)
+    decoder = Decoder.load(list(map(resolve_model, models)), runtime).in_direction(options.langs)
     if source and not decoder.task.has_source:
         raise InputError(f"{models[0]} is a language model, so --source has no use.")
     if not source and decoder.task.has_source:
         raise InputError(f"{models[0]} is not a language model. Give the text that it reads as --source.")
     pairs = (
-        read_sides((source, paths[0]), (display_name(source), display_name(paths[0])), encoding)
+        read_sides((source, paths[0]), (display_name(source), display_name(paths[0])), options.encoding)
         if source
-        else (("", text) for path in paths for text in read_texts(path, column, encoding))
+        else (("", text) for path in paths for text in read_texts(path, column, options.encoding))
     )
     found = likelihoods(decoder, pairs)
     if report.per_line:

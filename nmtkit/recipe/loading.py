@@ -3,8 +3,7 @@
 import copy
 import functools
 import typing
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +22,6 @@ from nmtkit.store.search_settings import USUAL_LENGTH_RATIO, SearchSettings
 from nmtkit.tasks import Task, find_task
 
 _SECTIONS = ("data", "model", "train", "search")
-_MAX_INTEGER = 2**63 - 1
 _UNLIMITED_STEPS = 10**9
 
 
@@ -37,17 +35,32 @@ def find_recipe(name: str) -> Path:
     return shipped[name]
 
 
-@dataclass
-class _RawRecipe:
-    """The values as the user wrote them, before defaults and validation."""
+class WrittenRecipe:
+    """A recipe's file with its overrides, unchecked. The file is read once, since it may be a pipe."""
 
-    path: Path
-    sections: dict[str, Section] = field(default_factory=lambda: {name: {} for name in _SECTIONS})
-    locations: dict[str, str] = field(default_factory=dict)
-    """Where each dotted key was written, for messages."""
-    overridden: set[str] = field(default_factory=set)
+    def __init__(self, path: Path, overrides: Sequence[str] = ()) -> None:
+        self.path = path
+        self.sections: dict[str, Section] = {name: {} for name in _SECTIONS}
+        self.overridden: set[str] = set()
+        self._read_file()
+        for override in overrides:
+            self._apply_override(override)
+        # `auto` is no setting of the run, whose own recipe holds the choices instead.
+        flag = {"auto": self.sections["train"].pop("auto", None) or False}
+        self.is_auto = TrainSettings.parse(flag, self.locator("train")).auto
 
-    def read_file(self) -> None:
+    def load(self, choices: Mapping[str, Any]) -> Recipe:
+        """The whole recipe. `choices` are by dotted key, and count only where nothing is written."""
+        chosen = copy.deepcopy(self)
+        chosen._add(choices)
+        return _complete(chosen, resolved=False)
+
+    def _add(self, values: Mapping[str, Any]) -> None:
+        for dotted, value in values.items():
+            section, _, key = dotted.partition(".")
+            self.sections[section].setdefault(key, value)
+
+    def _read_file(self) -> None:
         document = read_yaml(self.path)
         self.locations = {key: f"{self.path}, line {line}: {key}" for key, line in document.lines.items()}
         if not isinstance(document.value, dict):
@@ -70,15 +83,13 @@ class _RawRecipe:
         for migrate in RECIPE_MIGRATIONS[version - 1 :]:
             values = migrate(values)
         self.sections = {name: {} for name in _SECTIONS}
-        for dotted, value in values.items():
-            section, _, key = dotted.partition(".")
-            self.sections[section][key] = value
+        self._add(values)
 
     def flat(self) -> dict[str, Any]:
         sections = self.sections.items()
         return {f"{section}.{key}": value for section, values in sections for key, value in values.items()}
 
-    def apply_override(self, override: str) -> None:
+    def _apply_override(self, override: str) -> None:
         dotted, equals, text = override.partition("=")
         section, dot, key = dotted.partition(".")
         if not (equals and dot and section in _SECTIONS):
@@ -115,77 +126,49 @@ class _RawRecipe:
 
     def turned_off(self, section: str, schema: type[Settings]) -> Section:
         """The section's nulls on keys that can be None. A null on any other key only asks for its default."""
-        values = self.sections[section]
-        return {key: None for key in _nullable_keys(schema) if key in values and values[key] is None}
-
-
-def _nullable_keys(schema: type[Settings]) -> Iterable[str]:
-    return (
-        key for key, info in schema.model_fields.items() if type(None) in typing.get_args(info.annotation)
-    )
-
-
-class WrittenRecipe:
-    """A recipe's file with its overrides. The file is read once, since it may be a pipe."""
-
-    def __init__(self, path: Path, overrides: Sequence[str] = ()) -> None:
-        self._raw = _RawRecipe(path)
-        self._raw.read_file()
-        for override in overrides:
-            self._raw.apply_override(override)
-        # `auto` is no setting of the run, whose own recipe holds the choices instead.
-        flag = {"auto": self._raw.sections["train"].pop("auto", None) or False}
-        self.is_auto = TrainSettings.parse(flag, self._raw.locator("train")).auto
-
-    def flat(self) -> dict[str, Any]:
-        """The values by dotted key, unchecked."""
-        return self._raw.flat()
-
-    def load(self, choices: Mapping[str, Any]) -> Recipe:
-        """The whole recipe. `choices` are by dotted key, and count only where nothing is written."""
-        raw = copy.deepcopy(self._raw)
-        for dotted, value in choices.items():
-            section, _, key = dotted.partition(".")
-            raw.sections[section].setdefault(key, value)
-        return _complete(raw, resolved=False)
+        nulls = [key for key, value in self.sections[section].items() if value is None]
+        fields = schema.model_fields
+        return {
+            key: None
+            for key in nulls
+            if key in fields and type(None) in typing.get_args(fields[key].annotation)
+        }
 
 
 def load_recipe(path: Path, overrides: Sequence[str] = (), *, resolved: bool = False) -> Recipe:
     """Read and validate a recipe. A run's own copy is `resolved`: it inherits nothing from `init_from`."""
-    return _complete(WrittenRecipe(path, overrides)._raw, resolved=resolved)
+    return _complete(WrittenRecipe(path, overrides), resolved=resolved)
 
 
-def _complete(raw: _RawRecipe, *, resolved: bool) -> Recipe:
-    data = raw.given("data")
-    model = raw.given("model")
-    train = raw.given("train")
+def _complete(written: WrittenRecipe, *, resolved: bool) -> Recipe:
+    data = written.given("data")
+    model = written.given("model")
+    train = written.given("train")
     inherited_search: Section = {}
     if "init_from" in train and not resolved:
-        data, model, inherited_search = inherit(str(train["init_from"]), data, model, raw.locator)
-    if "minutes" in train and not raw.limits_steps_as_well():
+        data, model, inherited_search = inherit(str(train["init_from"]), data, model, written.locator)
+    if "minutes" in train and not written.limits_steps_as_well():
         train["max_steps"] = _UNLIMITED_STEPS
-    task = _task_of(data, raw.location("data", "task"))
+    task = _task_of(data, written.location("data", "task"))
 
-    train = {**task.defaults.get("train", {}), **raw.turned_off("train", TrainSettings), **train}
+    train = {**task.defaults.get("train", {}), **written.turned_off("train", TrainSettings), **train}
     search = {
         **task.defaults.get("search", {}),
         **inherited_search,
-        **raw.turned_off("search", SearchSettings),
-        **raw.given("search"),
+        **written.turned_off("search", SearchSettings),
+        **written.given("search"),
     }
     has_default_length_ratio = "max_extra_tokens" not in search and "max_length_ratio" not in search
     if has_default_length_ratio:
         search["max_length_ratio"] = USUAL_LENGTH_RATIO
 
-    recipe = Recipe(
-        data=_parse_data(raw, data, task),
-        model=_parse_model(raw, model, task),
-        train=TrainSettings.parse(train, raw.locator("train")),
-        search=SearchSettings.parse(search, raw.locator("search")),
+    return Recipe(
+        data=_parse_data(written, data, task),
+        model=_parse_model(written, model, task),
+        train=TrainSettings.parse(train, written.locator("train")),
+        search=SearchSettings.parse(search, written.locator("search")),
         has_default_length_ratio=has_default_length_ratio,
     )
-    _check_integers(raw, recipe)
-    return recipe
 
 
 def _task_of(data: Section, location: str) -> Task:
@@ -200,27 +183,19 @@ def _task_of(data: Section, location: str) -> Task:
     return find_task(str(name or "translate"), location)
 
 
-def _parse_data(raw: _RawRecipe, given: Section, task: Task) -> DataSettings:
+def _parse_data(written: WrittenRecipe, given: Section, task: Task) -> DataSettings:
     if "path" in given:  # the folder is already prepared, so there are no defaults to apply or turn off
         values = {key: value for key, value in given.items() if key != "task"}
     else:
         corpus = CORPORA.get(str(given.get("corpus")))
         defaults = corpus.options if corpus else task.defaults.get("data", {})
-        values = {**defaults, **raw.turned_off("data", DataSettings), **given}
-    return DataSettings.parse(values, raw.locator("data"))
+        values = {**defaults, **written.turned_off("data", DataSettings), **given}
+    return DataSettings.parse(values, written.locator("data"))
 
 
-def _parse_model(raw: _RawRecipe, given: Section, task: Task) -> ModelConfig:
+def _parse_model(written: WrittenRecipe, given: Section, task: Task) -> ModelConfig:
     defaults = task.defaults.get("model", {})
-    model = ModelConfig.parse({**defaults, **given}, raw.locator("model"))
+    model = ModelConfig.parse({**defaults, **given}, written.locator("model"))
     # Which keys can be None is known only once the architecture is.
-    turned_off = raw.turned_off("model", model.architecture.config)
-    return ModelConfig.parse({**defaults, **turned_off, **given}, raw.locator("model"))
-
-
-def _check_integers(raw: _RawRecipe, recipe: Recipe) -> None:
-    """Refuse integers that torch and NumPy cannot hold, in any section and of any architecture."""
-    for section, values in recipe.dump().items():
-        for key, value in values.items():
-            if isinstance(value, int) and value > _MAX_INTEGER:
-                raise InputError(f"{raw.location(section, key)}: the number is too large to fit in 64 bits.")
+    turned_off = written.turned_off("model", model.architecture.config)
+    return ModelConfig.parse({**defaults, **turned_off, **given}, written.locator("model"))

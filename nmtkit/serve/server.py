@@ -101,9 +101,8 @@ def run_server(translators: Sequence[Translator], host: str, port: int, settings
         _refuse_exposure(listener.getsockname()[0], settings)
         catalog = Catalog(translators)
         pairs = [f"{source}-{target}" for source, target in catalog.routes]
-        logger.info(
-            f"Serving {', '.join(pairs) if len(pairs) <= _PAIRS_SHOWN else f'{len(pairs):,} directions'}"
-        )
+        offered = ", ".join(pairs) if len(pairs) <= _PAIRS_SHOWN else f"{len(pairs):,} directions"
+        logger.info(f"Serving {offered}")
         silence_libraries()
         sys.setswitchinterval(_SWITCH_SECONDS)
         _Server(Service(catalog, settings), host).run([listener])

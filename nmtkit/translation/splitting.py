@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from nmtkit.system.unicode import is_blank
 from nmtkit.text.checks import Finding
 from nmtkit.text.glossary import Glossary
+from nmtkit.text.markup import LETTER
 from nmtkit.text.masking import MaskedSentence
 from nmtkit.text.placeholders import Protected, find_protected
 from nmtkit.text.requirements import Enforcement
@@ -17,7 +18,6 @@ from nmtkit.text.sentences import halves, split_sentences
 from nmtkit.translation.options import TranslateOptions
 from nmtkit.translation.protocol import Output, SegmentTranslator
 
-_LETTER = re.compile(r"[^\W\d_]")
 _MAX_CHARACTERS_PER_TOKEN = 30  # so a longer sentence is too long, and need not be measured to know it
 
 
@@ -131,9 +131,9 @@ class SplitSegment:
     def _has_words(self, span: Span) -> bool:
         if not self.protected:
             text = span.of(self._text)
-            return bool(_LETTER.search(text)) if self._options.protect else not is_blank(text)
+            return bool(LETTER.search(text)) if self._options.protect else not is_blank(text)
         edges = [span.start, *itertools.chain.from_iterable(self._spans_in(span)), span.end]
-        return any(_LETTER.search(self._text, *edges[index : index + 2]) for index in range(0, len(edges), 2))
+        return any(LETTER.search(self._text, *edges[index : index + 2]) for index in range(0, len(edges), 2))
 
     def _masked(self, span: Span) -> MaskedSentence | None:
         """None if the sentence is surely too long."""

@@ -1,9 +1,13 @@
 """Taking the plain text out of a segment of TMX or XLIFF, which have the same kind of inline markup."""
 
 import re
+from collections.abc import Iterable, Iterator
 
+from nmtkit.errors import InputError, MissingLanguageError
+from nmtkit.formats.corpus.labels import is_reversed
 from nmtkit.formats.lines import MAX_LINE_CHARACTERS
 from nmtkit.formats.syntax.xml_stream import XmlReader
+from nmtkit.system.log import logger
 
 _CODES = ("bpt", "ept", "ph", "it", "ut")  # they hold the original document's markup
 _BREAK = re.compile(r"<?br\s*/?(>|$)|\\(line|par|tab|n)\b", re.IGNORECASE)  # markup that separates two words
@@ -35,3 +39,36 @@ class SegmentReader(XmlReader):
             self._size += len(text) or 1
             if self._size > MAX_LINE_CHARACTERS:
                 self.refuse(f"this segment is longer than {MAX_LINE_CHARACTERS:,} characters")
+
+
+class PairReader(SegmentReader):
+    """For a file whose parts each declare a direction. Those in other languages are passed over."""
+
+    def __init__(self, name: str, languages: tuple[str, str]) -> None:
+        super().__init__(name)
+        self.left_out = 0
+        self._languages = languages
+        self._pairs: list[tuple[str, str]] = []
+        self._mismatch: MissingLanguageError | None = None
+
+    def add_pairs(self, declared: tuple[str, str], pairs: Iterable[tuple[str, str]]) -> bool:
+        """Return whether they are in the wanted languages."""
+        try:
+            reverse = is_reversed(declared, self._languages, self._name)
+        except MissingLanguageError as error:
+            self._mismatch = error
+            return False
+        self._pairs += [pair[::-1] if reverse else pair for pair in pairs]
+        return True
+
+    def read_pairs(self, chunks: Iterable[str], needed: str, left_out: str) -> Iterator[tuple[str, str]]:
+        """For the messages, `needed` says what gives a pair, and `left_out` what gives none."""
+        count = 0
+        for _ in self.read(chunks):
+            count += len(self._pairs)
+            yield from self._pairs
+            self._pairs = []
+        if not count:
+            raise self._mismatch or InputError(f"{self._name} has no {needed}.")
+        if self.left_out:
+            logger.info(f"{self._name}: left out {self.left_out:,} of its {left_out}.")

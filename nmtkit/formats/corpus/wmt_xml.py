@@ -3,10 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from nmtkit.errors import InputError, MissingLanguageError
-from nmtkit.formats.corpus.inline_markup import SegmentReader
-from nmtkit.formats.corpus.labels import is_reversed
-from nmtkit.system.log import logger
+from nmtkit.formats.corpus.inline_markup import PairReader
 
 
 class _Version(NamedTuple):
@@ -17,16 +14,12 @@ class _Version(NamedTuple):
     segments: dict[str, list[str]]
 
 
-class _Reader(SegmentReader):
+class _Reader(PairReader):
     format = "a WMT test set"
     roots = ("dataset",)
 
     def __init__(self, name: str, languages: tuple[str, str]) -> None:
-        super().__init__(name)
-        self.pairs: list[tuple[str, str]] = []
-        self.without_reference = 0
-        self.mismatch: MissingLanguageError | None = None
-        self._languages = languages
+        super().__init__(name, languages)
         self._source = _Version("", "", {})
         self._references: list[_Version] = []
         self._current: _Version | None = None
@@ -56,34 +49,17 @@ class _Reader(SegmentReader):
             self._references = []
 
     def _add_document(self) -> None:
-        references = [one for one in self._references if any(one.segments.values())]
+        references = [version for version in self._references if any(version.segments.values())]
         if not references:
-            self.without_reference += 1
-        for reference in sorted(references, key=lambda one: one.translator):
-            try:
-                reverse = is_reversed(
-                    (self._source.language, reference.language), self._languages, self._name
-                )
-            except MissingLanguageError as error:  # one file may hold several directions
-                self.mismatch = error
-                continue
-            for key, pieces in self._source.segments.items():
-                pair = ("".join(pieces), "".join(reference.segments.get(key, [])))
-                self.pairs.append(pair[::-1] if reverse else pair)
-            return
+            self.left_out += 1
+        for reference in sorted(references, key=lambda version: version.translator):
+            sources = self._source.segments.items()
+            pairs = (("".join(pieces), "".join(reference.segments.get(key, []))) for key, pieces in sources)
+            if self.add_pairs((self._source.language, reference.language), pairs):
+                return
 
 
 def read_wmt_xml(chunks: Iterable[str], name: str, languages: tuple[str, str]) -> Iterator[tuple[str, str]]:
     """Each segment with its first reference, which is usually translator A's."""
-    reader = _Reader(name, languages)
-    count = 0
-    for _ in reader.read(chunks):
-        count += len(reader.pairs)
-        yield from reader.pairs
-        reader.pairs = []
-    if not count:
-        raise reader.mismatch or InputError(f"{name} has no document with both a <src> and a <ref>.")
-    if reader.without_reference:
-        logger.info(
-            f"{name}: left out {reader.without_reference:,} of its documents, which have no reference."
-        )
+    needed = "document with both a <src> and a <ref>"
+    return _Reader(name, languages).read_pairs(chunks, needed, "documents, which have no reference")

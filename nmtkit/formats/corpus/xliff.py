@@ -2,10 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from nmtkit.errors import InputError, MissingLanguageError
-from nmtkit.formats.corpus.inline_markup import SegmentReader
-from nmtkit.formats.corpus.labels import is_reversed
-from nmtkit.system.log import logger
+from nmtkit.formats.corpus.inline_markup import PairReader
 
 UNTRANSLATED_STATES = ("new", "needs-translation", "initial")
 """In these states, a target that equals its source is only a copy."""
@@ -17,16 +14,12 @@ _Sentences = dict[str | None, list[str]]
 """The pieces of a side's text, by the id of the <mrk> that holds them. Any other text is under None."""
 
 
-class _Reader(SegmentReader):
+class _Reader(PairReader):
     format = "XLIFF"
     roots = ("xliff",)
 
     def __init__(self, name: str, languages: tuple[str, str]) -> None:
-        super().__init__(name)
-        self.pairs: list[tuple[str, str]] = []
-        self.untranslated = 0
-        self.mismatch: MissingLanguageError | None = None
-        self._languages = languages
+        super().__init__(name, languages)
         self._attributes: list[dict[str, str]] = []  # of each open element
         self._unit: dict[str, _Sentences] = {}
         self._side: _Sentences | None = None
@@ -34,7 +27,7 @@ class _Reader(SegmentReader):
         self._state = ""
 
     def _inherited(self, *keys: str) -> str:
-        return next((one[key] for one in reversed(self._attributes) for key in keys if one.get(key)), "")
+        return next((tag[key] for tag in reversed(self._attributes) for key in keys if tag.get(key)), "")
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
         super().start(tag, attributes)
@@ -70,15 +63,9 @@ class _Reader(SegmentReader):
             if not source.strip():
                 continue
             if is_copy or not target.strip():
-                self.untranslated += 1
-                continue
-            try:
-                declared = (self._declared["source"], self._declared["target"])
-                reverse = is_reversed(declared, self._languages, self._name)
-            except MissingLanguageError as error:  # another <file> may have the right languages
-                self.mismatch = error
-                return
-            self.pairs.append((target, source) if reverse else (source, target))
+                self.left_out += 1
+            else:
+                self.add_pairs((self._declared["source"], self._declared["target"]), [(source, target)])
 
 
 def _is_sentence(tag: str, attributes: dict[str, str]) -> bool:
@@ -96,13 +83,4 @@ def _sentence_pairs(unit: dict[str, _Sentences]) -> list[tuple[str, str]]:
 
 
 def read_xliff(chunks: Iterable[str], name: str, languages: tuple[str, str]) -> Iterator[tuple[str, str]]:
-    reader = _Reader(name, languages)
-    count = 0
-    for _ in reader.read(chunks):
-        count += len(reader.pairs)
-        yield from reader.pairs
-        reader.pairs = []
-    if not count:
-        raise reader.mismatch or InputError(f"{name} has no translated unit.")
-    if reader.untranslated:
-        logger.info(f"{name}: left out {reader.untranslated:,} of its units as untranslated.")
+    return _Reader(name, languages).read_pairs(chunks, "translated unit", "units as untranslated")

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from lxml import etree
 from lxml.etree import _Element as Element
 
+from nmtkit.formats.syntax.xml_text import name_of
 from nmtkit.text.markup import Paragraph, Piece, has_words
 from nmtkit.text.segment import Segment
 
@@ -35,33 +36,29 @@ class _Node(Piece):
     """The formatting of text. For an opening, that of the text in it."""
 
 
-def _name(element: Element) -> str:
-    return element.tag.rpartition("}")[2] if isinstance(element.tag, str) else ""
-
-
 def _attribute(element: Element, name: str) -> str | None:
     return element.get(etree.QName(etree.QName(element).namespace, name).text)
 
 
 def _children(element: Element) -> list[Element]:
-    return [child for child in element if _name(child) not in _PROPERTIES]
+    return [child for child in element if name_of(child) not in _PROPERTIES]
 
 
 def _look(properties: Element | None) -> str:
     """A key that is equal for two runs that look the same."""
     parts = []
     for child in () if properties is None else properties:
-        if _name(child) == "rFonts" and all(key.endswith("}hint") for key in map(str, child.attrib)):
+        if name_of(child) == "rFonts" and all(key.endswith("}hint") for key in map(str, child.attrib)):
             continue
-        if _name(child) not in _INVISIBLE_PROPERTIES:
-            parts += [(_name(node), sorted(node.attrib.items())) for node in child.iter(etree.Element)]
+        if name_of(child) not in _INVISIBLE_PROPERTIES:
+            parts += [(name_of(node), sorted(node.attrib.items())) for node in child.iter(etree.Element)]
     return repr(parts)
 
 
 def _leaves(parent: Element) -> Iterator[tuple[Element, Element | None]]:
     """The children, with each run replaced by its own. Each comes with its run."""
     for child in _children(parent):
-        if _name(child) == "r":
+        if name_of(child) == "r":
             yield from ((leaf, child) for leaf in _children(child))
         else:
             yield child, None
@@ -73,7 +70,7 @@ def _field_ends(leaves: Sequence[tuple[Element, Element | None]]) -> dict[int, t
     unclosed: list[int] = []
     separators = {}
     for index, (leaf, _) in enumerate(leaves):
-        kind = _attribute(leaf, "fldCharType") if _name(leaf) == "fldChar" else None
+        kind = _attribute(leaf, "fldCharType") if name_of(leaf) == "fldChar" else None
         if kind == "begin":
             unclosed.append(index)
         elif kind == "separate" and unclosed:
@@ -149,7 +146,7 @@ class WordParagraph:
                 separator, end = fields[index]
                 yield self._field(leaves[index : end + 1], is_shown=separator is not None, in_field=in_field)
                 index = end
-            elif _name(leaves[index][0]) not in _DROPPED:
+            elif name_of(leaves[index][0]) not in _DROPPED:
                 yield self._node(*leaves[index])
             index += 1
 
@@ -157,7 +154,7 @@ class WordParagraph:
         self, leaves: list[tuple[Element, Element | None]], *, is_shown: bool, in_field: bool
     ) -> _Node:
         """Word computes a field's text again, unless it is a link's."""
-        code = "".join(leaf.text or "" for leaf, _ in leaves if _name(leaf) == "instrText").upper().split()
+        code = "".join(leaf.text or "" for leaf, _ in leaves if name_of(leaf) == "instrText").upper().split()
         if code[:1] == ["HYPERLINK"] and is_shown and not in_field:
             return _Node("opening", name="field", contents=leaves)
         if code[:1] in (["XE"], ["TC"], ["TA"]):
@@ -168,7 +165,7 @@ class WordParagraph:
         return _Node("verbatim", text=f"{{{next(self._numbers)}}}", contents=contents)
 
     def _node(self, leaf: Element, run: Element | None) -> _Node:
-        name = _name(leaf)
+        name = name_of(leaf)
         contents = [(leaf, run)]
         if run is not None and name in ("t", "noBreakHyphen"):
             text = (leaf.text or "") if name == "t" else _NO_BREAK_HYPHEN
@@ -221,7 +218,7 @@ def _with_ranges_in_order(pieces: list[Piece]) -> list[Piece]:
     for index, piece in enumerate(pieces):
         if isinstance(piece, _Node) and piece.kind == "empty":
             mark = piece.contents[0][0]
-            name = _name(mark)
+            name = name_of(mark)
             if name.endswith(("Start", "End")):
                 key = name.removesuffix("Start").removesuffix("End"), _attribute(mark, "id")
                 ranges[key].append((index, name))
@@ -266,7 +263,7 @@ def _set_language(properties: Element, language: str) -> None:
     later = [
         child
         for child in properties.iterchildren(etree.Element)
-        if _name(child) in _AFTER_LANGUAGE or etree.QName(child).namespace != namespace
+        if name_of(child) in _AFTER_LANGUAGE or etree.QName(child).namespace != namespace
     ]
     _add(properties, "lang").set(f"{{{namespace}}}val", language)
     properties.extend(later)

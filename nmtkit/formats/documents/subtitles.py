@@ -11,15 +11,7 @@ from typing import NamedTuple
 from nmtkit.errors import InputError
 from nmtkit.formats.document import Document, Source
 from nmtkit.system.unicode import UNSPACED
-from nmtkit.text.markup import (
-    LINE_END,
-    Paragraph,
-    Piece,
-    find_partners,
-    has_words,
-    text_pieces,
-    trim,
-)
+from nmtkit.text.markup import LINE_END, Paragraph, Piece, find_partners, has_words, text_pieces, trim
 from nmtkit.text.offsets import line_finder
 from nmtkit.text.segment import Context, Segment, Span
 

@@ -8,14 +8,7 @@ from nmtkit.formats.document import Document, Source
 from nmtkit.formats.strings.catalog import Catalog, Syntax, Writer, hides_count, require_language
 from nmtkit.formats.strings.codes import is_block
 from nmtkit.formats.strings.plurals import categories_of, example_of
-from nmtkit.formats.syntax.xml_text import (
-    Element,
-    XmlText,
-    escape_text,
-    name_of,
-    unflatten,
-    with_attributes,
-)
+from nmtkit.formats.syntax.xml_text import Element, XmlText, escape_text, name_of, unflatten, with_attributes
 from nmtkit.text.markup import Piece
 from nmtkit.text.segment import Context, Segment, Span
 

@@ -46,11 +46,8 @@ def split_codes(text: str, elements: Sequence[Piece] = (), *, is_printf: bool = 
             continue
         if found.start() > offset:
             yield words(text[offset : found.start()])
-        yield (
-            dataclasses.replace(elements[int(found["element"])], raw=found[0])
-            if found["element"]
-            else _piece(found)
-        )
+        number = found["element"]
+        yield dataclasses.replace(elements[int(number)], raw=found[0]) if number else _piece(found)
         offset = found.end()
     if offset < len(text):
         yield words(text[offset:])

@@ -10,14 +10,7 @@ from nmtkit.formats.corpus.xliff import UNTRANSLATED_STATES
 from nmtkit.formats.document import Document, Source
 from nmtkit.formats.strings.catalog import Catalog, Syntax, require_language
 from nmtkit.formats.strings.codes import is_block, is_words, words
-from nmtkit.formats.syntax.xml_text import (
-    Element,
-    XmlText,
-    escape_text,
-    name_of,
-    unflatten,
-    with_attributes,
-)
+from nmtkit.formats.syntax.xml_text import Element, XmlText, escape_text, name_of, unflatten, with_attributes
 from nmtkit.languages import is_same_language, web_tag
 from nmtkit.text.markup import MARKER, Piece, marker
 from nmtkit.text.segment import Context, Segment, Span

@@ -1,7 +1,7 @@
 """The DeepL API's glossaries. In version 2 each has one direction, and in version 3 any number of them."""
 
 from collections.abc import Callable, Sequence
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from fastapi import Request, Response
 from pydantic import Field
@@ -31,9 +31,7 @@ class PairFields(Fields):
     @property
     def pair(self) -> tuple[str, str]:
         """A glossary serves every region and script of its languages."""
-        source, target = (
-            without_script(code_with_script(one)) for one in (self.source_lang, self.target_lang)
-        )
+        source, target = map(without_script, map(code_with_script, (self.source_lang, self.target_lang)))
         return source, target
 
 
@@ -118,22 +116,17 @@ def _only_dictionary(glossary: StoredGlossary) -> Dictionary:
     return glossary.dictionaries[0]
 
 
+def _identity(glossary: StoredGlossary) -> dict[str, Any]:
+    return {"glossary_id": glossary.id, "name": glossary.name, "creation_time": glossary.creation_time}
+
+
 def _info(glossary: StoredGlossary) -> GlossaryInfo:
-    return GlossaryInfo(
-        glossary_id=glossary.id,
-        name=glossary.name,
-        creation_time=glossary.creation_time,
-        **dict(DictionaryInfo.of(_only_dictionary(glossary))),
-    )
+    return GlossaryInfo(**_identity(glossary), **dict(DictionaryInfo.of(_only_dictionary(glossary))))
 
 
 def _multilingual_info(glossary: StoredGlossary) -> MultilingualGlossaryInfo:
-    return MultilingualGlossaryInfo(
-        glossary_id=glossary.id,
-        name=glossary.name,
-        creation_time=glossary.creation_time,
-        dictionaries=[DictionaryInfo.of(one) for one in glossary.dictionaries],
-    )
+    dictionaries = list(map(DictionaryInfo.of, glossary.dictionaries))
+    return MultilingualGlossaryInfo(**_identity(glossary), dictionaries=dictionaries)
 
 
 async def _write(service: Service, work: Callable[[], Result]) -> Result:
@@ -180,7 +173,7 @@ async def create_glossary(request: Request) -> GlossaryInfo:
 async def list_glossaries(request: Request) -> GlossaryList:
     """List the glossaries that have one direction."""
     glossaries = service_of(request).glossaries.all()
-    return GlossaryList(glossaries=[_info(one) for one in glossaries if len(one.dictionaries) == 1])
+    return GlossaryList(glossaries=[_info(kept) for kept in glossaries if len(kept.dictionaries) == 1])
 
 
 @router.get("/v2/glossaries/{glossary_id}")
@@ -215,7 +208,7 @@ async def create_multilingual_glossary(request: Request) -> MultilingualGlossary
 async def list_multilingual_glossaries(request: Request) -> MultilingualGlossaryList:
     """List all the glossaries."""
     glossaries = service_of(request).glossaries.all()
-    return MultilingualGlossaryList(glossaries=[_multilingual_info(one) for one in glossaries])
+    return MultilingualGlossaryList(glossaries=list(map(_multilingual_info, glossaries)))
 
 
 @router.get("/v3/glossaries/{glossary_id}")

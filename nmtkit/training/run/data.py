@@ -28,15 +28,7 @@ def _data_folder(settings: DataSettings, run: Path, *, resuming: bool) -> Path:
     if settings.path:
         return Path(settings.path)
     pairs = language_pairs(settings)
-    if len(pairs) > 1:
-        folders = [pair_folder(run / "data", pair) for pair in pairs]
-        if resuming and all(map(formats.DATA.holds, folders)):
-            for folder in folders:
-                require_same_text(settings, folder)
-        else:
-            prepare_pairs(settings, run / "data")
-        return run / "data"
-    if settings.corpus:
+    if settings.corpus and len(pairs) == 1:
         corpus = related_corpus(find_corpus(settings.corpus), pairs[0])
         options = settings.options
         if not settings.directions and not {settings.source, settings.target} <= {None, *corpus.languages}:
@@ -52,13 +44,17 @@ def _data_folder(settings: DataSettings, run: Path, *, resuming: bool) -> Path:
                 f"To train on it as it is, add: data.corpus=null data.path={folder}"
             )
         return folder
-    if not (resuming and formats.DATA.holds(run / "data")):
+    folders = [pair_folder(run / "data", pair) for pair in pairs] if len(pairs) > 1 else [run / "data"]
+    if resuming and all(map(formats.DATA.holds, folders)):
+        for folder in folders:
+            require_same_text(settings, folder)
+    elif len(pairs) > 1:
+        prepare_pairs(settings, run / "data")
+    else:
         task = TASKS[settings.task]
         sides = task.sides or pairs[0]
         texts = task.find_texts(sides, settings.train or [], settings.valid, settings.test, settings.options)
         prepare_texts(texts, settings.options, run / "data")
-    else:
-        require_same_text(settings, run / "data")
     return run / "data"
 
 

@@ -59,9 +59,8 @@ class Validator:
     ) -> None:
         """Prepare to score any model with the vocabulary of `model`. If that lowercases, case is ignored."""
         if settings.valid_lines and len(pairs) > settings.valid_lines:
-            pairs = [
-                pairs[index * len(pairs) // settings.valid_lines] for index in range(settings.valid_lines)
-            ]
+            count = settings.valid_lines
+            pairs = [pairs[index * len(pairs) // count] for index in range(count)]
         self._sources, self._references = zip(*pairs, strict=True)
         self._bleu_options = direction.target, model.target_subwords.lowercase, settings.bleu_tokenize
         self._direction = direction
@@ -74,10 +73,7 @@ class Validator:
         self._metrics = {name: self._find_metric(name, model, settings) for name in settings.extra_metrics}
         limit = model.max_length
         self._ids = []
-        encoded = (
-            model.source_subwords.encode(self._sources),
-            model.target_subwords.encode(self._references),
-        )
+        encoded = model.source_subwords.encode(self._sources), model.target_subwords.encode(self._references)
         for number, (source, target) in enumerate(zip(*encoded, strict=True), 1):
             if max(len(source), len(target)) > limit:
                 logger.warning(
@@ -99,9 +95,8 @@ class Validator:
                 sources=self._sources,
             )
         except InputError as error:
-            raise InputError(
-                f"train.{'select_by' if name == settings.select_by else 'metrics'}: {error}"
-            ) from None
+            key = "select_by" if name == settings.select_by else "metrics"
+            raise InputError(f"train.{key}: {error}") from None
 
     def __call__(
         self, model: LoadedModel, module: Model, world: World, interrupted: Callable[[], bool]

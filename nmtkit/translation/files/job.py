@@ -8,7 +8,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, TypeAlias
 
 from nmtkit import __version__
 from nmtkit.errors import InputError, from_os_error
@@ -23,11 +23,11 @@ from nmtkit.system.log import logger, progress
 from nmtkit.system.outputs import note_output, require_replaceable
 from nmtkit.system.resumable import ResumableFile
 from nmtkit.system.stdout import print_bytes
-from nmtkit.text.segment import Segment
 from nmtkit.translation.files.documents import translate_document
 from nmtkit.translation.files.plan import FileTask
 from nmtkit.translation.options import TranslateOptions
-from nmtkit.translation.result import TranslatedSegment, Translation, format_translations
+from nmtkit.translation.pipeline import Pipeline
+from nmtkit.translation.result import Translation, format_translations
 
 _SECONDS_PER_BLOCK = 20  # the work that a killed job loses. In shorter blocks, batches would run half empty
 _FIRST_BLOCK = 4000  # characters
@@ -37,14 +37,10 @@ _WITHOUT_EFFECT = {"force", "input_format", "batch_tokens", "workers", "device",
 NumberedLines = list[tuple[int, str]]
 
 
-class Runner(Protocol):
-    """A `Pipeline`, or the workers that each have one."""
+if TYPE_CHECKING:
+    from nmtkit.translation.workers import Workers  # it is slow to import
 
-    languages: tuple[str, str]
-
-    def translate_lines(self, lines: Sequence[tuple[int, str]]) -> list[list[Translation]]: ...
-
-    def translate_segments(self, segments: Sequence[tuple[int, Segment]]) -> list[TranslatedSegment]: ...
+Runner: TypeAlias = "Pipeline | Workers"
 
 
 def _warn_about(source: Path, warning: str) -> None:
