@@ -1,6 +1,6 @@
 """Measure `nmtkit clean`: its scores against people's labels, its speed, and the BLEU that it wins back.
 
-Files go to benchmarks/scratch, or to NMTKIT_BENCH_DIR. docs/cleaning.md has the figures.
+Files go to benchmarks/scratch, or to NMTKIT_BENCH_DIR. docs/tasks/cleaning.md has the figures.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Measure the text pipeline with a real model. docs/real-text.md describes the sets and the figures.
+"""Measure the text pipeline with a real model. docs/tasks/real-text.md describes the sets and the figures.
 
 python benchmarks/real_text.py sentences newstest2014.en newstest2014.de
 python benchmarks/real_text.py tags dev.en dev.de

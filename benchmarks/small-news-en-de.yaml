@@ -1,4 +1,4 @@
-# The small run on newstest2014 in docs/results.md, which also says how its data is prepared.
+# The small run on newstest2014 in docs/reference/results.md, which also says how its data is prepared.
 data:
   path: data/small-news
   source: en

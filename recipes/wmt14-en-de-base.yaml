@@ -1,4 +1,4 @@
-# The paper's base model, English to German. See docs/paper.md.
+# The paper's base model, English to German. See docs/tasks/paper.md.
 data:
   corpus: wmt14-en-de
   source: en

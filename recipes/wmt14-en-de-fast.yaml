@@ -1,4 +1,4 @@
-# The size of the paper's base model, with the choices that won on Multi30k. See docs/paper.md.
+# The size of the paper's base model, with the choices that won on Multi30k. See docs/tasks/paper.md.
 # It has not been trained to the end, so its score is unknown, and its rates and length are untuned.
 data:
   corpus: wmt14-en-de

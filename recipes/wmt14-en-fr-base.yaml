@@ -1,4 +1,4 @@
-# The paper's base model, English to French. See docs/paper.md.
+# The paper's base model, English to French. See docs/tasks/paper.md.
 data:
   corpus: wmt14-en-fr
   source: en

@@ -1,4 +1,4 @@
-# The paper's semi-supervised parser. See docs/parsing.md.
+# The paper's semi-supervised parser. See docs/tasks/parsing.md.
 # ./wsj is the Penn Treebank's parsed/mrg/wsj, which is licensed by the LDC.
 # ./auto-parsed is a file or a folder of automatically parsed sentences. The paper had about 17M.
 data:

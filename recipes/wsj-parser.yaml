@@ -1,4 +1,4 @@
-# The paper's parser, trained on the Wall Street Journal alone. See docs/parsing.md.
+# The paper's parser, trained on the Wall Street Journal alone. See docs/tasks/parsing.md.
 # ./wsj is the Penn Treebank's parsed/mrg/wsj, which is licensed by the LDC.
 data:
   task: parse

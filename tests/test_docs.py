@@ -8,12 +8,14 @@ from helpers import ROOT, nmtkit
 from nmtkit.recipe.loading import find_recipe, load_recipe
 
 DOCS = ROOT / "docs"
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.rglob("*.md"))]
 
 
 def test_the_page_of_recipe_keys_is_current():
     wanted = nmtkit("train", "--keys").ok().out
-    assert (DOCS / "recipe-keys.md").read_text() == wanted, "run: nmtkit train --keys > docs/recipe-keys.md"
+    assert (DOCS / "reference/recipe-keys.md").read_text() == wanted, (
+        "run: nmtkit train --keys > docs/reference/recipe-keys.md"
+    )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -27,7 +29,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_each_row_of_table_3_is_a_recipe_of_its_own():
-    rows = re.findall(r"^\| \w+ \| `(\w+\.\w+=.*?)` \|", (DOCS / "paper.md").read_text(), re.MULTILINE)
+    rows = re.findall(r"^\| \w+ \| `(\w+\.\w+=.*?)` \|", (DOCS / "tasks/paper.md").read_text(), re.MULTILINE)
     recipes = {str(load_recipe(find_recipe("wmt14-en-de-base"), row.split()).dump()) for row in ["", *rows]}
     assert len(recipes) == 20
 
@@ -46,5 +48,5 @@ def test_each_flag_in_a_command_is_in_its_help(page):
 
 def test_the_readme_lists_each_page():
     readme = (ROOT / "README.md").read_text()
-    for page in DOCS.glob("*.md"):
-        assert f"(docs/{page.name})" in readme
+    for page in DOCS.rglob("*.md"):
+        assert f"({page.relative_to(ROOT)})" in readme

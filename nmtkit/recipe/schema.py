@@ -192,7 +192,7 @@ class TrainSettings(Settings):
     rehearse: str | None = Field(
         None,
         description="With `init_from`: a file of general source text, or `generated` for the run's own. "
-        "Against forgetting, a quarter of each update is the starting model's translations of it.",
+        "Against forgetting, a quarter of each update imitates the starting model on it.",
     )
     keep_better: bool = Field(
         False, description="With `init_from`: if training makes the model worse, keep the starting one."

@@ -11,7 +11,7 @@ from nmtkit.errors import InputError, option
 from nmtkit.store.search_settings import SearchSettings
 from nmtkit.system.log import logger
 
-_FAST_BEAM_MARGIN = 1.0  # docs/speed.md says how it was chosen
+_FAST_BEAM_MARGIN = 1.0  # docs/reference/speed.md says how it was chosen
 _ONLY_FOR_SAMPLING = ("temperature", "top_k", "top_p")
 
 

@@ -193,7 +193,7 @@ def test_threads_can_share_a_translator(trained, sources, native, monkeypatch):
 
 
 def test_the_package_exports_what_the_docs_describe():
-    table = (ROOT / "docs" / "python.md").read_text()
+    table = (ROOT / "docs" / "reference" / "python.md").read_text()
     assert set(re.findall(r"^\| `([A-Z]\w+)", table, re.MULTILINE)) == set(package.__all__)
     for name in package.__all__[1:]:
         for member in (name for name in vars(getattr(package, name)) if name[0] != "_"):
