@@ -7,9 +7,6 @@ from pathlib import Path
 
 from nmtkit.errors import InputError
 from nmtkit.formats.corpus import sgml
-from nmtkit.formats.corpus.corpus_file import read_corpus_file
-from nmtkit.formats.corpus.locate import TwoFiles, locate
-from nmtkit.formats.corpus.tables.columns import Wanted
 from nmtkit.formats.files import File, display_name
 from nmtkit.system.unicode import is_blank, normalize
 from nmtkit.vocab import Subwords
@@ -102,6 +99,11 @@ def find_text(
 
     `MissingLanguageError` comes from here for two files, and from reading for one, before any pair.
     """
+    # Translating imports this module, and should not wait for the readers of every format.
+    from nmtkit.formats.corpus.corpus_file import read_corpus_file
+    from nmtkit.formats.corpus.locate import TwoFiles, locate
+    from nmtkit.formats.corpus.tables.columns import Wanted
+
     found = locate(path, languages)
     if isinstance(found, TwoFiles):
         names = (display_name(found.first), display_name(found.second))

@@ -11,7 +11,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from nmtkit.errors import InputError, option
-from nmtkit.formats.corpus.glossary import load_glossary
 from nmtkit.system.unicode import is_blank
 from nmtkit.text.checks import Finding
 from nmtkit.text.html import MarkupRules, Page
@@ -44,11 +43,11 @@ class Pipeline:
         self.translator = translator
         self.languages = translator.languages
         self.options = options
-        self.glossary = (
-            None
-            if options.glossary is None
-            else load_glossary(options.glossary, self.languages, options.encoding)
-        )
+        self.glossary = None
+        if options.glossary is not None:
+            from nmtkit.formats.corpus.glossary import load_glossary
+
+            self.glossary = load_glossary(options.glossary, self.languages, options.encoding)
 
     def translate_segments(self, segments: Sequence[tuple[int, Segment]]) -> list[TranslatedSegment]:
         """The best translation of each of a document's segments."""
