@@ -31,6 +31,12 @@ class MissingLanguageError(InputError):
     """A corpus exists, but lacks one of the two languages that were asked for."""
 
 
+class DoubtfulError(NmtkitError):
+    """The work is done and written, but some translations have warnings, and the user asked to be strict."""
+
+    exit_status = 3
+
+
 class Stopped(NmtkitError):
     """A signal stopped the work, and the same command resumes it."""
 

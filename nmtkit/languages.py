@@ -20,6 +20,10 @@ COMMON = frozenset("ar bg cs da de el en es fi fr he hi hu it ja ko nb nl pl pt 
 
 _MERGED = {"no": "nb", "gug": "gn", "tl": "fil"}  # models use both codes of each pair alike
 _SAME_SCRIPTS = {"Hang": "Kore"}  # NLLB names Korean's alphabet, and the standard its whole writing system
+_SCRIPT_MODIFIERS = {"latin": "-Latn", "cyrillic": "-Cyrl"}
+_RIGHT_TO_LEFT = {"Adlm", "Arab", "Hebr", "Nkoo", "Rohg", "Syrc", "Thaa"}
+# The length of FLORES-200 in each language, as a multiple of the English. Any other is taken to be as long.
+_LENGTHS = {"de": 1.16, "es": 1.19, "fr": 1.19, "ja": 1.21, "ro": 1.13, "zh": 0.86}
 _GROUPS = """
     aav afa alg alv apa aqa aql art ath auf aus awd azc bad bai bat ber bnt btk cai cau cba ccn ccs cdc cdd
     cel cmc cpe cpf cpp crp csu cus day dmn dra egx esx euq fiu fox gem gme gmq gmw grk him hmx hok hyx iir
@@ -64,6 +68,12 @@ def _first_word(label: str) -> str:
     return re.split(r"[-_@. (]", label.lower())[0]
 
 
+def _without_modifier(label: str) -> str:
+    """`sr-Latn-RS` for POSIX's `sr_RS.UTF-8@latin`."""
+    found = re.fullmatch(r"([A-Za-z]{2,3})([-_][A-Za-z]{2})?(?:\.[\w-]+)?@(\w+)", label)
+    return found[1] + _SCRIPT_MODIFIERS.get(found[3].lower(), "") + (found[2] or "") if found else label
+
+
 @functools.lru_cache(maxsize=2048)
 def parse_language(label: str) -> Language | None:
     """The language that a label names, with its likeliest script and region. None if it names none."""
@@ -72,7 +82,7 @@ def parse_language(label: str) -> Language | None:
     if label in UNSPECIFIED:
         return None
     try:
-        tag = langcodes.Language.get(label)
+        tag = langcodes.Language.get(_without_modifier(label))
     except ValueError:
         code = code_of_word(_first_word(label))
         return parse_language(code) if code in COMMON else None
@@ -126,7 +136,7 @@ def split_pair(pair: str) -> list[tuple[str, str]]:
     # A region or a script starts with a capital, so the target's own code is the part that does not.
     cuts = sorted(range(1, len(parts)), key=lambda cut: not parts[cut].islower())
     if len(parts) > 2 and not pair.islower() and not pair.isupper():
-        cuts = [cut for cut in cuts if parts[cut].islower()]
+        cuts = [cut for cut in cuts if parts[cut].islower()] or cuts
     return [("-".join(parts[:cut]), "-".join(parts[cut:])) for cut in cuts]
 
 
@@ -187,7 +197,55 @@ def without_script(code: str) -> str:
 def with_region(label: str) -> str | None:
     """A language with its likeliest region, such as `de-DE`. None if the label names none."""
     language = parse_language(label)
-    return f"{language.code}-{language.region}" if language else None
+    if language is None:
+        return None
+    return f"{'zh' if language.code == 'zh' else code_with_script(label)}-{language.region}"
+
+
+def _named_region(label: str) -> str | None:
+    """The region that a label spells out. mBART writes XX for none."""
+    found = re.search(r"[-_]([A-Za-z]{2}|\d{3})(?![^.@])", label)
+    return found[1].upper() if found and found[1] != "XX" else None
+
+
+def standard_tag(label: str) -> str:
+    """A label as BCP 47 has it, with the region that it names and any unusual script: `fr-CA`, `zh-Hant`."""
+    if len(label) == 2 or not (language := parse_language(label)):
+        return language_code(label)
+    region = _named_region(label)
+    if region and language.code == "zh" and parse_language(f"zh-{region}") == language:
+        return f"zh-{region}"
+    return "-".join(filter(None, (code_with_script(_without_modifier(label)), region)))
+
+
+def tags_as_asked(langs: str | None, labels: tuple[str, str]) -> tuple[str, str]:
+    """The tags of a model's two languages. A region or a script that the user has named is kept."""
+    if langs and langs != "-".join(labels):
+        for asked in split_pair(langs):
+            if all(map(is_same_language, asked, labels)):
+                named = [
+                    user if re.search("[-_@]", user) else own for user, own in zip(asked, labels, strict=True)
+                ]
+                return standard_tag(named[0]), standard_tag(named[1])
+    return standard_tag(labels[0]), standard_tag(labels[1])
+
+
+def is_same_variety(first: str, second: str) -> bool:
+    """Whether two labels name one language in one script, and do not name two regions."""
+    languages = [parse_language(label) for label in (first, second)]
+    scripts = {language.script for language in languages if language}
+    regions = set(map(_named_region, (first, second))) - {None}
+    return is_same_language(first, second) and len(scripts) < 2 and len(regions) < 2
+
+
+def is_right_to_left(label: str) -> bool:
+    language = parse_language(label)
+    return bool(language and language.script in _RIGHT_TO_LEFT)
+
+
+def usual_length_ratio(source: str, target: str) -> float:
+    """The usual length of a translation as a multiple of its source's, by their codes."""
+    return _LENGTHS.get(target, 1.0) / _LENGTHS.get(source, 1.0)
 
 
 def web_tag(code: str) -> str:
@@ -196,6 +254,11 @@ def web_tag(code: str) -> str:
 
 def posix_tag(code: str) -> str:
     return code.replace("-", "_")
+
+
+def gettext_tag(code: str) -> str:
+    """gettext names Serbian's Latin script by a modifier."""
+    return re.sub(r"^sr_Latn(.*)", r"sr\1@latin", posix_tag(code))
 
 
 def language_name(code: str) -> str:

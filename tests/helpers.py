@@ -191,3 +191,8 @@ def flip_byte(path):
 
 def decoder_of(translator):
     return translator.model.decoder(translator.options)
+
+
+def case(name):
+    """The text of a small generated file that once came out wrong."""
+    return (ROOT / "tests" / "cases" / name).read_text()

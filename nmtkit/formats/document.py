@@ -1,4 +1,8 @@
-"""What each document format takes and gives. A format is a module with `read(source) -> Document`."""
+"""What each document format takes and gives.
+
+A format is a module with two functions. `read(source)` gives a `Document`. `outline(source)` counts the parts
+of a file's structure, which a translation may not change.
+"""
 
 import re
 from collections.abc import Callable, Sequence
@@ -35,7 +39,7 @@ class Source(NamedTuple):
     content: bytes
     source_language: str
     target_language: str
-    """A code such as `de`."""
+    """A tag such as `de` or `pt-PT`."""
     encoding: str | None = None
     """The user's choice."""
 

@@ -2,7 +2,7 @@
 
 import importlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from nmtkit.errors import InputError, needing_extra
@@ -27,6 +27,7 @@ FORMATS = {
     "xliff": Format("strings.xliff", (".xlf", ".xliff")),
     "html": Format("documents.html", (".html", ".htm")),
     "markdown": Format("documents.markdown", (".md", ".markdown")),
+    "mdx": Format("documents.mdx", (".mdx",)),
     "docx": Format("documents.docx", (".docx",)),
     "json": Format("strings.json", (".json", ".arb")),
     "android": Format("strings.android", (".xml",)),
@@ -46,7 +47,30 @@ def read_document(kind: str, source: Source) -> Document:
     with needing_extra("documents", f"Reading {kind}"):
         module = importlib.import_module(f"nmtkit.formats.{FORMATS[kind].module}")
     document: Document = module.read(source)
-    return document._replace(segments=list(_with_keys_and_neighbours(document.segments)))
+
+    def write(translations: Sequence[Segment]) -> bytes:
+        written = document.write(translations)
+        if written != source.content:
+            _require_same_outline(module.outline, source, written)
+        return written
+
+    return Document(list(_with_keys_and_neighbours(document.segments)), write)
+
+
+def _require_same_outline(
+    outline: Callable[[Source], Counter[object]], source: Source, written: bytes
+) -> None:
+    """Read a translation back, so that a damaged file is never given out."""
+    # An output is in UTF-8, unless its format keeps the source's encoding.
+    is_utf8 = written.decode(errors="replace").encode() == written
+    output = source._replace(content=written, encoding="utf-8" if is_utf8 else source.encoding)
+    try:
+        before, after = outline(source), outline(output)
+    except InputError as error:
+        raise InputError(f"Its translation cannot be read back, so it is not written. {error}") from None
+    if differences := [*(before - after), *(after - before)]:
+        first = f"{differences[0]!r:.80}"
+        raise InputError(f"Its translation would change its structure at {first}, so it is not written.")
 
 
 def _with_keys_and_neighbours(segments: Sequence[Segment]) -> Iterator[Segment]:

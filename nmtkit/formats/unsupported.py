@@ -42,7 +42,6 @@ _BY_SUFFIXES = {
     "sgm sgml": Unsupported("SGML", "`nmtkit prepare` unpacks a test set's sentences"),
     "sdlxliff mqxliff mxliff": Unsupported("a translation tool's own XLIFF", "Export it as standard XLIFF"),
     "xhtml xht": Unsupported("XHTML", "Save it as HTML, and translate that"),
-    "mdx": Unsupported("MDX", "Move its prose into a Markdown file, and translate that"),
     "rst": Unsupported(
         "reStructuredText", "Extract a PO file with Sphinx's gettext builder, and translate that"
     ),

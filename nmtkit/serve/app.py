@@ -55,7 +55,7 @@ async def page_file(name: str) -> Response:
     return Response((_PAGE / name).read_bytes(), media_type=_PAGE_FILES[name], headers=headers)
 
 
-ROUTERS = (libretranslate.router, texts.router, documents.router, glossaries.router, _router)
+ROUTERS = (libretranslate.router, texts.router, texts.router_v3, documents.router, glossaries.router, _router)
 
 
 async def _leave_to_middleware(request: Request, error: Exception) -> Response:

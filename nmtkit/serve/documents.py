@@ -12,12 +12,22 @@ from pathlib import PurePosixPath
 from starlette.responses import Response
 
 from nmtkit.formats.registry import FORMATS, kind_of
+from nmtkit.languages import code_with_script, standard_tag
 from nmtkit.serve.http.errors import HttpError
 from nmtkit.serve.http.keys import is_same_secret
 
 SUFFIXES = [suffix for row in FORMATS.values() for suffix in row.suffixes]
 KEPT_SECONDS = 30 * 60
 _MAX_DOCUMENTS = 1000
+_MAX_WARNINGS = 1000
+_MAX_PARTS = 100_000
+_PART_MARKS = {
+    "json": (b'"', 4),
+    "po": (b"msgstr", 1),
+    **dict.fromkeys(["srt", "vtt"], (b"-->", 1)),
+    **dict.fromkeys(["html", "xliff", "android"], (b"<", 4)),
+}
+"""By kind of file: some bytes, and how often each string or element usually has them."""
 _MAX_LARGEST_FILES = 25  # the store holds as many bytes as this many of the largest files
 _SECONDS_TO_COLLECT = 15  # at shutdown. DeepL's client asks every five seconds
 
@@ -30,6 +40,8 @@ class DocumentJob:
     """The source, and later the translation."""
     source: str | None
     target: str
+    target_tag: str
+    """With the region that the client named."""
     id: str = dataclasses.field(default_factory=lambda: secrets.token_hex(16).upper())
     key: str = dataclasses.field(default_factory=lambda: secrets.token_hex(32).upper())
     characters: int = 0
@@ -37,17 +49,32 @@ class DocumentJob:
     started: float | None = None
     ended: float | None = None
     error: str | None = None
+    warnings: list[str] = dataclasses.field(default_factory=list)
+    ticket: str | None = None
+    """The page's own name for it, with which it asks for the progress."""
     collected: bool = False
     """Whether the client has had the translation or the error."""
     task: asyncio.Task[None] | None = None
 
     @classmethod
-    def of(cls, name: str, content: bytes, source: str | None, target: str) -> "DocumentJob":
+    def of(cls, name: str, content: bytes, source: str | None, target: str, asked: str) -> "DocumentJob":
+        """`asked` is the target language as the client wrote it."""
         path = PurePosixPath(name.replace("\\", "/"))
         kind = kind_of(path.suffix)
         if kind is None:
             raise HttpError(400, f"This kind of file is not supported. Send one of: {', '.join(SUFFIXES)}.")
-        return cls(PurePosixPath(path.name), kind, content, source, target)
+        tag = standard_tag(asked) if code_with_script(asked) == target else target
+        return cls(PurePosixPath(path.name), kind, content, source, target, tag)
+
+    def check_size(self) -> None:
+        """Memory grows with the number of strings or paragraphs, so they are counted before any is read."""
+        mark, per_part = _PART_MARKS.get(self.kind, (b"\n", 1))
+        if self.content.count(mark) > per_part * _MAX_PARTS:
+            raise HttpError(413, f"A file may have {_MAX_PARTS:,} strings, lines or elements. Split it.")
+
+    def warn(self, warning: str) -> None:
+        if len(self.warnings) < _MAX_WARNINGS:
+            self.warnings.append(warning)
 
     def report(self, share_done: float) -> None:
         self.share_done = share_done
@@ -97,6 +124,14 @@ class DocumentStore:
         if id not in self._jobs or not is_same_secret(key, self._jobs[id].key):
             raise HttpError(404, "There is no such document. It may have expired.")
         return self._jobs[id]
+
+    @property
+    def unfinished(self) -> int:
+        return sum(job.ended is None for job in self._jobs.values())
+
+    def share_done(self, ticket: str) -> float:
+        jobs = (job for job in self._jobs.values() if job.ticket and is_same_secret(ticket, job.ticket))
+        return next((job.share_done for job in jobs), 0.0)
 
     def remove(self, job: DocumentJob) -> None:
         self._jobs.pop(job.id, None)

@@ -14,6 +14,7 @@ from typing import cast
 
 from pydantic import BaseModel, Field
 
+from nmtkit.formats.corpus.glossary import is_row_for
 from nmtkit.serve.http.errors import HttpError
 from nmtkit.store import formats
 from nmtkit.store.documents import GlossaryDocument
@@ -89,10 +90,16 @@ def _as_tsv(terms: dict[str, str]) -> str:
 
 
 def parse_dictionary(pair: tuple[str, str], entries: str, *, is_csv: bool) -> Dictionary:
-    """A row of CSV may go on with the codes of its languages, which are ignored."""
+    """A row of CSV may go on with the codes of its languages. One for another pair is left out."""
+    if len(entries.encode()) > MAX_GLOSSARY_BYTES:
+        raise HttpError(413, f"A glossary may have {MAX_GLOSSARY_BYTES >> 20} MiB.")
     lines = io.StringIO(entries.removeprefix("\ufeff"), newline=None)
     try:
-        rows = [row[:2] for row in csv.reader(lines)] if is_csv else [line.split("\t") for line in lines]
+        rows = (
+            [row[:2] if is_row_for(row, pair) else [] for row in csv.reader(lines)]
+            if is_csv
+            else [line.split("\t") for line in lines]
+        )
     except csv.Error:
         raise HttpError(400, "The entries are not valid CSV.") from None
     terms: dict[str, str] = {}

@@ -1,11 +1,12 @@
 """The LibreTranslate API."""
 
+import functools
+import re
 from typing import Annotated, Any, Literal, TypeVar
 
 from fastapi import APIRouter, Request, Response
 from pydantic import Field
 
-from nmtkit.decoding.scheduler import Caller
 from nmtkit.languages import language_name
 from nmtkit.serve import detection
 from nmtkit.serve.detection import Guess
@@ -13,7 +14,7 @@ from nmtkit.serve.documents import SUFFIXES, DocumentJob
 from nmtkit.serve.http.errors import HttpError
 from nmtkit.serve.http.fields import FORM, JSON, MULTIPART, Described, Fields, File
 from nmtkit.serve.service import service_of
-from nmtkit.serve.texts import Link, RequestOptions, TranslatedText, translate_texts
+from nmtkit.serve.texts import Link, RequestOptions
 from nmtkit.text.html import MarkupRules
 
 _MAX_ALTERNATIVES = 9
@@ -48,6 +49,8 @@ class TranslateFields(_Directed):
     """How many other translations to add, at most."""
     alignments: bool = False
     """An extension: add `alignment`, if `q` is one plain text and the model has attention."""
+    unwrap: bool = False
+    """An extension: join the lines of a sentence that has been wrapped, as in an e-mail."""
 
 
 class DetectFields(_Keyed):
@@ -58,6 +61,8 @@ class DetectFields(_Keyed):
 class FileFields(_Directed):
     file: File
     """The document. Its extension gives its kind."""
+    ticket: str | None = Field(default=None, min_length=16, max_length=100)
+    """An extension: a secret of the client's choice, with which `/file_progress` can be asked."""
 
 
 class Detection(Described):
@@ -77,11 +82,14 @@ class Translated(Described):
     alternatives: list[str] | list[list[str]] | None = None
     alignment: list[Link] | None = None
     """For each two linked words: source start, source end, target start, target end, in code points."""
+    warnings: list[str] | list[list[str]] | None = None
+    """An extension: what may be wrong with the translation, if anything."""
 
 
 class TranslatedFile(Described):
     translatedFileUrl: str
     """It needs no key, and works for 30 minutes."""
+    warnings: list[str] | None = None
 
 
 class NamedLanguage(Described):
@@ -146,19 +154,18 @@ async def translate(request: Request) -> Translated:
     else:
         alternatives = min(fields.alternatives, _MAX_ALTERNATIVES)
         request_options = RequestOptions(
-            alternatives=alternatives, alignments=fields.alignments and is_single
+            "unwrapped" if fields.unwrap else "everywhere",
+            alternatives=alternatives,
+            alignments=fields.alignments and is_single,
         )
 
-    def work(caller: Caller) -> tuple[Guess, list[TranslatedText]]:
-        guess = Guess(source, 1) if source else service.detect_source(" ".join(texts), target)
-        return guess, translate_texts(
-            service.catalog.route(guess.language, target), texts, request_options, caller
-        )
-
-    guess, results = await service.translate(request, texts, work)
+    work = functools.partial(service.translate_texts, texts, source, target, request_options)
+    guesses, results = zip(*await service.translate(request, texts, work), strict=True)
     columns: dict[str, list[Any]] = {"translatedText": [result.text for result in results]}
     if source is None:
-        columns["detectedLanguage"] = [Detection.of(guess)] * len(results)
+        columns["detectedLanguage"] = list(map(Detection.of, guesses))
+    if any(result.warnings for result in results):
+        columns["warnings"] = [list(result.warnings) for result in results]
     if fields.alternatives:
         columns["alternatives"] = [list(result.alternatives) for result in results]
     reply: dict[str, Any] = {name: column[0] if is_single else column for name, column in columns.items()}
@@ -194,12 +201,13 @@ async def languages(request: Request) -> list[SourceLanguage]:
     ]
 
 
-@router.post("/translate_file", openapi_extra=FileFields.as_body(MULTIPART))
+@router.post("/translate_file", response_model_exclude_none=True, openapi_extra=FileFields.as_body(MULTIPART))
 async def translate_file(request: Request) -> TranslatedFile:
     """Translate a document. The reply comes when it is done."""
     service = service_of(request)
     fields = await _read(request, FileFields, service.settings.max_file_body)
-    job = DocumentJob.of(*fields.file, *service.catalog.pair(fields.source, fields.target))
+    job = DocumentJob.of(*fields.file, *service.catalog.pair(fields.source, fields.target), fields.target)
+    job.ticket = fields.ticket
     service.add_document(job)
     try:
         await service.translate_document(job, (), request)
@@ -207,7 +215,16 @@ async def translate_file(request: Request) -> TranslatedFile:
         service.documents.remove(job)
         raise
     name = f"{job.id}.{job.key}{job.name.suffix.lower()}"
-    return TranslatedFile(translatedFileUrl=str(request.url_for("download_file", name=name)))
+    url = request.url_for("download_file", name=name)
+    prefix = request.headers.get("x-forwarded-prefix", "").rstrip("/")  # the path of a proxy
+    url = url.replace(path=prefix + url.path) if re.fullmatch(r"(?:/[\w.-]+)+", prefix) else url
+    return TranslatedFile(translatedFileUrl=str(url), warnings=job.warnings or None)
+
+
+@router.get("/file_progress/{ticket}")
+async def file_progress(request: Request, ticket: str) -> float:
+    """An extension: the share of a document that is translated, from 0 to 1."""
+    return service_of(request).documents.share_done(ticket)
 
 
 @router.get("/download_file/{name}", response_class=Response)

@@ -4,10 +4,13 @@ import ctypes
 import ipaddress
 import os
 import platform
+import resource
 import socket
 import sys
+import time
 from collections.abc import Sequence
 from types import FrameType
+from typing import Any
 
 import uvicorn
 
@@ -25,6 +28,7 @@ from nmtkit.translation.translator import Translator
 _SWITCH_SECONDS = 0.0005
 _KEEP_ALIVE_SECONDS = 65  # longer than a proxy's usual minute, and than the pause between two polls
 _SECONDS_TO_FLUSH = 30
+_SECONDS_FOR_HEADERS = 20
 _PAIRS_SHOWN = 12
 _M_ARENA_MAX = -8  # from glibc's malloc.h
 
@@ -46,6 +50,8 @@ class _Server(uvicorn.Server):
         super().__init__(config)
         self._service = service
         self._has_said_so = False
+        self._waiting_since: dict[Any, float] = {}
+        """The connections that have no request in progress, the oldest first."""
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
@@ -59,7 +65,22 @@ class _Server(uvicorn.Server):
             os._exit(128 + sig)
         self._service.is_stopping = True
 
+    def _close_silent_connections(self) -> None:
+        """uvicorn would wait for a request's headers for ever, until no file descriptor was left."""
+        now = time.monotonic()
+        connections: set[Any] = self.server_state.connections
+        waiting = {each for each in connections if each.cycle is None or each.cycle.response_complete}
+        self._waiting_since = {each: since for each, since in self._waiting_since.items() if each in waiting}
+        for connection in waiting:
+            self._waiting_since.setdefault(connection, now)
+        most = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2
+        for place, (connection, since) in enumerate(self._waiting_since.items()):
+            is_surplus = len(waiting) - place > most and now - since > 1
+            if is_surplus or (connection.cycle is None and now - since > _SECONDS_FOR_HEADERS):
+                connection.transport.close()
+
     async def on_tick(self, counter: int) -> bool:
+        self._close_silent_connections()
         self._service.documents.remove_expired()
         if self._service.is_stopping:
             if not self._has_said_so:

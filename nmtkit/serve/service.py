@@ -23,6 +23,7 @@ from nmtkit.serve.http.keys import is_same_secret
 from nmtkit.serve.metrics import Metrics
 from nmtkit.serve.queues import WorkQueue
 from nmtkit.serve.settings import ServerSettings
+from nmtkit.serve.texts import RequestOptions, TranslatedText, translate_texts
 from nmtkit.translation.files.documents import translate_document
 
 Result = TypeVar("Result")
@@ -80,10 +81,34 @@ class Service:
     def detect_source(self, text: str, target: str) -> Guess:
         return detect(text, self.catalog.sources_for(target))
 
+    def translate_texts(
+        self, texts: Sequence[str], source: str | None, target: str, options: RequestOptions, caller: Caller
+    ) -> list[tuple[Guess, TranslatedText]]:
+        """Without a `source`, each text has its own. In a batch, one that no model reads is copied."""
+        guesses = [Guess(source, 1) if source else self.detect_source(text, target) for text in texts]
+        results: dict[int, TranslatedText] = {}
+        for language in dict.fromkeys(guess.language for guess in guesses):
+            indices = [index for index, guess in enumerate(guesses) if guess.language == language]
+            own = [texts[index] for index in indices]
+            try:
+                route = self.catalog.route(language, target)
+            except HttpError as error:
+                if len(own) == len(texts):
+                    raise
+                translated = [
+                    TranslatedText(text, warnings=[f"{error.message} It is copied."]) for text in own
+                ]
+            else:
+                translated = translate_texts(route, own, options, caller)
+            results.update(zip(indices, translated, strict=True))
+        return [(guess, results[index]) for index, guess in enumerate(guesses)]
+
     def add_document(self, job: DocumentJob) -> None:
         if len(job.content) > self.settings.max_file_bytes:
             raise HttpError(413, f"A file may have {self.settings.max_file_bytes >> 20} MiB.")
-        self.document_queue.check_room()
+        job.check_size()
+        if self.documents.unfinished >= _MAX_WAITING_DOCUMENTS:  # some may not have reached the queue yet
+            raise HttpError(429, "The server is busy. Try again shortly.")
         self.documents.add(job)
 
     async def translate_document(
@@ -124,13 +149,12 @@ class Service:
         if route is None:
             raise HttpError(400, "The document is already in the target language.")
         pipeline = route.pipeline(caller, glossary=indexed(dictionaries) if dictionaries else None)
-        # The warnings quote the text, so they stay out of the log.
-        return translate_document(document, pipeline.translate_segments, job.report)
+        return translate_document(document, pipeline.translate_segments, job.report, job.warn)
 
 
 def _read(job: DocumentJob, source: str) -> Document:
     try:
-        return read_document(job.kind, Source(job.content, source, job.target))
+        return read_document(job.kind, Source(job.content, source, job.target_tag))
     except EncodingError as error:
         raise HttpError(400, f"The file cannot be read, at {error.problem} Send it in UTF-8.") from None
     except InputError as error:

@@ -11,19 +11,23 @@ from nmtkit.system.unicode import is_blank
 from nmtkit.text.glossary import Glossary
 from nmtkit.text.html import MarkupRules, Page
 from nmtkit.text.links import WORD
+from nmtkit.text.markup import Piece
 from nmtkit.text.segment import Span
-from nmtkit.text.tags import has_markup, tokenize
+from nmtkit.text.tags import BLOCKS, has_markup, tokenize
 from nmtkit.translation.pipeline import Pipeline
 from nmtkit.translation.result import Translation
 
 _LINE = re.compile("[^\n\r\v\f\x1c-\x1f\x85\u2028\u2029]+")
+# The end of a long line, inside a sentence, before a line that is not an item of a list.
+_WRAP = re.compile(r"(?<=[^\r\n]{39}[^\s.!?:…。！？])[ \t]*+\r?\n(?=[^\W\d]|[(\"'“„]|\d++[^\d.)])")
+_HIDDEN = "\0"
 _ENDS_SENTENCE = re.compile(r"""[.!?:…。！？]["'”’»)]*$""")
 
 Link = tuple[int, int, int, int]
 """The start and the end of a source word, and those of a target word."""
 
-Split = Literal["everywhere", "punctuation", "nowhere"]
-"""Where sentences end. `everywhere` is at punctuation and at line ends."""
+Split = Literal["everywhere", "unwrapped", "punctuation", "nowhere"]
+"""Where sentences end. `everywhere` is at punctuation and at line ends. `unwrapped` excepts wrapped lines."""
 
 
 class RequestOptions(NamedTuple):
@@ -40,6 +44,7 @@ class TranslatedText(NamedTuple):
     text: str
     alternatives: Sequence[str] = ()
     alignment: list[Link] | None = None
+    warnings: Sequence[str] = ()
 
 
 def translate_texts(
@@ -62,7 +67,9 @@ def translate_texts(
     if options.tags:
         return _translate_pages(pipeline, texts, options.tags, splits_lines=options.split == "everywhere")
 
-    if options.split != "everywhere":
+    if options.split == "unwrapped":
+        texts = [_WRAP.sub(lambda found: " " * len(found[0]), text) for text in texts]
+    elif options.split != "everywhere":
         texts = [_unwrap(text, everywhere=options.split == "nowhere") for text in texts]
     spans = [_line_spans(text) for text in texts]
     lines = [span.of(text) for text, own in zip(texts, spans, strict=True) for span in own]
@@ -81,8 +88,13 @@ def _translate_pages(
         for text in texts
     ]
     segments = [segment for page in pages for segment in page.segments]
-    translations = (result.segment for result in pipeline.translate_segments(list(enumerate(segments))))
-    return [TranslatedText(page.write(translations)) for page in pages]
+    results = iter(pipeline.translate_segments(list(enumerate(segments))))
+    translated = []
+    for page in pages:
+        own = list(itertools.islice(results, len(page.segments)))
+        warnings = [warning for result in own for warning in result.warnings]
+        translated.append(TranslatedText(page.write(result.segment for result in own), warnings=warnings))
+    return translated
 
 
 def _unwrap(text: str, *, everywhere: bool) -> str:
@@ -123,16 +135,32 @@ def _assemble(
             copied = span.end
         versions.append(text + source[copied:])
     best, *others = dict.fromkeys(versions)
-    return TranslatedText(best, others, links if alignments else None)
+    warnings = [warning for _, found in lines for warning in found[0].warnings]
+    return TranslatedText(best, others, links if alignments else None, warnings)
 
 
 def _word_spans(line: str, offset: int) -> list[Span]:
-    return [Span(*word.span()).shifted(offset) for word in WORD.finditer(line)]
+    """An alignment counts the words without any tags."""
+    if has_markup(line):
+        line = "".join(map(_as_read, tokenize(line)))
+    words = (word for word in WORD.finditer(line) if word[0].strip(_HIDDEN))
+    return [
+        Span(word.end() - len(word[0].lstrip(_HIDDEN)), word.start() + len(word[0].rstrip(_HIDDEN))).shifted(
+            offset
+        )
+        for word in words
+    ]
+
+
+def _as_read(piece: Piece) -> str:
+    """A piece at its own length, with its markup hidden."""
+    if piece.kind in ("text", "verbatim"):
+        return piece.raw
+    is_inline = piece.kind in ("opening", "closing", "empty") and piece.name not in BLOCKS["html"]
+    return (_HIDDEN if is_inline else " ") * len(piece.raw)
 
 
 def _links(line: str, translation: Translation, source_offset: int, target_offset: int) -> Iterator[Link]:
-    if has_markup(line):  # its words were counted without its tags
-        return
     sources = _word_spans(line, source_offset)
     targets = _word_spans(translation.text, target_offset)
     for source, target in translation.alignment or ():

@@ -25,6 +25,8 @@ class ResumableFile:
         self._size = 0
         self.lines = 0
         """How many of the input's lines are done."""
+        self.warnings = 0
+        """How many those lines gave."""
         self.is_finished = False
         with contextlib.suppress(OSError, ValueError, LookupError, TypeError):  # then it starts again
             self._take_up(json.loads(self._record.read_bytes()))
@@ -35,18 +37,20 @@ class ResumableFile:
             return
         if record["finished_at"] is not None and not self._unfinished.exists():
             self.is_finished = self._target.stat().st_mtime_ns == record["finished_at"]
+            self.warnings = int(record.get("warnings") or 0) if self.is_finished else 0
             return
         size, lines = record["size"], record["lines"]
         if isinstance(size, int) and isinstance(lines, int) and 0 < size <= self._unfinished.stat().st_size:
             self._size = size
             self.lines = lines
+            self.warnings = int(record.get("warnings") or 0)
 
     def _save_record(self, finished_at: int | None = None) -> None:
         record = {"key": self._key, "lines": self.lines, "size": self._size, "finished_at": finished_at}
-        write_atomically(self._record, json.dumps(record))
+        write_atomically(self._record, json.dumps(record | {"warnings": self.warnings}))
 
-    def append(self, content: bytes, lines: int) -> None:
-        """Add what so many more of the input's lines have given."""
+    def append(self, content: bytes, lines: int, warnings: int = 0) -> None:
+        """Add what so many more of the input's lines have given. `warnings` counts all so far."""
         if not self._size:
             self._record.unlink(missing_ok=True)
             create_private_as(self._target, self._unfinished)
@@ -56,12 +60,13 @@ class ResumableFile:
             file.flush()
             os.fsync(file.fileno())
         self.lines += lines
+        self.warnings = warnings
         self._save_record()
 
     def finish(self, check: Callable[[Path], None] = lambda _: None) -> None:
         """Give the file its name. `check` sees the whole file first. If it fails, the work is kept."""
         if not self._size:
-            self.append(b"", 0)
+            self.append(b"", 0, self.warnings)
         check(self._unfinished)
         copy_permissions(self._target, self._unfinished)
         self._save_record(finished_at=self._unfinished.stat().st_mtime_ns)

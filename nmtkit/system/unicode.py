@@ -5,6 +5,8 @@ import unicodedata
 
 UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 """For a regular expression: the characters of Chinese and Japanese, which put no spaces between words."""
+UNSPACED_ALPHABETS = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
+"""The same for Thai, Lao, Burmese and Khmer, whose characters are letters."""
 _MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0970-\u0dff\u0e31-\u0e4e"  # which \w lacks
 WORD_OR_SYMBOL = rf"(?:[^\W{UNSPACED}]|[{_MARKS}])++|\S"
 """A regular expression. Each Chinese or Japanese character counts as a word."""

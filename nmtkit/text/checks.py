@@ -13,14 +13,29 @@ MIN_OWN_SHARE = 0.1
 MAX_LENGTH_RATIO = 2
 LENGTH_SLACK = 15
 """The characters that are added to both lengths, because the ratio of short texts varies more."""
-_MIN_WORDS_TO_BE_A_COPY = 4
+_LONGEST_NAME = 5  # words
 _LONGEST_WORD = 20
-_WORD = re.compile(r"[^\W\d_]+")
+_WORD = re.compile(r"[^\W\d_]{2,}")  # a single letter may be part of a mask
+_PAIRED_MARKS = {
+    "brackets": re.compile(r"[()\[\]（）【】]"),
+    "quotation marks": re.compile(r"""["“”„«»‹›‚「」『』《》]|&quot;"""),
+}
 _LOOP = r"(?<!\w)(\D{12,100}?)\1{2}|(\D{2,11}?)\2{4}"
 _DENSE = f"[{UNSPACED}\uac00-\ud7af]"
 
 Kind = Literal[
-    "empty", "untranslated", "repetitive", "too short", "too long", "cut off", "left out", "glossary", "input"
+    "empty",
+    "untranslated",
+    "repetitive",
+    "too short",
+    "too long",
+    "cut off",
+    "incomplete",
+    "punctuation",
+    "language",
+    "left out",
+    "glossary",
+    "input",
 ]
 
 
@@ -71,12 +86,29 @@ def check_empty(source: str, translation: str) -> Finding | None:
     return None if translation.strip() else Finding("empty", "the translation is empty.")
 
 
-def check_copy(source: str, translation: str) -> Finding | None:
+def own_share(source: str, translation: str) -> float:
+    """The share of a translation's letters that is in words which the source lacks."""
     words = _WORD.findall(translation.lower())
     own, _ = own_words(words, _WORD.findall(source.lower()))
-    is_copy = sum(map(len, own)) < MIN_OWN_SHARE * sum(map(len, words))
-    if is_copy and len(words) >= _MIN_WORDS_TO_BE_A_COPY:
+    return sum(map(len, own)) / sum(map(len, words)) if words else 1.0
+
+
+def check_copy(source: str, translation: str) -> Finding | None:
+    """A name may rightly be copied. It is short, and most of its words have capitals."""
+    if own_share(source, translation) >= MIN_OWN_SHARE:
+        return None
+    later = _WORD.findall(source)[1:]
+    common = [word for word in later if word == word.lower()]
+    if len(later) >= _LONGEST_NAME or (common and 2 * len(common) >= len(later)):
         return Finding("untranslated", "the translation is a copy of its source.")
+    return None
+
+
+def check_punctuation(source: str, translation: str) -> Finding | None:
+    for name, marks in _PAIRED_MARKS.items():
+        wanted = len(marks.findall(source)) // 2 * 2
+        if wanted and len(marks.findall(translation)) < wanted:
+            return Finding("punctuation", f"the translation lacks some of its source's {name}.")
     return None
 
 
@@ -97,7 +129,8 @@ def check_length(source: str, translation: str, usual_ratio: float = 1.0) -> Fin
 
 def checks_for(usual_ratio: float) -> Sequence[Check]:
     """All the checks, for a pair of languages whose translations usually have this `length_ratio`."""
-    return check_empty, check_copy, check_repetition, functools.partial(check_length, usual_ratio=usual_ratio)
+    length = functools.partial(check_length, usual_ratio=usual_ratio)
+    return check_empty, check_copy, check_repetition, length, check_punctuation
 
 
 def run_checks(source: str, translation: str, checks: Sequence[Check] = checks_for(1.0)) -> list[Finding]:

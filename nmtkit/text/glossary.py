@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from nmtkit.system.log import logger
-from nmtkit.system.unicode import WORD_OR_SYMBOL, normalize
+from nmtkit.system.unicode import UNSPACED_ALPHABETS, WORD_OR_SYMBOL, normalize
 from nmtkit.text.segment import Span
 
+_UNIT = re.compile(f"[{UNSPACED_ALPHABETS}]|{WORD_OR_SYMBOL}")  # a term is made of whole ones
 _ENDING = re.compile(r"['’]t\b|\+\+|#(?!\w)")
 _MAX_ABBREVIATION = 3  # letters
 _CONFLICTS_SHOWN = 10
@@ -50,7 +51,7 @@ class Glossary:
             if earlier and earlier[0].line != entry.line:
                 conflicts.append((earlier[0], entry))
             earlier.append(entry)
-            first = re.match(WORD_OR_SYMBOL, key)
+            first = _UNIT.match(key)
             assert first
             self._longest[first[0]] = max(len(key), self._longest.get(first[0], 0))
         for entry, other in conflicts[:_CONFLICTS_SHOWN]:
@@ -63,7 +64,7 @@ class Glossary:
 
     def find(self, sentence: str, excluded: Sequence[Span]) -> list[Term]:
         """The terms in a sentence, as whole words in any case. Where two overlap, the longer one wins."""
-        words = list(re.finditer(WORD_OR_SYMBOL, sentence))
+        words = list(_UNIT.finditer(sentence))
         candidates = []
         for index, first in enumerate(words):
             longest = self._longest.get(_key(first[0]), 0)

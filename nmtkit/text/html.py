@@ -10,9 +10,9 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from nmtkit.languages import is_same_language, parse_language, web_tag
+from nmtkit.languages import is_right_to_left, is_same_language, is_same_variety, parse_language
 from nmtkit.text.markup import LETTER, Paragraph, Piece, find_partners, has_words, printable
-from nmtkit.text.placeholders import TEMPLATE
+from nmtkit.text.placeholders import TEMPLATE, find_protected
 from nmtkit.text.segment import Context, Markup, Segment, Span
 from nmtkit.text.tags import BLOCKS, TAG_NAME, serialize
 
@@ -24,6 +24,7 @@ _INSIDE_PARAGRAPHS = set("audio button canvas label object rp rt select template
 _END_TAG_IS_OPTIONAL = {"dd", "dt", "li", "option", "p", "td", "th", "tr"}
 _TEXT_ATTRIBUTES = {"alt", "aria-description", "aria-label", "label", "placeholder", "summary", "title"}
 _TEXT_META = re.compile(r"(?:og:|twitter:)?(?:description|title|image:alt)|keywords", re.IGNORECASE)
+_OPTION_WITHOUT_VALUE = re.compile(r"<option(?![^>]*\s[:\[]?value\b)(?:\s[^>]*)?>", re.IGNORECASE)
 _ATTRIBUTE = re.compile(r"""([^\s/>=]++)(?:\s*+=\s*+("[^"]*+"|'[^']*+'|[^\s>]*+))?""")
 
 
@@ -93,8 +94,49 @@ def _is_untranslated(piece: Piece, rules: MarkupRules, language: str) -> bool:
         or piece.name in rules.ignored
         or values.get("translate") == "no"
         or "notranslate" in values.get("class", "").split()
+        or _is_icon(piece)
         or not is_same_language(own_language or language, language)
     )
+
+
+def _is_icon(piece: Piece) -> bool:
+    """An icon font shows a word such as `search` as a picture."""
+    return bool(
+        re.search(r"""class\s*=\s*["']?[^"'>]*\bmaterial-(?:icons|symbols)|^<mat-icon\b""", piece.raw)
+    )
+
+
+def _shows_address(pieces: Sequence[Piece], start: int) -> bool:
+    """Whether a link's text is a web address that has tags inside it."""
+    if (pieces[start].name, pieces[start].kind) != ("a", "opening"):
+        return False
+    inside = list(itertools.takewhile(lambda piece: piece.name != "a", pieces[start + 1 : start + 30]))
+    text = "".join(piece.text for piece in inside)
+    return any(piece.name for piece in inside) and find_protected(text, []) == [
+        (Span(0, len(text)), "address", None)
+    ]
+
+
+def _around_exceptions(pieces: Sequence[Piece], rules: MarkupRules, language: str) -> Iterator[Piece]:
+    """An untranslated element, in which those with `translate="yes"` are translated after all."""
+    index = 0
+    while index < len(pieces):
+        end = index + 1
+        if _asks_for_translation(pieces[index]):
+            end = _end_of_element(pieces, index)
+            yield from _with_untranslated_merged(pieces[index:end], rules, language)
+        else:
+            yield Piece("break", pieces[index].raw)
+        index = end
+
+
+def _asks_for_translation(piece: Piece) -> bool:
+    return "translate" in piece.raw and piece.kind == "opening" and _value(piece, "translate") == "yes"
+
+
+def _value(piece: Piece, name: str) -> str | None:
+    attribute = _attributes(piece).get(name)
+    return attribute.text.lower() if attribute else None
 
 
 def _end_of_element(pieces: Sequence[Piece], start: int) -> int:
@@ -131,15 +173,24 @@ def _with_untranslated_merged(pieces: Sequence[Piece], rules: MarkupRules, langu
     while index < len(pieces):
         piece = pieces[index]
         end = index + 1
-        if _is_untranslated(piece, rules, language):
+        if _is_untranslated(piece, rules, language) or _shows_address(pieces, index):
             if rules.markup == "html":
                 end = _end_of_element(pieces, index)
             elif piece in partners:
                 end = pieces.index(partners[piece], index) + 1
             raw = "".join(part.raw for part in pieces[index:end])
-            if piece.name in BLOCKS[rules.markup]:
+            if piece.name not in _CODE[rules.markup] and any(
+                map(_asks_for_translation, pieces[index + 1 : end])
+            ):
+                yield Piece("break", piece.raw)
+                yield from _around_exceptions(pieces[index + 1 : end], rules, language)
+                piece = Piece("break")
+            elif piece.name == "textarea" and _value(piece, "translate") != "no":  # its attributes are shown
+                yield Piece("empty", piece.raw, name=piece.name)
+                piece = Piece("break", raw.removeprefix(piece.raw), name=piece.name)
+            elif piece.name in BLOCKS[rules.markup]:
                 piece = Piece("break", raw, name=piece.name)
-            elif piece.name == "svg" or end == index + 1:
+            elif piece.name == "svg" or _is_icon(piece) or end == index + 1:
                 piece = Piece("empty", raw)  # without its name, its attributes are left alone
             else:
                 piece = Piece("verbatim", raw, raw, name=piece.name)
@@ -222,7 +273,7 @@ class Page:
         merged = list(_with_untranslated_merged(pieces, rules, languages[0]))
         attributes = list(attributes)
         for piece in merged if rules.markup == "html" else ():
-            _update_language(piece, languages[1])
+            _update_language(piece, languages)
             attributes += _text_attributes(piece)
         # They are replaced from right to left, so that the other spans of a tag stay right.
         self._attributes = [attribute for attribute in reversed(attributes) if LETTER.search(attribute.text)]
@@ -255,10 +306,13 @@ class Page:
             text = printable(next(translations).text).strip()
             if text and text != attribute.text:
                 _replace(attribute, text)
-        written = []
+        written: list[str] = []
         for part in self.parts:
             pieces = part.translated(next(translations)) if isinstance(part, Paragraph) else part
             if isinstance(part, Paragraph) and pieces is not part.pieces:
+                if written and _OPTION_WITHOUT_VALUE.fullmatch(written[-1]):  # a form would submit its text
+                    value = " ".join("".join(piece.text for piece in part.pieces).split())
+                    written[-1] = f"{written[-1][:-1]} value={_quoted(value)}>"
                 written.append(self._serialize(pieces, part.pieces))
             else:
                 written += [piece.raw for piece in pieces]
@@ -272,11 +326,18 @@ def _replace(attribute: Attribute, text: str) -> None:
     piece.raw = piece.raw[: span.start] + serialize(text) + piece.raw[span.end :]
 
 
-def _update_language(piece: Piece, language: str) -> None:
-    for name, attribute in reversed(_attributes(piece).items()):
-        if (
-            name in ("lang", "xml:lang")
-            and parse_language(language)
-            and not is_same_language(attribute.text, language)
-        ):
-            _replace(attribute, web_tag(language))
+def _update_language(piece: Piece, languages: tuple[str, str]) -> None:
+    """Give an element the target's language and direction, where it names the source's."""
+    attributes = _attributes(piece)
+    if not ({"lang", "xml:lang", "dir"} & attributes.keys() or piece.name == "html") or not parse_language(
+        languages[1]
+    ):
+        return
+    old, new = ("rtl" if is_right_to_left(language) else "ltr" for language in languages)
+    if piece.name == "html" and piece.kind == "opening" and new == "rtl" and "dir" not in attributes:
+        piece.raw = f'{piece.raw[:-1]} dir="rtl">'
+    for name, attribute in reversed(attributes.items()):
+        if name in ("lang", "xml:lang") and not is_same_variety(attribute.text, languages[1]):
+            _replace(attribute, languages[1])
+        elif name == "dir" and attribute.text.lower() == old != new:
+            _replace(attribute, new)

@@ -1,34 +1,93 @@
 """Identifying the language of texts, with py3langid's naive Bayes model."""
 
+import contextlib
 import functools
+import importlib.util
+import io
 import itertools
-from collections import Counter
+import re
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nmtkit.languages import language_code
+from nmtkit.languages import COMMON, language_code
+from nmtkit.system.files import cache_folder, locked, write_atomically
 
 NO_LANGUAGE = "zxx"
 """The model's label for text such as code or numbers."""
 
 
+_CLOSE_LANGUAGES = (
+    ("ar", "ary", "arz"),
+    ("bs", "hr", "sr"),
+    ("id", "ms"),
+    ("nb", "nn"),
+    ("wuu", "yue", "zh"),
+)
+_ARRAYS = ("transitions", "first_transition", "feature_of_state", "log_likelihoods", "log_priors", "codes")
+_MANY_TEXTS = 500
+_TEXTS_AT_ONCE = 256
+_SAMPLE_BYTES = 120
+# A text is in another language at these odds against the expected one. Another script gives the higher.
+_ODDS = 50
+_DECISIVE_ODDS = 1e6
+_MIN_PROBABILITY = 0.4
+_COMMON_PRIOR = 5  # how much likelier a common language is, before the text is read
+_ENGLISH_WORD = re.compile(r"(?:^The|^This|^You|\b(?:the|and|with|that|this|were|you|have|from|which)) ")
+
+
+def _has_mostly_ascii(text: str) -> bool:
+    letters = list(filter(str.isalpha, text))
+    return 2 * sum(map(str.isascii, letters)) >= len(letters)
+
+
+def _read_model() -> list[NDArray[Any]]:
+    from py3langid import langid
+
+    model = langid.LanguageIdentifier.from_model_file(langid.MODEL_FILE, norm_probs=True)
+    return [
+        # An automaton reads bytes, and its states name the byte n-grams that are the model's features.
+        np.asarray(model.tk_nextmove),
+        np.asarray(model.tk_row, np.intp) * 256,
+        np.asarray(model.tk_output, np.int32),
+        np.asarray(model.nb_ptc),
+        np.asarray(model.nb_pc),
+        np.array([language_code(label) for label in model.nb_classes]),
+    ]
+
+
+def _load_model() -> list[NDArray[Any]]:
+    """Unpacking the model takes over a second, so its arrays are kept in the cache, and mapped from there."""
+    try:
+        package = importlib.util.find_spec("py3langid")
+        assert package and package.origin
+        size = Path(package.origin).with_name("data").joinpath("model.npz.xz").stat().st_size
+        paths = [cache_folder() / "language-id" / f"{name}-{size}.npy" for name in _ARRAYS]
+    except (OSError, RuntimeError):  # the user may have no home folder
+        return _read_model()
+    with contextlib.suppress(OSError, ValueError, EOFError):
+        return [np.asarray(np.load(path, mmap_mode="r")) for path in paths]
+    arrays = _read_model()
+    with contextlib.suppress(OSError), locked(paths[0], wait=False):
+        for path, array in zip(paths, arrays, strict=True):
+            saved = io.BytesIO()
+            np.save(saved, array)
+            write_atomically(path, saved.getbuffer())
+    return arrays
+
+
 class LanguageIdentifier:
-    """py3langid's model, for one text or for many."""
+    """py3langid's model, for many texts at once."""
 
     def __init__(self) -> None:
-        from py3langid import langid
-
-        model = langid.LanguageIdentifier.from_model_file(langid.MODEL_FILE, norm_probs=True)
-        self._model = model
-        # An automaton reads bytes, and its states name the byte n-grams that are the model's features.
-        self._transitions = np.asarray(model.tk_nextmove)
-        self._first_transition = np.asarray(model.tk_row, np.intp) * 256
-        self._feature_of_state = np.asarray(model.tk_output, np.int32)
-        self._log_priors = model.nb_pc
+        arrays = _load_model()
+        self._transitions, self._first_transition, self._feature_of_state = arrays[:3]
+        self._log_likelihoods, self._log_priors = arrays[3:5]
         # The model has two labels for a language with two scripts.
-        codes = [language_code(label) for label in model.nb_classes]
+        codes: list[str] = arrays[5].tolist()
         self.languages = list(dict.fromkeys(codes))
         self._first_labels = [codes.index(code) for code in self.languages]
         self._second_labels = {
@@ -36,21 +95,30 @@ class LanguageIdentifier:
         }
 
     @functools.cached_property
-    def _log_likelihoods(self) -> NDArray[np.float32]:
-        """A row for each feature. It is stored in half precision, which is slow to compute with."""
-        return np.asarray(self._model.nb_ptc, np.float32)
+    def _in_single_precision(self) -> NDArray[np.float32]:
+        """The log-likelihoods are stored in half precision, which is slow to compute with."""
+        return np.asarray(self._log_likelihoods, np.float32)
 
     def find(self, label: str) -> str | None:
         """The member of `languages` that a code such as `de` or `deu_Latn` names. None if there is none."""
         code = language_code(label)
         return code if code in self.languages else None
 
-    def rank(self, text: str) -> dict[str, float]:
-        """The probability of each language for one text, the likeliest first."""
-        ranking = Counter[str]()
-        for label, probability in self._model.rank(text):
-            ranking[language_code(label)] += probability
-        return dict(ranking.most_common())
+    def guess(
+        self, text: str, probabilities: NDArray[np.float32], expected: Sequence[str]
+    ) -> tuple[str, float]:
+        """A language and its probability: the likeliest expected one, unless it is surely another."""
+        of = dict(zip(self.languages, probabilities.tolist(), strict=True))
+        own = max(expected, key=lambda code: of.get(code, 0.0))
+        best = max(of, key=lambda code: of[code] * (_COMMON_PRIOR if code in COMMON else 1))
+        odds = of[best] / max(of.get(own, 0.0), 1e-30)
+        # Names are in any language, so it takes some words without capitals.
+        words = re.findall(r"[^\W\d_]{2,}", text)
+        is_prose = len(words) > 2 and sum(word == word.lower() for word in words) > 1
+        is_sure = is_prose and odds > _ODDS and of[best] > _MIN_PROBABILITY
+        is_other_script = odds > _DECISIVE_ODDS and own in of and (is_prose or not _has_mostly_ascii(text))
+        chosen = best if best != NO_LANGUAGE and (is_sure or is_other_script) else own
+        return chosen, of.get(chosen, 0.0)
 
     def probabilities(self, texts: Sequence[str], max_bytes: int) -> NDArray[np.float32]:
         """For each NFC text, the probability of each of `languages`, judged by its first `max_bytes`.
@@ -65,9 +133,10 @@ class LanguageIdentifier:
         weights = np.log1p(counts, dtype=np.float32)
         scores = np.zeros((len(texts), len(self._log_priors)), np.float32)
         edges = np.searchsorted(rows, np.arange(len(texts) + 1)).tolist()
+        table = self._in_single_precision if len(texts) > _MANY_TEXTS else self._log_likelihoods
         for row, (start, end) in enumerate(itertools.pairwise(edges)):
             if start < end:
-                scores[row] = weights[start:end].dot(self._log_likelihoods.take(features[start:end], axis=0))
+                scores[row] = weights[start:end].dot(table.take(features[start:end], axis=0))
         scores[np.diff(edges) > 0] += self._log_priors
         scores /= np.sqrt(np.maximum(lengths, 1), dtype=np.float32)[:, None]  # py3langid's temperature
         by_label = np.exp(scores - scores.max(axis=1, keepdims=True))
@@ -99,5 +168,32 @@ class LanguageIdentifier:
 
 @functools.cache
 def language_identifier() -> LanguageIdentifier:
-    """The process's identifier. Loading it takes a second and 100 MB."""
+    """The process's identifier."""
     return LanguageIdentifier()
+
+
+def foreign_languages(texts: Sequence[str], expected: str) -> list[str | None]:
+    """For each text, its language if that is surely not the expected one.
+
+    Only a common language is told reliably from its neighbours, so no text is foreign to any other.
+    """
+    found: list[str | None] = [None] * len(texts)
+    if expected not in COMMON:
+        return found
+    doubtful = [
+        index for index, text in enumerate(texts) if not (expected == "en" and _ENGLISH_WORD.search(text))
+    ]
+    for start in range(0, len(doubtful), _TEXTS_AT_ONCE):
+        identifier = language_identifier()
+        indices = doubtful[start : start + _TEXTS_AT_ONCE]
+        rows = identifier.probabilities([texts[index] for index in indices], _SAMPLE_BYTES)
+        for index, row in zip(indices, rows, strict=True):
+            language, _ = identifier.guess(texts[index], row, [expected])
+            if expected not in close_languages(language):
+                found[index] = language
+    return found
+
+
+def close_languages(code: str | None) -> Sequence[str | None]:
+    """The languages that the identifier cannot tell from this one in a single sentence, and itself."""
+    return next((group for group in _CLOSE_LANGUAGES if code in group), (code,))

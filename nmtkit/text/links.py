@@ -52,6 +52,20 @@ class Links(NamedTuple):
         weights = np.eye(len(sources), dtype=np.float32).take(rows, axis=0)
         return cls(Span(0, len(source)), Span(0, len(target)), sources, targets, weights)
 
+    @classmethod
+    def merged(cls, parts: Sequence["Links"], source: Span, target: Span) -> Self:
+        """The links of a sentence's clauses as one."""
+        sources = np.concatenate([part.source_tokens for part in parts])
+        targets = np.concatenate([part.target_tokens for part in parts])
+        weights = np.zeros((len(targets), len(sources)), np.float32)
+        row = column = 0
+        for part in parts:
+            rows, columns = part.weights.shape
+            weights[row : row + rows, column : column + columns] = part.weights
+            row += rows
+            column += columns
+        return cls(source, target, sources, targets.clip(*target), weights)
+
     def in_target(self, edited: Edited) -> "Links":
         """The same links, into the target as it has been edited."""
         tokens = edited.offsets.apply(self.target_tokens)
@@ -92,6 +106,17 @@ def link_each_word(source: str, target: str, sentences: Sequence[Links]) -> Word
     for word in range(len(target_starts)):
         best.setdefault(word, best.get(word - 1, 0))
     return sorted((best[word], word) for word in range(len(target_starts)))
+
+
+def longest_unlinked(source: str, links: Links) -> tuple[int, Span]:
+    """The stretch of a source that the translation attends to least, and by how many words it falls short."""
+    words = as_array([word.span() for word in re.finditer(r"\w+", source)])
+    if not (len(words) and links.weights.size):
+        return 0, Span(0, 0)
+    gains = np.ones(len(words))
+    gains[owners(words[:, 0], links.source_tokens[links.weights.argmax(1)])] = -2
+    first, last = _best_run(gains.tolist()) or (0, 0)
+    return int(gains[first : last + 1].sum()), Span(int(words[first, 0]), int(words[last, 1]))
 
 
 def _best_run(gains: Sequence[float]) -> tuple[int, int] | None:

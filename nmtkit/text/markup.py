@@ -131,7 +131,12 @@ class Paragraph:
     def __init__(self, pieces: list[Piece], context: Context | None = None, *, strict: bool = True) -> None:
         """Tags that are nested past the limit are refused if it is `strict`, and otherwise left unpaired."""
         self.pieces = pieces
-        self._strict = strict
+        partners = find_partners(pieces)
+        depths = itertools.accumulate(
+            1 if piece.kind == "opening" else -1 for piece in pieces if piece in partners
+        )
+        if strict and max(depths, default=0) > MAX_DEPTH:
+            raise InputError(f"Its markup is nested deeper than the limit of {MAX_DEPTH} levels.")
         self._before, inner, self._after = trim(pieces)
         self._markup: list[Piece] = []
         self._breaks: list[list[Piece]] = []
@@ -168,8 +173,6 @@ class Paragraph:
         for piece in pieces:
             text = ""
             if piece.kind == "opening" and piece in partners and len(unclosed) == MAX_DEPTH:
-                if self._strict:
-                    raise InputError(f"Its markup is nested deeper than the limit of {MAX_DEPTH} levels.")
                 del partners[partners.pop(piece)]
             if piece.kind == "opening" and piece in partners:
                 unclosed.append((size, self._number(piece), tags))

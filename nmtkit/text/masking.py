@@ -1,5 +1,6 @@
 """Masking a sentence: what has to be copied is replaced by short strings that translators copy well."""
 
+import itertools
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
@@ -21,6 +22,9 @@ from nmtkit.text.segment import Span
 
 # Many tokenizers turn ½ into three characters, and ² into 2. Any number or unit before one goes with it.
 _COMPATIBILITY_FORM = re.compile(r"(?:\b\d++|\b[A-Za-z]{1,3})?[¼-¾⅐-⅞¹²³⁰⁴-⁹₀-₉™℃№]++")
+_ANGLE_BRACKET = re.compile("[<>]")
+_ORDINAL_ENDING = re.compile(r"(?:st|nd|rd|th)\b")
+_ENDINGS = ".:!?… "
 
 
 class Reading(NamedTuple):
@@ -74,9 +78,13 @@ class MaskedSentence:
             for string in protected
         ]
         taken = [*(string.span for string in protected), *reserved]
+        self.whole_term = ""
+        """The translation, if the sentence is nothing but a glossary's term."""
         for term in glossary.find(text, taken) if glossary else ():
             self.requirements.append(GlossaryTerm(term, term.span.start == 0 and text[0].isupper()))
             taken.append(term.span)
+            if term.span.start == 0 and not text[term.span.end :].strip(_ENDINGS):
+                self.whole_term = term.targets[0] + text[term.span.end :]
         if reading:
             for span in self._fragile_spans():
                 if not any(map(span.overlaps, taken)):
@@ -99,7 +107,8 @@ class MaskedSentence:
         """The symbols that the translator may change or lack."""
         forms = () if self.text.isascii() else _COMPATIBILITY_FORM.finditer(self.text)
         symbols = [span for span in self.reading.unreadable if _must_be_copied(self.text, span)]
-        return [Span(*found.span()) for found in forms] + symbols
+        angles = _ANGLE_BRACKET.finditer(self.text)
+        return [Span(*found.span()) for found in itertools.chain(forms, angles)] + symbols
 
     @property
     def has_emphasis(self) -> bool:
@@ -119,7 +128,11 @@ class MaskedSentence:
 
         A number gets none, because it keeps its ending, as in `1990s`.
         """
-        return self.touches(requirement.span) if isinstance(requirement, Copy) else (False, False)
+        if not isinstance(requirement, Copy):
+            return False, False
+        before, after = self.touches(requirement.span)
+        is_ordinal = requirement.mask.isdigit() and _ORDINAL_ENDING.match(self.text, requirement.span.end)
+        return before, after and not is_ordinal
 
     def touches(self, span: Span) -> tuple[bool, bool]:
         """On each side of a span, whether a word, a number or a protected string is stuck to it."""

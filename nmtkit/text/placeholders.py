@@ -15,12 +15,17 @@ _LETTER = rf"[^\W{UNSPACED}]"  # Chinese and Japanese text may touch an address 
 _IN_EMAIL = rf"(?:{_LETTER}|[.+-])"
 _IN_URL = rf'[^\s<>"`\\—“”«»{UNSPACED}\u3000-\u303f\uff00-\uffef]'
 _DOMAIN = "(?:com|org|net|gov|edu|io|eu|de|fr|uk|ch|nl|jp|cn|ru)"
+_DATE_FIELD = r"(?:y{1,4}|Y{1,4}|M{1,5}|L{1,4}|d{1,4}|Do|D{1,3}|E{1,6}|[Hhms]{1,2}|[aAFjlNPiZz])\b"
 
 # The public patterns are regular expressions, which the formats use too.
-TEMPLATE = r"\{\{\{?[^{}]*+\}\}\}?|\{%[^{}]*+\}"
-"""The expressions and statements of Liquid, Jinja and their like."""
+TEMPLATE = (
+    r"\{\{\{?[^{}]*+\}\}\}?|\{%[^{}]*+\}|<%(?:(?!%>|<%)[\s\S])*+%>|<\?(?:php|=)(?:(?!\?>|<\?)[\s\S])*+\?>"
+)
+"""The expressions and statements of Liquid, Jinja, ERB, PHP and their like."""
 NAMED = "|".join(
     [
+        r"%(?:[A-Za-z]{2}|_)\w*+%(?![A-Za-z]\b)",  # Symfony's %price%, but not %dx%d
+        r"""(?<![^\s("'\[|>]):[A-Za-z_]\w*+(?!:)""",  # Laravel's :days
         r"%[A-Z_]{2,}+%|%#@\w++@|%L\d++",  # %PATH%, Apple's %#@files@, Qt's %L1
         TEMPLATE,
         r"[$%#]?\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\}){0,500}+\}",  # {count}, ${path}, {n, plural, one {a}}
@@ -43,7 +48,11 @@ SURE_PRINTF = rf"{_CONVERSION.format(' ')}(?:[A-Za-z@]|<PRI\w++>)"
 _PATTERNS: dict[Kind, list[str]] = {
     "code": [
         r"``[^`].{0,500}?``",
-        rf"(?<!{_LETTER})`[^`]{{1,500}}`",  # after a letter, a backtick is an apostrophe
+        # After a letter, a backtick is an apostrophe. reStructuredText adds a role, or the mark of a link.
+        rf"(?<!{_LETTER})(?::[\w:-]{{1,30}}:)?`[^`]{{1,500}}`_{{0,2}}",
+        r"(?<![\w-])--[a-z][\w-]*+(?:=[\w./-]*\w)?|(?<![^\s(])-[A-Za-z](?![\w-])",  # --output-folder, -v
+        rf"\A\W*+{_DATE_FIELD}(?:[^\w']{{1,3}}{_DATE_FIELD}){{1,12}}+\W*+\Z",  # MMM d, yyyy
+        r"(?i:\b(?:yyyy|yy|mm|dd|hh)(?:[-/.:](?:yyyy|yy|mm|dd|ss)){1,2}\b)",  # the same in a sentence
     ],
     "address": [
         rf"(?:https?://|(?<![A-Za-z])(?:[a-z][a-z0-9+]{{1,15}}://|www\.|mailto:)){_IN_URL}++",
@@ -55,18 +64,29 @@ _PATTERNS: dict[Kind, list[str]] = {
         r"(?<![\w/.-])(?:[\w.-]++/){1,20}[\w-]++(?:\.[a-z]\w{0,4}\b){1,2}",  # src/main.py
         r"(?:\b[A-Za-z]:|(?<!\S)\\)\\(?:[\w.$-]++(?: [\w()]++){0,3}\\)*+[\w.$-]*+",  # C:\Program Files\a.txt
     ],
-    "placeholder": ["%%", NAMED, PRINTF, NUMBERED],
-    "escape": [r"(?:\\[nrt])++"],
+    "placeholder": [
+        "%%",
+        NAMED,
+        PRINTF,
+        NUMBERED,
+        r"(?<![\w%$@])[A-Za-z][A-Za-z\d]*+(?:_++[A-Za-z\d]++)++",
+    ],  # a_name
+    "escape": [
+        r"(?:\\[nrt])++",
+        r"(?<!:)::(?=\s*+$)",
+    ],  # in reStructuredText, two colons start a block of code
     "emoji": [
         rf"(?:[\d#*]\ufe0f?\u20e3|{_PICTOGRAPH}|[^\w\s]\ufe0f)"  # a keycap, a picture or a symbol
         rf"(?:{_PICTOGRAPH}|[\ufe0f\u200d\U000e0020-\U000e007f])*+"  # and whatever is joined to it
     ],
 }
 # Every pattern needs one of these, so text without them is not searched.
-_HINT = re.compile(r"[`@/\\%{$\u20e3\u231a-\u2bff\ufe0f\U0001f000-\U0001faff]|\w\.\w|:\S")
+_HINT = re.compile(
+    r"[`@/\\%{$\u20e3\u231a-\u2bff\ufe0f\U0001f000-\U0001faff]|\w\.\w|:\S|_|--|(?<!\S)-\w|\b(?:yy|YY|MM|mm|dd|EEE)|\A\w\W"
+)
 _UNNUMBERED = re.compile(r"%[^%({<$]*(?:[a-zEGX@]|<PRI\w+>)|\{(?:[:!][^{}]*)?\}")
 _NUMERIC = re.compile(
-    r"%.*[diuf]$|[%${\W]+(?:n|num|number|min|max|total|(?:\w+_)?count(?:er)?|\w+Count(?:er)?)\b"
+    r"%.*[diuf]$|[%${\W]+(?:n|days|hours|minutes|seconds|num|number|min|max|total|(?:\w+_)?count(?:er)?|\w+Count(?:er)?)\b"
 )
 
 

@@ -6,7 +6,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 
-from nmtkit.system.unicode import UNSPACED
+from nmtkit.system.unicode import UNSPACED, UNSPACED_ALPHABETS
 from nmtkit.text.glossary import Term
 from nmtkit.text.placeholders import is_numeric
 from nmtkit.text.segment import Span
@@ -101,7 +101,7 @@ def _inflected(term: str) -> str:
     """A pattern for a term at the start of a word, with its first letter in either case, and any ending."""
     rest = re.sub(r"\\?\s", r"\\s", re.escape(term[1:])).replace("’", "'").replace("'", "['’]")
     first = re.escape(term[0])
-    if re.match(f"[{UNSPACED}]", term):
+    if re.match(f"[{UNSPACED}{UNSPACED_ALPHABETS}]", term):
         return first + rest
     ending = rf"(?!\w{{{_MAX_ENDING + 1}}})" if len(term) <= _SHORT_TERM else ""
     return rf"(?<![^\W{UNSPACED}])(?i:{first}){rest}{ending}"

@@ -1,10 +1,10 @@
-"""From a translator's output to a finished sentence: it is checked, and its capitals and masks are undone."""
+"""From a translator's output to a finished sentence: its capitals and its masked strings are put back."""
 
 import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from nmtkit.text.checks import Finding, run_checks
+from nmtkit.text.checks import Finding
 from nmtkit.text.links import Alignment, Links
 from nmtkit.text.masking import MaskedSentence, is_cased
 from nmtkit.text.offsets import Edit, Edited, apply_edits
@@ -26,7 +26,7 @@ def restore(
     source: MaskedSentence, text: str, align: Callable[[], Links | None] | None, *, with_links: bool
 ) -> Restored:
     """Finish an output. `align` links it with the masked text, and is called only if that is needed."""
-    warnings = run_checks(source.masked.text, text)
+    warnings: list[Finding] = []
     if not (source.requirements or source.reading.capitals or with_links):
         return Restored(text, warnings, None, {})
 

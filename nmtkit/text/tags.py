@@ -29,7 +29,8 @@ BLOCKS: dict[Markup, set[str]] = {
 _VOID = set("area base br col embed hr img input link meta source track wbr".split())
 # Each pattern matches whether or not its end is there, so no text is scanned twice.
 _TOKEN = r"""
-    <!--.*?(?:(?P<comment_end>-->)|\Z) | <!\[CDATA\[.*?(?:(?P<data_end>\]\]>)|\Z)
+    <!--.*?(?:(?P<comment_end>-->)|\Z) | (?P<data_end><!\[CDATA\[|\]\]>)
+    | <!DOCTYPE[^<>[]*+\[.*?(?:\]\s*+>|\Z)(?P<subset_end>) | <%(?:(?!%>|<%).)*+(?P<template_end>%>)?
     | <\?(?:php|=).*?(?:(?P<code_end>\?>)|\Z) | <(?:[!?]|/(?=>))[^<>]*+(?P<declaration_end>>)?
     | </?[^\W\d][\w:.-]*+(?![^\s/>])
       (?:[^<>=]++|=\s*+(?:"[^"]*+"?|'[^']*+'?)?|<[?%][^<>]*+>)*+(?P<tag_end>>)?
@@ -53,8 +54,10 @@ def has_markup(line: str) -> bool:
 def tag_piece(raw: str, markup: Markup = "html") -> Piece:
     """The piece for a tag, a comment or a declaration."""
     tag = TAG_NAME.match(raw)
+    if raw.startswith(("<%", "<?php", "<?=")):
+        return template_piece(raw)
     if not tag:
-        return Piece("empty", raw)
+        return Piece("break" if raw.startswith(("<![", "]]>")) else "empty", raw)
     name = tag[2].lower() if markup == "html" else tag[2]
     is_empty = raw.endswith("/>") or (markup == "html" and name in _VOID)
     if name == "br" and (is_empty or markup == "html"):
@@ -66,7 +69,8 @@ def tag_piece(raw: str, markup: Markup = "html") -> Piece:
 
 def template_piece(raw: str) -> Piece:
     """A statement may divide alternatives, so no words move across it. An expression stands for a word."""
-    return Piece("break", raw) if raw.startswith(("{%", "{{<", "{{%")) else Piece("verbatim", raw, raw)
+    is_expression = re.match(r"\{\{(?![<%])|<%[=-]|<\?(?:=|php\s+(?:echo|print|_e\(|the_))", raw)
+    return Piece("verbatim", raw, raw) if is_expression else Piece("break", raw)
 
 
 def tokenize(
@@ -81,7 +85,7 @@ def tokenize(
     offset = 0
     for token in re.finditer(_TOKENS[markup], text, _FLAGS):
         is_closed = (token.lastgroup or "").endswith("_end")
-        if strict and not is_closed and token.end() == len(text):
+        if strict and not is_closed and token.end() == len(text) and not token[0].startswith("<%"):
             line = line_finder(text)(token.start())
             raise InputError(f"Line {line} has markup that is damaged or never closed: {token[0][:30]!r}.")
         if is_closed or token[0].startswith("<!--") or token.lastgroup == "element":
@@ -98,7 +102,7 @@ def _text(text: str, splits_lines: bool) -> Iterator[Piece]:
     for index, part in enumerate(_IN_TEXT.split(text)):
         if index % 2 == 0:
             yield from text_pieces(part)
-        elif part.startswith("{"):
+        elif part.startswith(("{", "<")):
             yield template_piece(part)
         elif part.startswith("&"):
             yield _entity(part)

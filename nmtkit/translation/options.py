@@ -38,7 +38,7 @@ class TranslateOptions:
     input_format: str | None = _option(
         None,
         "KIND",
-        "text, srt, vtt, po, xliff, html, markdown, docx, json or android. Default: by extension.",
+        "text, srt, vtt, po, xliff, html, markdown, mdx, docx, json or android. Default: by name.",
     )
     langs: str | None = _option(
         None, "A-B", "The direction, such as en-de. A model with only one needs none."
@@ -58,6 +58,7 @@ class TranslateOptions:
     glossary: str | os.PathLike[str] | Mapping[str, str] | Glossary | None = _option(
         None, "FILE", "Terms and their translations, in TSV, CSV or TBX."
     )
+    strict: bool = _option(False, None, "Exit with status 3 if any translation has a warning.")
     fast: bool = _option(
         False,
         None,

@@ -2,8 +2,9 @@
 
 1. A format, or `text.html` for a line, sets the markup aside. That leaves segments of plain text.
 2. `splitting` finds each segment's sentences, and `text.masking` hides what has to be copied.
-3. The segment translator gets all the sentences at once, and again those whose outputs lack something.
-4. `text.restoring` checks each output and unmasks it, and `text.joining` puts back the spacing and the tags.
+3. A sentence in another language is set aside. The segment translator gets all the others at once.
+4. `repair` checks the outputs, and tries again where one fails. So does this module, where one lacks a mask.
+5. `text.restoring` unmasks each output, and `text.joining` puts back the spacing and the tags.
 """
 
 import re
@@ -11,10 +12,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from nmtkit.errors import InputError, option
+from nmtkit.languages import language_name, tags_as_asked
 from nmtkit.system.unicode import is_blank
 from nmtkit.text.checks import Finding
 from nmtkit.text.html import MarkupRules, Page
 from nmtkit.text.joining import join
+from nmtkit.text.language_id import foreign_languages
 from nmtkit.text.links import WORD, WordLinks
 from nmtkit.text.offsets import Edit, apply_edits
 from nmtkit.text.requirements import Enforcement
@@ -23,6 +26,7 @@ from nmtkit.text.segment import Context, Segment
 from nmtkit.text.tags import has_markup, tokenize
 from nmtkit.translation.options import DEFAULTS, TranslateOptions
 from nmtkit.translation.protocol import Query, SegmentTranslator
+from nmtkit.translation.repair import CheckedTranslator
 from nmtkit.translation.result import TranslatedSegment, Translation, combine
 from nmtkit.translation.splitting import Sentence, SplitSegment
 
@@ -35,19 +39,23 @@ _LINE_ENDS = re.compile("[\n\r\v\f\x1c-\x1f\x85\u2028\u2029]")
 class Pipeline:
     """A configured translator with the steps around it. Its input comes with numbers, for sampling."""
 
-    def __init__(self, translator: SegmentTranslator, options: TranslateOptions = DEFAULTS) -> None:
+    def __init__(
+        self, translator: SegmentTranslator, options: TranslateOptions = DEFAULTS, *, repairs: bool = True
+    ) -> None:
         if options.alignments and not translator.can("alignments"):
             raise InputError("This model has no cross-attention, so it gives no alignments.")
         if not translator.writes_prose and (options.markup or options.glossary):
             raise InputError(f"A parser has no use for {option('markup')} or {option('glossary')}.")
         self.translator = translator
-        self.languages = translator.languages
+        self.languages = tags_as_asked(options.langs, translator.tags or translator.languages)
+        """Their tags, with any script or region."""
+        self._is_careful = repairs and options.protect
         self.options = options
         self.glossary = None
         if options.glossary is not None:
             from nmtkit.formats.corpus.glossary import load_glossary
 
-            self.glossary = load_glossary(options.glossary, self.languages, options.encoding)
+            self.glossary = load_glossary(options.glossary, translator.languages, options.encoding)
 
     def translate_segments(self, segments: Sequence[tuple[int, Segment]]) -> list[TranslatedSegment]:
         """The best translation of each of a document's segments."""
@@ -77,10 +85,16 @@ class Pipeline:
 
     def _translate(self, segments: Sequence[SplitSegment]) -> None:
         """Give each sentence its outputs. A line's tags may have given it a translator of its own."""
+        if self._is_careful:
+            self._set_foreign_aside(segments)
+        wants_lists = (self.options.n_best or 1) > 1 or self.options.sample or self.options.mbr
         groups: defaultdict[SegmentTranslator, list[Sentence]] = defaultdict(list)
         for segment in segments:
-            groups[segment.translator] += segment.sentences
+            groups[segment.translator] += [sentence for sentence in segment.sentences if not sentence.outputs]
         for translator, sentences in groups.items():
+            checked = CheckedTranslator(
+                translator, repairs=self._is_careful and not wants_lists, splits=self.options.split != "none"
+            )
             most = Enforcement.CONSTRAIN if translator.can("constraints") else Enforcement.MASK
             for attempt in range(_MAX_ATTEMPTS):
                 if attempt:
@@ -88,8 +102,27 @@ class Pipeline:
                 if not sentences:
                     break
                 queries = [self._query(sentence, translator) for sentence in sentences]
-                for sentence, outputs in zip(sentences, translator.translate(queries), strict=True):
+                for sentence, outputs in zip(sentences, checked.translate(queries), strict=True):
                     sentence.outputs = outputs
+
+    def _set_foreign_aside(self, segments: Sequence[SplitSegment]) -> None:
+        """A model makes something up for a language that it does not read, so such a sentence is copied."""
+        doubtful = [
+            (segment, sentence)
+            for segment in segments
+            for sentence in segment.sentences
+            if not (sentence.outputs or segment.translator.is_familiar(sentence.source.masked.text))
+        ]
+        source = self.translator.languages[0]
+        found = foreign_languages([sentence.source.masked.text for _, sentence in doubtful], source)
+        for (segment, sentence), language in zip(doubtful, found, strict=True):
+            if language:
+                message = f"it seems to be in {language_name(language)}, and not in {language_name(source)}"
+                segment.warnings.append(Finding("language", f"{message}, so it is copied."))
+                segment.foreign.add(sentence.span)
+        for segment in segments:
+            if segment.foreign:
+                segment.sentences = [kept for kept in segment.sentences if kept.span not in segment.foreign]
 
     def _query(self, sentence: Sentence, translator: SegmentTranslator) -> Query:
         return Query(

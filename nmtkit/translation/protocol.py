@@ -28,6 +28,8 @@ class Query(NamedTuple):
     """Whether the output's `links` will surely be called."""
     sample_key: tuple[int, ...] = ()
     """With the seed, it decides the samples, so that they do not depend on the batch."""
+    alternatives: int = 0
+    """If not 0, the best output has failed a check, and up to this many are wanted."""
 
 
 class Output(NamedTuple):
@@ -52,6 +54,8 @@ class SegmentTranslator(ABC):
 
     languages: tuple[str, str]
     """The codes of the source and the target."""
+    tags: tuple[str, str] | None = None
+    """The same languages with their scripts or regions, if it names those."""
     max_length: float = math.inf
     """The longest sentence that it takes, as `length_of` measures it. A longer one comes in parts."""
     writes_prose = True
@@ -62,6 +66,14 @@ class SegmentTranslator(ABC):
     @abstractmethod
     def translate(self, queries: Sequence[Query]) -> list[list[Output]]:
         """Each query's outputs, the best first: `n_best` of them at most, and at least one."""
+
+    def align(self, outputs: Sequence[Output]) -> list[Links | None]:
+        """The links of several outputs, which a translator may find faster together."""
+        return [output.links() if output.links else None for output in outputs]
+
+    def is_familiar(self, sentence: str) -> bool:
+        """Whether a sentence is surely like the text that it was made for, whatever language that seems."""
+        return False
 
     def can(self, ability: Ability) -> bool:
         return False

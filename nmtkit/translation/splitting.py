@@ -61,6 +61,8 @@ class SplitSegment:
         self.protected = self._find_protected()
         self.sentences: list[Sentence] = []
         self.warnings: list[Finding] = []
+        self.foreign: set[Span] = set()
+        """The sentences that are in another language."""
         self.length = 0
         """That of all the sentences, as the translator measures it."""
         for block in self._blocks():
@@ -161,7 +163,9 @@ class SplitSegment:
             if length:
                 key = (*self._sample_key, len(self.sentences))
                 has_tags = _has_edge_in(self.segment.tags, span)
-                self.sentences.append(Sentence(span, source, self.segment.context, key, has_tags))
+                known = [Output(source.whole_term, "glossary", 1.0)] * (self._options.n_best or 1)
+                outputs = known if source.whole_term else []
+                self.sentences.append(Sentence(span, source, self.segment.context, key, has_tags, outputs))
                 self.length += length
             return
         parts: Sequence[Span] | None = None

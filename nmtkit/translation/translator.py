@@ -9,7 +9,7 @@ from typing import Any, Self
 from nmtkit.convert.resolve import ModelName
 from nmtkit.errors import InputError
 from nmtkit.system.unicode import normalize_given
-from nmtkit.translation.files.job import FileJob, Runner, translate_and_warn
+from nmtkit.translation.files.job import FileJob, Runner, require_no_warnings, translate_and_warn
 from nmtkit.translation.files.plan import check_targets, plan_files
 from nmtkit.translation.options import DEFAULTS, TranslateOptions
 from nmtkit.translation.pipeline import Pipeline
@@ -71,7 +71,9 @@ class Translator:
         chosen = self.options.override(**options)
         numbered = list(enumerate(_as_list(lines), 1))
         with self._running(chosen) as runner:
-            return translate_and_warn(runner, numbered, chosen)
+            found = translate_and_warn(runner, numbered, chosen)
+        require_no_warnings(sum(len(best.warnings) for best, *_ in found), chosen)
+        return found
 
     def translate_file(self, path: FilePath, out: FilePath, **options: Any) -> None:
         """Translate a text file or a document. `out` is a file, or a folder to put one in."""

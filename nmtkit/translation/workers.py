@@ -7,7 +7,7 @@ from typing import Any
 
 from nmtkit.errors import NmtkitError
 from nmtkit.formats.corpus.glossary import load_glossary
-from nmtkit.languages import language_code
+from nmtkit.languages import language_code, tags_as_asked
 from nmtkit.search.options import DecodeOptions
 from nmtkit.store.model import LoadedModel
 from nmtkit.system.hardware import core_count
@@ -74,6 +74,6 @@ def running_workers(model: StoredModel, options: TranslateOptions) -> Iterator[W
                 pool.submit(_load, model, options, search, worker) for worker, pool in enumerate(pools)
             ]:
                 loading.result()
-            yield Workers(pools, languages)
+            yield Workers(pools, tags_as_asked(options.langs, direction[:2]))
         except BrokenExecutor:
             raise NmtkitError("A translation worker was killed. It may have run out of memory.") from None

@@ -48,7 +48,8 @@ def html_shape(content):
 
 
 def markdown_shape(content):
-    return html_shape(MarkdownIt("commonmark").enable("table").render(content.decode()).encode())
+    without_anchors = re.sub('<a id="[^"]*"></a>', "", content.decode())
+    return html_shape(MarkdownIt("commonmark").enable("table").render(without_anchors).encode())
 
 
 def cue_shape(content):
@@ -92,6 +93,7 @@ SAMPLES = {
     "xliff": (XLIFF, xliff_shape),
     "html": ('<p title="Birds and bees">Cats and <b>dogs</b></p>\n<!-- note -->\n', html_shape),
     "markdown": ("# Cats and *dogs*\n\n| Birds and bees |\n| --- |\n", markdown_shape),
+    "mdx": ("import A from 'a'\n\n# Cats and *dogs*\n\n<A b={1} />\n\n- Birds and bees\n", markdown_shape),
     "docx": (word_file(), docx_shape),
     "json": ('{"a": "Cats and dogs", "b": {"c": "Birds and bees"}, "d": 1}\n', json_shape),
     "android": (

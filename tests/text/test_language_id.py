@@ -1,8 +1,12 @@
 """Identifying many texts at once gives py3langid's own probabilities."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
+from py3langid import langid
 
+from nmtkit.languages import language_code
 from nmtkit.text.language_id import language_identifier
 
 TEXTS = {
@@ -16,10 +20,14 @@ TEXTS = {
 def test_a_batch_equals_one_text_at_a_time():
     identifier = language_identifier()
     texts = [*TEXTS, "", "7", "a\0b", "ha " * 90, "Odbor će objaviti izveštaj sledeće godine."]
-    for text, row in zip(texts, identifier.probabilities(texts, 300), strict=True):
-        ranking = identifier.rank(text)
+    reference = langid.LanguageIdentifier.from_model_file(langid.MODEL_FILE, norm_probs=True)
+    rows = identifier.probabilities(texts, 300)
+    for text, row in zip(texts, rows, strict=True):
+        ranking = Counter()
+        for label, probability in reference.rank(text):
+            ranking[language_code(label)] += probability
         np.testing.assert_allclose(row, [ranking[code] for code in identifier.languages], atol=1e-4)
-    assert [next(iter(identifier.rank(text))) for text in TEXTS] == list(TEXTS.values())
+    assert [identifier.languages[row.argmax()] for row in rows[: len(TEXTS)]] == list(TEXTS.values())
 
 
 def test_only_the_start_of_a_text_is_read():

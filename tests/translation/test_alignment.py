@@ -8,7 +8,7 @@ from helpers import decoder_of, nmtkit, write_pairs
 from nmtkit import Translator
 from nmtkit.search.request import Hypothesis
 from nmtkit.text.links import link_each_word
-from nmtkit.translation.seq2seq.alignment import links_of
+from nmtkit.translation.seq2seq.alignment import Unaligned
 from nmtkit.translation.seq2seq.alignment_layers import alignment_layers
 
 
@@ -43,7 +43,7 @@ def test_links_follow_the_attention_through_subwords(trained):
     line = "Ein Zebra☃  rennt 10\u00a0km!"
     (ids,) = decoder.source_subwords.encode([line.replace("  ", " ")])
     copy = Hypothesis(ids, 0, 0, attention=np.eye(len(ids) + 1))
-    links = links_of(decoder, line, ids, line, copy)
+    links = Unaligned(decoder, line, ids, line, copy)()
     assert link_each_word(line, line, [links]) == [(word, word) for word in range(4)]
 
 

@@ -14,7 +14,7 @@ from nmtkit.data.cleaning.characters import MENU_SEPARATORS, Kind, kinds_in, wor
 from nmtkit.data.cleaning.numbers import count_numbers
 from nmtkit.data.pairs import Pair
 from nmtkit.text.checks import own_words
-from nmtkit.text.language_id import NO_LANGUAGE, language_identifier
+from nmtkit.text.language_id import NO_LANGUAGE, close_languages, language_identifier
 
 Value = TypeVar("Value")
 
@@ -41,14 +41,6 @@ FIELDS = np.dtype(
 # A text's start usually settles its language. More is read only if the start suggests another one.
 _FIRST_BYTES = 40
 _MAX_BYTES = 160
-# An identifier cannot tell the members of one group apart in a single sentence.
-_CLOSE_LANGUAGES = (
-    ("ar", "ary", "arz"),
-    ("bs", "hr", "sr"),
-    ("id", "ms"),
-    ("nb", "nn"),
-    ("wuu", "yue", "zh"),
-)
 
 _MARKUP = re.compile(
     r"</?[a-z][^<>]{0,500}>|https?://[!-~]+|\b[\w.-]{1,64}@[a-z\d-]+\.[a-z.]+", re.I | re.ASCII
@@ -125,8 +117,7 @@ def measure(languages: tuple[str, str], pairs: Sequence[Pair]) -> Measures:
 def _labels_for(language: str) -> NDArray[np.bool_]:
     """Which of the identifier's languages count as this one."""
     identifier = language_identifier()
-    code = identifier.find(language)
-    group = next((group for group in _CLOSE_LANGUAGES if code in group), (code,))
+    group = close_languages(identifier.find(language))
     return np.array([other in group for other in identifier.languages])
 
 

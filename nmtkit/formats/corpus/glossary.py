@@ -4,7 +4,7 @@ import functools
 import itertools
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from nmtkit.errors import InputError, option
@@ -15,6 +15,7 @@ from nmtkit.formats.corpus.tbx import read_tbx
 from nmtkit.formats.encodings import XML_DECLARATION, TextDecoder, declared_encoding
 from nmtkit.formats.files import display_name, read_bytes
 from nmtkit.formats.lines import lines_of, naming_file, peek
+from nmtkit.languages import is_same_language
 from nmtkit.system.log import logger
 from nmtkit.system.unicode import normalize_given
 from nmtkit.text.glossary import Entry, Glossary
@@ -23,6 +24,7 @@ MAX_TERM_CHARACTERS = 500
 
 # These words say nothing about a column's side, as in `sourceString` or `Target term`.
 _FILLER = re.compile(r"[ _-]?(?:string|term|word|phrase)s?$|^terms?[ _]", re.IGNORECASE)
+_LANGUAGE_CODE = re.compile("[A-Za-z]{2}(?:[-_][A-Za-z]{2,4})?")
 
 
 def load_glossary(
@@ -85,6 +87,11 @@ def _read_table(lines: Iterator[str], name: str, languages: tuple[str, str]) -> 
     delimiter = _choose_delimiter(tables, head, name)
     rows = read_rows(itertools.chain(head, lines), delimiter, name)
     sample = [row for row in tables[delimiter] if sum(map(bool, row.cells)) > 1]
+    if any(pair_of_row(row.cells) for row in sample) and not _has_header(sample, languages):
+        for row in rows:
+            if any(row.cells) and is_row_for(row.cells, languages):
+                yield Entry(row.first_line, *[*row.cells, ""][:2])
+        return
     header, columns = _find_header(sample, name, languages)
     # People line up two columns by typing several tabs.
     is_lined_up = (
@@ -108,6 +115,22 @@ def _read_table(lines: Iterator[str], name: str, languages: tuple[str, str]) -> 
             )
         cells = (list(filter(None, row.cells)) if is_lined_up and row.cells[0] else row.cells) + padding
         yield Entry(row.first_line, cells[columns[0]], cells[columns[1]])
+
+
+def pair_of_row(cells: Sequence[str]) -> tuple[str, str] | None:
+    """The languages that a row names after its two terms, as DeepL's CSV does."""
+    if len(cells) == 4 and all(_LANGUAGE_CODE.fullmatch(cell.strip()) for cell in cells[2:]):
+        return cells[2].strip(), cells[3].strip()
+    return None
+
+
+def is_row_for(cells: Sequence[str], languages: tuple[str, str]) -> bool:
+    return all(map(is_same_language, pair_of_row(cells) or languages, languages))
+
+
+def _has_header(rows: list[Row], languages: tuple[str, str]) -> bool:
+    first = rows[0].cells
+    return (len(first) > 2 and not pair_of_row(first)) or bool(labels_for(languages[0], first[:2]))
 
 
 def _choose_delimiter(tables: dict[str, list[Row]], head: list[str], name: str) -> str:

@@ -1,5 +1,6 @@
 """Terminology in TBX, of 2008 or of 2019."""
 
+import re
 from collections.abc import Iterable
 
 from nmtkit.errors import InputError
@@ -10,6 +11,7 @@ from nmtkit.system.unicode import normalize
 _ENTRIES = ("termentry", "conceptentry")
 _LANGUAGES = ("langset", "langsec")
 _TERMS = ("tig", "ntig", "termsec")
+_REJECTED = re.compile(r"^(?:deprecated|superseded|forbidden|not ?recommended)(?:term\S*)?$", re.MULTILINE)
 
 
 class _Reader(XmlReader):
@@ -36,17 +38,24 @@ class _Reader(XmlReader):
         elif tag in _TERMS:
             self._term = ""
             self._notes = ""
+        self._notes += "\n"
 
     def text(self, text: str) -> None:
         if "term" in self.open:
             self._term += text
-        elif self.open[-1:] in (["termnote"], ["administrativestatus"]):
-            self._notes += text.lower()
+        elif self.open[-1:] in (
+            ["termnote"],
+            ["administrativestatus"],
+            ["usagestatus"],
+            ["descrip"],
+            ["admin"],
+        ):
+            self._notes += text.lower().strip()
 
     def end(self, tag: str) -> None:
         if tag in _TERMS and self._term.strip():
             terms = self._entry.setdefault(self._label, [])
-            is_rejected = "deprecatedterm" in self._notes or "supersededterm" in self._notes
+            is_rejected = bool(_REJECTED.search(self._notes))
             # A source term has to be translated even if nobody should have written it.
             if not is_rejected or labels_for(self._languages[0], [self._label]):
                 terms.insert(0 if "preferredterm" in self._notes else len(terms), normalize(self._term))

@@ -4,14 +4,16 @@ from collections.abc import Iterable, Iterator
 
 from nmtkit.formats.corpus.inline_markup import PairReader
 
-UNTRANSLATED_STATES = ("new", "needs-translation", "initial")
-"""In these states, a target that equals its source is only a copy."""
-
 _UNITS = ("trans-unit", "segment")
 _SIDES = ("source", "seg-source", "target")
 
 _Sentences = dict[str | None, list[str]]
 """The pieces of a side's text, by the id of the <mrk> that holds them. Any other text is under None."""
+
+
+def needs_translation(state: str | None, *, is_copy: bool) -> bool:
+    """Whether a unit's target is only a filler. Many tools copy the source there, and give no state."""
+    return state == "needs-translation" or (is_copy and (state or "new") in ("new", "initial"))
 
 
 class _Reader(PairReader):
@@ -25,6 +27,7 @@ class _Reader(PairReader):
         self._side: _Sentences | None = None
         self._declared = {"source": "", "target": ""}
         self._state = ""
+        self._is_machine_output = False
 
     def _inherited(self, *keys: str) -> str:
         return next((tag[key] for tag in reversed(self._attributes) for key in keys if tag.get(key)), "")
@@ -41,6 +44,11 @@ class _Reader(PairReader):
             )
             if tag == "target":
                 self._state = self._inherited("state")
+                is_suggestion = attributes.get(
+                    "state-qualifier"
+                ) == "mt-suggestion" and self._state.startswith("needs")
+                is_ours = self._inherited("subState") == "nmtkit:needs-review" and self._state == "translated"
+                self._is_machine_output = is_suggestion or is_ours
         elif self._side is not None and _is_sentence(tag, attributes):
             self.collect_into(self._side.setdefault(attributes.get("mid", ""), []))
 
@@ -59,10 +67,10 @@ class _Reader(PairReader):
 
     def _add_unit(self) -> None:
         for source, target in _sentence_pairs(self._unit):
-            is_copy = self._state in UNTRANSLATED_STATES and source.split() == target.split()
+            is_filler = needs_translation(self._state, is_copy=source.split() == target.split())
             if not source.strip():
                 continue
-            if is_copy or not target.strip():
+            if is_filler or self._is_machine_output or not target.strip():
                 self.left_out += 1
             else:
                 self.add_pairs((self._declared["source"], self._declared["target"]), [(source, target)])

@@ -1,17 +1,22 @@
-"""Word documents: the body, headers, footers and notes. The other members of the archive are copied."""
+"""Word documents: the parts that show text. The other members of the archive are copied."""
 
 import io
+import re
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Sequence
 
 from lxml import etree
 
 from nmtkit.errors import InputError
 from nmtkit.formats.document import Document, Source
-from nmtkit.formats.documents.docx_runs import WordParagraph, renumber_format_changes
+from nmtkit.formats.documents.docx_extras import copied_paragraphs, plain_texts, update_properties
+from nmtkit.formats.documents.docx_runs import Marking, WordParagraph, renumber_format_changes
 from nmtkit.formats.syntax.xml import parse_xml
-from nmtkit.languages import with_region
+from nmtkit.formats.syntax.xml_text import name_of
+from nmtkit.languages import is_right_to_left, with_region
+from nmtkit.text.markup import printable
 from nmtkit.text.segment import Context, Segment
 
 _MAX_MEMBERS = 10_000
@@ -24,7 +29,11 @@ _MAIN_TYPES = (
     "wordprocessingml.template.main+xml",
     "ms-word.document.macroEnabled.main+xml",
 )
-_OTHER_TYPES = tuple(f"wordprocessingml.{name}+xml" for name in ("header", "footer", "footnotes", "endnotes"))
+_OTHER_TYPES = (
+    *(f"wordprocessingml.{name}+xml" for name in ("header", "footer", "footnotes", "endnotes", "comments")),
+    *(f"drawingml.{name}+xml" for name in ("chart", "diagramData", "diagramDrawing")),
+)
+_PROPERTY_STORE = re.compile(r"docProps/core\.xml|customXml/item\d+\.xml")
 _OLE_SIGNATURE = b"\xd0\xcf\x11\xe0"
 
 
@@ -83,26 +92,49 @@ def _text_parts(members: dict[zipfile.ZipInfo, bytes]) -> dict[zipfile.ZipInfo, 
     return parse_all(list(types))
 
 
+def outline(source: Source) -> Counter[object]:
+    """The paragraphs, tables, links and pictures of each part."""
+    kept = [f"{{*}}{name}" for name in ("p", "tc", "hyperlink", "drawing", "fldChar", "sectPr")]
+    parts = _text_parts(_unpack(source.content)).items()
+    return Counter(
+        (member.filename, name_of(element)) for member, root in parts for element in root.iter(*kept)
+    )
+
+
 def read(source: Source) -> Document:
     members = _unpack(source.content)
     parts = _text_parts(members)
-    paragraphs = [
-        (member, paragraph)
-        for member, root in parts.items()
-        for paragraph in map(WordParagraph, root.iter(etree.QName(etree.QName(root).namespace, "p").text))
-        if paragraph.segment
-    ]
+    paragraphs = []
+    for member, root in parts.items():
+        copied = copied_paragraphs(root)
+        elements = root.iter(etree.QName(etree.QName(root).namespace, "p").text)
+        read_ones = (WordParagraph(element) for element in elements if element not in copied)
+        paragraphs += [(member, paragraph) for paragraph in read_ones if paragraph.segment]
+    extras = [(member, text) for member, root in parts.items() for text in plain_texts(root)]
 
     def write(translations: Sequence[Segment]) -> bytes:
-        language = with_region(source.target_language)
+        was_reversed, is_reversed = map(is_right_to_left, source.languages)
+        language = Marking(
+            with_region(source.target_language), None if was_reversed == is_reversed else is_reversed
+        )
         changed = {
             member
-            for (member, paragraph), translation in zip(paragraphs, translations, strict=True)
+            for (member, paragraph), translation in zip(paragraphs, translations, strict=False)
             if paragraph.replace(translation, language)
         }
+        for (member, text), translation in zip(extras, translations[len(paragraphs) :], strict=True):
+            if translation.text.strip() and translation.text != text.text:
+                text.replace(printable(translation.text))
+                changed.add(member)
         if not changed:
             return source.content
         renumber_format_changes(parts.values())
+        if any(root.find(".//{*}dataBinding") is not None for root in parts.values()):
+            names = (member for member in members if _PROPERTY_STORE.fullmatch(member.filename))
+            stores = {_parse(member.filename, members[member]): member for member in names}
+            for store in list(update_properties(parts.values(), stores)):
+                parts[stores[store]] = store
+                changed.add(stores[store])
         for member in changed:
             tree = parts[member].getroottree()
             members[member] = etree.tostring(tree, encoding="UTF-8", xml_declaration=True, standalone=True)
@@ -113,7 +145,7 @@ def read(source: Source) -> Document:
         return packed.getvalue()
 
     segments = [paragraph.segment for _, paragraph in paragraphs if paragraph.segment]
-    numbered = enumerate(segments, 1)
+    numbered = enumerate([*segments, *(Segment(text.text) for _, text in extras)], 1)
     return Document(
         [segment._replace(context=Context(f"paragraph {number}")) for number, segment in numbered], write
     )

@@ -5,11 +5,14 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from lxml import etree
 from lxml.etree import _Element as Element
 
+from nmtkit.formats.documents.docx_extras import is_bound_to_data
 from nmtkit.formats.syntax.xml_text import name_of
+from nmtkit.languages import is_right_to_left
 from nmtkit.text.markup import Paragraph, Piece, has_words
 from nmtkit.text.segment import Segment
 
@@ -19,9 +22,23 @@ _BREAKS = {"br", "cr", "ptab", "tab"}
 _DROPPED = {"lastRenderedPageBreak", "proofErr", "softHyphen"}  # they describe words that are gone
 _LIKE_WORDS = {"fldSimple", "oMath", "sym"}
 _INVISIBLE_PROPERTIES = {"lang", "noProof"}
-_AFTER_LANGUAGE = {"eastAsianLayout", "specVanish", "oMath", "rPrChange"}  # the schema fixes their order
+# The schema fixes the order of properties.
+_AFTER_LANGUAGE = {"eastAsianLayout", "specVanish", "oMath", "rPrChange"}
+_AFTER_RTL = {"cs", "em", "lang", *_AFTER_LANGUAGE}
+_AFTER_BIDI = set(
+    """adjustRightInd snapToGrid spacing ind contextualSpacing mirrorIndents suppressOverlap jc textDirection
+    textAlignment textboxTightWrap outlineLvl divId cnfStyle rPr sectPr pPrChange""".split()
+)
 _XML_SPACE = "{http://www.w3.org/XML/1998/namespace}space"
 _NO_BREAK_HYPHEN = "\u2011"
+
+
+class Marking(NamedTuple):
+    """How translated text is marked. Without it, Word would check and lay it out as the source language."""
+
+    tag: str | None
+    is_right_to_left: bool | None
+    """None if the direction does not change."""
 
 
 @dataclass(eq=False)
@@ -173,8 +190,8 @@ class WordParagraph:
         if name in _CONTAINERS:
             return _Node("opening", name=name, contents=contents, container=leaf)
         if name == "sdt" and (inside := leaf.find("{*}sdtContent")) is not None:
-            if leaf.find("{*}sdtPr/{*}dataBinding") is not None:
-                return self._like_word(contents)  # its text comes from the document's properties
+            if is_bound_to_data(leaf):
+                return self._like_word(contents)
             return _Node("opening", name=name, contents=contents, container=inside)
         if name in _LIKE_WORDS:
             return self._like_word(contents)
@@ -183,13 +200,17 @@ class WordParagraph:
             "break" if name in _BREAKS or name in ("fldChar", "instrText") else "empty", contents=contents
         )
 
-    def replace(self, translation: Segment, language: str | None) -> bool:
+    def replace(self, translation: Segment, language: Marking) -> bool:
         """Put a translation in the element, marked with its language. Return whether it differs."""
         assert self._paragraph
         pieces = self._paragraph.translated(translation)
         if pieces is self._pieces:
             return False
         _clear(self._element)
+        if language.is_right_to_left is not None:
+            if self._element.find("{*}pPr") is None:
+                _add(self._element, "pPr")
+            _set_property(self._element[0], "bidi", _AFTER_BIDI, val=str(int(language.is_right_to_left)))
         stack = [(self._element, self._base)]
         for piece in _with_ranges_in_order(pieces):
             parent, properties = stack[-1]
@@ -242,12 +263,12 @@ def _add_contents(parent: Element, contents: list[tuple[Element, Element | None]
         target.extend([leaf for leaf, _ in group])
 
 
-def _add_text(parent: Element, text: str, properties: Element | None, language: str | None) -> None:
+def _add_text(parent: Element, text: str, properties: Element | None, language: Marking) -> None:
     run = _add(parent, "r")
     if properties is not None:
         run.append(copy.deepcopy(properties))
-    if language:
-        _set_language(run[0] if len(run) else _add(run, "rPr"), language)
+    if language.tag:
+        _mark(run[0] if len(run) else _add(run, "rPr"), language)
     for index, part in enumerate(text.split(_NO_BREAK_HYPHEN)):
         if index:
             _add(run, "noBreakHyphen")
@@ -256,16 +277,26 @@ def _add_text(parent: Element, text: str, properties: Element | None, language: 
         element.set(_XML_SPACE, "preserve")
 
 
-def _set_language(properties: Element, language: str) -> None:
-    """Without this, Word would check the spelling against the source language."""
+def _mark(properties: Element, language: Marking) -> None:
+    tag = str(language.tag)
+    _set_property(properties, "lang", _AFTER_LANGUAGE, **{"bidi" if is_right_to_left(tag) else "val": tag})
+    if language.is_right_to_left is not None:
+        _set_property(properties, "rtl", _AFTER_RTL, val=str(int(language.is_right_to_left)))
+        # Word keeps a second weight, slant and size for scripts that run from right to left.
+        for style in list(properties):
+            if name_of(style) in ("b", "i", "sz") and properties.find(f"{style.tag!s}Cs") is None:
+                style.addnext(properties.makeelement(f"{style.tag!s}Cs", dict(style.attrib)))
+
+
+def _set_property(properties: Element, name: str, followers: set[str], **values: str) -> None:
     namespace = etree.QName(properties).namespace
-    etree.strip_elements(properties, f"{{{namespace}}}lang")
+    etree.strip_elements(properties, f"{{{namespace}}}{name}")
     later = [
         child
         for child in properties.iterchildren(etree.Element)
-        if name_of(child) in _AFTER_LANGUAGE or etree.QName(child).namespace != namespace
+        if name_of(child) in followers or etree.QName(child).namespace != namespace
     ]
-    _add(properties, "lang").set(f"{{{namespace}}}val", language)
+    _add(properties, name).attrib.update({f"{{{namespace}}}{key}": value for key, value in values.items()})
     properties.extend(later)
 
 

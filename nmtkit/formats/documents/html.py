@@ -1,6 +1,7 @@
 """HTML files. They keep their character set."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 import webencodings
@@ -15,6 +16,7 @@ _CHARSET = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _CHARSET_WITHIN = 8192  # bytes
+_FRONT_MATTER = re.compile(r"(---|\+\+\+)[ \t\r]*\n(?:.*?\n)??\1[ \t\r]*\n", re.DOTALL)
 
 
 def _declared_encoding(content: bytes) -> str | None:
@@ -22,6 +24,14 @@ def _declared_encoding(content: bytes) -> str | None:
     label = next(filter(None, _CHARSET.findall(content[:_CHARSET_WITHIN])), b"").decode()
     known = webencodings.lookup(label)
     return known.codec_info.name if known else label or None
+
+
+def outline(source: Source) -> Counter[object]:
+    """The tags, comments and scripts."""
+    pieces = tokenize(source.decode(_declared_encoding(source.content)).text)
+    return Counter(
+        piece.name or piece.raw for piece in pieces if piece.raw.startswith("<") and piece.kind != "text"
+    )
 
 
 def read(source: Source) -> Document:
@@ -32,9 +42,12 @@ def read(source: Source) -> Document:
     is_open = not (declared or source.encoding or file.has_mark)
     if is_open and file.text.isascii() and re.search(r"(?i)<!doctype\s|<html[\s>]", file.text):
         encoding = "ascii"
-    page = Page(tokenize(file.text, strict=True), source.languages, first_line=1)
+    # A site generator's settings are copied.
+    front_matter = found[0] if (found := _FRONT_MATTER.match(file.text)) else ""
+    pieces = tokenize(file.text.removeprefix(front_matter), strict=True)
+    page = Page(pieces, source.languages, first_line=1 + front_matter.count("\n"))
 
     def write(translations: Sequence[Segment]) -> bytes:
-        return file.encode(page.write(iter(translations)), encoding, "xmlcharrefreplace")
+        return file.encode(front_matter + page.write(iter(translations)), encoding, "xmlcharrefreplace")
 
     return Document(page.segments, write)

@@ -1,354 +1,105 @@
-"""CommonMark with tables, front matter and templates. A translated paragraph is written on one line."""
+"""Markdown with tables, front matter, templates and the common dialects. A paragraph becomes one line."""
 
-import bisect
 import functools
 import itertools
-import json
 import re
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
-import yaml
-from markdown_it import MarkdownIt, rules_inline
-from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
 from nmtkit.errors import InputError
 from nmtkit.formats.document import Document, Source
+from nmtkit.formats.documents.markdown_dialects import (
+    FRONT_MATTER,
+    Anchors,
+    Label,
+    as_commonmark,
+    front_matter_labels,
+)
+from nmtkit.formats.documents.markdown_inline import MAX_NESTING, Block, parser_for
 from nmtkit.text.html import Attribute, Page
-from nmtkit.text.markup import LINE_END, Piece, find_partners, text_pieces
-from nmtkit.text.offsets import line_finder
-from nmtkit.text.placeholders import TEMPLATE
+from nmtkit.text.markup import LINE_END, Piece
+from nmtkit.text.offsets import Edit, apply_edits, line_finder
 from nmtkit.text.segment import Segment, Span
-from nmtkit.text.tags import tag_piece, template_piece, tokenize
+from nmtkit.text.tags import tokenize
 
-_MAX_NESTING = 40
-
-_FRONT_MATTER = re.compile(
-    r"(?:---[ \t]*+(?=[\r\n]++(?:[\w\"' .-]++:|#|---))|\+\+\+)"
-    r".*?[\r\n](?:---|\.\.\.|\+\+\+)[ \t]*+(?![^\r\n])",
-    re.DOTALL,
-)
-_FRONT_MATTER_TEXT = re.compile(
-    r"(?<=[\r\n])(?:title|subtitle|description|summary|excerpt):[ \t]++"
-    r"([^\s[{&*!#][^\r\n]*+(?:[\r\n]++[ \t]++[^\r\n]++)*+)"
-)
-# What the parser sees as blank lines: code, formulas, and tags that would make HTML of the Markdown below.
-_RAW_BLOCK = re.compile(
-    r"^\{%-? *highlight\s(?:(?!\{%).)*+\{%-? *endhighlight *-?%\}|^\$\$\s[^$`]*+(?<=\n)\$\$"
-    r"|^</\w++>(?=[ \t]*+\r?\n(?:```|~~~))|^<\w++(?=[^<>\n]*\smarkdown=.?[1b])[^<>\n]*+>(?=[ \t\r]*+$)",
-    re.DOTALL | re.MULTILINE,
-)
-# The syntax that common dialects add to CommonMark.
-_EXTENSION = re.compile(
-    rf"""
-    (?P<template>{TEMPLATE})
-    | (?P<attributes>\{{[:\#.][^{{}}]*+\}})
-    | (?P<break>
-        ^\[\^[^][\s]++\]: | ^\[![A-Za-z]++\] | \A\[[ xX]\](?=\s)  # a footnote's text, an alert, a task
-        | ^(?::::|!!!).* | ^:(?=\s) | \$\$[^$]++\$\$  # a container, a definition, a displayed formula
-    )
-    | (?P<empty>\[\^[^][\s]++\])  # a reference to a footnote
-    | (?P<verbatim>
-        \[\[[^][]++\]\] | (?<!\w):[a-z][\w+-]*+:(?!\w)  # a wiki link, an emoji
-        | (?<!\w)\$(?![\s\d])[^$`\n]++(?<!\s)\$(?!\w)  # a formula
-    )
-    """,
-    re.VERBOSE | re.MULTILINE,
-)
-_ADDRESS = re.compile(r"""(\b(?:https?://|www\.)[^\s<>]*(?<![.,;:!?)"']))""")
-_LINK_TITLE = re.compile(r'\s"([^"\\&{]++)"\s*+\)$')
-
-_SPECIAL = re.compile(r"[\\`*_[\]<~$]|&(?=#?\w+;)|(?<=\{)[{%:#.]|!$|(?<!\S)#(?=#*+\s*+$)")
-_STARTS_BLOCK = re.compile(
-    r"\d{1,9}(?=[.)](?!\S))|(?=[>=:|]|[-+*](?![^\s*-])|#++(?!\S)|\[[^]]*+\]:|~~~|```|___|<)"
-)
-_ENTITIES = {"<": "&lt;", "&": "&amp;"}  # not every dialect knows a backslash before these
-_EMPHASIS = {"*": "em", "_": "em", "**": "strong", "__": "strong", "~~": "s"}
-
-Rule = Callable[[StateInline, bool], bool]
+_HAS_ID = re.compile(r"\{(?::? ?|/\* ?)#[^{}]+\}|<a\s[^<>]*\b(?:id|name)=")
 
 
-def _noting_end(rule: Rule) -> Rule:
-    """The same rule, which also notes where its last token ends. The parser keeps no inline offsets."""
-
-    def noting(state: StateInline, silent: bool) -> bool:
-        count = len(state.tokens)
-        has_matched = rule(state, silent)
-        if len(state.tokens) > count:
-            state.tokens[-1].meta["end"] = state.pos
-        return has_matched
-
-    return noting
+class _Part(NamedTuple):
+    span: Span
+    page: Page
+    heading: str | None = None
+    """The words of a heading that has no id of its own."""
 
 
-def _extension(state: StateInline, silent: bool) -> bool:
-    found = _EXTENSION.match(state.src, state.pos, state.posMax)
-    # While it looks for the end of a link's text, the parser takes any token in brackets for another link.
-    if not found or (found[0].startswith("[") and (silent or state.src.startswith("(", found.end()))):
-        return False
-    if not silent:
-        token = state.push("html_inline", "", 0)
-        token.content = found[0]
-        token.info = found.lastgroup or ""
-    state.pos = found.end()
-    return True
-
-
-class _Parser(MarkdownIt):
-    def __init__(self) -> None:
-        super().__init__("commonmark", {"maxNesting": _MAX_NESTING})
-        self.enable(["table", "strikethrough"]).disable(["inline", "text_join"])
-        self.inline.ruler.before("link", "extension", _extension)
-        self.inline.ruler.at("backticks", _noting_end(rules_inline.backtick))
-        for name in ("newline", "escape", "link", "image", "autolink", "entity"):
-            self.inline.ruler.at(name, _noting_end(getattr(rules_inline, name)))
-
-    def validateLink(self, url: str) -> bool:
-        return True  # links are copied, and never followed
-
-    def inline_tokens(self, text: str, references: dict[str, Any]) -> list[Token]:
-        # A template is expanded before Markdown is read, so its spaces do not end a link's target.
-        masked = re.sub(TEMPLATE, lambda found: re.sub(r"\s", "x", found[0]), text)
-        return self.inline.parse(masked, self, references, [])
-
-    def reading(self, text: str, references: dict[str, Any]) -> str:
-        """The HTML that some inline Markdown makes."""
-        tokens = self.inline_tokens(text, references)
-        for token in tokens:
-            if token.type == "text_special":
-                token.type = "text"
-        return str(self.renderer.render([Token("inline", "", 0, children=tokens)], self.options, references))
-
-
-_PARSER = _Parser()
-
-
-def _escape(text: str, bare: str = "") -> str:
-    """Escape each character that could be markup, except those that may stay `bare`."""
-
-    def escaped(found: re.Match[str]) -> str:
-        if found[0] in bare:
-            return found[0]
-        return _ENTITIES.get(found[0], f"\\{found[0]}")
-
-    return _SPECIAL.sub(escaped, text)
-
-
-class _Block:
-    """A paragraph, a heading, a table's cell or a block of HTML, and where its lines are in the file."""
-
-    def __init__(self, text: str, lines: Sequence[Span], kind: str, references: dict[str, Any]) -> None:
-        self.span = Span(lines[0].start, lines[-1].end)
-        self.content = "\n".join(line.of(text) for line in lines)
-        self.attributes: list[Attribute] = []
+class _Markdown:
+    def __init__(self, text: str, languages: tuple[str, str], *, is_mdx: bool) -> None:
         self._text = text
-        self._lines = lines
-        self._starts = list(itertools.accumulate((line.size + 1 for line in lines), initial=0))
-        self._kind = kind
-        self._references = references
-        self._bare = ""
-        """The special characters that its text has without an escape."""
-        self._labelled: dict[Piece, str] = {}
-        """The closings of links whose text is their label, in the form that lets the text change."""
+        self._languages = languages
+        self._parser = parser_for(is_mdx=is_mdx)
+        self._line_of = line_finder(text)
+        front_matter = FRONT_MATTER.match(text)
+        self._start = front_matter.end() if front_matter else 0
+        body, self._labels = as_commonmark(text, self._start, is_mdx=is_mdx)
+        self._labels += front_matter_labels(text, Span(0, self._start))
+        self._references: dict[str, Any] = {}
+        self.tokens = self._parser.parse(body, self._references)
 
-    def _raw(self, start: int, end: int) -> str:
-        """A span of the content as the file has it, with the prefixes of its lines."""
+    def parts(self) -> list[_Part]:
+        return sorted([*map(self._label, self._labels), *self._blocks()], key=lambda part: part.span)
 
-        def in_file(offset: int) -> int:
-            line = bisect.bisect_right(self._starts, offset) - 1
-            return self._lines[line].start + offset - self._starts[line]
+    def _label(self, label: Label) -> _Part:
+        piece = Piece("empty", label.span.of(self._text))
+        attribute = Attribute(piece, Span(0, label.span.size), label.text, label.serialize)
+        line = self._line_of(label.span.start)
+        return _Part(label.span, Page([piece], self._languages, first_line=line, attributes=[attribute]))
 
-        return self._text[in_file(start) : in_file(end)]
-
-    def with_prefixes(self, pieces: list[Piece], start: int = 0) -> list[Piece]:
-        """Give the pieces, which were read from the content at `start`, their raw form in the file."""
-        for piece in pieces:
-            end = start + len(piece.raw)
-            piece.raw = self._raw(start, end)
-            start = end
-        return pieces
-
-    def inline_pieces(self) -> list[Piece]:
-        pieces: list[Piece] = []
-        start = 0
-        link_text = 0
-        tokens = iter(_PARSER.inline_tokens(self.content, self._references))
-        for token in tokens:
-            if token.markup == "autolink":
-                next(tokens)
-                token = Token("autolink", "", 0, meta=next(tokens).meta)
-            if token.type == "link_open":
-                token.markup = "["
-                link_text = start + 1
-            end = token.meta.get("end", start + len(token.content or token.markup))
-            raw = self._raw(start, end)
-            if token.type == "text":
-                pieces += self.with_prefixes(self._text_pieces(self.content[start:end]), start)
-            elif token.type == "link_close":
-                pieces.append(self._link_closing(raw, self.content[link_text:start]))
-            elif token.type == "image":
-                pieces.append(self._image(raw, self._raw(start + 2, start + 2 + len(token.content)), token))
-            elif (
-                token.info == "attributes" and pieces and pieces[-1].kind in ("closing", "verbatim", "empty")
-            ):
-                pieces[-1].raw += raw
+    def _blocks(self) -> Iterator[_Part]:
+        text = self._text
+        ends = (edge for found in LINE_END.finditer(text, self._start) for edge in found.span())
+        edges = [self._start, *ends, len(text)]
+        lines = list(map(Span, edges[::2], edges[1::2]))
+        cursor = depth = 0
+        for parent, token in itertools.pairwise([Token("", "", 0), *self.tokens]):
+            first = token.map[0] if token.map else 0
+            depth += token.nesting if token.tag in ("li", "blockquote") else 0
+            if depth > MAX_NESTING:
+                line = self._line_of(lines[first].start)
+                raise InputError(f"Line {line} is nested deeper than the limit of {MAX_NESTING} levels.")
+            if token.type not in ("inline", "html_block") or not token.content:
+                continue
+            kind = "heading" if parent.markup.startswith("#") else "paragraph"
+            if parent.type in ("th_open", "td_open"):
+                kind = "cell"
+                cell = token.content.replace("|", "\\|")
+                offset = text.index(cell, max(cursor, lines[first].start))
+                cursor = offset + len(cell)
+                spans = [Span(offset, cursor)]
             else:
-                pieces.append(_piece(token, raw))
-            start = end
-        self._bare = "".join(set(self._bare) - set("{%:#."))
-        return pieces
-
-    def _text_pieces(self, text: str) -> list[Piece]:
-        pieces = []
-        for index, part in enumerate(_ADDRESS.split(text)):
-            pieces += [Piece("verbatim", part, part)] if index % 2 else text_pieces(part)
-        self._bare = "".join({*self._bare, *_SPECIAL.findall(text)})
-        return pieces
-
-    def _link_closing(self, raw: str, text: str) -> Piece:
-        piece = Piece("closing", raw, name="[")
-        if raw in ("]", "][]"):
-            self._labelled[piece] = f"][{' '.join(text.split())}]"
-        self._add_title(piece)
-        return piece
-
-    def _image(self, raw: str, alt: str, token: Token) -> Piece:
-        piece = Piece("empty", raw)
-        span = Span(2, 2 + len(alt))
-        label = ""
-        if raw[span.end :] in ("]", "][]"):
-            span = Span(2, len(raw) - 1)
-            label = f"][{alt}"
-        if not re.search(TEMPLATE, alt):
-            text = "".join(" " if child.tag == "br" else child.content for child in token.children or ())
-            text = " ".join(text.split())
-            self.attributes.append(Attribute(piece, span, text, lambda new: self._escaped(new) + label))
-        self._add_title(piece)
-        return piece
-
-    def _add_title(self, piece: Piece) -> None:
-        def serialize(title: str) -> str:
-            return self._escaped(title).replace('"', '\\"')
-
-        if title := _LINK_TITLE.search(piece.raw):
-            self.attributes.append(
-                Attribute(piece, Span(*title.span(1)), " ".join(title[1].split()), serialize)
+                contents = [content.lstrip(" \t") for content in token.content.rstrip("\n").split("\n")]
+                spans = [_last(text, content, lines[first + index]) for index, content in enumerate(contents)]
+            block = Block(self._parser, text, spans, kind, self._references)
+            page = functools.partial(
+                Page, languages=self._languages, first_line=self._line_of(block.span.start)
+            )
+            if token.type == "html_block":
+                yield _Part(block.span, page(block.with_prefixes(_html_pieces(block.content))))
+                continue
+            pieces = block.inline_pieces()
+            needs_id = parent.type == "heading_open" and not _HAS_ID.search(block.content)
+            heading = "".join(piece.text for piece in pieces) if needs_id else None
+            yield _Part(
+                block.span, page(pieces, serialize=block.serialize, attributes=block.attributes), heading
             )
 
-    def _escaped(self, text: str, bare: str = "") -> str:
-        text = _escape(text, bare)
-        return text.replace("|", "\\|") if self._kind == "cell" else text
 
-    def serialize(self, pieces: list[Piece], source: Sequence[Piece]) -> str:
-        """The plainest way to write a translation that reads the same as the safest way."""
-        safest = self._serialized(pieces, "", lambda marker, slash: f"<{slash}{_EMPHASIS[marker]}>")
-        for text in (
-            self._serialized(pieces, self._bare, lambda marker, _: marker),
-            self._serialized(pieces, "", lambda marker, _: marker),
-            self._serialized(pieces, "", lambda marker, _: marker.replace("_", "*")),
-        ):
-            if text == safest or self._reading(text) == self._reading(safest):
-                return text
-        return safest
-
-    def _reading(self, text: str) -> str:
-        return _PARSER.reading(re.sub(r"(?<=[\r\n])[ \t>]++", "", text), self._references)
-
-    def _serialized(self, pieces: list[Piece], bare: str, emphasis: Callable[[str, str], str]) -> str:
-        written = []
-        starts_line = True
-        partners = find_partners(pieces)
-        for piece in _without_empty_emphasis(pieces):
-            if piece.kind == "translation":
-                text = self._escaped(piece.text.lstrip() if starts_line else piece.text, bare)
-                if starts_line and self._kind == "paragraph" and (found := _STARTS_BLOCK.match(text)):
-                    text = f"{found[0]}\\{text[found.end() :]}"
-            elif piece.name in _EMPHASIS and piece in partners:
-                text = emphasis(piece.name, "/" if piece.kind == "closing" else "")
-                text += piece.raw.removeprefix(piece.name)
-            elif piece in self._labelled:
-                text = self._labelled[piece] + piece.raw.removeprefix("]").removeprefix("[]")
-            else:
-                text = piece.raw
-            written.append(text)
-            if text:
-                starts_line = piece.kind in ("space", "break") and bool(LINE_END.search(text))
-        return "".join(written)
-
-
-def _without_empty_emphasis(pieces: list[Piece]) -> list[Piece]:
-    kept: list[Piece] = []
-    for piece in pieces:
-        is_end = piece.kind == "closing" and piece.raw in _EMPHASIS
-        if is_end and kept and kept[-1].kind == "opening" and kept[-1].name == piece.name:
-            kept.pop()
-        else:
-            kept.append(piece)
-    return kept
-
-
-def _piece(token: Token, raw: str) -> Piece:
-    if token.nesting:
-        return Piece("opening" if token.nesting > 0 else "closing", raw, name=token.markup)
-    if token.type == "text_special":
-        return Piece("text", raw, token.content)
-    if token.type == "softbreak":
-        return Piece("space", raw, " ")
-    if token.type == "hardbreak" or token.info in ("break", "attributes"):
-        return Piece("break", raw)
-    if token.info == "template":
-        return template_piece(raw)
-    if token.info == "empty":
-        return Piece("empty", raw)
-    if token.type == "html_inline" and not token.info:
-        return tag_piece(raw)
-    return Piece("verbatim", raw, raw)
-
-
-def _blocks(text: str, start: int, source: Source) -> Iterator[tuple[Span, Page]]:
-    """The blocks that have text, from the offset `start` on."""
-    body = re.sub(r"\r(?!\n)", "\n", text[start:])
-    body = _RAW_BLOCK.sub(lambda found: re.sub(r"[^\r\n]", " ", found[0]), body)
-    edges = [start, *(start + edge for found in LINE_END.finditer(body) for edge in found.span()), len(text)]
-    lines = list(map(Span, edges[::2], edges[1::2]))
-    line_of = line_finder(text)
-    references: dict[str, Any] = {}
-    cursor = 0
-    tokens = _PARSER.parse(body, references)
-    for parent, token in itertools.pairwise([Token("", "", 0), *tokens]):
-        first = token.map[0] if token.map else 0
-        if token.level >= _MAX_NESTING - 1:
-            raise InputError(
-                f"Line {line_of(start) + first} is nested to the limit of {_MAX_NESTING} levels."
-            )
-        if token.type not in ("inline", "html_block") or not token.content:
-            continue
-        kind = "heading" if parent.markup.startswith("#") else "paragraph"
-        if parent.type in ("th_open", "td_open"):
-            kind = "cell"
-            cell = token.content.replace("|", "\\|")
-            offset = text.index(cell, max(cursor, lines[first].start))
-            cursor = offset + len(cell)
-            spans = [Span(offset, cursor)]
-        else:
-            parts = [part.lstrip(" \t") for part in token.content.rstrip("\n").split("\n")]
-            spans = [_last(text, part, lines[first + index]) for index, part in enumerate(parts)]
-        block = _Block(text, spans, kind, references)
-        page = functools.partial(Page, languages=source.languages, first_line=line_of(block.span.start))
-        if token.type == "inline":
-            yield (
-                block.span,
-                page(block.inline_pieces(), serialize=block.serialize, attributes=block.attributes),
-            )
-        else:
-            yield block.span, page(block.with_prefixes(_html_pieces(block.content)))
-
-
-def _last(text: str, part: str, line: Span) -> Span:
-    """Where a line ends with a part of a block. What a raw block has blanked in the part matches anything."""
-    start = text.rfind(part, *line)
-    return Span(start, start + len(part)) if start >= 0 else line
+def _last(text: str, content: str, line: Span) -> Span:
+    """Where a line ends with some content of a block. If it was partly blanked, that is the whole line."""
+    start = text.rfind(content, *line)
+    return Span(start, start + len(content)) if start >= 0 else line
 
 
 def _html_pieces(content: str) -> list[Piece]:
@@ -358,42 +109,29 @@ def _html_pieces(content: str) -> list[Piece]:
         return [Piece("break", content)]  # a blank line may end the block in the middle of a tag
 
 
-def _front_matter(text: str, span: Span, source: Source) -> Iterator[tuple[Span, Page]]:
-    """The values that a page shows, such as its title."""
-    quoted = functools.partial(json.dumps, ensure_ascii=False)
-    line_of = line_finder(span.of(text))
-    for found in _FRONT_MATTER_TEXT.finditer(text, *span):
-        try:
-            value = yaml.load(f"key: {found[1]}", yaml.BaseLoader)["key"]
-        except (yaml.YAMLError, ValueError):
-            continue
-        if isinstance(value, str):
-            piece = Piece("empty", found[1])
-            attribute = Attribute(piece, Span(0, len(piece.raw)), " ".join(value.split()), quoted)
-            line = line_of(found.start())
-            yield (
-                Span(*found.span(1)),
-                Page([piece], source.languages, first_line=line, attributes=[attribute]),
-            )
+def outline(source: Source, *, is_mdx: bool = False) -> Counter[object]:
+    """The blocks, with their depth and any code."""
+    tokens = _Markdown(source.decode().text, source.languages, is_mdx=is_mdx).tokens
+    return Counter((token.tag, token.level, token.content if token.tag == "code" else "") for token in tokens)
 
 
-def read(source: Source) -> Document:
+def read(source: Source, *, is_mdx: bool = False) -> Document:
     file = source.decode()
-    text = file.text
-    start = 0
-    pages: list[tuple[Span, Page]] = []
-    if front_matter := _FRONT_MATTER.match(text):
-        pages += _front_matter(text, Span(*front_matter.span()), source)
-        start = front_matter.end()
-    pages += _blocks(text, start, source)
+    parts = _Markdown(file.text, source.languages, is_mdx=is_mdx).parts()
 
     def write(translations: Sequence[Segment]) -> bytes:
         remaining = iter(translations)
-        written = []
-        offset = 0
-        for span, page in pages:
-            written += [text[offset : span.start], page.write(remaining)]
-            offset = span.end
-        return file.encode("".join([*written, text[offset:]]))
+        old_anchors, new_anchors = Anchors(), Anchors()
+        edits = []
+        for span, page, heading in parts:
+            own = list(itertools.islice(remaining, len(page.segments)))
+            written = page.write(iter(own))
+            if heading is not None and own:
+                # A link to the heading, from any file, is made of the old words.
+                new = new_anchors.of(heading if written == span.of(file.text) else own[-1].text)
+                lost = [anchor for anchor in old_anchors.of(heading) if anchor not in new]
+                written = "".join(f'<a id="{anchor}"></a>' for anchor in lost) + written
+            edits.append(Edit(span, written))
+        return file.encode(apply_edits(file.text, edits).text)
 
-    return Document([segment for _, page in pages for segment in page.segments], write)
+    return Document([segment for part in parts for segment in part.page.segments], write)

@@ -5,26 +5,37 @@ import itertools
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from nmtkit.errors import InputError
 from nmtkit.formats.document import Document, Source
+from nmtkit.languages import without_script
 from nmtkit.system.unicode import UNSPACED
 from nmtkit.text.markup import LINE_END, Paragraph, Piece, find_partners, has_words, text_pieces, trim
-from nmtkit.text.offsets import line_finder
+from nmtkit.text.offsets import Edit, apply_edits, line_finder
 from nmtkit.text.segment import Context, Segment, Span
+from nmtkit.text.sentences import split_sentences
 
 _LINE_WIDTH = 42  # columns, as most subtitling guides ask
 _MAX_PAUSE = 3.0  # seconds between two cues of one sentence
 _MAX_CUES = 8  # that are translated together. Automatic captions have no full stops to end a sentence
 
 _TIME = r"(?:(\d{1,4}):)?(\d{1,2}):(\d{1,2})(?:[,.:](\d{1,6}))?"
-_TIMING = re.compile(rf"[\s\ufeff]*+-?{_TIME}\s*+-{{1,2}} ?>\s*+-?{_TIME}(?!\S)")
-_LIKE_TIMING = re.compile(r"\s*+\d++:\w++:[\w,.]*+\s*+(?:-|$)|\s*+\d[\w:,.]*+\s*+-->")
+_TIMING = re.compile(rf"[\s\ufeff]*+-?{_TIME}\s*+(?:[-–—]{{1,3}} ?>|→)\s*+-?(?P<end>{_TIME})(?!\S)")
+_LIKE_TIMING = re.compile(r"\s*+\d++:\w++:[\w,.]*+\s*+(?:[-–—=>]|$)|\s*+\d[\w:,.]*+\s*+-->")
 _MARKUP = re.compile(r"(</?[a-zA-Z][^<>]*+>|<\d[\d:.]*+>|\{(?:\\|[a-zA-Z]:)[^{}]*+\})")
 _TAG_NAME = re.compile(r"<(/?)([a-zA-Z]++)")
-_SPEAKER = re.compile(r"(?:[-–—](?![-\d])|>>+|[♪♫]+)|(?:[A-Z][A-Z.' -]{1,24}\d?:)(?=\s|$)")
+_NOT_NAMES = """
+    ANSWER ATTENTION BREAKING CAUTION CHAPTER DANGER ERROR EXAMPLE HINT IMPORTANT NOTE NOTICE PART QUESTION
+    REMEMBER RULE STEP TIP UPDATE WARNING
+""".split()
+_WORD_TIME = re.compile(r"<\d[\d:.]*+>")
+_ABBREVIATION = re.compile(r"(?:\b[A-Z][a-z]{0,3}|\b[a-z]\.[a-z]|\bvs)\.$")
+_SPEAKER = re.compile(
+    rf"(?:[-–—](?![-\d])|>>+|[♪♫]+)|(?!(?:{'|'.join(_NOT_NAMES)})\b)(?:[A-Z][A-Z.' -]{{1,24}}\d?:)(?=\s|$)"
+)
 _SOUND = re.compile(r"\[[^][]*+\]|\([^()]*+\)")
 _SENTENCE_END = re.compile(r"""[.!?…♪♫。！？؟।]["'”’»)\]]*$""")
 _CUT = re.compile(rf"(?<=\S) ++(?=[^\s!?:;»])|(?<=[{UNSPACED}、。，！？])(?=[{UNSPACED}])")
@@ -35,10 +46,19 @@ class _Cue(NamedTuple):
     start: float
     end: float
     lines: list[Span]
+    end_time: Span
+    """Where the file gives its end."""
 
 
 def _seconds(hours: str | None, minutes: str, seconds: str, fraction: str | None) -> float:
     return int(hours or 0) * 3600 + int(minutes) * 60 + float(f"{seconds}.{fraction or 0}")
+
+
+def _single_spaced(text: str) -> tuple[str, bool]:
+    """The text without the blank line that some files have after every line, and whether it is WebVTT."""
+    is_vtt = text.lstrip("\ufeff \t\r\n").startswith("WEBVTT")
+    is_double_spaced = not re.search(r"[^\r\n]\r?\n[^\r\n]", text)
+    return re.sub(r"(\r?\n)\r?\n", r"\1", text) if is_double_spaced else text, is_vtt
 
 
 def _read_cues(text: str, is_vtt: bool) -> list[_Cue]:
@@ -51,7 +71,14 @@ def _read_cues(text: str, is_vtt: bool) -> list[_Cue]:
         if timing := _TIMING.match(line):
             if follows_number and is_in_cue:
                 cues[-1].lines.pop()
-            cues.append(_Cue(_seconds(*timing.groups()[:4]), _seconds(*timing.groups()[4:]), []))
+            cues.append(
+                _Cue(
+                    _seconds(*timing.groups()[:4]),
+                    _seconds(*timing.groups()[5:]),
+                    [],
+                    Span(*timing.span("end")).shifted(span.start),
+                )
+            )
             is_in_cue = True
         elif _LIKE_TIMING.match(line) and ("-->" in line or follows_number):
             raise InputError(f"Line {number} has a damaged timing: {line[:60]!r}.")
@@ -95,13 +122,16 @@ class _Turn:
         self.width = max(_LINE_WIDTH, *(_width(_MARKUP.sub("", line.of(text))) for line in lines))
         # A style that each line repeats is one style.
         raw = re.sub(r"</([biu])>[ \t]*+[\r\n]++<\1>", " ", self.span.of(text))
+        self.times = _WORD_TIME.findall(raw)
+        self.has_spans = bool(self.times) and "<c>" in raw
+        if self.times:  # they are shared out among the translation's words
+            raw = _WORD_TIME.sub("", re.sub(r"<c>([^<]*+)</c>", r"\1", raw))
         self.before = ""
         self.after = ""
         self.pieces = _read_pieces(raw, is_vtt)
         self._is_vtt = is_vtt
         self._trim()
         self.is_sound = bool(_SOUND.fullmatch(_plain(self.pieces)))
-        self.has_times = bool(re.search(r"<\d", raw))
         self.has_speaker = bool(re.search(r"<v[\s.]", self.before))
         if self.pieces and (speaker := _SPEAKER.match(self.pieces[0].text)):
             self.has_speaker = True
@@ -127,7 +157,7 @@ class _Turn:
             self._trim()
 
 
-def _turns(text: str, cue: _Cue, is_vtt: bool) -> Iterator[_Turn]:
+def _turns(text: str, cue: _Cue, is_vtt: bool, *, by_line: bool) -> Iterator[_Turn]:
     groups: list[list[Span]] = []
     was_sound = False
     for line in cue.lines:
@@ -135,7 +165,7 @@ def _turns(text: str, cue: _Cue, is_vtt: bool) -> Iterator[_Turn]:
         is_sound = bool(_SOUND.fullmatch(plain))
         has_speaker = _SPEAKER.match(plain) or line.of(text).startswith(("<v ", "<v."))
         follows_blank = groups and len(LINE_END.findall(text, groups[-1][-1].end, line.start)) > 1
-        if not groups or has_speaker or is_sound or was_sound or follows_blank:
+        if not groups or has_speaker or is_sound or was_sound or follows_blank or by_line:
             groups.append([])
         groups[-1].append(line)
         was_sound = is_sound
@@ -143,11 +173,11 @@ def _turns(text: str, cue: _Cue, is_vtt: bool) -> Iterator[_Turn]:
     return (turn for turn in turns if any(piece.text for piece in turn.pieces))
 
 
-def _goes_on(turn: _Turn, following: _Turn) -> bool:
+def _goes_on(turn: _Turn, following: _Turn, language: str) -> bool:
     """Whether a sentence goes on in the next cue. The ellipses that say so are set aside."""
     if turn.cue is following.cue or not following.cue.start - turn.cue.start >= 0:
         return False
-    if following.cue.start - turn.cue.end > _MAX_PAUSE or turn.has_times or following.has_times:
+    if following.cue.start - turn.cue.end > _MAX_PAUSE or turn.times or following.times:
         return False
     if following.has_speaker or following.is_sound or turn.is_sound:
         return False
@@ -157,6 +187,11 @@ def _goes_on(turn: _Turn, following: _Turn) -> bool:
             turn.set_aside("", ellipsis)
             following.set_aside(ellipsis, "")
             return True
+    if _ABBREVIATION.search(before := _plain(turn.pieces)[-40:]):
+        joined = f"{before} {_plain(following.pieces)[:40]}"
+        return all(
+            span.end != len(before) for span in split_sentences(joined, Span(0, len(joined)), language, [])
+        )
     return not turn.is_finished
 
 
@@ -209,7 +244,7 @@ def _split(pieces: Sequence[Piece], cuts: Sequence[int]) -> list[list[Piece]]:
 
 
 def _shared(pieces: list[Piece], turns: Sequence[_Turn]) -> list[list[Piece]]:
-    """The part of a translation for each turn. A style that a cut divides is closed, and opened again."""
+    """A translation's part for each turn, while its words last. A style that is cut is opened again."""
     partners = find_partners(pieces)
     parts = []
     unclosed: list[Piece] = []
@@ -221,8 +256,7 @@ def _shared(pieces: list[Piece], turns: Sequence[_Turn]) -> list[list[Piece]]:
             elif piece in partners:
                 unclosed.pop()
         parts.append([*reopened, *part, *(partners[piece] for piece in reversed(unclosed))])
-    # With fewer words than cues, the last word stays on the screen.
-    return parts + [parts[-1]] * (len(turns) - len(parts))
+    return parts
 
 
 def _escape(text: str, is_vtt: bool) -> str:
@@ -241,18 +275,63 @@ def _serialize(pieces: list[Piece], turn: _Turn, line_end: str, is_vtt: bool) ->
         "".join(_escape(piece.text, is_vtt) if piece.text else piece.raw for piece in line).lstrip()
         for line in _split(pieces, cuts)
     )
-    return turn.before + line_end.join(lines) + turn.after
+    return turn.before + _with_times(line_end.join(lines), turn) + turn.after
+
+
+def _with_times(text: str, turn: _Turn) -> str:
+    """Put the source's word times before the translation's words, spread evenly and in order."""
+    if not turn.times:
+        return text
+    first, *words = re.findall(r"\s*+(?:<[^<>]*+>|[^\s<])++", text) or [""]
+    used = -1
+    for index, word in enumerate(words):
+        wanted = index * len(turn.times) // len(words)
+        time = turn.times[wanted] if wanted > used else ""
+        used = wanted
+        first += time + (f"<c>{word}</c>" if turn.has_spans and "<" not in word else word)
+    return str(first)
+
+
+def _merged(text: str, last: _Turn, emptied: Sequence[_Turn]) -> Iterator[Edit]:
+    """With fewer words than cues, the last cue that has some stays on the screen in place of the others."""
+    whole = [turn for turn in emptied if turn.span.end == turn.cue.lines[-1].end]
+    if whole:
+        yield Edit(last.cue.end_time, whole[-1].cue.end_time.of(text))
+        yield Edit(Span(last.span.end, whole[-1].span.end), "")
+    for turn in emptied[len(whole) :]:  # another speaker shares its cue
+        yield Edit(
+            Span(turn.span.start, next(line.start for line in turn.cue.lines if line.start > turn.span.end)),
+            "",
+        )
+
+
+def _renumbered(text: str) -> str:
+    numbers = itertools.count(1)
+    return re.sub(r"(?m)^\d++(?=[ \t\r]*+\n[^\n]*-->)", lambda _: str(next(numbers)), text)
+
+
+def outline(source: Source) -> Counter[object]:
+    """When the cues end that a pause follows. Others may be merged with the next."""
+    cues = _read_cues(*_single_spaced(source.decode().text))
+    following = [*(cue.start for cue in cues[1:]), math.inf]
+    return Counter(
+        cue.end for cue, start in zip(cues, following, strict=False) if start - cue.end > _MAX_PAUSE
+    )
 
 
 def read(source: Source) -> Document:
     file = source.decode()
-    text = file.text
-    is_vtt = text.lstrip("\ufeff \t\r\n").startswith("WEBVTT")
+    text, is_vtt = _single_spaced(file.text)
+    # Automatic captions time each word, and show each line again in the next cue.
+    by_line = "><c>" in text and bool(_WORD_TIME.search(text))
+    language = without_script(source.source_language)
     line_end = found[0] if (found := LINE_END.search(text)) else "\n"
     groups: list[list[_Turn]] = []
     for cue in _read_cues(text, is_vtt):
-        for turn in _turns(text, cue, is_vtt):
-            if not (groups and len(groups[-1]) < _MAX_CUES and _goes_on(groups[-1][-1], turn)):
+        for turn in _turns(text, cue, is_vtt, by_line=by_line):
+            if by_line or not (
+                groups and len(groups[-1]) < _MAX_CUES and _goes_on(groups[-1][-1], turn, language)
+            ):
                 groups.append([])
             groups[-1].append(turn)
     sentences = []
@@ -263,17 +342,22 @@ def read(source: Source) -> Document:
             sentences.append((turns, Paragraph(pieces, Context(f"line {line_of(turns[0].span.start)}"))))
 
     def write(translations: Sequence[Segment]) -> bytes:
-        written = []
-        offset = 0
+        edits: list[Edit] = []
+        has_merged = False
         for (turns, paragraph), translation in zip(sentences, translations, strict=True):
             pieces = paragraph.translated(translation)
             if pieces is not paragraph.pieces:
-                for turn, part in zip(turns, _shared(pieces, turns), strict=True):
-                    written += [text[offset : turn.span.start], _serialize(part, turn, line_end, is_vtt)]
-                    offset = turn.span.end
-        if is_vtt and written:
-            language = r"(?im)\A((?:[^\r\n]++\r?\n)+?lang(?:uage)?: *)[\w-]+"
-            written[0] = re.sub(language, lambda header: header[1] + source.target_language, written[0])
-        return file.encode("".join([*written, text[offset:]]))
+                parts = _shared(pieces, turns)
+                edits += [
+                    Edit(turn.span, _serialize(part, turn, line_end, is_vtt))
+                    for turn, part in zip(turns, parts, strict=False)
+                ]
+                edits += _merged(text, turns[len(parts) - 1], turns[len(parts) :])
+                has_merged |= len(parts) < len(turns)
+        written = apply_edits(text, edits).text if edits else file.text
+        if is_vtt and edits:
+            header = r"(?im)\A((?:[^\r\n]++\r?\n)+?lang(?:uage)?: *)[\w-]+"
+            written = re.sub(header, lambda found: found[1] + source.target_language, written)
+        return file.encode(_renumbered(written) if has_merged and not is_vtt else written)
 
     return Document([paragraph.segment for _, paragraph in sentences], write)

@@ -1,6 +1,7 @@
 """Plain text as a document in memory. Its line ends and its byte order mark stay as they are."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 from nmtkit.formats.document import Document, Source
@@ -9,6 +10,11 @@ from nmtkit.text.offsets import line_finder
 from nmtkit.text.segment import Context, Segment
 
 _LINE = re.compile("[^\r\n\ufeff]+")
+
+
+def outline(source: Source) -> Counter[object]:
+    """The line ends."""
+    return Counter(re.findall("[\r\n]", source.decode().text))
 
 
 def read(source: Source) -> Document:

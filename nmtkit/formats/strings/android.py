@@ -1,13 +1,14 @@
 """Android's string resources: <string>, <string-array> and <plurals>, escaped by the rules of aapt."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 from nmtkit.errors import InputError
 from nmtkit.formats.document import Document, Source
 from nmtkit.formats.strings.catalog import Catalog, Syntax, Writer, hides_count, require_language
 from nmtkit.formats.strings.codes import is_block
-from nmtkit.formats.strings.plurals import categories_of, example_of
+from nmtkit.formats.strings.plurals import example_of
 from nmtkit.formats.syntax.xml_text import Element, XmlText, escape_text, name_of, unflatten, with_attributes
 from nmtkit.text.markup import Piece
 from nmtkit.text.segment import Context, Segment, Span
@@ -17,6 +18,13 @@ _SPACE = " \t\r\n"
 _TOKEN = re.compile(r'\\u(?P<code>[0-9a-fA-F]{4})|\\(?P<escaped>[^\uffff])|"|[ \t\r\n]++')
 _ESCAPES = {"\n": r"\n", "\t": r"\t", "\\": "\\\\", "'": r"\'", '"': r"\""}
 _NEEDS_ESCAPE = re.compile(r"""[\0-\x1f\\'"\xa0]|(?<= ) """)
+
+
+def outline(source: Source) -> Counter[object]:
+    """The resources."""
+    return Counter(
+        (name_of(resource), resource.get("name")) for resource in XmlText(source).root.iterchildren("*")
+    )
 
 
 def read(source: Source) -> Document:
@@ -60,10 +68,9 @@ def _text(element: Element) -> str:
 def _add_plurals(catalog: Catalog, xml: XmlText, plurals: Element, language: str) -> None:
     items = {item.get("quantity", ""): item for item in plurals.iterchildren("item")}
     other = items.get("other")
-    singular = categories_of(language).get("one")
     for quantity, item in items.items():
         original = item
-        is_wide = quantity == "one" and singular and singular.is_wide
+        is_wide = quantity == "one" and catalog.is_singular_wide
         if is_wide and other is not None and hides_count(_text(item), _text(other)):
             original = other
         if _content(xml, item).size:
@@ -75,7 +82,7 @@ def _add_plurals(catalog: Catalog, xml: XmlText, plurals: Element, language: str
     # The forms that only the target language has are put before `other`, and translated from it.
     start = xml.outer(other).start
     here = Span(start, start)
-    for quantity in catalog.missing_forms(set(items)):
+    for quantity in catalog.missing_forms(set(items), shows_count="%" in _text(other)):
         catalog.replace(here, with_attributes(xml.start_tag(other).of(xml.text), {"quantity": quantity}))
         catalog.replace(here, _add_string(catalog, xml, other, example_of(quantity, language)))
         catalog.replace(here, "</item>" + catalog.space_before(start))

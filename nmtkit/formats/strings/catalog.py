@@ -6,16 +6,17 @@ from typing import NamedTuple
 
 from nmtkit.errors import InputError, option
 from nmtkit.formats.document import Document
-from nmtkit.formats.strings.codes import is_words, placeholders_of, split_codes, words
+from nmtkit.formats.strings.codes import is_words, placeholders_of, split_codes, with_access_key, words
 from nmtkit.formats.strings.message import Count, Message
-from nmtkit.formats.strings.plurals import ANY_COUNT, categories_of, example_of
-from nmtkit.formats.syntax.icu import Branch, Choice, count_branches, parse_message
-from nmtkit.languages import is_same_language, main_code
+from nmtkit.formats.strings.plurals import ANY_COUNT, Form, categories_of, example_of
+from nmtkit.formats.syntax.icu import Branch, Choice, count_branches, depth_of, parse_message
+from nmtkit.languages import is_same_variety, main_code
 from nmtkit.text.markup import LETTER, MARKER, Piece, marker
 from nmtkit.text.offsets import Edit, apply_edits, line_finder
 from nmtkit.text.segment import Context, Segment, Span
 
 _MAX_BRANCHES = 50  # in a message with more, the words around a choice are not repeated in each branch
+_MAX_DEPTH = 3  # of choices. Each level may multiply the branches by six
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 Writer = Callable[[Sequence[Segment]], str]
@@ -32,6 +33,8 @@ class Syntax(NamedTuple):
     """Whether a part of it may be written twice. An element with an id may not."""
     adjust: Callable[[list[Piece]], list[Piece]] = list
     """The format's own changes to the pieces, such as joining wrapped lines."""
+    access_marks: str = "&"
+    """The characters that may mark an access key."""
     context: Context = Context()
     """Its key, its note and any translation that it has."""
 
@@ -41,7 +44,7 @@ _PLAIN = Syntax()
 
 def require_language(role: str, declared: str, *allowed: str) -> None:
     """Refuse a file that declares a language that is not `allowed`. The first is the expected one."""
-    is_allowed = any(is_same_language(declared, language) for language in allowed)
+    is_allowed = any(is_same_variety(declared, language) for language in allowed)
     if main_code(declared) and main_code(allowed[0]) and not is_allowed:
         raise InputError(
             f"It gives its {role} as {declared!r:.40}, and not as {allowed[0]!r}. "
@@ -86,8 +89,12 @@ class Catalog:
             parts = parse_message(string)
         except InputError as error:
             raise self.error(offset, str(error)) from None
-        context = syntax.context._replace(location=f"line {self._line_of(offset)}")
-        may_repeat = syntax.may_repeat and count_branches(parts) <= _MAX_BRANCHES
+        key = syntax.context.key
+        named = f" ({key:.80})" if key and string not in key else ""
+        context = syntax.context._replace(location=f"line {self._line_of(offset)}{named}")
+        may_repeat = (
+            syntax.may_repeat and count_branches(parts) <= _MAX_BRANCHES and depth_of(parts) <= _MAX_DEPTH
+        )
         syntax = syntax._replace(elements=list(syntax.elements), may_repeat=may_repeat, context=context)
         writer = self._add_parts(parts, None if count is None else Count(count), syntax)
 
@@ -127,12 +134,16 @@ class Catalog:
 
     def _add_choice(self, choice: Choice, count: Count | None, syntax: Syntax) -> Writer:
         writers = []
-        is_completed = choice.kind == "plural" and syntax.may_repeat
-        for branch in self._with_all_forms(choice.branches) if is_completed else choice.branches:
+        is_completed = choice.kind != "select" and syntax.may_repeat
+        for branch in self._with_all_forms(choice) if is_completed else choice.branches:
+            selector = branch.selector.strip()
             if choice.kind == "plural":
-                count = Count(example_of(branch.selector.strip(), self._language), choice.variable)
+                count = Count(example_of(selector, self._language), choice.variable)
             elif choice.kind == "selectordinal":
-                count = Count(ANY_COUNT, choice.variable)
+                count = Count(
+                    categories_of(self._language, ordinal=True).get(selector, Form()).example, choice.variable
+                )
+                branch = _with_ordinal_ending(branch, count.example)
             else:
                 count = count or Count(ANY_COUNT, "select")
             writers.append(
@@ -145,30 +156,51 @@ class Catalog:
 
         return write
 
-    def _with_all_forms(self, branches: list[Branch]) -> Iterator[Branch]:
-        """The branches of a plural, with those that only the target language has. They copy `other`."""
-        selectors = {branch.selector.strip() for branch in branches}
-        for branch in branches:
-            if branch.selector.strip() == "other" and len(branch.parts) == 1:
-                for category in self.missing_forms(selectors):
-                    yield branch._replace(selector=branch.selector.replace("other", category))
-            yield branch
+    def _with_all_forms(self, choice: Choice) -> Iterator[Branch]:
+        """The branches, with those that only the target language has. They are translated from `other`."""
+        branches = {branch.selector.strip(): branch for branch in choice.branches}
+        if "other" not in branches:
+            yield from choice.branches
+            return
+        other = branches["other"]
+        shows_count = _shows_count(other.parts, choice.variable)
+        if choice.kind == "selectordinal":
+            # The source's forms differ only in endings that mean nothing in the target language.
+            kept = {name: branch for name, branch in branches.items() if name.startswith("=")}
+            missing = [*categories_of(self._language, ordinal=True)][:-1]
+        else:
+            kept = {name: branch for name, branch in branches.items() if name != "other"}
+            if (
+                "one" in kept
+                and self.is_singular_wide
+                and shows_count
+                and not _shows_count(kept["one"].parts, choice.variable)
+            ):
+                # "One file" cannot serve 0 or 21, so it is kept for 1 alone.
+                singular = kept.pop("one")
+                kept.setdefault("=1", singular._replace(selector=singular.selector.replace("one", "=1")))
+            missing = self.missing_forms(set(kept), shows_count=shows_count)
+        yield from kept.values()
+        yield from (other._replace(selector=other.selector.replace("other", form)) for form in missing)
+        yield other
 
-    def missing_forms(self, present: set[str]) -> list[str]:
+    @property
+    def is_singular_wide(self) -> bool:
+        """Whether the target's form `one` serves more counts than 1, so that its text has to show one."""
+        singular = categories_of(self._language).get("one")
+        return bool(singular and singular.is_wide)
+
+    def missing_forms(self, present: set[str], *, shows_count: bool) -> list[str]:
         """The target language's plural categories that a message lacks, apart from `other`."""
-        if not present & {"one", "=1"}:
+        if not (present & {"one", "=1"} or shows_count):
             return []  # its author chose one wording for all numbers
-        forms = categories_of(self._language)
-        is_one_covered = "one" in forms and not forms["one"].is_wide
-        return [
-            form
-            for form in forms
-            if form not in {*present, "other"} and not (form == "one" and is_one_covered)
-        ]
+        covered = {*present, "other", *(["one"] if "=1" in present and not self.is_singular_wide else [])}
+        return [form for form in categories_of(self._language) if form not in covered]
 
     def _add_text(self, text: str, count: Count | None, syntax: Syntax) -> Writer:
         span = Span(0, len(text)).stripped(text)
         pieces = syntax.adjust(list(split_codes(span.of(text), syntax.elements, is_printf=syntax.is_printf)))
+        pieces = with_access_key(pieces, syntax.access_marks)
         if not any(LETTER.search(piece.text) for piece in filter(is_words, pieces)):
             return lambda _: text
         if count and count.variable:
@@ -182,6 +214,26 @@ class Catalog:
 def hides_count(singular: str, plural: str) -> bool:
     """Whether a singular such as "every day" lacks a placeholder, so that it cannot serve 21 as well as 1."""
     return len(placeholders_of(singular)) < len(placeholders_of(plural))
+
+
+def _shows_count(parts: list[str | Choice], variable: str) -> bool:
+    shown = re.compile(
+        rf"#|\{{+\s*{re.escape(variable)}\s*[,}}]" + ("|\uffff" if variable == "VAR_PLURAL" else "")
+    )
+    return any(
+        shown.search(part)
+        if isinstance(part, str)
+        else any(_shows_count(inner.parts, variable) for inner in part.branches)
+        for part in parts
+    )
+
+
+def _with_ordinal_ending(branch: Branch, number: int) -> Branch:
+    """English `#th`, with the ending of the number that the translator will read."""
+    ending = "th" if 10 < number % 100 < 14 else {1: "st", 2: "nd", 3: "rd"}.get(number % 10, "th")
+    return branch._replace(
+        parts=[part.replace("#th", f"#{ending}") if isinstance(part, str) else part for part in branch.parts]
+    )
 
 
 def _surrounded(branch: Branch, before: str, after: str) -> Branch:

@@ -10,12 +10,14 @@ from nmtkit.text.markup import MARKER, Piece
 from nmtkit.text.placeholders import NAMED, NUMBERED, PRINTF, SURE_PRINTF
 from nmtkit.text.tags import ENTITY
 
+_COUNTS = r"(?:\{\d[\d, ]*+\}(?= )|[\[\]] ?(?:-?\d++|\*|-Inf) ?, ?(?:-?\d++|\*|\+?Inf) ?[\[\]])"
 _BEFORE_PRINTF = [
     MARKER.pattern,
     rf"(?P<entity>{ENTITY}|%%|'')",
     r"<(?P<literal>code|kbd|samp|pre)\b[^<>]*+>[^<]*+</(?P=literal)>|<!--[^<>]*+>",
     r"<(?P<slash>/)?(?P<tag>\w[\w:.-]*+)(?:\s[^<>]*+)?/?>",  # a library's own may be a number, as in <0>
-    r"(?P<bar>(?<= )\|(?= ))",  # between Vue's plural forms
+    # Vue, Laravel and Symfony put a bar between plural forms. Each may start with the counts that it serves.
+    rf"(?P<bar>(?<! ) *+\| *+(?:{_COUNTS} *+)?|\A{_COUNTS} *+(?=[^|]*+\| *+{_COUNTS}))",
     QUOTED,
     NAMED,
     r"\{++|\}++",
@@ -24,6 +26,10 @@ CODE = re.compile("|".join([*_BEFORE_PRINTF, f"(?P<printf>{PRINTF})", NUMBERED])
 _PRINTF_CODE = re.compile("|".join([*_BEFORE_PRINTF, f"(?P<printf>{SURE_PRINTF})", NUMBERED]))
 # These are fewer than HTML's. In a string, a name such as <link> or <button> is usually the library's own.
 _BLOCK = re.compile(r"br|hr|p|div|[uod]l|li|d[dt]|h[1-6]|table|t[rdh]|blockquote|pre|title", re.IGNORECASE)
+# &Open, _Save, win&dow and Pre_ferences, but neither R&D nor user_name.
+_ACCESS_KEY = re.compile(
+    r"(?<!\S)(?:[^\W\d_]++(?=&[a-z])|[A-Z][a-z]*+(?=_[a-z]))?(?P<mark>[&_])[^\W\d_]++(?!=)"
+)
 
 
 def is_block(element_name: str) -> bool:
@@ -51,6 +57,21 @@ def split_codes(text: str, elements: Sequence[Piece] = (), *, is_printf: bool = 
         offset = found.end()
     if offset < len(text):
         yield words(text[offset:])
+
+
+def with_access_key(pieces: list[Piece], marks: str) -> list[Piece]:
+    """Make the mark of a label's access key a tag, which goes in front of its word's translation."""
+    if sum(piece.raw.count(mark) for piece in filter(is_words, pieces) for mark in marks) != 1:
+        return pieces
+    adjusted: list[Piece] = []
+    for piece in pieces:
+        key = _ACCESS_KEY.search(piece.raw) if is_words(piece) else None
+        if not key or key["mark"] not in marks or (adjusted and not key.start()):
+            adjusted.append(piece)
+            continue
+        word = [Piece("opening", key["mark"]), words(key[0].replace(key["mark"], "")), Piece("closing", "")]
+        adjusted += [words(piece.raw[: key.start()]), *word, words(piece.raw[key.end() :])]
+    return adjusted
 
 
 def words(text: str) -> Piece:

@@ -10,7 +10,7 @@ from nmtkit.text.placeholders import is_numeric
 from nmtkit.text.segment import Context, Segment
 
 _CONTROL = re.compile("([\x00-\x08\n-\x1f]+)")
-_SPECIAL = "%{}<$&@#"
+_SPECIAL = "%{}<$&@#|"
 _LOOK_AHEAD = 100  # characters
 _FULL_WIDTH = 0xFEE0  # from an ASCII character to its full-width form, which no library takes for syntax
 
@@ -99,7 +99,7 @@ class Message:
             elif character in _SPECIAL and (is_number_sign or CODE.match(with_following, offset)):
                 character = chr(ord(character) + _FULL_WIDTH)
             characters.append(character)
-        # In ICU, the apostrophe of "l'{name}" would turn the placeholder into text.
-        if characters[-1:] == ["'"] and re.match(r"\{(?!\{)|[}#]", following):
+        # In ICU, the apostrophe of "l'{name}" or "l'<b>" would turn what follows into text.
+        if characters[-1:] == ["'"] and re.match(r"\{(?!\{)|[}#<]", following):
             characters[-1] = "’"
         return "".join(characters)

@@ -1,12 +1,13 @@
 """A language's plural forms, each with a number that the model can read in place of the count."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 import babel
 
-from nmtkit.languages import posix_tag
+from nmtkit.languages import posix_tag, without_script
 
 ANY_COUNT = 37  # for a form that serves most numbers
 
@@ -28,21 +29,26 @@ def forms_of(rule: Callable[[int], Key]) -> dict[Key, Form]:
     numbers: dict[Key, list[int]] = {}
     for number in _NUMBERS:
         numbers.setdefault(rule(number), []).append(number)
-    return {key: Form(served[0], is_wide=len(served) > 2) for key, served in numbers.items()}
+    return {key: Form(served[0], is_wide=len(served) > 1) for key, served in numbers.items()}
 
 
 def locale_of(language: str) -> babel.Locale | None:
-    try:
-        return babel.Locale.parse(posix_tag(language))
-    except (ValueError, babel.UnknownLocaleError):
-        return None
+    for name in (posix_tag(language), without_script(language)):
+        with contextlib.suppress(ValueError, babel.UnknownLocaleError):
+            return babel.Locale.parse(name)
+    return None
 
 
 @functools.cache
-def categories_of(language: str) -> dict[str, Form]:
+def categories_of(language: str, *, ordinal: bool = False) -> dict[str, Form]:
     """The forms by their CLDR names, in CLDR's order. An unknown language gets those of English."""
-    forms = forms_of((locale_of(language) or babel.Locale("en")).plural_form)
-    return {category: forms[category] for category in CATEGORIES if category in forms}
+    locale = locale_of(language) or babel.Locale("en")
+    rule = locale.ordinal_form if ordinal else locale.plural_form
+    forms = forms_of(rule)
+    # Some forms serve only millions or fractions.
+    return {
+        category: forms.get(category, Form()) for category in CATEGORIES if category in {*rule.tags, "other"}
+    }
 
 
 def example_of(category: str, language: str) -> int:

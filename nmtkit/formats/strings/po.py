@@ -2,6 +2,7 @@
 
 import gettext
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 from babel.messages.plurals import get_plural
@@ -22,7 +23,7 @@ from nmtkit.formats.syntax.po import (
     read_entries,
     write_field,
 )
-from nmtkit.languages import is_same_language, posix_tag
+from nmtkit.languages import gettext_tag, is_same_variety
 from nmtkit.text.markup import Piece
 from nmtkit.text.segment import Context, Segment, Span
 
@@ -33,7 +34,17 @@ _PRINTF_FLAGS = {
 _WRAPPED_LINE = re.compile(
     r"(?<=[^\n]{19}[^\s.!?:]) ?\n(?:[ \t]++(?=[^\W\d]|\Z)|(?=[a-z]))(?![^\n]*?(?:  |\t))"
 )
-_ACCESS_KEY = re.compile(r"(?<!\S)([&_])([^\W\d_]++)")  # &Open, _Save
+
+
+def outline(source: Source) -> Counter[object]:
+    """The messages."""
+    file = source.decode(declared_encoding(source.content, CHARSET))
+    entries = read_entries(file.text, "utf-8" if file.has_mark else file.encoding)
+    return Counter(
+        len(entry.fields.keys() & {"msgctxt", "msgid_plural"})
+        for entry in entries
+        if entry.fields["msgid"].text
+    )
 
 
 def read(source: Source) -> Document:
@@ -47,9 +58,9 @@ def read(source: Source) -> Document:
     lines = header.translations[0].text if header else ""
     language = header_value(lines, "Language")
     require_language("language", language, source.target_language, source.source_language)
-    is_target = is_same_language(language, source.target_language)
+    is_target = is_same_variety(language, source.target_language)
     # In a catalog for the source language, a msgstr is the text to translate. Its msgid may be only a key.
-    is_source = not is_target and is_same_language(language, source.source_language)
+    is_source = not is_target and is_same_variety(language, source.source_language)
     is_begun = not is_source and any(field.text for entry in messages for field in entry.translations)
 
     rule = header_value(lines, "Plural-Forms")
@@ -58,7 +69,7 @@ def read(source: Source) -> Document:
         rule = get_plural(locale).plural_forms
     forms = _forms(rule) if any("msgid_plural" in entry.fields for entry in messages) else []
     values = {
-        "Language": language if is_target else posix_tag(source.target_language),
+        "Language": language if is_target else gettext_tag(source.target_language),
         "Content-Type": header_value(lines, "Content-Type"),
         "Plural-Forms": rule,
     }
@@ -103,8 +114,13 @@ def _update_header(catalog: Catalog, header: Entry | None, values: dict[str, str
         catalog.replace(Span(field.start, field.end), written)
     for comment in header.comments:
         if comment.text.strip() == "#, fuzzy":  # it marks the header of a template
-            line_end = catalog.newline if catalog.text.startswith(catalog.newline, comment.end) else ""
-            catalog.replace(Span(comment.start, comment.end + len(line_end)), "")
+            catalog.replace(_with_line_end(catalog, Span(comment.start, comment.end)), "")
+
+
+def _with_line_end(catalog: Catalog, span: Span) -> Span:
+    return Span(
+        span.start, span.end + len(catalog.newline) * catalog.text.startswith(catalog.newline, span.end)
+    )
 
 
 def _add_entry(catalog: Catalog, entry: Entry, forms: list[Form], is_source: bool) -> None:
@@ -116,11 +132,21 @@ def _add_entry(catalog: Catalog, entry: Entry, forms: list[Form], is_source: boo
             singular = existing[0]
             plural = existing[-1]
         existing = []
+    elif "fuzzy" in entry.flags and (
+        previous := [line for line in entry.comments if line.text.startswith("#|")]
+    ):
+        # msgmerge has guessed this translation from that of another message.
+        existing = []
+        for line in previous:
+            catalog.replace(_with_line_end(catalog, Span(line.start, line.end)), "")
     elif all(existing):
         return
     span = Span(entry.translations[0].start, entry.translations[-1].end)
     syntax = Syntax(
-        is_printf=not _PRINTF_FLAGS.isdisjoint(entry.flags), adjust=_adjust, context=_context(entry)
+        is_printf=not _PRINTF_FLAGS.isdisjoint(entry.flags),
+        adjust=_join_wrapped_lines,
+        access_marks="&_",
+        context=_context(entry),
     )
     if "msgid_plural" in entry.fields:
         writers = {}
@@ -168,18 +194,5 @@ def _mark_fuzzy(catalog: Catalog, entry: Entry) -> None:
     catalog.replace(Span(start, start), f"#, fuzzy{catalog.newline}")
 
 
-def _adjust(pieces: list[Piece]) -> list[Piece]:
-    """Join the lines of a wrapped sentence, and make an access key's mark a tag around its word."""
-    marks = sum(piece.raw.count(mark) for piece in filter(is_words, pieces) for mark in "&_")
-    adjusted = []
-    for piece in pieces:
-        if not is_words(piece):
-            adjusted.append(piece)
-            continue
-        text = _WRAPPED_LINE.sub(" ", piece.raw)
-        if marks == 1 and (key := _ACCESS_KEY.search(text)) and (key.start() or not adjusted):
-            word = [Piece("opening", key[1]), words(key[2]), Piece("closing", "")]
-            adjusted += [words(text[: key.start()]), *word]
-            text = text[key.end() :]
-        adjusted.append(words(text))
-    return adjusted
+def _join_wrapped_lines(pieces: list[Piece]) -> list[Piece]:
+    return [words(_WRAPPED_LINE.sub(" ", piece.raw)) if is_words(piece) else piece for piece in pieces]

@@ -1,17 +1,18 @@
 """XLIFF 1.2 and 2.0. Each unit without a translation gets a target, in a state that asks for review."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 from lxml import etree
 
 from nmtkit.errors import InputError
-from nmtkit.formats.corpus.xliff import UNTRANSLATED_STATES
+from nmtkit.formats.corpus.xliff import needs_translation
 from nmtkit.formats.document import Document, Source
 from nmtkit.formats.strings.catalog import Catalog, Syntax, require_language
 from nmtkit.formats.strings.codes import is_block, is_words, words
 from nmtkit.formats.syntax.xml_text import Element, XmlText, escape_text, name_of, unflatten, with_attributes
-from nmtkit.languages import is_same_language, web_tag
+from nmtkit.languages import is_same_variety, web_tag
 from nmtkit.text.markup import MARKER, Piece, marker
 from nmtkit.text.segment import Context, Segment, Span
 
@@ -20,6 +21,13 @@ _TARGET_STATE = {"state": "needs-review-translation", "state-qualifier": "mt-sug
 _SEGMENT_STATE = {"state": "translated", "subState": "nmtkit:needs-review"}  # in 2.0, "reviewed" comes next
 _NUMERIC = re.compile("count|amount|length|total|number|index|size", re.IGNORECASE)
 _INDENTED_LINE = re.compile(r"(?<![\s.!?:])[ \t]*+\n[ \t]\s*+")
+
+
+def outline(source: Source) -> Counter[object]:
+    """The elements outside the targets."""
+    root = XmlText(source).root
+    etree.strip_elements(root, "{*}target")
+    return Counter((name_of(element), element.get("id")) for element in root.iter())
 
 
 def read(source: Source) -> Document:
@@ -41,8 +49,8 @@ def read(source: Source) -> Document:
         require_language("target language", language, source.target_language, source.source_language)
         require_language("source language", scope.get(source_key, ""), source.source_language)
         has_source_as_target = False
-        if not is_same_language(language, source.target_language):
-            has_source_as_target = is_same_language(language, source.source_language)
+        if not is_same_variety(language, source.target_language):
+            has_source_as_target = is_same_variety(language, source.source_language)
             language = web_tag(source.target_language)
             tag = xml.start_tag(scope)
             catalog.replace(tag, with_attributes(tag.of(xml.text), {target_key: language}))
@@ -76,7 +84,7 @@ def _add_unit(
         state = target.get("state") or unit.get("state")
         if has_source_as_target:
             original = target
-        elif state not in UNTRANSLATED_STATES or _words(target) != _words(source):
+        elif not needs_translation(state, is_copy=_words(target) == _words(source)):
             return
     if not xml.inner(original).size:
         return
@@ -87,7 +95,10 @@ def _add_unit(
         part.get("ctype") == "x-html-pre" for part in original.iterfind(".//*")
     )
     syntax = Syntax(
-        pieces, may_repeat=not pieces, adjust=list if keeps_lines else _join_lines, context=_context(unit)
+        pieces,
+        may_repeat=not pieces or "{VAR_" in text,
+        adjust=list if keeps_lines else _join_lines,
+        context=_context(unit),
     )
     writer = catalog.add(text, xml.start_tag(original).start, syntax=syntax)
 

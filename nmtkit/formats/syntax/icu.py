@@ -44,6 +44,11 @@ def count_branches(parts: list[str | Choice]) -> int:
     return sum(1 + count_branches(branch.parts) for choice in choices for branch in choice.branches)
 
 
+def depth_of(parts: list[str | Choice]) -> int:
+    choices = (part for part in parts if isinstance(part, Choice))
+    return max((1 + depth_of(branch.parts) for choice in choices for branch in choice.branches), default=0)
+
+
 def _parse_parts(text: str, start: int, depth: int) -> tuple[list[str | Choice], int]:
     """The parts of a message or of a branch, and the offset after it."""
     if depth > _MAX_DEPTH:

@@ -39,6 +39,8 @@ class DocumentStatus(Described):
     seconds_remaining: int | None = None
     billed_characters: int | None = None
     error_message: str | None = None
+    warnings: list[str] | None = None
+    """An extension: what may be wrong with the translation, if anything."""
 
 
 @router.post("", openapi_extra=UploadFields.as_body(MULTIPART))
@@ -48,7 +50,9 @@ async def upload_document(request: Request) -> DocumentHandle:
     service.check_running()
     fields = await UploadFields.read(request, service.settings.max_file_body)
     source, target, dictionaries = fields.resolve(service)
-    job = DocumentJob.of(fields.filename or fields.file.name, fields.file.content, source, target)
+    job = DocumentJob.of(
+        fields.filename or fields.file.name, fields.file.content, source, target, fields.target_lang
+    )
     if fields.output_format and kind_of(f".{fields.output_format}") != job.kind:
         raise HttpError(400, "A document cannot be converted to another format. Leave out output_format.")
     service.add_document(job)
@@ -71,7 +75,9 @@ async def document_status(request: Request, document_id: str) -> DocumentStatus:
         job.collected = True
         return DocumentStatus(document_id=job.id, status="error", error_message=job.error)
     if job.ended is not None:
-        return DocumentStatus(document_id=job.id, status="done", billed_characters=job.characters)
+        return DocumentStatus(
+            document_id=job.id, status="done", billed_characters=job.characters, warnings=job.warnings or None
+        )
     if job.started is None:
         return DocumentStatus(document_id=job.id, status="queued")
     return DocumentStatus(document_id=job.id, status="translating", seconds_remaining=job.seconds_remaining)

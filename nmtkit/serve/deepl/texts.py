@@ -14,7 +14,7 @@ from nmtkit.serve.http.fields import FORM, JSON, Described, Fields
 from nmtkit.serve.http.heartbeat import reply_with_heartbeat
 from nmtkit.serve.service import Service, service_of
 from nmtkit.serve.settings import SMALL_BODY
-from nmtkit.serve.texts import RequestOptions, Split, translate_texts
+from nmtkit.serve.texts import RequestOptions, Split
 from nmtkit.text.html import MarkupRules
 
 _MAX_TEXTS = 1000
@@ -26,6 +26,11 @@ _TARGET_VARIANTS = {
     "es": ["es", "es-419"],
     "pt": ["pt-BR", "pt-PT"],
     "zh-Hans": ["zh", "zh-Hans"],
+}
+_FEATURES = {
+    "translate_text": ["auto_detection", "glossary", "tag_handling"],
+    "translate_document": ["auto_detection", "glossary"],
+    "glossary": [],
 }
 _AUTHORIZATION = APIKeyHeader(
     name="Authorization", scheme_name="DeepL", description="`DeepL-Auth-Key <key>`", auto_error=False
@@ -54,6 +59,7 @@ def keyed_router(prefix: str) -> APIRouter:
 
 
 router = keyed_router("/v2")
+router_v3 = keyed_router("/v3")
 
 
 def _as_list(value: Any) -> Any:
@@ -134,6 +140,8 @@ class TextTranslation(Described):
     detected_source_language: str
     billed_characters: int
     """The length of the source. Nothing is billed."""
+    warnings: list[str] | None = None
+    """An extension: what may be wrong with the translation, if anything."""
 
 
 class TextTranslations(Described):
@@ -155,22 +163,21 @@ async def translate_text(request: Request) -> Response:
         request_options = fields.request_options()._replace(
             glossary=indexed(dictionaries) if dictionaries else None
         )
-        by_language: dict[str, list[int]] = {}
-        for index, text in enumerate(texts):
-            by_language.setdefault(source or service.detect_source(text, target).language, []).append(index)
-        routes = {language: service.catalog.route(language, target) for language in by_language}
-        translations = {}
-        for language, indices in by_language.items():
-            results = translate_texts(
-                routes[language], [texts[index] for index in indices], request_options, caller
-            )
-            for index, result in zip(indices, results, strict=True):
-                translations[index] = TextTranslation(
+        return TextTranslations(
+            translations=[
+                TextTranslation(
                     text=result.text,
-                    detected_source_language=without_script(language).upper(),
-                    billed_characters=len(texts[index]),
+                    detected_source_language=without_script(guess.language).upper(),
+                    billed_characters=len(text),
+                    warnings=list(result.warnings) or None,
                 )
-        return TextTranslations(translations=[translations[index] for index in range(len(texts))])
+                for text, (guess, result) in zip(
+                    texts,
+                    service.translate_texts(texts, source, target, request_options, caller),
+                    strict=True,
+                )
+            ]
+        )
 
     return await reply_with_heartbeat(service.translate(request, texts, work))
 
@@ -199,6 +206,40 @@ async def list_languages(request: Request) -> list[Language]:
     return [
         Language(language=code.upper(), name=language_name(code), supports_formality=False)
         for code in targets
+    ]
+
+
+class ResourceFields(Fields):
+    resource: Literal["translate_text", "translate_document", "glossary", "voice", "write", "style_rules"]
+
+
+class ResourceLanguage(Described):
+    lang: str
+    name: str
+    usable_as_source: bool
+    usable_as_target: bool
+    status: str = "stable"
+    features: dict[str, dict[str, str]]
+
+
+@router_v3.get("/languages", openapi_extra=ResourceFields.as_query())
+async def list_resource_languages(request: Request) -> list[ResourceLanguage]:
+    """List the languages of one part of the API, each with what it can be used for."""
+    catalog = service_of(request).catalog
+    features = _FEATURES.get((await ResourceFields.read(request, SMALL_BODY)).resource)
+    if features is None:
+        return []
+    sources = list(map(without_script, catalog.sources))
+    targets = [variant for code in catalog.targets for variant in (code, *_TARGET_VARIANTS.get(code, ()))]
+    return [
+        ResourceLanguage(
+            lang=code,
+            name=language_name(code),
+            usable_as_source=code in sources,
+            usable_as_target=code in targets,
+            features={name: {"status": "stable"} for name in features},
+        )
+        for code in dict.fromkeys(sources + targets)
     ]
 
 

@@ -1,6 +1,7 @@
 """Reading a request's fields from JSON, a form or the query string, and describing them for OpenAPI."""
 
 import asyncio
+import time
 import typing
 import urllib.parse
 from collections.abc import Iterable
@@ -21,6 +22,8 @@ MULTIPART = "multipart/form-data"
 
 _MAX_FIELDS = 1000
 _SECONDS_OF_SILENCE = 30
+_SLOWEST_BYTES_PER_SECOND = 1000
+_SECONDS_WHEN_STOPPING = 5
 
 
 class _File(NamedTuple):
@@ -115,11 +118,16 @@ def _limited(request: Request, limit: int) -> Request:
     if int(request.headers.get("content-length", 0)) > limit:
         raise HttpError(413, too_large)
     size = 0
+    started = time.monotonic()
 
     async def receive() -> Message:
         nonlocal size
+        elapsed = time.monotonic() - started
+        if request.app.state.service.is_stopping and elapsed > _SECONDS_WHEN_STOPPING:
+            raise HttpError(503, "The server is shutting down.")
+        left = _SECONDS_OF_SILENCE + size / _SLOWEST_BYTES_PER_SECOND - elapsed
         try:
-            async with asyncio.timeout(_SECONDS_OF_SILENCE):
+            async with asyncio.timeout(min(_SECONDS_OF_SILENCE, left)):
                 message = await request.receive()
         except TimeoutError:
             raise HttpError(408, "The rest of the request did not arrive.") from None

@@ -18,14 +18,14 @@ async def reply_with_heartbeat(work: Coroutine[Any, Any, BaseModel], seconds: fl
     task = asyncio.create_task(work)
     await asyncio.wait([task], timeout=seconds)
     if task.done():
-        return Response(task.result().model_dump_json(), media_type=JSON)
+        return Response(task.result().model_dump_json(exclude_none=True), media_type=JSON)
 
     async def body() -> AsyncIterator[str]:
         try:
             while not task.done():
                 yield " "
                 await asyncio.wait([task], timeout=seconds)
-            yield task.result().model_dump_json()
+            yield task.result().model_dump_json(exclude_none=True)
         finally:
             task.cancel()
 

@@ -1,6 +1,9 @@
 // The page is a client of the server's LibreTranslate routes. Users' text only ever becomes text nodes.
 
 const TYPING_PAUSE_MS = 250;
+const RETRY_MS = 2000;
+const PROGRESS_MS = 500;
+const PASSING_STATUSES = [429, 502, 503, 504];
 
 const element = (id) => document.getElementById(id);
 const source = element("source");
@@ -14,14 +17,29 @@ let links = []; // pairs of a source word's element and a target word's
 let sourceWords = [];
 let timer;
 let request;
+let settings;
+
+// An error is "passing" if the same request may succeed later.
+async function send(route, options) {
+  const response = await fetch(route, options).catch((error) => {
+    if (error.name === "AbortError") throw error;
+    throw Object.assign(new Error("The server cannot be reached."), { isPassing: true });
+  });
+  if (response.ok) return response;
+  const reply = await response.json().catch(() => ({}));
+  const message = reply.error ?? `The server answered ${response.status}.`;
+  if (message.includes("API key")) element("key-field").hidden = false;
+  throw Object.assign(new Error(message), { isPassing: PASSING_STATUSES.includes(response.status) });
+}
 
 async function call(route, options) {
-  const response = await fetch(route, options).catch((error) => {
-    throw error.name === "AbortError" ? error : new Error("The server cannot be reached.");
-  });
-  const reply = await response.json().catch(() => ({}));
-  if (!response.ok) throw new Error(reply.error ?? `The server answered ${response.status}.`);
-  return reply;
+  return (await send(route, options)).json();
+}
+
+function listItem(text) {
+  const item = document.createElement("li");
+  item.textContent = text;
+  return item;
 }
 
 function direction() {
@@ -46,10 +64,26 @@ function offerTargets(wanted) {
   element("swap").disabled = !targetsOf(to.value).includes(from.value);
 }
 
+// A browser may forbid storage. The page then only forgets the choice.
+function rememberLanguages() {
+  try {
+    localStorage.setItem("languages", JSON.stringify([from.value, to.value]));
+  } catch {}
+}
+
+function rememberedLanguages() {
+  try {
+    return JSON.parse(localStorage.getItem("languages")) ?? [];
+  } catch {
+    return [];
+  }
+}
+
 function swap() {
   const oldSource = from.value;
   from.value = to.value;
   offerTargets(oldSource);
+  rememberLanguages();
   source.value = target.textContent;
   translateSoon(0);
 }
@@ -109,6 +143,7 @@ function translateSoon(pause) {
   sourceWords = [];
   light(null);
   target.ariaBusy = "true";
+  element("copy").disabled = true;
   timer = setTimeout(translate, pause);
 }
 
@@ -119,20 +154,30 @@ async function translate() {
   let reply = { translatedText: "" };
   let problem = "";
   try {
-    if (text.trim()) {
+    if (Array.from(text).length > settings.charLimit) {
+      const limit = settings.charLimit.toLocaleString("en");
+      problem = `The text is over the limit of ${limit} characters. Shorten it, or send it as a file.`;
+    } else if (text.trim()) {
       reply = await call("translate", {
         method: "POST",
         headers: { "Content-Type": "application/json" },
-        body: JSON.stringify({ q: text, alignments: true, ...direction() }),
+        body: JSON.stringify({ q: text, alignments: true, unwrap: true, ...direction() }),
         signal: own.signal,
       });
     }
   } catch (error) {
     problem = error.message;
+    if (error.isPassing && !own.signal.aborted) {
+      problem += " The page keeps trying.";
+      timer = setTimeout(translate, RETRY_MS);
+    }
   }
   if (own.signal.aborted) return;
   showTranslation(text, reply.translatedText, reply.alignment ?? []);
   element("problem").textContent = problem;
+  const warnings = reply.warnings ?? [];
+  element("warnings").replaceChildren(...warnings.map((warning) => listItem(`Check this: ${warning}`)));
+  target.parentElement.classList.toggle("doubtful", warnings.length > 0);
   target.ariaBusy = "false";
 }
 
@@ -144,23 +189,62 @@ async function copy() {
 
 // Files
 
+function showFailure(item, file, error) {
+  item.textContent = `${file.name}: ${error.name === "AbortError" ? "Cancelled." : error.message}`;
+  item.className = "failed";
+}
+
+function downloadLink(item, file, language, url) {
+  const link = document.createElement("a");
+  link.href = `download_file/${url.split("/").pop()}`; // relative, since a proxy may serve the page under a path
+  link.textContent = `Download ${file.name} in ${language}`;
+  link.addEventListener("click", async (event) => {
+    event.preventDefault();
+    try {
+      const response = await send(link.href);
+      const saver = document.createElement("a");
+      saver.href = URL.createObjectURL(await response.blob());
+      saver.download = decodeURIComponent(response.headers.get("Content-Disposition").split("''").pop());
+      saver.click();
+    } catch (error) {
+      showFailure(item, file, error);
+    }
+  });
+  return link;
+}
+
 async function translateFile(file) {
-  const item = document.createElement("li");
-  item.textContent = `Translating ${file.name}…`;
+  const item = listItem(`Translating ${file.name}…`);
+  const bar = document.createElement("progress");
+  const cancel = Object.assign(document.createElement("button"), { type: "button", textContent: "Cancel" });
+  const own = new AbortController();
+  cancel.addEventListener("click", () => own.abort());
+  item.append(bar, cancel);
   element("files").append(item);
+
   const language = to.selectedOptions[0].text;
+  const ticket = crypto.getRandomValues(new Uint32Array(4)).join("-");
   const body = new FormData();
-  for (const [name, value] of Object.entries(direction())) body.append(name, value);
+  for (const [name, value] of Object.entries({ ...direction(), ticket })) body.append(name, value);
   body.append("file", file);
+  const watcher = setInterval(async () => {
+    const share = await call(`file_progress/${ticket}`).catch(() => 0);
+    if (share) bar.value = share;
+  }, PROGRESS_MS);
   try {
-    const reply = await call("translate_file", { method: "POST", body });
-    const link = document.createElement("a");
-    link.href = reply.translatedFileUrl;
-    link.textContent = `Download ${file.name} in ${language}`;
-    item.replaceChildren(link);
+    const reply = await call("translate_file", { method: "POST", body, signal: own.signal });
+    item.replaceChildren(downloadLink(item, file, language, reply.translatedFileUrl));
+    if (reply.warnings) {
+      const details = document.createElement("details");
+      const summary = document.createElement("summary");
+      summary.textContent = `Passages to check: ${reply.warnings.length}`;
+      details.append(summary, ...reply.warnings.map(listItem));
+      item.append(details);
+    }
   } catch (error) {
-    item.textContent = `${file.name}: ${error.message}`;
-    item.className = "failed";
+    showFailure(item, file, error);
+  } finally {
+    clearInterval(watcher);
   }
 }
 
@@ -184,6 +268,7 @@ function listen() {
   for (const select of [from, to]) {
     select.addEventListener("change", () => {
       offerTargets(to.value);
+      rememberLanguages();
       translateSoon(0);
     });
   }
@@ -199,11 +284,12 @@ function listen() {
 }
 
 async function start() {
-  const [offered, settings] = await Promise.all([call("languages"), call("frontend/settings")]);
-  languages = offered;
+  [languages, settings] = await Promise.all([call("languages"), call("frontend/settings")]);
+  const [oldSource, oldTarget] = rememberedLanguages();
   const sources = languages.map((language) => language.code).filter((code) => targetsOf(code).length);
-  offer(from, sources.length > 1 ? [...sources, "auto"] : sources, settings.language.source.code);
-  offerTargets(settings.language.target.code);
+  const choices = sources.length > 1 ? [...sources, "auto"] : sources;
+  offer(from, choices, oldSource ?? settings.language.source.code);
+  offerTargets(oldTarget ?? settings.language.target.code);
   element("key-field").hidden = !settings.keyRequired;
   element("file").accept = settings.supportedFilesFormat.join(",");
   element("formats").textContent = settings.supportedFilesFormat.join("  ");

@@ -31,7 +31,7 @@ def translate_document(
     document: Document,
     translate: Callable[[list[tuple[int, Segment]]], Sequence[TranslatedSegment]],
     report: Callable[[float], None],
-    warn: Callable[[str], None] = lambda warning: None,
+    warn: Callable[[str], None],
 ) -> bytes:
     """The translated file. `report` is told what share of the text is done. Warnings quote the text."""
     # Text that is repeated, as in a table or a menu, is translated once.

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from nmtkit import __version__
-from nmtkit.errors import InputError, from_os_error
+from nmtkit.errors import DoubtfulError, InputError, from_os_error, option
 from nmtkit.formats.corpus.sgml import is_sgml
 from nmtkit.formats.document import Source
 from nmtkit.formats.files import STDIN, display_name
@@ -23,16 +23,17 @@ from nmtkit.system.log import logger, progress
 from nmtkit.system.outputs import note_output, require_replaceable
 from nmtkit.system.resumable import ResumableFile
 from nmtkit.system.stdout import print_bytes
+from nmtkit.text.segment import Segment
 from nmtkit.translation.files.documents import translate_document
 from nmtkit.translation.files.plan import FileTask
 from nmtkit.translation.options import TranslateOptions
 from nmtkit.translation.pipeline import Pipeline
-from nmtkit.translation.result import Translation, format_translations
+from nmtkit.translation.result import TranslatedSegment, Translation, format_translations
 
 _SECONDS_PER_BLOCK = 20  # the work that a killed job loses. In shorter blocks, batches would run half empty
 _FIRST_BLOCK = 4000  # characters
 _LARGEST_BLOCK = 1 << 18
-_WITHOUT_EFFECT = {"force", "input_format", "batch_tokens", "workers", "device", "threads"}
+_WITHOUT_EFFECT = {"force", "strict", "input_format", "batch_tokens", "workers", "device", "threads"}
 
 NumberedLines = list[tuple[int, str]]
 
@@ -58,6 +59,12 @@ def translate_and_warn(
         for warning in best.warnings:
             _warn_about(source, f"line {number}: {warning}")
     return translations
+
+
+def require_no_warnings(count: int, options: TranslateOptions) -> None:
+    if count and options.strict:
+        remain = "1 warning remains" if count == 1 else f"{count:,} warnings remain"
+        raise DoubtfulError(f"{remain}, and {option('strict')} is set.")
 
 
 def _timed_blocks(lines: Iterator[tuple[int, str]]) -> Iterator[NumberedLines]:
@@ -87,12 +94,17 @@ class FileJob:
         self._options = options
         self._model_identity = model_identity
         self._encoding = options.encoding
+        self._warnings = 0
+        """Those about the current file."""
+        self._has_translated = False
 
     def translate(self, tasks: Sequence[FileTask]) -> None:
         """A file that cannot be translated is reported, and the others are still done."""
         finished = []
-        failures = 0
+        failures = warnings = 0
         for task in tasks:
+            self._warnings = 0
+            self._has_translated = False
             try:
                 if task.refusal:
                     raise InputError(task.refusal)
@@ -100,6 +112,9 @@ class FileJob:
                     finished.append(self._translate_to_file(task, task.target))
                 else:
                     self._translate_to_standard_output(task)
+                if not self._has_translated and task.source != STDIN:
+                    logger.info(f"Nothing was translated in {task.source}")
+                warnings += self._warnings
             except InputError as error:
                 if len(tasks) == 1:
                     raise
@@ -109,6 +124,7 @@ class FileJob:
             file.forget()
         if failures:
             raise InputError(f"{failures:,} of the {len(tasks):,} files could not be translated.")
+        require_no_warnings(warnings, self._options)
 
     def _translate_to_standard_output(self, task: FileTask) -> None:
         if task.kind != "text":
@@ -125,6 +141,8 @@ class FileJob:
             key = self._key(task)
             with locked(target, wait=False):
                 file = ResumableFile(target.resolve(), key)
+                self._warnings = file.warnings
+                self._has_translated = bool(file.is_finished or file.lines)
                 if file.is_finished:
                     logger.info(f"{target} was finished before the job stopped")
                     return file
@@ -135,7 +153,7 @@ class FileJob:
                 if task.kind == "text":
                     self._translate_text(task.source, file)
                 else:
-                    file.append(self._translate_document(task), 0)
+                    file.append(self._translate_document(task), 0, self._warnings)
                 file.finish(functools.partial(self._before_replacing, target))
         except BlockingIOError:
             raise InputError(f"Another job is writing {target}.") from None
@@ -167,7 +185,11 @@ class FileJob:
         return fingerprint([__version__, task.kind, list(map(checksum, files)), model, settings])
 
     def _translate_block(self, source: Path, block: NumberedLines) -> bytes:
-        results = zip(block, translate_and_warn(self._runner, block, self._options, source), strict=True)
+        results = list(
+            zip(block, translate_and_warn(self._runner, block, self._options, source), strict=True)
+        )
+        self._warnings += sum(len(best.warnings) for _, (best, *_) in results)
+        self._has_translated |= any(best.text != line.rstrip() for (_, line), (best, *_) in results)
         lines = (
             line
             for (number, _), found in results
@@ -190,7 +212,7 @@ class FileJob:
         of_all = f" of {total_lines:,}" if total_lines else ""
         with progress(display_name(source), total or None, done=done) as update:
             for block in _timed_blocks(lines):
-                file.append(self._translate_block(source, block), len(block))
+                file.append(self._translate_block(source, block), len(block), self._warnings)
                 done += sum(len(line) + 1 for _, line in block)
                 update(done, f"{file.lines:,}{of_all} lines")
 
@@ -208,10 +230,20 @@ class FileJob:
             document = read_document(task.kind, Source(content, *self._runner.languages, self._encoding))
         except InputError as error:
             raise InputError(f"Cannot read {name}: {error}") from None
+
+        def translate(segments: list[tuple[int, Segment]]) -> list[TranslatedSegment]:
+            results = self._runner.translate_segments(segments)
+            self._warnings += sum(len(result.warnings) for result in results)
+            self._has_translated |= any(result.outputs for result in results)
+            return results
+
         with progress(name, 100) as update:
-            return translate_document(
-                document,
-                translate=self._runner.translate_segments,
-                warn=functools.partial(_warn_about, task.source),
-                report=lambda share: update(100 * share, f"{len(document.segments):,} segments"),
-            )
+            try:
+                return translate_document(
+                    document,
+                    translate,
+                    warn=functools.partial(_warn_about, task.source),
+                    report=lambda share: update(100 * share, f"{len(document.segments):,} segments"),
+                )
+            except InputError as error:
+                raise InputError(f"Cannot translate {name}: {error}") from None

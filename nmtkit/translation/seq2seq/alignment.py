@@ -1,7 +1,9 @@
 """Word alignments from cross-attention. Words are split at spaces."""
 
 import functools
+import itertools
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,21 +61,36 @@ def _token_spans(subwords: Subwords, ids: Sequence[int], text: str) -> Spans:
     return OffsetMap.between(whole, text.lower() if subwords.lowercase else text).apply(as_array(spans))
 
 
-def links_of(
-    decoder: Decoder, source: str, ids: Sequence[int], output: str, found: Hypothesis
-) -> Links | None:
-    """The alignment of a source with an output that was found for it. None if the model has no attention."""
-    if found.attention is None and found.tokens:
-        ((found,),) = decoder.decode([_forced(decoder, ids, found.tokens)])
-    if found.attention is None:
-        return None
-    return Links(
-        Span(0, len(source)),
-        Span(0, len(output)),
-        _token_spans(decoder.source_subwords, ids, source),
-        _token_spans(decoder.target_subwords, found.tokens, output),
-        _weights(decoder, found, len(ids)),
-    )
+@dataclass(frozen=True)
+class Unaligned:
+    """An output with all that is needed to align it with its source. Calling it does so."""
+
+    decoder: Decoder
+    source: str
+    ids: Sequence[int]
+    output: str
+    found: Hypothesis
+
+    def __call__(self) -> Links | None:
+        return links_of(self.decoder, [self])[0]
+
+
+def links_of(decoder: Decoder, outputs: Sequence[Unaligned]) -> list[Links | None]:
+    """The alignment of each output. It is None if the model has no attention."""
+    lacking = [own.found.attention is None and bool(own.found.tokens) for own in outputs]
+    requests = [_forced(decoder, own.ids, own.found.tokens) for own in itertools.compress(outputs, lacking)]
+    scored = iter(decoder.decode(requests) if requests else ())
+    links: list[Links | None] = []
+    for own, is_lacking in zip(outputs, lacking, strict=True):
+        hypothesis = next(scored)[0] if is_lacking else own.found
+        if hypothesis.attention is None:
+            links.append(None)
+            continue
+        sources = _token_spans(decoder.source_subwords, own.ids, own.source)
+        targets = _token_spans(decoder.target_subwords, hypothesis.tokens, own.output)
+        weights = _weights(decoder, hypothesis, len(own.ids))
+        links.append(Links(Span(0, len(own.source)), Span(0, len(own.output)), sources, targets, weights))
+    return links
 
 
 def _encode_words(subwords: Subwords, line: str) -> tuple[list[int], list[int]]:

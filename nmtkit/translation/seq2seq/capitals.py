@@ -9,6 +9,8 @@ from nmtkit.text.segment import Span
 from nmtkit.vocab import Subwords
 
 _WORD = re.compile(r"[^\W\d_]+")
+# These are also ordinary words, so the vocabulary cannot tell that they are abbreviations here.
+_STAYS_IN_CAPITALS = re.compile(r"(?:I|(?i:(?<=\bthe ))(?:US|WHO|IT|UN)|(?<=\d )[AP]M|(?<=\d)[AP]M)\b")
 _MAX_ABBREVIATION = 4  # letters. A lone word in capitals that is no longer than this stays as it is
 
 
@@ -54,7 +56,7 @@ def recase(subwords: Subwords, sentence: str, protected: Sequence[Span]) -> Read
         spans = [Span(run[0].start(), run[-1].end()) for run in runs]
     characters = list(sentence)
     for word in (word for run in runs for word in run):
-        if word[0] != "I":
+        if not _STAYS_IN_CAPITALS.match(sentence, word.start()):
             characters[word.start() : word.end()] = _usual_spelling(subwords, word[0])
     if runs and runs[0][0] is words[0]:
         characters[words[0].start()] = sentence[words[0].start()]

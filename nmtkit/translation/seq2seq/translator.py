@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Self
+from typing import Self, cast
 
 from nmtkit.decoding.decoder import Decoder
 from nmtkit.decoding.scheduler import Caller
@@ -13,11 +13,12 @@ from nmtkit.search.options import DecodeOptions
 from nmtkit.search.request import Hypothesis, Request
 from nmtkit.search.rules import Repetition
 from nmtkit.text.checks import Finding
+from nmtkit.text.links import Links
 from nmtkit.text.masking import Reading
 from nmtkit.text.segment import Span
 from nmtkit.translation.pipeline import Pipeline
 from nmtkit.translation.protocol import Ability, Output, Query, SegmentTranslator
-from nmtkit.translation.seq2seq.alignment import has_attention, links_of
+from nmtkit.translation.seq2seq.alignment import Unaligned, has_attention, links_of
 from nmtkit.translation.seq2seq.alignment_layers import alignment_layers
 from nmtkit.translation.seq2seq.capitals import recase
 from nmtkit.translation.seq2seq.search import as_output, search
@@ -27,6 +28,7 @@ from nmtkit.vocab import GAP
 
 _PHRASE_BEAM = 8  # the banks share the beam, so it has to be wider than usual
 _MAX_PHRASE_TOKENS = 64
+_FAMILIAR_TOKENS = 0.5  # for each character, at most
 
 
 @functools.lru_cache(maxsize=16)
@@ -35,12 +37,18 @@ def _shared(options: DecodeOptions) -> DecodeOptions:
     return options
 
 
+@functools.lru_cache(maxsize=16)
+def _widened(options: DecodeOptions, n_best: int) -> DecodeOptions:
+    return options.model_copy(update={"beam": max(options.beam, n_best), "n_best": n_best})
+
+
 class Seq2SeqTranslator(SegmentTranslator):
     def __init__(self, decoder: Decoder, options: DecodeOptions) -> None:
         self.decoder = decoder
         self._options = options
         self._by_prefix: dict[tuple[int, ...], Self] = {}
         self.languages = language_code(decoder.direction.source), language_code(decoder.direction.target)
+        self.tags = decoder.direction.source, decoder.direction.target
         self.max_length = decoder.max_length
         self.writes_prose = not decoder.task.writes_trees
 
@@ -79,6 +87,15 @@ class Seq2SeqTranslator(SegmentTranslator):
     def length_of(self, text: str) -> int:
         return len(self._encode([text])[0])
 
+    def is_familiar(self, sentence: str) -> bool:
+        """A model of the user's own has subwords for its own text alone, so they fit nothing else well."""
+        if self.decoder.first.origin:
+            return False
+        (ids,) = self._encode([sentence])
+        return self.decoder.source_subwords.unknown not in ids and len(ids) <= _FAMILIAR_TOKENS * len(
+            sentence
+        )
+
     def reserved_spans(self, text: str) -> Sequence[Span]:
         return list(itertools.starmap(Span, self.decoder.source_subwords.reserved.spans(text)))
 
@@ -115,10 +132,13 @@ class Seq2SeqTranslator(SegmentTranslator):
             outputs[index].append(self._output(queries[index], sources[index], text, hypothesis))
         return outputs
 
+    def align(self, outputs: Sequence[Output]) -> list[Links | None]:
+        return links_of(self.decoder, [cast(Unaligned, output.links) for output in outputs])
+
     def _output(self, query: Query, source: list[int], text: str, hypothesis: Hypothesis) -> Output:
         return as_output(text, [hypothesis], self.decoder.target_subwords)._replace(
             confidence=math.exp(hypothesis.log_prob / (len(hypothesis.tokens) + 1)),
-            links=functools.partial(links_of, self.decoder, query.text, source, text, hypothesis),
+            links=Unaligned(self.decoder, query.text, source, text, hypothesis),
         )
 
     @functools.cached_property
@@ -140,10 +160,13 @@ class Seq2SeqTranslator(SegmentTranslator):
             rules = rules._replace(
                 repetition=Repetition(options.no_repeat_ngram_size, options.repetition_penalty)
             )
+        if query.alternatives:
+            options = _widened(options, query.alternatives)
         layers = alignment_layers(decoder).layers if query.wants_links else None
         return Request(source, decoder.template, rules, options, query.sample_key, attention_layers=layers)
 
 
 def translate_texts(decoder: Decoder, lines: Sequence[tuple[int, str]], options: DecodeOptions) -> list[str]:
-    """The best translation of each numbered line, for code that has a decoder of its own."""
-    return [best.text for (best,) in Pipeline(Seq2SeqTranslator(decoder, options)).translate_lines(lines)]
+    """The best translation of each numbered line, for training. Repairs would slow a weak model down."""
+    pipeline = Pipeline(Seq2SeqTranslator(decoder, options), repairs=False)
+    return [best.text for (best,) in pipeline.translate_lines(lines)]

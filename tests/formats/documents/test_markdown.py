@@ -1,3 +1,5 @@
+import re
+
 import lxml.html
 import pytest
 import yaml
@@ -26,6 +28,7 @@ READER = MarkdownIt().enable(["table", "strikethrough"])
 def rendered(text):
     # kramdown reads Markdown right after these tags, where CommonMark needs a blank line.
     text = text.replace('markdown="1">\n', 'markdown="1">\n\n').replace("</div>\n", "</div>\n\n")
+    text = re.sub('<a id="[^"]*"></a>', "", text)  # they keep the links to headings alive
     return lxml.html.fromstring(f"<main>{READER.render(text)}</main>")
 
 
@@ -83,7 +86,7 @@ def test_a_real_file_keeps_its_structure(path):
             "---\ntitle: a\nb: c\nsummary: >\n  d\n  e\n---\nf",
             '---\ntitle: "A"\nb: c\nsummary: "D E"\n---\nF',
         ),
-        ('+++\ntitle = "a"\n+++\nb', '+++\ntitle = "a"\n+++\nB'),
+        ('+++\ntitle = "a"\n+++\nb', '+++\ntitle = "A"\n+++\nB'),
         ("---\n\na\n\n---\n", "---\n\nA\n\n---\n"),
         ("</div>\r```c\rd\r```\re", "</div>\r```c\rd\r```\rE"),
         ("", ""),

@@ -56,7 +56,8 @@ def test_escapes_are_written_as_the_file_writes_them():
         (
             "{g, select, f {She has {n, plural, offset:1 =0 {none} other {# more}}} other {{x}}}",
             shout,
-            "{g, select, f {{n, plural, offset:1 =0 {SHE HAS NONE} other {SHE HAS # MORE}}} other {{x}}}",
+            "{g, select, f {{n, plural, offset:1 =0 {SHE HAS NONE} one {SHE HAS # MORE} "
+            "other {SHE HAS # MORE}}} other {{x}}}",
         ),
     ],
 )

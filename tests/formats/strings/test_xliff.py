@@ -48,7 +48,7 @@ def test_a_target_is_added_for_review_in_version_2():
 def test_translations_and_untranslatable_units_are_kept():
     units = [
         unit("Yes", "<target>Ja</target>"),
-        unit("OK", "<target>OK</target>"),
+        unit("OK", '<target state="translated">OK</target>'),
         unit("No", '<target state="new">Nein</target>'),
         unit("Brand", attributes=' translate="no"'),
         f'<group translate="no">{unit("Code")}</group>',
