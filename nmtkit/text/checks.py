@@ -98,6 +98,8 @@ def check_copy(source: str, translation: str) -> Finding | None:
     if own_share(source, translation) >= MIN_OWN_SHARE:
         return None
     later = _WORD.findall(source)[1:]
+    if len(later) < 2 * _LONGEST_NAME and _WORD.findall(source.lower()) != _WORD.findall(translation.lower()):
+        return None  # a list of names may need no more than another order, or one small word
     common = [word for word in later if word == word.lower()]
     if len(later) >= _LONGEST_NAME or (common and 2 * len(common) >= len(later)):
         return Finding("untranslated", "the translation is a copy of its source.")

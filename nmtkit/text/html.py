@@ -22,6 +22,7 @@ _CODE = {
 }
 _INSIDE_PARAGRAPHS = set("audio button canvas label object rp rt select template textarea video".split())
 _END_TAG_IS_OPTIONAL = {"dd", "dt", "li", "option", "p", "td", "th", "tr"}
+_MAX_EXCEPTIONS = 5  # how often translate="yes" may be nested in translate="no"
 _TEXT_ATTRIBUTES = {"alt", "aria-description", "aria-label", "label", "placeholder", "summary", "title"}
 _TEXT_META = re.compile(r"(?:og:|twitter:)?(?:description|title|image:alt)|keywords", re.IGNORECASE)
 _OPTION_WITHOUT_VALUE = re.compile(r"<option(?![^>]*\s[:\[]?value\b)(?:\s[^>]*)?>", re.IGNORECASE)
@@ -117,14 +118,16 @@ def _shows_address(pieces: Sequence[Piece], start: int) -> bool:
     ]
 
 
-def _around_exceptions(pieces: Sequence[Piece], rules: MarkupRules, language: str) -> Iterator[Piece]:
+def _around_exceptions(
+    pieces: Sequence[Piece], rules: MarkupRules, language: str, depth: int
+) -> Iterator[Piece]:
     """An untranslated element, in which those with `translate="yes"` are translated after all."""
     index = 0
     while index < len(pieces):
         end = index + 1
         if _asks_for_translation(pieces[index]):
             end = _end_of_element(pieces, index)
-            yield from _with_untranslated_merged(pieces[index:end], rules, language)
+            yield from _with_untranslated_merged(pieces[index:end], rules, language, depth + 1)
         else:
             yield Piece("break", pieces[index].raw)
         index = end
@@ -166,7 +169,9 @@ def _end_of_element(pieces: Sequence[Piece], start: int) -> int:
     return len(pieces)
 
 
-def _with_untranslated_merged(pieces: Sequence[Piece], rules: MarkupRules, language: str) -> Iterator[Piece]:
+def _with_untranslated_merged(
+    pieces: Sequence[Piece], rules: MarkupRules, language: str, depth: int = 0
+) -> Iterator[Piece]:
     """The pieces, with a single one for each element that is not to be translated."""
     partners = find_partners(pieces) if rules.markup == "xml" else {}
     index = 0
@@ -179,11 +184,10 @@ def _with_untranslated_merged(pieces: Sequence[Piece], rules: MarkupRules, langu
             elif piece in partners:
                 end = pieces.index(partners[piece], index) + 1
             raw = "".join(part.raw for part in pieces[index:end])
-            if piece.name not in _CODE[rules.markup] and any(
-                map(_asks_for_translation, pieces[index + 1 : end])
-            ):
+            may_have_exceptions = piece.name not in _CODE[rules.markup] and depth < _MAX_EXCEPTIONS
+            if may_have_exceptions and any(map(_asks_for_translation, pieces[index + 1 : end])):
                 yield Piece("break", piece.raw)
-                yield from _around_exceptions(pieces[index + 1 : end], rules, language)
+                yield from _around_exceptions(pieces[index + 1 : end], rules, language, depth)
                 piece = Piece("break")
             elif piece.name == "textarea" and _value(piece, "translate") != "no":  # its attributes are shown
                 yield Piece("empty", piece.raw, name=piece.name)

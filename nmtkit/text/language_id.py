@@ -35,7 +35,8 @@ _SAMPLE_BYTES = 120
 _ODDS = 50
 _DECISIVE_ODDS = 1e6
 _MIN_PROBABILITY = 0.4
-_COMMON_PRIOR = 5  # how much likelier a common language is, before the text is read
+# How much likelier a language is than a rare one, before the text is read.
+_PRIORS = dict.fromkeys(COMMON, 5) | dict.fromkeys("ar de en es fr hi it ja pt ru zh".split(), 20)
 _ENGLISH_WORD = re.compile(r"(?:^The|^This|^You|\b(?:the|and|with|that|this|were|you|have|from|which)) ")
 
 
@@ -110,7 +111,7 @@ class LanguageIdentifier:
         """A language and its probability: the likeliest expected one, unless it is surely another."""
         of = dict(zip(self.languages, probabilities.tolist(), strict=True))
         own = max(expected, key=lambda code: of.get(code, 0.0))
-        best = max(of, key=lambda code: of[code] * (_COMMON_PRIOR if code in COMMON else 1))
+        best = max(of, key=lambda code: of[code] * _PRIORS.get(code, 1))
         odds = of[best] / max(of.get(own, 0.0), 1e-30)
         # Names are in any language, so it takes some words without capitals.
         words = re.findall(r"[^\W\d_]{2,}", text)

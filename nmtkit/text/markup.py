@@ -115,6 +115,19 @@ def trim(pieces: list[Piece]) -> tuple[list[Piece], list[Piece], list[Piece]]:
     return pieces[:start], pieces[start:end], pieces[end:]
 
 
+def _limit_depth(pieces: Sequence[Piece], *, strict: bool) -> None:
+    partners = find_partners(pieces)
+    depth = 0
+    for piece in filter(partners.__contains__, pieces):
+        is_opening = piece.kind == "opening"
+        depth += is_opening
+        if depth > MAX_DEPTH:
+            if strict:
+                raise InputError(f"Its markup is nested deeper than the limit of {MAX_DEPTH} levels.")
+            piece.kind = "break"
+        depth -= not is_opening
+
+
 def _edges(tags: Sequence[Tag]) -> Iterator[tuple[int, int]]:
     """The offset and the number of each opening and closing, in order."""
     for tag in tags:
@@ -129,14 +142,9 @@ class Paragraph:
     """Some pieces and their `segment`. `translated` gives the pieces of that segment's translation."""
 
     def __init__(self, pieces: list[Piece], context: Context | None = None, *, strict: bool = True) -> None:
-        """Tags that are nested past the limit are refused if it is `strict`, and otherwise left unpaired."""
+        """Tags that are nested past the limit are refused if it is `strict`, and otherwise do not move."""
         self.pieces = pieces
-        partners = find_partners(pieces)
-        depths = itertools.accumulate(
-            1 if piece.kind == "opening" else -1 for piece in pieces if piece in partners
-        )
-        if strict and max(depths, default=0) > MAX_DEPTH:
-            raise InputError(f"Its markup is nested deeper than the limit of {MAX_DEPTH} levels.")
+        _limit_depth(pieces, strict=strict)
         self._before, inner, self._after = trim(pieces)
         self._markup: list[Piece] = []
         self._breaks: list[list[Piece]] = []
@@ -172,8 +180,6 @@ class Paragraph:
         unclosed: list[tuple[int, int, list[Tag]]] = []  # each one's offset, number and earlier siblings
         for piece in pieces:
             text = ""
-            if piece.kind == "opening" and piece in partners and len(unclosed) == MAX_DEPTH:
-                del partners[partners.pop(piece)]
             if piece.kind == "opening" and piece in partners:
                 unclosed.append((size, self._number(piece), tags))
                 tags = []

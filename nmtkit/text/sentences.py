@@ -69,7 +69,8 @@ def split_sentences(text: str, span: Span, language: str, protected: Sequence[Sp
     """The sentences in a span, without the space around them or a list's number or bullet."""
     span = span.stripped(text)
     mark = _LIST_MARK.match(text, *span)
-    if mark and not _GERMAN_DATE.match(text, *span):
+    is_placeholder = bool(protected) and protected[0].start == span.start  # as the # of an ICU message is
+    if mark and not is_placeholder and not _GERMAN_DATE.match(text, *span):
         span = Span(mark.end(), span.end)
     if not _INNER_PUNCTUATION.search(text, *span):
         yield span

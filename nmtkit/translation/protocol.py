@@ -1,6 +1,5 @@
 """What the pipeline asks of a translator, be it one of our models or anything else that maps text to text."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -56,7 +55,7 @@ class SegmentTranslator(ABC):
     """The codes of the source and the target."""
     tags: tuple[str, str] | None = None
     """The same languages with their scripts or regions, if it names those."""
-    max_length: float = math.inf
+    max_length = 2000
     """The longest sentence that it takes, as `length_of` measures it. A longer one comes in parts."""
     writes_prose = True
     """If not, as with a parser, each line goes to it whole, and its output is left as it is."""

@@ -152,7 +152,8 @@ def test_a_row_for_another_pair_of_languages_is_ignored():
 @pytest.mark.parametrize("status", ["forbidden", "deprecatedTerm-admn-sts", "Not recommended"])
 def test_a_forbidden_term_is_never_used(status):
     Path("terms.tbx").write_text(
-        '<martif><termEntry><langSet xml:lang="en"><tig><term>car</term></tig></langSet><langSet xml:lang="de">'
+        '<martif><termEntry><langSet xml:lang="en"><tig><term>car</term></tig></langSet>'
+        '<langSet xml:lang="de">'
         f'<tig><term>Karre</term><termNote type="usageStatus">{status}</termNote></tig>'
         "<tig><term>Wagen</term></tig></langSet></termEntry></martif>"
     )

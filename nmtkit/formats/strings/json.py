@@ -17,7 +17,7 @@ _MAX_DEPTH = 100
 _TOKEN = re.compile(r'(?P<string>"(?:[^"\\]++|\\.)*+")(?P<colon>\s*+:)?|[{}\[\]]')
 _PLURAL_KEY = re.compile(rf"(?P<stem>.*)_(?P<category>{'|'.join(CATEGORIES)})")  # i18next's
 _TECHNICAL_KEY = re.compile(
-    r"(?:\w+_|[a-z]\w*(?=[A-Z]))?(?i:id|key|type|kind|icon|class|classname|variant|component|colou?r|slug|href|url"
+    r"(?:\w+_|[a-z]\w*(?=[A-Z]))?(?i:id|key|type|kind|icon|icon_?name|class|classname|variant|component|colou?r|slug|href|url"
     r"|src|path|route|format|role|align|dir|lang|locale|action|method|target|layout|theme|mode|size|position)"
 )
 _IDENTIFIER = re.compile(r"[a-z]{2,}(?:[A-Z][a-z\d]+)+|#[\da-fA-F]{3,8}|[a-z]\w+(?:\.[a-z]\w+)+")

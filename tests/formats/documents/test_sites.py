@@ -1,4 +1,4 @@
-"""The dialects of site generators, forms, directions, Word's other parts, and subtitles as people save them."""
+"""Site generators' dialects, forms, directions, Word's other parts, and subtitles as people save them."""
 
 import re
 
@@ -149,7 +149,8 @@ def test_all_the_text_that_word_shows_is_translated():
         bound("title", "Yearly report"),
         bound("creator", "The author"),
         '<w:r><w:drawing><docPr descr="A cat"/></w:drawing></w:r>',
-        f"{mark('begin')}<w:r><w:instrText>BIBLIOGRAPHY</w:instrText></w:r>{mark('separate')}{run('Book one')}",
+        f"{mark('begin')}<w:r><w:instrText>BIBLIOGRAPHY</w:instrText></w:r>{mark('separate')}"
+        + run("Book one"),
         run("Book two") + mark("end"),
         run("The end"),
     ]

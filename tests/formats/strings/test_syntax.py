@@ -179,3 +179,15 @@ def test_two_varieties_are_never_mixed(declared, target):
 def test_deeply_nested_tags_are_all_kept():
     nested = "<b>" * 3000 + "a" + "</b> b" * 3000
     assert message(nested) == nested.upper().replace("B>", "b>")
+
+
+def test_a_count_that_starts_a_sentence_is_read_as_a_number():
+    class Recording(Shouting):
+        def translate(self, queries):
+            self.read = [query.text for query in queries]
+            return super().translate(queries)
+
+    model = Recording()
+    Path("a.json").write_text('["{n, plural, one {# file is gone} other {# files are gone}}"]')
+    Translator(model).translate_file("a.json", "out/")
+    assert model.read == ["1 file is gone", "37 files are gone"]
