@@ -66,15 +66,16 @@ def _around_line_feeds(alignment: Alignment, span: Span, within: Span, taken: Se
     first, end = (alignment.source.count("\n", 0, offset) for offset in span)
     least = Span(feeds[first], feeds[end - 1] + 1)
     room = Span(max([within.start, *(other.end for other in taken)]), within.end)
-    text = span.stripped(alignment.source)
-    found = text.size and (
-        _whole_sentences(alignment, text, room, taken) or alignment.span_of(text, room, taken)
-    )
-    return (
-        Span(min(found.start, least.start), max(found.end, least.end))
-        if found and room.contains(found)
-        else least
-    )
+    # Only its first line and its last may be partly outside it.
+    lines = span.of(alignment.source).split("\n")
+    edges = list(least)
+    for line in (Span(span.start, span.start + len(lines[0])), Span(span.end - len(lines[-1]), span.end)):
+        text = line.stripped(alignment.source)
+        found = text.size and (
+            _whole_sentences(alignment, text, room, taken) or alignment.span_of(text, room, taken)
+        )
+        edges += found if found and room.contains(found) else ()
+    return Span(min(edges), max(edges))
 
 
 def _whole_sentences(alignment: Alignment, span: Span, within: Span, taken: Sequence[Span]) -> Span | None:

@@ -62,12 +62,12 @@ def make(settings, sizes=SIZES, seed=0):
     return module
 
 
-def engine_for(*modules, sizes=SIZES, int8=False, screened=False, library=None):
+def engine_for(*modules, sizes=SIZES, int8=False, shortlisted=False, library=None):
     if not library and (other := os.environ.get("ENGINE_UNDER_TEST")):  # such as one with sanitizers
         library = Library(ctypes.CDLL(other))
     library = library or find_library()
     models = [
-        EngineModel(library, one.spec, sizes, ModuleWeights(one), int8=int8, screened=screened)
+        EngineModel(library, one.spec, sizes, ModuleWeights(one), int8=int8, shortlisted=shortlisted)
         for one in modules
     ]
     return EngineBackend(library, models)

@@ -41,7 +41,7 @@ def results(engines, rules, **options):
     return list(zip(plain, shortlisted, strict=True))
 
 
-def test_job_finds_the_same_outputs_and_drops_only_unlikely_tokens(engines):
+def test_the_shortlist_finds_the_same_outputs_and_drops_only_unlikely_tokens(engines):
     for plain, shortlisted in results(engines, Rules(8)):
         assert shortlisted.tokens == plain.tokens
         assert 0 < shortlisted.log_prob - plain.log_prob < 0.1

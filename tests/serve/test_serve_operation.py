@@ -31,7 +31,7 @@ BEAM = 16  # so that the tiny model takes many seconds for a long text
 MAX_REQUESTS = 4
 # These do no work. A download's address has a key of its own.
 OPEN_PATHS = {"/", "/page/{name}", "/openapi.json", "/health", "/metrics", "/languages"}
-OPEN_PATHS |= {"/frontend/settings", "/download_file/{name}"}
+OPEN_PATHS |= {"/frontend/settings", "/download_file/{name}", "/file_progress/{ticket}"}
 
 
 @pytest.fixture(scope="module")
@@ -213,7 +213,7 @@ def test_sigterm_finishes_what_was_accepted_and_glossaries_survive(trained, pair
 def test_documents_make_room_once_collected_and_expire():
     now = 0
     store = DocumentStore(max_file_bytes=1, clock=lambda: now)
-    first, second = (DocumentJob.of("a.txt", b"a" * 20, "de", "en") for _ in range(2))
+    first, second = (DocumentJob.of("a.txt", b"a" * 20, "de", "en", "en") for _ in range(2))
     store.add(first)
     with pytest.raises(HttpError, match="too many documents"):
         store.add(second)

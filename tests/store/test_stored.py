@@ -71,12 +71,13 @@ def run_model(command, *options):
 
 
 def observe_translations():
+    """The best translations are taken without repairs, which are no part of a stored model."""
     inputs = read_lines("inputs.txt")
     translator = Translator.load("model")
     n_best = run_model("translate", "--n-best", 3, "--format", "jsonl")
     return {
-        "beam": run_model("translate"),
-        "greedy": translator.translate(inputs, beam=1),
+        "beam": run_model("translate", "--no-protect"),
+        "greedy": translator.translate(inputs, beam=1, protect=False),
         "n_best": [json.loads(line) for line in n_best],
         "sample": translator.translate(inputs, sample=True, seed=7, temperature=2.0, top_k=3),
     }

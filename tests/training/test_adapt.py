@@ -114,7 +114,8 @@ def test_generated_text_keeps_the_grammar_and_has_new_words_of_the_source_langua
     assert statistics.median(len(line.split()) for line in lines) == 13
     new_words = set(" ".join(lines).split()) - set(" ".join(sentences).split())
     assert len(new_words) > 150
-    assert next(iter(language_identifier().rank(" ".join(sorted(new_words))))) == "en"
+    (probabilities,) = language_identifier().probabilities([" ".join(sorted(new_words))], 10_000)
+    assert language_identifier().languages[probabilities.argmax()] == "en"
 
 
 def test_each_of_several_directions_is_rehearsed(pairs):

@@ -181,6 +181,7 @@ def test_a_document_is_known_by_its_extension_or_by_the_flag(translate):
 
 def test_a_missing_extra_is_named_with_its_install_command(translate, monkeypatch):
     monkeypatch.setitem(sys.modules, "markdown_it", None)
-    monkeypatch.delitem(sys.modules, "nmtkit.formats.documents.markdown", raising=False)
+    for name in ("markdown", "markdown_inline"):
+        monkeypatch.delitem(sys.modules, f"nmtkit.formats.documents.{name}", raising=False)
     Path("notes.md").write_text("Hund\n")
     translate("notes.md").refused("markdown_it", "pip install 'nmtkit[documents]'")

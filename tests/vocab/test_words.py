@@ -75,6 +75,7 @@ def test_the_recurrent_recipe_learns_resumes_averages_and_translates(texts, sour
     text = (texts / f"valid.{source}").read_text()
     output = nmtkit("translate", "--model", "run", stdin=text).ok().out
     assert output == output.lower() == nmtkit("translate", "--model", "run", stdin=text.title()).ok().out
+    output = nmtkit("translate", "--model", "run", "--no-protect", stdin=text).ok().out  # with no repairs
     score = nmtkit("score", texts / f"valid.{target}", "--lowercase", "--json", stdin=output).ok().out
     assert json.loads(score)["bleu"]["score"] == max(metrics("run", "valid_bleu").values()) > 0
     perplexities = metrics("run", "valid_perplexity")

@@ -73,18 +73,16 @@ def _extension(state: StateInline, silent: bool) -> bool:
     # While it looks for the end of a link's text, the parser takes any token in brackets for another link.
     if not found or (found[0].startswith("[") and (silent or state.src.startswith("(", found.end()))):
         return False
-    if not silent:
-        token = state.push("html_inline", "", 0)
-        token.content = found[0]
-        token.info = found.lastgroup or ""
-    state.pos = found.end()
-    return True
+    return _take(found, state, silent)
 
 
 def _javascript(state: StateInline, silent: bool) -> bool:
     found = _JAVASCRIPT.match(state.src, state.pos, state.posMax)
-    if not found:
-        return False
+    return found is not None and _take(found, state, silent)
+
+
+def _take(found: re.Match[str], state: StateInline, silent: bool) -> bool:
+    """Make a token of a match. Its group says what it is."""
     if not silent:
         token = state.push("html_inline", "", 0)
         token.content = found[0]
