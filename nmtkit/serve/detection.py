@@ -1,7 +1,6 @@
 """Detecting the language of a text."""
 
 import re
-import threading
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,7 +9,6 @@ from nmtkit.text.language_id import language_identifier
 
 _SAMPLE_CHARACTERS = 2000
 _SAMPLE_BYTES = 400
-_LOADING = threading.Lock()
 _NOT_PROSE = re.compile(r"<[^<>]*>|&\w+;|https?://\S+|\{[^{}]*\}|\d+")
 
 
@@ -22,8 +20,7 @@ class Guess(NamedTuple):
 def detect(text: str, expected: Sequence[str]) -> Guess:
     """The likeliest of the expected languages, unless the text is surely in another."""
     sample = " ".join(_NOT_PROSE.sub(" ", text[: 10 * _SAMPLE_CHARACTERS]).split())[:_SAMPLE_CHARACTERS]
-    with _LOADING:  # the model takes time and memory, so it is loaded once, when it is first needed
-        identifier = language_identifier()
+    identifier = language_identifier()
     codes = {without_script(code): code for code in reversed(expected)}
     (probabilities,) = identifier.probabilities([sample], _SAMPLE_BYTES)
     language, probability = identifier.guess(sample, probabilities, list(map(without_script, expected)))

@@ -6,6 +6,7 @@ import importlib.util
 import io
 import itertools
 import re
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -167,10 +168,18 @@ class LanguageIdentifier:
         return is_first.nonzero()[0], found[is_first].astype(np.intp), counts
 
 
-@functools.cache
+_loaded = functools.cache(LanguageIdentifier)
+_loading = threading.Lock()
+
+
 def language_identifier() -> LanguageIdentifier:
-    """The process's identifier."""
-    return LanguageIdentifier()
+    """The process's identifier. It is loaded once, however many threads ask for it."""
+    with _loading:
+        return _loaded()
+
+
+def release_language_identifier() -> None:
+    _loaded.cache_clear()
 
 
 def foreign_languages(texts: Sequence[str], expected: str) -> list[str | None]:

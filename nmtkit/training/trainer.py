@@ -16,7 +16,7 @@ from nmtkit.recipe.schema import Recipe
 from nmtkit.store.model import weights_checksum
 from nmtkit.store.runs import RESULT_SCORES, Result, is_unusable
 from nmtkit.system.log import duration, logger
-from nmtkit.text.language_id import language_identifier
+from nmtkit.text.language_id import release_language_identifier
 from nmtkit.training.batches import TrainingBatches, WorkerUpdate
 from nmtkit.training.distributed.signals import StopRequest
 from nmtkit.training.distributed.world import World
@@ -47,7 +47,7 @@ def train(given: Recipe, run: Path, world: World, stop: StopRequest, started: fl
                 return open_run(run, given, cleanup)
 
         recipe, folder, state = world.on_leader(begin)
-        language_identifier.cache_clear()  # preparing loaded it, and training has better uses for the memory
+        release_language_identifier()  # preparing loaded it, and training has better uses for the memory
         data = Mixture(folder, recipe.data.wanted_directions)
         trainer = Trainer(recipe, data, run, state, world, stop)
         world.on_leader(lambda: adopt_recipe(run, recipe, state, finished=trainer.finished))

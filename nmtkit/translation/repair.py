@@ -14,10 +14,10 @@ from nmtkit.text.links import Links, longest_unlinked
 from nmtkit.text.segment import Span
 from nmtkit.translation.protocol import Output, Query, SegmentTranslator
 
-_ALTERNATIVES = 6
+_ALTERNATIVES = 4
 # By the words that a sentence has at least: the length of a translation, as a share of the usual length,
 # below which it is aligned, and the unlinked words in a row that then count as left out.
-_SUSPECT_LENGTHS = ((45, 1.05, 6), (20, 0.82, 5), (8, 0.76, 5))
+_SUSPECT_LENGTHS = ((45, 1.05, 6), (20, 0.78, 5), (8, 0.72, 5))
 _LONG = 45  # words. Models rarely saw a longer sentence, and stop early in any hypothesis
 _MAX_SCORE_GAP = 5.0  # nats between a failed output and one that replaces it
 _NAME_SCORE_GAP = 1.0  # a model copies a name surely, and a word that it could translate with doubt
@@ -38,9 +38,12 @@ class CheckedTranslator:
         self._checks = [check for check in checks if not (self._may_copy and check is check_copy)]
 
     def translate(self, queries: Sequence[Query]) -> list[list[Output]]:
-        found = self._checked(queries)
         if not self._repairs:
-            return found
+            return self._checked(queries)
+        # A long sentence will probably be aligned, which costs least during its search.
+        found = self._checked(
+            [query._replace(wants_links=True) if _is_long(query) else query for query in queries]
+        )
         best = [outputs[0] for outputs in found]
         wanting = [index for index, query in enumerate(queries) if self._wants_another(query, best[index])]
         asked = [queries[index]._replace(alternatives=_ALTERNATIVES) for index in wanting]
@@ -88,7 +91,9 @@ class CheckedTranslator:
 
     def _wants_another(self, query: Query, output: Output) -> bool:
         if output.warnings:
-            return len(query.text.split()) < _LONG or not self._splits
+            # Other hypotheses usually leave out the same clause.
+            lacks_clause = output.warnings[0].kind == "incomplete" and bool(clauses_of(query.text))
+            return not (self._splits and (lacks_clause or _is_long(query)))
         is_doubtful = output.log_prob < -_NAME_SCORE_GAP and not self._may_copy
         return is_doubtful and len(query.text) < 40 and not own_share(query.text, output.text)
 
@@ -101,6 +106,10 @@ class CheckedTranslator:
             _joined(query, own, [next(outputs)[0] for _ in own]) if own else None
             for query, own in zip(queries, spans, strict=True)
         ]
+
+
+def _is_long(query: Query) -> bool:
+    return len(query.text.split()) >= _LONG
 
 
 def _part_of(query: Query, span: Span) -> Query:

@@ -14,7 +14,7 @@ import numpy as np
 
 from nmtkit.store.weights import Array
 from nmtkit.system.unicode import WORD_OR_SYMBOL
-from nmtkit.text.language_id import language_identifier
+from nmtkit.text.language_id import language_identifier, release_language_identifier
 from nmtkit.vocab import Subwords
 
 _WORD = re.compile(WORD_OR_SYMBOL)
@@ -74,7 +74,7 @@ def _whole_words(subwords: Subwords, language: str) -> list[str]:
         in_language = [word for word, rank in zip(words, ranks, strict=True) if rank < _LANGUAGE_RANK]
         if len(in_language) >= _FEWEST_WORDS:
             words = in_language
-    language_identifier.cache_clear()  # training has better uses for its memory
+    release_language_identifier()  # training has better uses for its memory
     return words[:_MOST_WORDS]
 
 
