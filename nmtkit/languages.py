@@ -140,6 +140,16 @@ def split_pair(pair: str) -> list[tuple[str, str]]:
     return [("-".join(parts[:cut]), "-".join(parts[cut:])) for cut in cuts]
 
 
+def split_targets(langs: str) -> list[str]:
+    """`en-de` and `en-fr` for `en-de,fr`. A later target may also be written as a whole pair."""
+    first, *others = (part.strip() for part in langs.split(","))
+    readings = split_pair(first)
+    if not (readings and all(others)):
+        return [langs] if langs else []
+    prefix = f"{readings[0][0]}-"
+    return list(dict.fromkeys([first, *(prefix + other.removeprefix(prefix) for other in others)]))
+
+
 def parse_pair(pair: str) -> tuple[str, str]:
     """The two languages of a user's own data, which keep their spelling."""
     found = re.fullmatch(f"({LABEL})-({LABEL})", pair)

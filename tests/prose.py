@@ -88,3 +88,8 @@ swapping = rewriting(str.upper, reverse=True)
 unruly = rewriting(
     lambda text: re.sub(r"\w+", lambda word: f"{word[0]} {MARKUP} ä", text, count=1), reverse=True
 )
+
+
+def between(kind, content, source, target):
+    document = read_document(kind, Source(content, source, target))
+    return document.write(list(map(upper, document.segments)))

@@ -83,6 +83,10 @@ def write_texts(pairs):
 def write_other_files():
     Path("talk.srt").write_text("1\n00:00:01,000 --> 00:00:02,000\nThe dog sleeps.\n")
     Path("messages.po").write_text('msgid "The dog sleeps."\nmsgstr ""\n')
+    Path("locales/en").mkdir(parents=True)
+    Path("locales/en/app.json").write_text('{"a": "The dog sleeps."}')
+    sides = '<tuv xml:lang="en"><seg>Dog</seg></tuv><tuv xml:lang="de"><seg>Hund</seg></tuv>'
+    Path("past.tmx").write_text(f"<tmx><body><tu>{sides}</tu></body></tmx>")
     document = docx.Document()
     document.add_paragraph("The dog sleeps.")
     document.save("guide.docx")

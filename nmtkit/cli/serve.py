@@ -11,7 +11,7 @@ from nmtkit.errors import InputError, needing_extra
 from nmtkit.translation.options import FLAGS, TranslateOptions
 
 
-@with_flags(FLAGS, "fast", "beam", "precision", "device", "threads")
+@with_flags(FLAGS, "memory", "fast", "beam", "precision", "device", "threads")
 def serve(
     model: Annotated[
         list[str] | None,

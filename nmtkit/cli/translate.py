@@ -16,12 +16,18 @@ def translate(
     files: Annotated[
         list[Path] | None,
         Argument(
-            metavar="[FILE]...", help="Text files or documents. Default: standard input.", readable=False
+            metavar="[FILE]...",
+            help="Text files, documents or folders. Default: standard input.",
+            readable=False,
         ),
     ] = None,
     out: Annotated[
         str | None,
-        Option(metavar="PATH", help="The output file, or a folder for several. Default: standard output."),
+        Option(
+            metavar="PATH",
+            help="The output file, or a folder for several. {lang} stands for the target language. "
+            "Default: standard output.",
+        ),
     ] = None,
     model: Annotated[
         list[str] | None,
@@ -38,7 +44,7 @@ def translate(
 
     options = TranslateOptions(**flags)
     translator = Translator(StoredModel(model or (), options.langs, owns_process=True), options)
-    if not (files and out not in (None, "-") and all(path.is_file() for path in files)):
+    if not (files and out not in (None, "-") and all(path.is_file() or path.is_dir() for path in files)):
         translator.translate_files(files or [], out)
         return
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -94,6 +94,7 @@ def find_text(
     columns: Sequence[str] | None = None,
     *,
     header: bool | None = None,
+    keeps_markup: bool = False,
 ) -> ParallelText:
     """Find the text at a path: one file for each language, or one file with both sides.
 
@@ -108,5 +109,5 @@ def find_text(
     if isinstance(found, TwoFiles):
         names = (display_name(found.first), display_name(found.second))
         return ParallelText(found.name, lambda: read_sides((found.first, found.second), names, encoding))
-    wanted = Wanted(languages, columns, header, found.part)
+    wanted = Wanted(languages, columns, header, found.part, keeps_markup)
     return ParallelText(Path(path).name, lambda: read_corpus_file(found.file, wanted, encoding))

@@ -5,11 +5,12 @@ of a file's structure, which a translation may not change.
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from nmtkit.errors import InputError
 from nmtkit.formats.encodings import TextDecoder
+from nmtkit.formats.layout import Layout
 from nmtkit.text.segment import Segment
 
 _BYTE_ORDER_MARK = "\ufeff"
@@ -42,10 +43,17 @@ class Source(NamedTuple):
     """A tag such as `de` or `pt-PT`."""
     encoding: str | None = None
     """The user's choice."""
+    earlier: Mapping[str, str] | None = None
+    """In an update: the strings of the translation so far, by their keys."""
 
     @property
     def languages(self) -> tuple[str, str]:
         return self.source_language, self.target_language
+
+    def translated(self, content: bytes) -> "Source":
+        """A translation of this file, to read. It is in UTF-8, unless it has kept the source's encoding."""
+        is_utf8 = content.decode(errors="replace").encode() == content
+        return Source(content, *self.languages, "utf-8" if is_utf8 else self.encoding)
 
     def decode(self, declared: str | None = None) -> FileText:
         """`declared` is the encoding that the file names, if its format has a place for that."""
@@ -70,3 +78,5 @@ class Document(NamedTuple):
 
     A translation has the same tags as its source, nested alike, though siblings may come in another order.
     """
+    layout: Callable[[], Layout] | None = None
+    """None for an archive, which an update replaces as a whole."""

@@ -2,7 +2,8 @@
 
 import importlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from types import ModuleType
 from typing import NamedTuple
 
 from nmtkit.errors import InputError, needing_extra
@@ -18,6 +19,10 @@ class Format(NamedTuple):
     module: str
     suffixes: tuple[str, ...]
 
+    @property
+    def is_archive(self) -> bool:
+        return self.module.startswith("archives.")
+
 
 FORMATS = {
     "text": Format("documents.text", (".txt",)),
@@ -28,9 +33,17 @@ FORMATS = {
     "html": Format("documents.html", (".html", ".htm")),
     "markdown": Format("documents.markdown", (".md", ".markdown")),
     "mdx": Format("documents.mdx", (".mdx",)),
-    "docx": Format("documents.docx", (".docx",)),
+    "xhtml": Format("documents.xhtml", (".xhtml", ".xht")),
+    "epub": Format("archives.epub", (".epub",)),
+    "docx": Format("archives.docx", (".docx",)),
+    "pptx": Format("archives.pptx", (".pptx",)),
+    "xlsx": Format("archives.xlsx", (".xlsx",)),
     "json": Format("strings.json", (".json", ".arb")),
+    "yaml": Format("strings.yaml", (".yml", ".yaml")),
     "android": Format("strings.android", (".xml",)),
+    "properties": Format("strings.properties", (".properties",)),
+    "strings": Format("strings.apple", (".strings",)),
+    "xcstrings": Format("strings.xcstrings", (".xcstrings",)),
 }
 """By the name that a user gives a kind of file."""
 
@@ -40,32 +53,31 @@ def kind_of(suffix: str) -> str | None:
     return next((kind for kind, row in FORMATS.items() if suffix.lower() in row.suffixes), None)
 
 
+def _module(kind: str) -> ModuleType:
+    with needing_extra("documents", f"Reading {kind}"):
+        return importlib.import_module(f"nmtkit.formats.{FORMATS[kind].module}")
+
+
 def read_document(kind: str, source: Source) -> Document:
     """Raises InputError with the cause. The caller adds the file's name."""
     if len(source.content) > MAX_DOCUMENT_BYTES:
         raise InputError(f"It is over {MAX_DOCUMENT_BYTES >> 20} MiB, which is the limit for a document.")
-    with needing_extra("documents", f"Reading {kind}"):
-        module = importlib.import_module(f"nmtkit.formats.{FORMATS[kind].module}")
-    document: Document = module.read(source)
+    document: Document = _module(kind).read(source)
 
     def write(translations: Sequence[Segment]) -> bytes:
         written = document.write(translations)
         if written != source.content:
-            _require_same_outline(module.outline, source, written)
+            require_same_outline(kind, source, written)
         return written
 
-    return Document(list(_with_keys_and_neighbours(document.segments)), write)
+    return Document(list(_with_keys_and_neighbours(document.segments)), write, document.layout)
 
 
-def _require_same_outline(
-    outline: Callable[[Source], Counter[object]], source: Source, written: bytes
-) -> None:
+def require_same_outline(kind: str, source: Source, written: bytes) -> None:
     """Read a translation back, so that a damaged file is never given out."""
-    # An output is in UTF-8, unless its format keeps the source's encoding.
-    is_utf8 = written.decode(errors="replace").encode() == written
-    output = source._replace(content=written, encoding="utf-8" if is_utf8 else source.encoding)
+    outline = _module(kind).outline
     try:
-        before, after = outline(source), outline(output)
+        before, after = outline(source), outline(source.translated(written))
     except InputError as error:
         raise InputError(f"Its translation cannot be read back, so it is not written. {error}") from None
     if differences := [*(before - after), *(after - before)]:

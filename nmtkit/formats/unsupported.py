@@ -22,11 +22,9 @@ _SOURCE_CODE = Unsupported(
 )
 
 _BY_SUFFIXES = {
-    "yaml yml": Unsupported("YAML", _AS_STRINGS),
     "toml": Unsupported("TOML", _AS_STRINGS),
     "ini cfg conf": Unsupported("a file of settings", _AS_STRINGS),
-    "properties": Unsupported("a Java properties file", _AS_STRINGS),
-    "strings stringsdict xcstrings plist": Unsupported("one of Apple's string files", _AS_STRINGS),
+    "stringsdict plist": Unsupported("a property list", "Migrate it to a string catalog in Xcode"),
     "resx resw rc xaml": Unsupported("a Windows resource file", _AS_STRINGS),
     "ftl": Unsupported("a Fluent file", _AS_STRINGS),
     "json5 jsonc": Unsupported("JSON with comments", _AS_STRINGS),
@@ -36,12 +34,12 @@ _BY_SUFFIXES = {
     "csv": Unsupported("a CSV table", _AS_COLUMN),
     "tsv": Unsupported("a TSV table", _AS_COLUMN),
     "jsonl ndjson": Unsupported("JSON Lines", _AS_COLUMN),
-    "xlsx xlsm xls ods numbers parquet": Unsupported("a spreadsheet", _AS_COLUMN, is_text=False),
-    "tmx": Unsupported("a TMX translation memory", "`nmtkit prepare` trains on it"),
+    "xlsm xls ods numbers": Unsupported("a spreadsheet", "Save it as XLSX", is_text=False),
+    "parquet": Unsupported("a Parquet table", _AS_COLUMN, is_text=False),
+    "tmx": Unsupported("a TMX translation memory", "`nmtkit translate --memory` reuses it"),
     "tbx": Unsupported("a TBX glossary", "`nmtkit translate --glossary` applies it"),
     "sgm sgml": Unsupported("SGML", "`nmtkit prepare` unpacks a test set's sentences"),
     "sdlxliff mqxliff mxliff": Unsupported("a translation tool's own XLIFF", "Export it as standard XLIFF"),
-    "xhtml xht": Unsupported("XHTML", "Save it as HTML, and translate that"),
     "rst": Unsupported(
         "reStructuredText", "Extract a PO file with Sphinx's gettext builder, and translate that"
     ),
@@ -52,10 +50,14 @@ _BY_SUFFIXES = {
         "an XML document", "Extract a PO file with itstool, and translate that"
     ),
     "rtf eml": Unsupported("formatted text", _AS_DOCX),
-    "pdf": Unsupported("a PDF file", "Convert it to DOCX or plain text, and translate that", is_text=False),
+    "pdf": Unsupported(
+        "a PDF file",
+        "Translate the file that it was made from, or convert it to DOCX, or to text with pdftotext",
+        is_text=False,
+    ),
     "doc docm dotx odt pages": Unsupported("a word processor's file", _AS_DOCX, is_text=False),
-    "pptx ppt odp": Unsupported("a presentation", "Copy its text into a DOCX file", is_text=False),
-    "epub mobi": Unsupported("an e-book", _WITH_PANDOC, is_text=False),
+    "ppt pptm odp": Unsupported("a presentation", "Save it as PPTX", is_text=False),
+    "mobi azw3": Unsupported("an e-book", "Convert it to EPUB", is_text=False),
     "ass ssa sub sbv ttml dfxp lrc": Unsupported("a subtitle file", "Convert it to SRT or WebVTT"),
     "zip tar tgz 7z rar lz4 lzma": Unsupported("an archive", "Unpack it", is_text=False),
     "png jpg jpeg gif webp tiff mp3 wav mp4 mkv": Unsupported("a media file", "Give its text", is_text=False),

@@ -1,16 +1,19 @@
 """The models that a server has loaded, and which of them translates each pair of languages."""
 
+import dataclasses
 import itertools
+import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from nmtkit.decoding.scheduler import Caller
-from nmtkit.errors import InputError
+from nmtkit.errors import InputError, option
 from nmtkit.languages import code_with_script
 from nmtkit.serve.http.errors import HttpError
 from nmtkit.translation.pipeline import Pipeline
 from nmtkit.translation.translator import Translator
 
+_MAX_MEMORY_ROUTES = 50  # the memory is read once for each
 _OLD_CODES = {"zt": "zh-Hant", "pb": "pt"}  # of LibreTranslate
 
 
@@ -18,9 +21,12 @@ class Route(NamedTuple):
     translator: Translator
     langs: str
     """The direction, as the model spells it."""
+    has_memory: bool = False
 
     def pipeline(self, caller: Caller | None = None, **options: Any) -> Pipeline:
         chosen = self.translator.options.override(langs=self.langs, **options)
+        if not self.has_memory:
+            chosen = dataclasses.replace(chosen, memory=None)
         model = self.translator.model.configured(chosen)
         return Pipeline(model.for_caller(caller) if caller else model, chosen)
 
@@ -41,9 +47,23 @@ class Catalog:
                     self.routes.setdefault(
                         (codes[source], codes[target]), Route(translator, f"{source}-{target}")
                     )
+        if memory := translators[0].options.memory:
+            self._add_memory(memory)
         self.sources = list(dict.fromkeys(source for source, _ in self.routes))
         self.targets = list(dict.fromkeys(target for _, target in self.routes))
         self.languages = list(dict.fromkeys(self.sources + self.targets))
+
+    def _add_memory(self, memory: str | os.PathLike[str]) -> None:
+        """It is indexed now, for each direction that it has."""
+        from nmtkit.translation.memory.index import covered_pairs
+
+        if len(self.routes) > _MAX_MEMORY_ROUTES:
+            limit = f"{_MAX_MEMORY_ROUTES} directions, and these have {len(self.routes):,}"
+            raise InputError(f"{option('memory')} can serve models with up to {limit}.")
+        tags = {pair: route.pipeline().languages for pair, route in self.routes.items()}
+        covered = covered_pairs(memory, list(tags.values()))
+        for pair, route in self.routes.items():
+            self.routes[pair] = route._replace(has_memory=tags[pair] in covered)
 
     def sources_for(self, target: str) -> list[str]:
         return [source for source in self.sources if (source, target) in self.routes]

@@ -22,10 +22,10 @@ _MAX_DOCUMENTS = 1000
 _MAX_WARNINGS = 1000
 _MAX_PARTS = 100_000
 _PART_MARKS = {
-    "json": (b'"', 4),
+    **dict.fromkeys(["json", "strings", "xcstrings"], (b'"', 4)),
     "po": (b"msgstr", 1),
     **dict.fromkeys(["srt", "vtt"], (b"-->", 1)),
-    **dict.fromkeys(["html", "xliff", "android"], (b"<", 4)),
+    **dict.fromkeys(["html", "xhtml", "xliff", "android"], (b"<", 4)),
 }
 """By kind of file: some bytes, and how often each string or element usually has them."""
 _MAX_LARGEST_FILES = 25  # the store holds as many bytes as this many of the largest files

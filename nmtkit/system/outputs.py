@@ -18,17 +18,15 @@ def _notes_for(digest: str) -> Path:
     return cache_folder() / "written" / digest[:2]
 
 
-def _is_noted(digest: str) -> bool:
+def is_noted(digest: str) -> bool:
     try:
         return digest[:_HASH_LENGTH].encode() in _notes_for(digest).read_bytes()
     except (OSError, RuntimeError):
         return False
 
 
-def note_output(path: Path) -> None:
-    """Note a file's content as nmtkit's own."""
-    digest = checksum(path)
-    if _is_noted(digest):
+def note(digest: str) -> None:
+    if is_noted(digest):
         return
     with contextlib.suppress(OSError, RuntimeError):
         _notes_for(digest).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -36,9 +34,14 @@ def note_output(path: Path) -> None:
             notes.write(f"{digest[:_HASH_LENGTH]}\n")
 
 
+def note_output(path: Path) -> None:
+    """Note a file's content as nmtkit's own."""
+    note(checksum(path))
+
+
 def require_replaceable(path: Path) -> None:
     """Refuse a file that somebody else wrote or has edited. An empty one holds nothing to lose."""
-    if path.is_file() and path.stat().st_size and not _is_noted(checksum(path)):
+    if path.is_file() and path.stat().st_size and not is_noted(checksum(path)):
         raise InputError(
             f"{path} has been edited, or nmtkit did not write it, so it is left alone. "
             f"Choose another {option('out')}, or replace it with {option('force')}."

@@ -67,7 +67,7 @@ def _attributes(piece: Piece) -> dict[str, Attribute]:
     return attributes
 
 
-def _text_attributes(piece: Piece) -> list[Attribute]:
+def text_attributes(piece: Piece) -> list[Attribute]:
     attributes = _attributes(piece)
     values = {name: attribute.text.lower() for name, attribute in attributes.items()}
     names = set(_TEXT_ATTRIBUTES)
@@ -275,10 +275,12 @@ class Page:
         rules = rules or MarkupRules()
         self._serialize = serialize
         merged = list(_with_untranslated_merged(pieces, rules, languages[0]))
+        ends = itertools.accumulate(len(piece.raw) for piece in merged)
+        span_of = {piece: Span(end - len(piece.raw), end) for piece, end in zip(merged, ends, strict=True)}
         attributes = list(attributes)
         for piece in merged if rules.markup == "html" else ():
             _update_language(piece, languages)
-            attributes += _text_attributes(piece)
+            attributes += text_attributes(piece)
         # They are replaced from right to left, so that the other spans of a tag stay right.
         self._attributes = [attribute for attribute in reversed(attributes) if LETTER.search(attribute.text)]
 
@@ -290,10 +292,13 @@ class Page:
 
         self.parts: list[Paragraph | list[Piece]] = []
         """The paragraphs, and the pieces between them."""
+        self.spans = [span_of.get(attribute.piece, Span(0, 0)) for attribute in self._attributes]
+        """Where each segment is, in the text that the pieces make."""
         for part in _paragraphs(merged, rules):
             if has_words(part):
-                first_word = next(piece for piece in part if piece.kind == "text")
-                self.parts.append(Paragraph(part, context(first_word), strict=bool(first_line)))
+                words = [piece for piece in part if piece.kind == "text"]
+                self.parts.append(Paragraph(part, context(words[0]), strict=bool(first_line)))
+                self.spans.append(Span(span_of[words[0]].start, span_of[words[-1]].end))
             else:
                 self.parts.append(part)
         self.segments = [

@@ -155,6 +155,11 @@ class Paragraph:
         segment = self._read(self._with_line_feeds(inner), find_partners(inner))
         self.segment = segment._replace(context=context) if context else segment
 
+    @property
+    def markup(self) -> list[str]:
+        """How the file writes what each number in the segment's tags stands for."""
+        return [piece.raw for piece in self._markup]
+
     def _with_line_feeds(self, pieces: list[Piece]) -> Iterator[Piece]:
         for is_gap, group in itertools.groupby(pieces, lambda piece: piece.kind in ("space", "break")):
             run = list(group)

@@ -26,7 +26,7 @@ NAMED = "|".join(
     [
         r"%(?:[A-Za-z]{2}|_)\w*+%(?![A-Za-z]\b)",  # Symfony's %price%, but not %dx%d
         r"""(?<![^\s("'\[|>]):[A-Za-z_]\w*+(?!:)""",  # Laravel's :days
-        r"%[A-Z_]{2,}+%|%#@\w++@|%L\d++",  # %PATH%, Apple's %#@files@, Qt's %L1
+        r"%[A-Z_]{2,}+%|%(?:\d\$)?#@\w++@|%arg\b|%L\d++",  # %PATH%, Apple's %#@files@, Qt's %L1
         TEMPLATE,
         r"[$%#]?\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\}){0,500}+\}",  # {count}, ${path}, {n, plural, one {a}}
         r"\$t\((?:[^()]|\([^()]*+\)){0,500}+\)",  # i18next's nested strings

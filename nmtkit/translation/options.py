@@ -35,13 +35,23 @@ class TranslateOptions:
     force: bool = _option(
         False, None, "Replace an output that has been edited, or that nmtkit did not write."
     )
+    update: bool = _option(
+        False, None, "Translate only what is new or has changed, and keep people's corrections."
+    )
+    check: bool = _option(
+        False,
+        None,
+        "Change nothing. Exit with status 3 if a translation is missing, stale or lacks a placeholder.",
+    )
     input_format: str | None = _option(
         None,
         "KIND",
-        "text, srt, vtt, po, xliff, html, markdown, mdx, docx, json or android. Default: by name.",
+        "The files' format, such as text, html, markdown, po or json. Default: by extension.",
     )
     langs: str | None = _option(
-        None, "A-B", "The direction, such as en-de. A model with only one needs none."
+        None,
+        "A-B",
+        "The direction, such as en-de, or for files several, as en-de,fr. A model with only one needs none.",
     )
     split: str = _option(
         "sentences",
@@ -57,6 +67,9 @@ class TranslateOptions:
     )
     glossary: str | os.PathLike[str] | Mapping[str, str] | Glossary | None = _option(
         None, "FILE", "Terms and their translations, in TSV, CSV or TBX."
+    )
+    memory: str | os.PathLike[str] | None = _option(
+        None, "FILE", "Earlier translations to reuse: TMX, PO, XLIFF or any other corpus."
     )
     strict: bool = _option(False, None, "Exit with status 3 if any translation has a warning.")
     fast: bool = _option(

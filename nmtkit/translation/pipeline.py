@@ -2,7 +2,7 @@
 
 1. A format, or `text.html` for a line, sets the markup aside. That leaves segments of plain text.
 2. `splitting` finds each segment's sentences, and `text.masking` hides what has to be copied.
-3. A sentence in another language is set aside. The segment translator gets all the others at once.
+3. A sentence that a memory has, or that is in another language, is set aside. The translator gets the rest.
 4. `repair` checks the outputs, and tries again where one fails. So does this module, where one lacks a mask.
 5. `text.restoring` unmasks each output, and `text.joining` puts back the spacing and the tags.
 """
@@ -24,8 +24,9 @@ from nmtkit.text.requirements import Enforcement
 from nmtkit.text.restoring import restore
 from nmtkit.text.segment import Context, Segment
 from nmtkit.text.tags import has_markup, tokenize
+from nmtkit.translation.labels import is_doubtful, is_label, translate_labels
 from nmtkit.translation.options import DEFAULTS, TranslateOptions
-from nmtkit.translation.protocol import Query, SegmentTranslator
+from nmtkit.translation.protocol import Output, Query, SegmentTranslator
 from nmtkit.translation.repair import CheckedTranslator
 from nmtkit.translation.result import TranslatedSegment, Translation, combine
 from nmtkit.translation.splitting import Sentence, SplitSegment
@@ -56,6 +57,13 @@ class Pipeline:
             from nmtkit.formats.corpus.glossary import load_glossary
 
             self.glossary = load_glossary(options.glossary, translator.languages, options.encoding)
+        self.memory = None
+        if options.memory is not None:
+            from nmtkit.translation.memory.index import open_memory
+
+            if not translator.writes_prose or (options.n_best or 1) > 1:
+                raise InputError(f"{option('memory')} gives one translation, and no list or tree.")
+            self.memory = open_memory(options.memory, self.languages)
 
     def translate_segments(self, segments: Sequence[tuple[int, Segment]]) -> list[TranslatedSegment]:
         """The best translation of each of a document's segments."""
@@ -85,6 +93,11 @@ class Pipeline:
 
     def _translate(self, segments: Sequence[SplitSegment]) -> None:
         """Give each sentence its outputs. A line's tags may have given it a translator of its own."""
+        if self.memory:
+            from nmtkit.translation.memory.recall import recall
+
+            for segment in segments:
+                recall(self.memory, segment, wants_links=self.options.alignments)
         if self._is_careful:
             self._set_foreign_aside(segments)
         wants_lists = (self.options.n_best or 1) > 1 or self.options.sample or self.options.mbr
@@ -104,6 +117,27 @@ class Pipeline:
                 queries = [self._query(sentence, translator) for sentence in sentences]
                 for sentence, outputs in zip(sentences, checked.translate(queries), strict=True):
                     sentence.outputs = outputs
+        if (
+            self._is_careful
+            and self.translator.can("labels")
+            and not (wants_lists or self.options.alignments)
+        ):
+            self._improve_labels(segments)
+
+    def _improve_labels(self, segments: Sequence[SplitSegment]) -> None:
+        labels = [
+            sentence
+            for segment in segments
+            if segment.translator is self.translator and is_label(segment.segment.text.strip())
+            for sentence in segment.sentences
+            if not (sentence.recalled or sentence.has_tags or sentence.source.requirements)
+            and is_label(sentence.source.masked.text)
+            and is_doubtful(sentence.source.masked.text, sentence.outputs[0])
+        ]
+        if labels:
+            found = translate_labels(self.translator, [label.source.masked.text for label in labels])
+            for label, output in zip(labels, found, strict=True):
+                label.outputs = [output] if output else label.outputs
 
     def _set_foreign_aside(self, segments: Sequence[SplitSegment]) -> None:
         """A model makes something up for a language that it does not read, so such a sentence is copied."""
@@ -135,13 +169,17 @@ class Pipeline:
 
     def _finish(self, split: SplitSegment, rank: int) -> TranslatedSegment:
         """The segment that is made of each sentence's output of this rank."""
+        if split.recalled:
+            return TranslatedSegment(split.recalled, [Output(split.recalled.text, "memory", 1.0)], [])
         outputs = [sentence.outputs[rank] for sentence in split.sentences]
         warnings = list(split.warnings)
         restored = []
         for sentence, output in zip(split.sentences, outputs, strict=True):
             text = _LINE_ENDS.sub(" ", output.text)
             with_links = self.options.alignments or sentence.has_tags
-            finished = restore(sentence.source, text, output.links, with_links=with_links)
+            finished = sentence.recalled or restore(
+                sentence.source, text, output.links, with_links=with_links
+            )
             restored.append((sentence.span, finished))
             warnings += [*output.warnings, *finished.warnings]
         segment, alignment = join(

@@ -12,7 +12,17 @@ from nmtkit.text.masking import Reading
 from nmtkit.text.segment import Context, Span
 from nmtkit.translation.options import TranslateOptions
 
-Ability = Literal["alignments", "constraints", "scores", "context"]
+Ability = Literal["alignments", "constraints", "scores", "context", "labels"]
+"""The last is for a translator that does better with a short label if that comes inside a sentence."""
+
+
+class NearMatch(NamedTuple):
+    """An entry of a translation memory whose source is like a sentence."""
+
+    similarity: float
+    """From 0 to 1."""
+    source: str
+    target: str
 
 
 class Query(NamedTuple):

@@ -13,6 +13,7 @@ from nmtkit.text.markup import LETTER
 from nmtkit.text.masking import MaskedSentence
 from nmtkit.text.placeholders import Protected, find_protected
 from nmtkit.text.requirements import Enforcement
+from nmtkit.text.restoring import Restored
 from nmtkit.text.segment import Context, Segment, Span, Tag
 from nmtkit.text.sentences import halves, split_sentences
 from nmtkit.translation.options import TranslateOptions
@@ -31,6 +32,8 @@ class Sentence:
     """Whether an element begins or ends inside it."""
     outputs: Sequence[Output] = ()
     """The translator's latest, the best first."""
+    recalled: Restored | None = None
+    """Its finished translation, if a memory has one."""
 
     def needs_retry(self, translator: SegmentTranslator, most: Enforcement) -> bool:
         """Whether an output lacks something that can be enforced more strongly. If so, it now is."""
@@ -60,6 +63,8 @@ class SplitSegment:
         self._glossary = glossary
         self.protected = self._find_protected()
         self.sentences: list[Sentence] = []
+        self.recalled: Segment | None = None
+        """Its translation, if a memory has it whole. It then has no sentences."""
         self.warnings: list[Finding] = []
         self.foreign: set[Span] = set()
         """The sentences that are in another language."""

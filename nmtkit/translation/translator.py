@@ -2,15 +2,16 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 from nmtkit.convert.resolve import ModelName
-from nmtkit.errors import InputError
+from nmtkit.errors import InputError, option
+from nmtkit.languages import split_targets
 from nmtkit.system.unicode import normalize_given
+from nmtkit.translation.command import translate_files
 from nmtkit.translation.files.job import FileJob, Runner, require_no_warnings, translate_and_warn
-from nmtkit.translation.files.plan import check_targets, plan_files
 from nmtkit.translation.options import DEFAULTS, TranslateOptions
 from nmtkit.translation.pipeline import Pipeline
 from nmtkit.translation.protocol import SegmentTranslator
@@ -29,6 +30,38 @@ def _as_list(lines: Iterable[str]) -> list[str]:
         if not isinstance(line, str):
             raise TypeError(f"Each sentence has to be a str, but number {number} is {line!r:.40}.")
     return listed
+
+
+class _Backend:
+    """Sets a model up for some options."""
+
+    def __init__(self, model: StoredModel | SegmentTranslator) -> None:
+        self._model = model
+
+    def _chosen(self, options: TranslateOptions) -> StoredModel | SegmentTranslator:
+        return self._model.for_langs(options.langs) if isinstance(self._model, StoredModel) else self._model
+
+    def direction(self, options: TranslateOptions) -> tuple[str, str]:
+        model = self._chosen(options)
+        if isinstance(model, StoredModel):
+            return model.directions.choose(options.langs)[:2]
+        return model.configured(options).languages
+
+    def files(self, options: TranslateOptions) -> Sequence[Path]:
+        return self._chosen(options).files
+
+    def running(self, options: TranslateOptions) -> contextlib.AbstractContextManager[Runner]:
+        model = self._chosen(options)
+        if options.workers == 1 or not isinstance(model, StoredModel):
+            return contextlib.nullcontext(Pipeline(model.configured(options), options))
+        from nmtkit.translation.workers import running_workers
+
+        return running_workers(model, options)
+
+    @contextlib.contextmanager
+    def job(self, options: TranslateOptions) -> Iterator[FileJob]:
+        with self.running(options) as runner:
+            yield FileJob(runner, options, self._chosen(options).identity)
 
 
 class Translator:
@@ -52,15 +85,8 @@ class Translator:
             raise InputError("An ensemble needs at least one model.")
         chosen = DEFAULTS.override(**options)
         model = StoredModel(names or (), chosen.langs)
-        model.decoder(chosen)
+        model.decoder(chosen.override(langs=next(iter(split_targets(chosen.langs or "")), None)))
         return cls(model, chosen)
-
-    def _running(self, options: TranslateOptions) -> contextlib.AbstractContextManager[Runner]:
-        if options.workers == 1 or not isinstance(self.model, StoredModel):
-            return contextlib.nullcontext(Pipeline(self.model.configured(options), options))
-        from nmtkit.translation.workers import running_workers
-
-        return running_workers(self.model, options)
 
     def translate(self, lines: Iterable[str], **options: Any) -> list[str]:
         """A translation for each line, in order."""
@@ -69,8 +95,12 @@ class Translator:
     def hypotheses(self, lines: Iterable[str], **options: Any) -> list[list[Translation]]:
         """For each line its `n_best` translations, with their scores. Samples come as they were drawn."""
         chosen = self.options.override(**options)
+        if len(split_targets(chosen.langs or "")) > 1:
+            raise InputError(
+                f"Only files can be translated into several languages at once. Give {option('langs')} one."
+            )
         numbered = list(enumerate(_as_list(lines), 1))
-        with self._running(chosen) as runner:
+        with _Backend(self.model).running(chosen) as runner:
             found = translate_and_warn(runner, numbered, chosen)
         require_no_warnings(sum(len(best.warnings) for best, *_ in found), chosen)
         return found
@@ -80,13 +110,11 @@ class Translator:
         self.translate_files([path], out, **options)
 
     def translate_files(self, paths: Iterable[FilePath], out: FilePath | None, **options: Any) -> None:
-        """What `nmtkit translate` does. Anything that is refused is refused before the model is loaded."""
-        chosen = self.options.override(**options)
-        tasks = plan_files(list(map(Path, paths)), None if out is None else os.fspath(out), chosen)
-        glossaries = [Path(chosen.glossary)] if isinstance(chosen.glossary, str | os.PathLike) else []
-        check_targets(tasks, [*self.model.files, *glossaries], force=chosen.force)
-        with self._running(chosen) as runner:
-            FileJob(runner, chosen, self.model.identity).translate(tasks)
+        """What `nmtkit translate` does with its files and folders."""
+        written = None if out is None else os.fspath(out)
+        translate_files(
+            _Backend(self.model), list(map(Path, paths)), written, self.options.override(**options)
+        )
 
     def score(self, sources: Iterable[str], targets: Iterable[str], **options: Any) -> list[float]:
         """The natural logarithm of each target's probability, given its source."""

@@ -3,11 +3,16 @@
 import io
 import json
 import re
+import zipfile
 from html.parser import HTMLParser
 
 import docx
+import openpyxl
 import polib
+import pptx
 import pytest
+import yaml
+from archives import book, presentation, workbook
 from hypothesis import given
 from hypothesis import strategies as st
 from lxml import etree
@@ -71,6 +76,40 @@ def json_shape(content):
     return json.loads(content, object_pairs_hook=lambda pairs: [(key, type(value)) for key, value in pairs])
 
 
+def pptx_shape(content):
+    shapes = pptx.Presentation(io.BytesIO(content)).slides[0].shapes
+    paragraphs = [paragraph for shape in shapes for paragraph in shape.text_frame.paragraphs]
+    return [sum(bool(run.font.bold) for run in paragraph.runs) for paragraph in paragraphs]
+
+
+def xlsx_shape(content):
+    cells = (cell for row in openpyxl.load_workbook(io.BytesIO(content)).active for cell in row)
+    return [cell.data_type == "s" or cell.value for cell in cells]
+
+
+def epub_shape(content):
+    archive = zipfile.ZipFile(io.BytesIO(content))
+    return archive.namelist(), xml_shape(archive.read("OPS/page one.xhtml"))
+
+
+def yaml_shape(content):
+    (strings,) = yaml.safe_load(content).values()
+    return json_shape(json.dumps(strings))
+
+
+def properties_shape(content):
+    """A backslash at the end of a line would join it to the next."""
+    return re.findall(rb"(?m)^(\w+)=(?:[^\\\r\n]|\\.)+$", content), content.count(b"\n")
+
+
+def strings_shape(content):
+    return re.sub(rb'= "(?:[^"\\]|\\.)+";', b"", content)
+
+
+def xcstrings_shape(content):
+    return list(json.loads(content)["strings"])
+
+
 CUES = """1
 00:00:01{0}000 --> 00:00:02{0}000
 Cats and <i>dogs</i>.
@@ -96,13 +135,27 @@ SAMPLES = {
     "mdx": ("import A from 'a'\n\n# Cats and *dogs*\n\n<A b={1} />\n\n- Birds and bees\n", markdown_shape),
     "docx": (word_file(), docx_shape),
     "json": ('{"a": "Cats and dogs", "b": {"c": "Birds and bees"}, "d": 1}\n', json_shape),
+    "xhtml": (
+        '<html><body><p title="Birds and bees">Cats and <b>dogs</b><br/></p></body></html>',
+        html_shape,
+    ),
+    "epub": (book("<p>Cats and <b>dogs</b></p>", "Birds and bees"), epub_shape),
+    "pptx": (presentation(["Cats and ", "dogs"], "Birds and bees"), pptx_shape),
+    "xlsx": (workbook([["Cats and dogs", 2], ["Birds and bees", "=B1*2"]]), xlsx_shape),
+    "yaml": ("app:\n  a: Cats and dogs # pets\n  b:\n    c: |\n      Birds and bees\n  d: 1\n", yaml_shape),
+    "properties": ("# Pets\na=Cats and dogs\nb=Birds and bees\n", properties_shape),
+    "strings": ('/* Pets */\n"a" = "Cats and dogs";\n"b" = "Birds and bees";\n', strings_shape),
+    "xcstrings": (
+        '{"sourceLanguage": "en", "strings": {"Cats and dogs": {}, "Birds and bees": {"comment": "A"}}}',
+        xcstrings_shape,
+    ),
     "android": (
         '<resources>\n<string name="a">Cats and <b>dogs</b></string>\n'
         '<string name="b">Birds and bees</string>\n</resources>\n',
         xml_shape,
     ),
 }
-HOLDS_BOTH_LANGUAGES = {"po", "xliff"}
+HOLDS_BOTH_LANGUAGES = {"po", "xliff", "xcstrings"}
 SYNTAX = [
     "<b>",
     "</p>",

@@ -123,17 +123,15 @@ def test_damaged_files_are_named_and_the_others_are_done(translate, text):
     Path("latin.de").write_bytes(text.encode() + b"f\xfcr\n")
     Path("cut.gz").write_bytes(gzip.compress(text.encode())[:-9])
     Path("bad.json").write_text('{"a": ')
-    Path("folder").mkdir()
     Path("empty.gz").write_bytes(gzip.compress(b""))
-    names = "latin.de", "cut.gz", "bad.json", "absent.de", "folder", "empty.gz", "in.de"
+    names = "latin.de", "cut.gz", "bad.json", "absent.de", "empty.gz", "in.de"
     causes = (
         "latin.de, line 42",
         "cut.gz: it is damaged",
         "bad.json",
         "absent.de: No such",
-        "folder is a folder",
     )
-    translate(*names, "--out", "out").refused(*causes, "5 of the 7 files")
+    translate(*names, "--out", "out").refused(*causes, "4 of the 6 files")
     assert names_in("out") == ["empty.gz", "in.de"]
     assert gzip.decompress(Path("out/empty.gz").read_bytes()) == b""
 

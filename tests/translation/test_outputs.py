@@ -114,15 +114,11 @@ def test_clean_and_plot_keep_what_a_person_has_edited(pairs, trained):
 @pytest.mark.parametrize(
     ("name", "content", "called"),
     [
-        ("de.yml", "title: Der Hund", "YAML"),
-        ("DE.YAML.gz", "", "YAML"),
+        ("DE.TOML.gz", "", "TOML"),
         ("a.csv", "1,Der Hund", "CSV"),
         ("a.tmx", "<tmx/>", "TMX"),
-        ("a.xhtml", "<p>Der Hund</p>", "XHTML"),
-        ("a.properties", "title=Der Hund", "properties"),
-        ("a.strings", '"title" = "Der Hund";', "Apple"),
         ("a.pdf", "%PDF-1.4", "PDF"),
-        ("a.pptx", "PK", "presentation"),
+        ("a.odp", "PK", "presentation"),
         ("a.py", "print('Der Hund')", "source code"),
         ("Program.cs", 'class A\n{\n  string a = "Der Hund";\n}\n', "source code"),
         ("script", "#!/bin/sh\necho Der Hund\n", "source code"),

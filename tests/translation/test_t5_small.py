@@ -62,3 +62,14 @@ def test_an_output_can_begin_with_a_letter_that_its_vocabulary_lacks(t5_small, n
     outputs = translator.translate(["Open a new tab.", "Change the password."])
     outputs += translator.translate(["Open the door."], beam=1)
     assert [output.split()[0] for output in outputs] == ["Öffnen", "Ändern", "Öffnen"]
+
+
+def test_a_short_label_reads_as_one_and_a_name_is_left_alone(t5):
+    labels = ["Delete user", "Save draft...", "John Smith", "Germany"]
+    assert t5.translate(labels) == [
+        "Benutzer löschen",
+        "Entwurf speichern...",
+        "John Smith",
+        "Deutschland",
+    ]
+    assert t5.translate(["Delete user"], glossary={"user": "Konto"})[0].count("Konto") == 1

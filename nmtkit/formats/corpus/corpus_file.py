@@ -59,10 +59,10 @@ def read_corpus_file(file: File, wanted: Wanted, encoding: str | None) -> Pairs:
     if is_workbook(file):
         yield from read_workbook(file, wanted)
     elif has_signature(file, PARQUET_SIGNATURE):
-        yield from _normalized(read_parquet(file, wanted))
+        yield from _normalized(read_parquet(file, wanted), wanted)
     elif suffix_of(file) in (".po", ".pot"):
         text = lines.whole_text(lines.read_chunks(file, encoding, CHARSET), str(file))
-        yield from _normalized(read_po(text, str(file), wanted.languages))
+        yield from _normalized(read_po(text, str(file), wanted.languages), wanted)
     else:
         yield from _read_text(file, wanted, encoding)
 
@@ -84,13 +84,15 @@ def _read_text(file: File, wanted: Wanted, encoding: str | None) -> Pairs:
             raise InputError(
                 f"{name} is XML, but not TMX, XLIFF or a WMT test set: it begins with <{root:.40}>."
             )
-        return _normalized(_XML_READERS[root](chunks, name, wanted.languages))
+        return _normalized(_XML_READERS[root](chunks, name, wanted), wanted)
     if suffix in (".jsonl", ".ndjson", ".json") or (_JSON_START.match(start) and not has_tab):
-        return _normalized(read_json(chunks, name, wanted))
+        return _normalized(read_json(chunks, name, wanted), wanted)
     if _PO_START.match(start) and not has_tab:
-        return _normalized(read_po(lines.whole_text(chunks, name), name, wanted.languages))
+        return _normalized(read_po(lines.whole_text(chunks, name), name, wanted.languages), wanted)
     return read_delimited(lines.lines_of(chunks, name), name, suffix, wanted)
 
 
-def _normalized(pairs: Pairs) -> Pairs:
+def _normalized(pairs: Pairs, wanted: Wanted) -> Pairs:
+    if wanted.keeps_markup:
+        return ((left.strip(), right.strip()) for left, right in pairs)
     return ((normalize(left), normalize(right)) for left, right in pairs)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from nmtkit.errors import MissingLanguageError, option
 from nmtkit.formats.corpus.inline_markup import SegmentReader
 from nmtkit.formats.corpus.labels import labels_for
+from nmtkit.formats.corpus.tables.columns import Wanted
 
 _MAX_HELD_BACK = 10_000
 
@@ -13,9 +14,8 @@ class _Reader(SegmentReader):
     format = "TMX"
     roots = ("tmx",)
 
-    def __init__(self, name: str, languages: tuple[str, str]) -> None:
-        super().__init__(name)
-        self._languages = languages
+    def __init__(self, name: str, wanted: Wanted) -> None:
+        super().__init__(name, wanted)
         self.pairs: list[tuple[str, str]] = []
         self.labels: dict[str, None] = {}
         self._unit: dict[str, list[str]] = {}
@@ -31,6 +31,7 @@ class _Reader(SegmentReader):
             self.collect_into(self._unit.setdefault(self._label, []))
 
     def end(self, tag: str) -> None:
+        super().end(tag)
         if tag == "seg" and self.open[-1] == "tuv":
             self.collect_into(None)
         elif tag == "tu":
@@ -51,9 +52,9 @@ class _Reader(SegmentReader):
         return "".join(self._unit[labels[0]]) if labels else ""
 
 
-def read_tmx(chunks: Iterable[str], name: str, languages: tuple[str, str]) -> Iterator[tuple[str, str]]:
-    """A pair for each unit, without inline markup. A side that the unit lacks is blank."""
-    reader = _Reader(name, languages)
+def read_tmx(chunks: Iterable[str], name: str, wanted: Wanted) -> Iterator[tuple[str, str]]:
+    """A pair for each unit. A side that the unit lacks is blank."""
+    reader = _Reader(name, wanted)
     found_a_pair = False
     for _ in reader.read(chunks):
         found_a_pair = found_a_pair or any(map(all, reader.pairs))
@@ -67,4 +68,4 @@ def read_tmx(chunks: Iterable[str], name: str, languages: tuple[str, str]) -> It
             if reader.labels
             else "It has no text"
         )
-        raise MissingLanguageError(f"{name} has no unit in both {' and '.join(languages)}. {found}.")
+        raise MissingLanguageError(f"{name} has no unit in both {' and '.join(wanted.languages)}. {found}.")

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from nmtkit.formats.corpus.inline_markup import PairReader
+from nmtkit.formats.corpus.tables.columns import Wanted
 
 
 class _Version(NamedTuple):
@@ -18,8 +19,8 @@ class _Reader(PairReader):
     format = "a WMT test set"
     roots = ("dataset",)
 
-    def __init__(self, name: str, languages: tuple[str, str]) -> None:
-        super().__init__(name, languages)
+    def __init__(self, name: str, wanted: Wanted) -> None:
+        super().__init__(name, wanted)
         self._source = _Version("", "", {})
         self._references: list[_Version] = []
         self._current: _Version | None = None
@@ -59,7 +60,7 @@ class _Reader(PairReader):
                 return
 
 
-def read_wmt_xml(chunks: Iterable[str], name: str, languages: tuple[str, str]) -> Iterator[tuple[str, str]]:
+def read_wmt_xml(chunks: Iterable[str], name: str, wanted: Wanted) -> Iterator[tuple[str, str]]:
     """Each segment with its first reference, which is usually translator A's."""
     needed = "document with both a <src> and a <ref>"
-    return _Reader(name, languages).read_pairs(chunks, needed, "documents, which have no reference")
+    return _Reader(name, wanted).read_pairs(chunks, needed, "documents, which have no reference")

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from nmtkit.formats.corpus.inline_markup import PairReader
+from nmtkit.formats.corpus.tables.columns import Wanted
 
 _UNITS = ("trans-unit", "segment")
 _SIDES = ("source", "seg-source", "target")
@@ -20,8 +21,8 @@ class _Reader(PairReader):
     format = "XLIFF"
     roots = ("xliff",)
 
-    def __init__(self, name: str, languages: tuple[str, str]) -> None:
-        super().__init__(name, languages)
+    def __init__(self, name: str, wanted: Wanted) -> None:
+        super().__init__(name, wanted)
         self._attributes: list[dict[str, str]] = []  # of each open element
         self._unit: dict[str, _Sentences] = {}
         self._side: _Sentences | None = None
@@ -53,6 +54,7 @@ class _Reader(PairReader):
             self.collect_into(self._side.setdefault(attributes.get("mid", ""), []))
 
     def end(self, tag: str) -> None:
+        super().end(tag)
         if tag in _UNITS and self._inherited("translate") != "no":
             self._add_unit()
         attributes = self._attributes.pop()
@@ -90,5 +92,5 @@ def _sentence_pairs(unit: dict[str, _Sentences]) -> list[tuple[str, str]]:
     return [(source, target)]
 
 
-def read_xliff(chunks: Iterable[str], name: str, languages: tuple[str, str]) -> Iterator[tuple[str, str]]:
-    return _Reader(name, languages).read_pairs(chunks, "translated unit", "units as untranslated")
+def read_xliff(chunks: Iterable[str], name: str, wanted: Wanted) -> Iterator[tuple[str, str]]:
+    return _Reader(name, wanted).read_pairs(chunks, "translated unit", "units as untranslated")

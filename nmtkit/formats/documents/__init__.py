@@ -1,1 +1,1 @@
-"""The formats of prose: plain text, subtitles, HTML, Markdown and Word."""
+"""The formats of prose that are text files: plain text, subtitles, HTML and Markdown."""

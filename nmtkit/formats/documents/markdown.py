@@ -19,6 +19,7 @@ from nmtkit.formats.documents.markdown_dialects import (
     front_matter_labels,
 )
 from nmtkit.formats.documents.markdown_inline import MAX_NESTING, Block, parser_for
+from nmtkit.formats.layout import Layout, Unit, block, block_layout
 from nmtkit.text.html import Attribute, Page
 from nmtkit.text.markup import LINE_END, Piece
 from nmtkit.text.offsets import Edit, apply_edits, line_finder
@@ -42,9 +43,9 @@ class _Markdown:
         self._parser = parser_for(is_mdx=is_mdx)
         self._line_of = line_finder(text)
         front_matter = FRONT_MATTER.match(text)
-        self._start = front_matter.end() if front_matter else 0
-        body, self._labels = as_commonmark(text, self._start, is_mdx=is_mdx)
-        self._labels += front_matter_labels(text, Span(0, self._start))
+        self.body_start = front_matter.end() if front_matter else 0
+        body, self._labels = as_commonmark(text, self.body_start, is_mdx=is_mdx)
+        self._labels += front_matter_labels(text, Span(0, self.body_start))
         self._references: dict[str, Any] = {}
         self.tokens = self._parser.parse(body, self._references)
 
@@ -59,8 +60,8 @@ class _Markdown:
 
     def _blocks(self) -> Iterator[_Part]:
         text = self._text
-        ends = (edge for found in LINE_END.finditer(text, self._start) for edge in found.span())
-        edges = [self._start, *ends, len(text)]
+        ends = (edge for found in LINE_END.finditer(text, self.body_start) for edge in found.span())
+        edges = [self.body_start, *ends, len(text)]
         lines = list(map(Span, edges[::2], edges[1::2]))
         cursor = depth = 0
         for parent, token in itertools.pairwise([Token("", "", 0), *self.tokens]):
@@ -117,7 +118,8 @@ def outline(source: Source, *, is_mdx: bool = False) -> Counter[object]:
 
 def read(source: Source, *, is_mdx: bool = False) -> Document:
     file = source.decode()
-    parts = _Markdown(file.text, source.languages, is_mdx=is_mdx).parts()
+    markdown = _Markdown(file.text, source.languages, is_mdx=is_mdx)
+    parts = markdown.parts()
 
     def write(translations: Sequence[Segment]) -> bytes:
         remaining = iter(translations)
@@ -134,4 +136,24 @@ def read(source: Source, *, is_mdx: bool = False) -> Document:
             edits.append(Edit(span, written))
         return file.encode(apply_edits(file.text, edits).text)
 
-    return Document([segment for part in parts for segment in part.page.segments], write)
+    def layout() -> Layout:
+        spans = [part.span for part in parts for _ in part.page.segments]
+        blocks = _framed(file.text, [part.span for part in parts], markdown.body_start)
+        return block_layout(file.text, blocks, spans, file.encode)
+
+    return Document([segment for part in parts for segment in part.page.segments], write, layout)
+
+
+def _framed(text: str, spans: Sequence[Span], body_start: int) -> list[Unit]:
+    """Each span, with the rest of its lines as its frame. Each other line of the front matter is a block."""
+    blocks = []
+    end = 0
+    for span, following in itertools.pairwise([*spans, Span(len(text), len(text))]):
+        start = max(end, text.rfind("\n", end, span.start) + 1)
+        line_end = LINE_END.search(text, span.end, following.start)
+        end = line_end.start() if line_end else len(text) if following.start == len(text) else span.end
+        blocks.append(block(text, span, Span(start, end)))
+    settings = [unit.frame for unit in blocks if unit.frame.start < body_start]
+    lines = (Span(*line.span()) for line in re.finditer(r"[^\r\n]*\S[^\r\n]*", text[:body_start]))
+    blocks += [block(text, line) for line in lines if not any(map(line.overlaps, settings))]
+    return sorted(blocks, key=lambda unit: unit.frame)

@@ -11,7 +11,9 @@ from typing import NamedTuple
 
 from nmtkit.errors import InputError
 from nmtkit.formats.document import Document, Source
+from nmtkit.formats.layout import Layout, Unit, block, block_layout
 from nmtkit.languages import without_script
+from nmtkit.system.files import fingerprint
 from nmtkit.system.unicode import UNSPACED
 from nmtkit.text.markup import LINE_END, Paragraph, Piece, find_partners, has_words, text_pieces, trim
 from nmtkit.text.offsets import Edit, apply_edits, line_finder
@@ -48,6 +50,9 @@ class _Cue(NamedTuple):
     lines: list[Span]
     end_time: Span
     """Where the file gives its end."""
+    timing: Span
+    first: int
+    """The offset of its number or its name, or else of its timing."""
 
 
 def _seconds(hours: str | None, minutes: str, seconds: str, fraction: str | None) -> float:
@@ -66,6 +71,7 @@ def _read_cues(text: str, is_vtt: bool) -> list[_Cue]:
     cues: list[_Cue] = []
     is_in_cue = False
     follows_number = False
+    previous = Span(0, 0)
     for number, span in enumerate(map(Span, edges[::2], edges[1::2]), 1):
         line = span.of(text)
         if timing := _TIMING.match(line):
@@ -77,6 +83,10 @@ def _read_cues(text: str, is_vtt: bool) -> list[_Cue]:
                     _seconds(*timing.groups()[5:]),
                     [],
                     Span(*timing.span("end")).shifted(span.start),
+                    span,
+                    previous.start
+                    if follows_number or (is_vtt and not is_in_cue and previous.start and previous.size)
+                    else span.start,
                 )
             )
             is_in_cue = True
@@ -87,6 +97,7 @@ def _read_cues(text: str, is_vtt: bool) -> list[_Cue]:
         elif is_vtt and not line:
             is_in_cue = False  # in SRT, there are files whose cues have blank lines
         follows_number = line.strip("\ufeff \t").isdigit()
+        previous = span
     if not (cues or is_vtt) and text.strip("\ufeff \t\r\n"):
         raise InputError("It has no cue with a timing such as 00:00:01,000 --> 00:00:02,500.")
     return cues
@@ -327,7 +338,8 @@ def read(source: Source) -> Document:
     language = without_script(source.source_language)
     line_end = found[0] if (found := LINE_END.search(text)) else "\n"
     groups: list[list[_Turn]] = []
-    for cue in _read_cues(text, is_vtt):
+    cues = _read_cues(text, is_vtt)
+    for cue in cues:
         for turn in _turns(text, cue, is_vtt, by_line=by_line):
             if by_line or not (
                 groups and len(groups[-1]) < _MAX_CUES and _goes_on(groups[-1][-1], turn, language)
@@ -360,4 +372,31 @@ def read(source: Source) -> Document:
             written = re.sub(header, lambda found: found[1] + source.target_language, written)
         return file.encode(_renumbered(written) if has_merged and not is_vtt else written)
 
-    return Document([paragraph.segment for _, paragraph in sentences], write)
+    def layout() -> Layout:
+        spans = [Span(turns[0].span.start, turns[-1].span.end) for turns, _ in sentences]
+        blocks = [_block(text, cue) for cue in cues]
+        found = block_layout(
+            text, blocks, spans, lambda new: file.encode(new if is_vtt else _renumbered(new))
+        )
+        return found._replace(units=list(_with_whole_sentences(found.units)))
+
+    return Document([paragraph.segment for _, paragraph in sentences], write, layout)
+
+
+def _block(text: str, cue: _Cue) -> Unit:
+    end = cue.lines[-1].end if cue.lines else cue.timing.end
+    words = Span(cue.lines[0].start if cue.lines else end, end)
+    return block(text, words, Span(cue.first, end))._replace(shape=cue.timing.of(text))
+
+
+def _with_whole_sentences(cues: Sequence[Unit]) -> Iterator[Unit]:
+    """Cues that share a sentence share its words, so each one's translation depends on them all."""
+    groups: list[list[Unit]] = []
+    for cue in cues:
+        if groups and set(cue.segments) & set(groups[-1][-1].segments):
+            groups[-1].append(cue)
+        else:
+            groups.append([cue])
+    for group in groups:
+        whole = fingerprint([cue.text.split() for cue in group])
+        yield from (cue._replace(source=f"{cue.text} {whole}") if group[1:] else cue for cue in group)

@@ -1,1 +1,1 @@
-"""The formats of an application's strings: gettext, XLIFF, JSON and Android."""
+"""The formats of an application's strings, such as gettext, XLIFF, JSON and YAML."""

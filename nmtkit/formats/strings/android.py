@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from nmtkit.errors import InputError
 from nmtkit.formats.document import Document, Source
 from nmtkit.formats.strings.catalog import Catalog, Syntax, Writer, hides_count, require_language
-from nmtkit.formats.strings.codes import is_block
-from nmtkit.formats.strings.plurals import example_of
+from nmtkit.formats.strings.codes import is_block, joined_surrogates
+from nmtkit.formats.strings.plurals import CATEGORIES, example_of
 from nmtkit.formats.syntax.xml_text import Element, XmlText, escape_text, name_of, unflatten, with_attributes
 from nmtkit.text.markup import Piece
 from nmtkit.text.segment import Context, Segment, Span
@@ -31,7 +31,7 @@ def read(source: Source) -> Document:
     xml = XmlText(source)
     if xml.root.tag != "resources":
         raise InputError(f"It is not Android's <resources>: its root element is <{name_of(xml.root):.40}>.")
-    catalog = Catalog(xml.text, source.target_language)
+    catalog = Catalog(xml.text, source)
     if locale := xml.root.get(_LOCALE):
         require_language("language", locale, source.source_language, source.target_language)
         tag = xml.start_tag(xml.root)
@@ -42,8 +42,12 @@ def read(source: Source) -> Document:
         elif resource.tag == "string-array":
             for item in filter(_is_translatable, resource.iterchildren("item")):
                 catalog.replace(_content(xml, item), _add_string(catalog, xml, item))
+                _end_unit(catalog, xml, item)
         elif resource.tag == "string" or (resource.tag == "item" and resource.get("type") == "string"):
             catalog.replace(_content(xml, resource), _add_string(catalog, xml, resource))
+            _end_unit(catalog, xml, resource)
+        else:
+            _end_unit(catalog, xml, resource)  # a size or a switch, which may differ between languages
     return catalog.document(xml.encode)
 
 
@@ -59,6 +63,15 @@ def _content(xml: XmlText, element: Element) -> Span:
     content = written.strip(_SPACE)
     ends_in_escaped_space = (len(content) - len(content.rstrip("\\"))) % 2
     return Span(start, min(inner.end, start + len(content) + ends_in_escaped_space))
+
+
+def _end_unit(catalog: Catalog, xml: XmlText, element: Element) -> None:
+    if xml.end_tag(element).size:
+        span = _content(xml, element)
+        resource = element.getparent() if element.tag == "item" and not element.get("name") else element
+        assert resource is not None
+        key = f"{resource.tag!s}.{_context(element).key}"
+        catalog.end_unit(key, span.of(xml.text), [span], shape=element.get("quantity", ""))
 
 
 def _text(element: Element) -> str:
@@ -77,15 +90,18 @@ def _add_plurals(catalog: Catalog, xml: XmlText, plurals: Element, language: str
             catalog.replace(
                 _content(xml, item), _add_string(catalog, xml, original, example_of(quantity, language))
             )
+        _end_unit(catalog, xml, item)
     if other is None or not _content(xml, other).size:
         return
     # The forms that only the target language has are put before `other`, and translated from it.
     start = xml.outer(other).start
     here = Span(start, start)
-    for quantity in catalog.missing_forms(set(items), shows_count="%" in _text(other)):
+    keys = {quantity: f"plurals.{plurals.get('name')}.{quantity}" for quantity in CATEGORIES}
+    for quantity in catalog.missing_forms(set(items), shows_count="%" in _text(other), keys=keys):
         catalog.replace(here, with_attributes(xml.start_tag(other).of(xml.text), {"quantity": quantity}))
         catalog.replace(here, _add_string(catalog, xml, other, example_of(quantity, language)))
         catalog.replace(here, "</item>" + catalog.space_before(start))
+        catalog.end_unit(keys[quantity], "", [], shape=quantity, source=_content(xml, other).of(xml.text))
 
 
 def _add_string(catalog: Catalog, xml: XmlText, element: Element, count: int | None = None) -> Writer:
@@ -145,8 +161,7 @@ def _unescape(escaped: str) -> str:
             return found[0]
         return "" if found.start() == 0 or found.end() == len(escaped) else " "
 
-    # An emoji may be written as two escapes.
-    return _TOKEN.sub(replace, escaped).encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+    return joined_surrogates(_TOKEN.sub(replace, escaped))
 
 
 def _escape(text: str) -> str:

@@ -1,14 +1,16 @@
 """A file of strings as a document. Translations are spliced into its text, so all the rest stays as it is."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from nmtkit.errors import InputError, option
-from nmtkit.formats.document import Document
+from nmtkit.formats.document import Document, Source
+from nmtkit.formats.layout import Layout, Unit
 from nmtkit.formats.strings.codes import is_words, placeholders_of, split_codes, with_access_key, words
 from nmtkit.formats.strings.message import Count, Message
-from nmtkit.formats.strings.plurals import ANY_COUNT, Form, categories_of, example_of
+from nmtkit.formats.strings.plurals import ANY_COUNT, CATEGORIES, Form, categories_of, example_of
 from nmtkit.formats.syntax.icu import Branch, Choice, count_branches, depth_of, parse_message
 from nmtkit.languages import is_same_variety, main_code
 from nmtkit.text.markup import LETTER, MARKER, Piece, marker
@@ -35,6 +37,8 @@ class Syntax(NamedTuple):
     """The format's own changes to the pieces, such as joining wrapped lines."""
     access_marks: str = "&"
     """The characters that may mark an access key."""
+    entities: Mapping[str, str] | None = None
+    """The characters that a translation has to write in another way, even if its source has none."""
     context: Context = Context()
     """Its key, its note and any translation that it has."""
 
@@ -53,11 +57,15 @@ def require_language(role: str, declared: str, *allowed: str) -> None:
 
 
 class Catalog:
-    def __init__(self, text: str, target_language: str) -> None:
+    def __init__(self, text: str, source: Source) -> None:
         self.text = text
         self.newline = "\r\n" if "\r\n" in text else "\n"
         self._line_of = line_finder(text)
-        self._language = target_language
+        self.language = source.target_language
+        self.earlier = source.earlier or {}
+        self._units: list[Unit] = []
+        self._key_uses = Counter[str]()
+        self._segments_in_units = 0
         self._segments: list[Segment] = []
         self._changes: list[tuple[Span, Writer]] = []
 
@@ -74,12 +82,22 @@ class Catalog:
     def replace(self, span: Span, replacement: str | Writer) -> None:
         self._changes.append((span, (lambda _: replacement) if isinstance(replacement, str) else replacement))
 
-    def document(self, encode: Callable[[str], bytes] = str.encode) -> Document:
+    def end_unit(
+        self, key: str, text: str, spans: Sequence[Span], *, shape: str = "", source: str | None = None
+    ) -> None:
+        """Make a unit of the strings that were added since the last one. A key that recurs is numbered."""
+        self._key_uses[key] += 1
+        key = f"{key}#{self._key_uses[key]}" if self._key_uses[key] > 1 else key
+        segments = range(self._segments_in_units, len(self._segments))
+        self._units.append(Unit(text, spans, key, shape, source, segments))
+        self._segments_in_units = len(self._segments)
+
+    def document(self, encode: Callable[[str], bytes], quote: Callable[[str], str] | None = None) -> Document:
         def write(translations: Sequence[Segment]) -> bytes:
             edits = (Edit(span, writer(translations)) for span, writer in self._changes)
             return encode(apply_edits(self.text, edits).text)
 
-        return Document(self._segments, write)
+        return Document(self._segments, write, lambda: Layout(self.text, self._units, encode, True, quote))
 
     def add(self, string: str, offset: int, count: int | None = None, syntax: Syntax = _PLAIN) -> Writer:
         """Have a string translated. `offset` is for errors, and `count` is an example for a plural form."""
@@ -138,10 +156,10 @@ class Catalog:
         for branch in self._with_all_forms(choice) if is_completed else choice.branches:
             selector = branch.selector.strip()
             if choice.kind == "plural":
-                count = Count(example_of(selector, self._language), choice.variable)
+                count = Count(example_of(selector, self.language), choice.variable)
             elif choice.kind == "selectordinal":
                 count = Count(
-                    categories_of(self._language, ordinal=True).get(selector, Form()).example, choice.variable
+                    categories_of(self.language, ordinal=True).get(selector, Form()).example, choice.variable
                 )
                 branch = _with_ordinal_ending(branch, count.example)
             else:
@@ -167,7 +185,7 @@ class Catalog:
         if choice.kind == "selectordinal":
             # The source's forms differ only in endings that mean nothing in the target language.
             kept = {name: branch for name, branch in branches.items() if name.startswith("=")}
-            missing = [*categories_of(self._language, ordinal=True)][:-1]
+            missing = [*categories_of(self.language, ordinal=True)][:-1]
         else:
             kept = {name: branch for name, branch in branches.items() if name != "other"}
             if (
@@ -187,15 +205,21 @@ class Catalog:
     @property
     def is_singular_wide(self) -> bool:
         """Whether the target's form `one` serves more counts than 1, so that its text has to show one."""
-        singular = categories_of(self._language).get("one")
+        singular = categories_of(self.language).get("one")
         return bool(singular and singular.is_wide)
 
-    def missing_forms(self, present: set[str], *, shows_count: bool) -> list[str]:
-        """The target language's plural categories that a message lacks, apart from `other`."""
-        if not (present & {"one", "=1"} or shows_count):
-            return []  # its author chose one wording for all numbers
+    def missing_forms(
+        self, present: set[str], *, shows_count: bool, keys: Mapping[str, str] | None = None
+    ) -> list[str]:
+        """The target language's plural categories that a message lacks, apart from `other`.
+
+        With the `keys` that its forms would have, those that a person has added to the translation count too.
+        """
+        wanted = {form for form, key in (keys or {}).items() if key in self.earlier}
+        if present & {"one", "=1"} or shows_count:  # otherwise its author chose one wording for all numbers
+            wanted.update(categories_of(self.language))
         covered = {*present, "other", *(["one"] if "=1" in present and not self.is_singular_wide else [])}
-        return [form for form in categories_of(self._language) if form not in covered]
+        return [form for form in CATEGORIES if form in wanted - covered]
 
     def _add_text(self, text: str, count: Count | None, syntax: Syntax) -> Writer:
         span = Span(0, len(text)).stripped(text)
@@ -205,7 +229,9 @@ class Catalog:
             return lambda _: text
         if count and count.variable:
             pieces = [part for piece in pieces for part in _split_number_signs(piece)]
-        message = Message(pieces, count, syntax.context, for_printf=syntax.is_printf)
+        message = Message(
+            pieces, count, syntax.context, for_printf=syntax.is_printf, entities=syntax.entities
+        )
         index = len(self._segments)
         self._segments.append(message.segment)
         return lambda translations: text[: span.start] + message.write(translations[index]) + text[span.end :]

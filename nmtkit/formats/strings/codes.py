@@ -74,6 +74,11 @@ def with_access_key(pieces: list[Piece], marks: str) -> list[Piece]:
     return adjusted
 
 
+def joined_surrogates(text: str) -> str:
+    """An emoji may be written as two escapes, which have given two halves of it."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+
+
 def words(text: str) -> Piece:
     return Piece("text", text, text)
 

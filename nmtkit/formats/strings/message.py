@@ -1,7 +1,7 @@
 """One string of an application as a segment, and back."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from nmtkit.formats.strings.codes import CODE, is_printf, is_words, words
@@ -63,12 +63,19 @@ class Message:
     """A string's `segment`, and what is needed to write a translation of it in the same syntax."""
 
     def __init__(
-        self, pieces: Sequence[Piece], count: Count | None, context: Context, *, for_printf: bool
+        self,
+        pieces: Sequence[Piece],
+        count: Count | None,
+        context: Context,
+        *,
+        for_printf: bool,
+        entities: Mapping[str, str] | None = None,
     ) -> None:
         self._count = count
         self._entities = {
             piece.text: piece.raw for piece in pieces if piece.kind == "text" and not is_words(piece)
         }
+        self._entities |= entities or {}
         has_bare_percent = any("%" in piece.raw for piece in filter(is_words, pieces))
         if (for_printf or any(map(is_printf, pieces))) and not has_bare_percent:
             self._entities.setdefault("%", "%%")
@@ -78,6 +85,10 @@ class Message:
                 piece.count = count.example
         self._paragraph = Paragraph(pieces, context, strict=False)
         self.segment = self._paragraph.segment
+
+    @property
+    def markup(self) -> list[str]:
+        return self._paragraph.markup
 
     def write(self, translation: Segment) -> str:
         pieces = self._paragraph.translated(translation)

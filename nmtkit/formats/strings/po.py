@@ -1,6 +1,7 @@
 """gettext's PO and POT. Each entry without a translation gets one, and is marked fuzzy for review."""
 
 import gettext
+import itertools
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -27,6 +28,9 @@ from nmtkit.languages import gettext_tag, is_same_variety
 from nmtkit.text.markup import Piece
 from nmtkit.text.segment import Context, Segment, Span
 
+_HEADER = "|header"
+_OBSOLETE = "|obsolete"
+"""The keys of the two parts of a catalog that are not messages."""
 _PRINTF_FLAGS = {
     f"{name}-format" for name in ("c", "objc", "python", "php", "perl", "javascript", "ruby", "awk")
 }
@@ -49,7 +53,7 @@ def outline(source: Source) -> Counter[object]:
 
 def read(source: Source) -> Document:
     file = source.decode(declared_encoding(source.content, CHARSET))
-    catalog = Catalog(file.text, source.target_language)
+    catalog = Catalog(file.text, source)
     entries = list(read_entries(file.text, "utf-8" if file.has_mark else file.encoding))
     if not entries:
         raise InputError("It is not a gettext catalog: it has no entries.")
@@ -63,6 +67,10 @@ def read(source: Source) -> Document:
     is_source = not is_target and is_same_variety(language, source.source_language)
     is_begun = not is_source and any(field.text for entry in messages for field in entry.translations)
 
+    if earlier := catalog.earlier.get(_HEADER):  # it has the translators' names, and their plural rule
+        lines = earlier
+        language = header_value(lines, "Language")
+        is_target = is_same_variety(language, source.target_language)
     rule = header_value(lines, "Plural-Forms")
     locale = locale_of(source.target_language)
     if locale and not (PLURAL_FORMS.match(rule) and (is_target or is_begun)):
@@ -75,10 +83,13 @@ def read(source: Source) -> Document:
     }
     if not values["Content-Type"].lower().endswith("=utf-8"):
         values["Content-Type"] = "text/plain; charset=UTF-8"
-    _update_header(catalog, header, values)
+    _update_header(catalog, header, lines, values)
+    header_text = header.translations[0].text if header else ""
+    catalog.end_unit(_HEADER, header_text, _review_spans(catalog, header) if header else [], source=_HEADER)
     for entry in messages:
-        if entry.fields["msgid"].text not in NOT_MESSAGES:
-            _add_entry(catalog, entry, forms, is_source)
+        _add_entry(catalog, entry, forms, is_source)
+    obsolete = Span(entries[-1].translations[-1].end, len(file.text))
+    catalog.end_unit(_OBSOLETE, obsolete.of(file.text), [obsolete], source=_OBSOLETE)
     return catalog.document(lambda text: file.encode(text, errors="replace"))
 
 
@@ -95,9 +106,8 @@ def _forms(rule: str) -> list[Form]:
     )
 
 
-def _update_header(catalog: Catalog, header: Entry | None, values: dict[str, str]) -> None:
+def _update_header(catalog: Catalog, header: Entry | None, lines: str, values: dict[str, str]) -> None:
     original = header.translations[0].text if header else ""
-    lines = original
     for name, value in values.items():
         if value == header_value(lines, name):
             continue
@@ -127,20 +137,18 @@ def _add_entry(catalog: Catalog, entry: Entry, forms: list[Form], is_source: boo
     existing = [field.text for field in entry.translations]
     singular = entry.fields["msgid"].text
     plural = entry.fields.get("msgid_plural", entry.fields["msgid"]).text
-    if is_source:
+    guessed_from = [line for line in entry.comments if line.text.startswith("#|") and "fuzzy" in entry.flags]
+    is_message = singular not in NOT_MESSAGES
+    if is_source and is_message:
         if all(existing) and "fuzzy" not in entry.flags:
             singular = existing[0]
             plural = existing[-1]
         existing = []
-    elif "fuzzy" in entry.flags and (
-        previous := [line for line in entry.comments if line.text.startswith("#|")]
-    ):
-        # msgmerge has guessed this translation from that of another message.
+    elif guessed_from and is_message:  # msgmerge has taken this translation from another message
         existing = []
-        for line in previous:
+        for line in guessed_from:
             catalog.replace(_with_line_end(catalog, Span(line.start, line.end)), "")
-    elif all(existing):
-        return
+    is_finished = not is_message or (bool(existing) and all(existing))
     span = Span(entry.translations[0].start, entry.translations[-1].end)
     syntax = Syntax(
         is_printf=not _PRINTF_FLAGS.isdisjoint(entry.flags),
@@ -148,30 +156,53 @@ def _add_entry(catalog: Catalog, entry: Entry, forms: list[Form], is_source: boo
         access_marks="&_",
         context=_context(entry),
     )
+    by_keyword: dict[str, Form | None] = {"msgstr": None}
     if "msgid_plural" in entry.fields:
-        writers = {}
-        for index, form in enumerate(forms):
-            if not any(existing[index : index + 1]):
-                is_singular = form.example == 1 and not (form.is_wide and hides_count(singular, plural))
-                text = singular if is_singular else plural
-                writers[f"msgstr[{index}]"] = catalog.add(text, span.start, form.example, syntax)
-        keywords = [f"msgstr[{index}]" for index in range(len(forms))]
-    else:
-        writers = {"msgstr": catalog.add(singular, span.start, None, syntax)}
-        keywords = ["msgstr"]
+        by_keyword = {f"msgstr[{index}]": form for index, form in enumerate(forms)}
+    writers = {}
+    for index, (keyword, form) in enumerate(by_keyword.items()):
+        is_singular = not form or (form.example == 1 and not (form.is_wide and hides_count(singular, plural)))
+        text = singular if is_singular else plural
+        if not (is_finished or any(existing[index : index + 1])):
+            writers[keyword] = catalog.add(text, span.start, form.example if form else None, syntax)
+        # A guess translates another source, so an update finds it stale.
+        _end_unit(catalog, entry, keyword, guessed_from[0].text if guessed_from and not is_source else text)
     if not writers:
         return
 
     def write(translations: Sequence[Segment]) -> str:
         wrap = "no-wrap" not in entry.flags
-        texts = dict(zip(keywords, existing, strict=False))
+        texts = dict(zip(by_keyword, existing, strict=False))
         texts |= {keyword: writer(translations) for keyword, writer in writers.items()}
         return catalog.newline.join(
-            write_field(name, texts[name], catalog.newline, wrap=wrap) for name in keywords
+            write_field(name, texts[name], catalog.newline, wrap=wrap) for name in by_keyword
         )
 
     catalog.replace(span, write)
     _mark_fuzzy(catalog, entry)
+
+
+def _end_unit(catalog: Catalog, entry: Entry, keyword: str, source: str) -> None:
+    """Each plural form is a unit. The first one also has the entry's flags and its translator's comments."""
+    field = entry.fields.get(keyword)
+    spans = [Span(field.start + len(keyword), field.end)] if field else []
+    if field is entry.translations[0]:
+        spans += _review_spans(catalog, entry)
+    form = keyword.removeprefix("msgstr")
+    key = "|".join(entry.fields[name].text for name in ("msgctxt", "msgid") if name in entry.fields)
+    catalog.end_unit(key + form, field.text if field else "", spans, shape=form, source=source)
+
+
+def _review_spans(catalog: Catalog, entry: Entry) -> list[Span]:
+    """Where an entry has, or would have, the comments of its translator, and its flags."""
+    first_field = next(iter(entry.fields.values()))
+    start = (entry.comments or [first_field])[0].start
+    own = list(itertools.takewhile(lambda line: not line.text[1:2].strip(), entry.comments))
+    comments = _with_line_end(catalog, Span(start, own[-1].end)) if own else Span(start, start)
+    flags = (
+        _with_line_end(catalog, Span(*line[:2])) for line in entry.comments if line.text.startswith("#,")
+    )
+    return [comments, next(flags, Span(first_field.start, first_field.start))]
 
 
 def _context(entry: Entry) -> Context:

@@ -20,6 +20,7 @@ _XML = "{http://www.w3.org/XML/1998/namespace}"
 _TARGET_STATE = {"state": "needs-review-translation", "state-qualifier": "mt-suggestion"}  # in 1.2
 _SEGMENT_STATE = {"state": "translated", "subState": "nmtkit:needs-review"}  # in 2.0, "reviewed" comes next
 _NUMERIC = re.compile("count|amount|length|total|number|index|size", re.IGNORECASE)
+_STATE_ATTRIBUTES = re.compile(r"""(?:\s++(?:state|subState|approved)\s*+=\s*+(?:"[^"]*+"|'[^']*+'))++""")
 _INDENTED_LINE = re.compile(r"(?<![\s.!?:])[ \t]*+\n[ \t]\s*+")
 
 
@@ -37,7 +38,7 @@ def read(source: Source) -> Document:
     version = xml.root.get("version", "1.2")
     if not version.startswith(("1.", "2.")):
         raise InputError(f"It is XLIFF {version:.20}. Versions 1.2 and 2.0 can be translated.")
-    catalog = Catalog(xml.text, source.target_language)
+    catalog = Catalog(xml.text, source)
     if version.startswith("1."):
         scopes = xml.root.findall("{*}file")
         source_key, target_key, unit_name = "source-language", "target-language", "trans-unit"
@@ -59,6 +60,7 @@ def read(source: Source) -> Document:
             # A unit inside another would be translated twice.
             if next(unit.iterancestors(unit_tag), None) is None and _inherited(unit, "translate") != "no":
                 _add_unit(catalog, xml, unit, language, has_source_as_target)
+                _end_unit(catalog, xml, unit, has_source_as_target)
     return catalog.document(xml.encode)
 
 
@@ -128,6 +130,28 @@ def _add_unit(
         return f"{indentation}{with_attributes(start_tag, attributes)}{content}</{name}>"
 
     catalog.replace(span, write)
+
+
+def _end_unit(catalog: Catalog, xml: XmlText, unit: Element, has_source_as_target: bool) -> None:
+    """An update keeps the target, and the attributes that give the unit's state."""
+
+    def shown(side: Element | None) -> str:
+        text, pieces = ("", []) if side is None else xml.flatten(side, _describe)
+        return MARKER.sub(lambda found: pieces[int(found[1])].text or "<>", text)
+
+    source, target = unit.find("{*}source"), unit.find("{*}target")
+    if source is None or not xml.inner(source).size:
+        return
+    spans = [] if target is None else [xml.outer(target)]
+    state = unit.get("state") if target is None else target.get("state") or unit.get("state")
+    is_filler = needs_translation(state, is_copy=_words(target) == _words(source))
+    original = target if has_source_as_target and _words(target) else source
+    text = "" if is_filler or has_source_as_target else shown(target)
+    tag = xml.start_tag(unit)
+    found = _STATE_ATTRIBUTES.search(xml.text, *tag)
+    end = len(tag.of(xml.text)[:-1].rstrip()) + tag.start
+    spans += [Span(*found.span()) if found else Span(end, end)] if spans else []
+    catalog.end_unit(_context(unit).key, text, spans, source=shown(original))
 
 
 def _context(unit: Element) -> Context:

@@ -1,5 +1,7 @@
 """YAML whose scalars stay text, for a schema to convert: `no` may be Norwegian, `1e-3` a number."""
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -50,11 +52,11 @@ class Document:
         return mapping
 
 
-def parse_yaml(text: str, name: str) -> Document:
-    document = Document(name)
+@contextlib.contextmanager
+def reporting_faults(text: str, name: str) -> Iterator[None]:
+    """Turn PyYAML's errors about a text into messages that start with `name`."""
     try:
-        if root := yaml.compose(text, yaml.BaseLoader):
-            document.value = document.convert(root)
+        yield
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         cause = "YAML takes no tabs here: use spaces" if "'\\t'" in str(error.problem) else error.problem
@@ -68,6 +70,13 @@ def parse_yaml(text: str, name: str) -> Document:
         raise InputError(
             f"{name}: it has more than {MAX_DEPTH} levels, or an invalid character escape."
         ) from None
+
+
+def parse_yaml(text: str, name: str) -> Document:
+    document = Document(name)
+    with reporting_faults(text, name):
+        if root := yaml.compose(text, yaml.BaseLoader):
+            document.value = document.convert(root)
     return document
 
 

@@ -1,13 +1,28 @@
 """Translating a document: its segments go through the pipeline, a block at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
+import contextlib
+import sys
+from collections.abc import Callable, Collection, Iterator, Sequence
+from pathlib import Path
 
+from nmtkit.errors import InputError
 from nmtkit.formats.document import Document
+from nmtkit.formats.files import STDIN
+from nmtkit.formats.registry import MAX_DOCUMENT_BYTES
+from nmtkit.system.compression import COMPRESSED_SUFFIXES
 from nmtkit.text.segment import Context, Segment
 from nmtkit.translation.result import TranslatedSegment
 
 _BLOCK_CHARACTERS = 30_000  # enough to keep the batches full, and few enough to show progress
 _EXCERPT = 40
+
+
+def read_source(path: Path) -> bytes:
+    """A document's bytes, or enough of them to tell that it is too large."""
+    if path.suffix.lower() in COMPRESSED_SUFFIXES:
+        raise InputError("Only plain text may be compressed, and not for an update. Unpack it.")
+    with contextlib.nullcontext(sys.stdin.buffer) if path == STDIN else path.open("rb") as file:
+        return file.read(MAX_DOCUMENT_BYTES + 1)
 
 
 def _blocks(segments: Sequence[Segment]) -> Iterator[list[tuple[int, Segment]]]:
@@ -32,12 +47,17 @@ def translate_document(
     translate: Callable[[list[tuple[int, Segment]]], Sequence[TranslatedSegment]],
     report: Callable[[float], None],
     warn: Callable[[str], None],
+    wanted: Collection[int] | None = None,
 ) -> bytes:
-    """The translated file. `report` is told what share of the text is done. Warnings quote the text."""
+    """The translated file. `report` is told what share of the text is done. Warnings quote the text.
+
+    If only the segments with some indices are `wanted`, the others are left as they are.
+    """
     # Text that is repeated, as in a table or a menu, is translated once.
     distinct: dict[str, Segment] = {}
-    for segment in document.segments:
-        distinct.setdefault(_content(segment), segment)
+    for index, segment in enumerate(document.segments):
+        if wanted is None or index in wanted:
+            distinct.setdefault(_content(segment), segment)
     total = sum(len(segment.text) for segment in distinct.values())
     done = 0
     translations = {}
@@ -49,4 +69,4 @@ def translate_document(
             for warning in result.warnings:
                 warn(f"{place}: {warning}")
         report(done / max(1, total))
-    return document.write([translations[_content(segment)] for segment in document.segments])
+    return document.write([translations.get(_content(segment), segment) for segment in document.segments])

@@ -1,10 +1,8 @@
 """Translating files. Plain text streams through and can be resumed. A document is held in memory."""
 
-import contextlib
 import functools
 import itertools
 import os
-import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -13,18 +11,17 @@ from typing import TYPE_CHECKING, TypeAlias
 from nmtkit import __version__
 from nmtkit.errors import DoubtfulError, InputError, from_os_error, option
 from nmtkit.formats.corpus.sgml import is_sgml
-from nmtkit.formats.document import Source
+from nmtkit.formats.document import Document, Source
 from nmtkit.formats.files import STDIN, display_name
 from nmtkit.formats.lines import numbered, read_blocks, read_lines
-from nmtkit.formats.registry import MAX_DOCUMENT_BYTES, read_document
-from nmtkit.system.compression import COMPRESSED_SUFFIXES
+from nmtkit.formats.registry import read_document
 from nmtkit.system.files import checksum, fingerprint, locked
 from nmtkit.system.log import logger, progress
 from nmtkit.system.outputs import note_output, require_replaceable
 from nmtkit.system.resumable import ResumableFile
 from nmtkit.system.stdout import print_bytes
 from nmtkit.text.segment import Segment
-from nmtkit.translation.files.documents import translate_document
+from nmtkit.translation.files.documents import read_source, translate_document
 from nmtkit.translation.files.plan import FileTask
 from nmtkit.translation.options import TranslateOptions
 from nmtkit.translation.pipeline import Pipeline
@@ -94,16 +91,16 @@ class FileJob:
         self._options = options
         self._model_identity = model_identity
         self._encoding = options.encoding
-        self._warnings = 0
+        self.warnings = 0
         """Those about the current file."""
         self._has_translated = False
 
-    def translate(self, tasks: Sequence[FileTask]) -> None:
-        """A file that cannot be translated is reported, and the others are still done."""
+    def translate(self, tasks: Sequence[FileTask], *, is_only_file: bool) -> tuple[int, int]:
+        """Count the files that fail, and the warnings. Of several files, one that fails is only reported."""
         finished = []
         failures = warnings = 0
         for task in tasks:
-            self._warnings = 0
+            self.warnings = 0
             self._has_translated = False
             try:
                 if task.refusal:
@@ -114,34 +111,30 @@ class FileJob:
                     self._translate_to_standard_output(task)
                 if not self._has_translated and task.source != STDIN:
                     logger.info(f"Nothing was translated in {task.source}")
-                warnings += self._warnings
+                warnings += self.warnings
             except InputError as error:
-                if len(tasks) == 1:
+                if is_only_file:
                     raise
                 logger.error(str(error))
                 failures += 1
         for file in finished:
             file.forget()
-        if failures:
-            raise InputError(f"{failures:,} of the {len(tasks):,} files could not be translated.")
-        require_no_warnings(warnings, self._options)
+        return failures, warnings
 
     def _translate_to_standard_output(self, task: FileTask) -> None:
         if task.kind != "text":
-            print_bytes(self._translate_document(task))
+            print_bytes(self._read_and_translate(task))
             return
         # Each block is answered before the next is read, since it may come from a person or a pipe.
         for block in numbered(read_blocks(task.source, self._encoding)):
             print_bytes(self._translate_block(task.source, block))
 
     def _translate_to_file(self, task: FileTask, target: Path) -> ResumableFile:
-        if task.source.is_dir():
-            raise InputError(f"{task.source} is a folder. Name the files in it, as in {task.source / '*'}.")
         try:
             key = self._key(task)
             with locked(target, wait=False):
                 file = ResumableFile(target.resolve(), key)
-                self._warnings = file.warnings
+                self.warnings = file.warnings
                 self._has_translated = bool(file.is_finished or file.lines)
                 if file.is_finished:
                     logger.info(f"{target} was finished before the job stopped")
@@ -153,7 +146,7 @@ class FileJob:
                 if task.kind == "text":
                     self._translate_text(task.source, file)
                 else:
-                    file.append(self._translate_document(task), 0, self._warnings)
+                    file.append(self._read_and_translate(task), 0, self.warnings)
                 file.finish(functools.partial(self._before_replacing, target))
         except BlockingIOError:
             raise InputError(f"Another job is writing {target}.") from None
@@ -179,6 +172,8 @@ class FileJob:
             files.append(Path(glossary))
         elif glossary:
             settings["glossary"] = repr(glossary)
+        if memory := settings.pop("memory"):
+            files.append(Path(memory))
         model = self._model_identity()
         if model is None or not all(path.is_file() for path in files):
             return None
@@ -188,7 +183,7 @@ class FileJob:
         results = list(
             zip(block, translate_and_warn(self._runner, block, self._options, source), strict=True)
         )
-        self._warnings += sum(len(best.warnings) for _, (best, *_) in results)
+        self.warnings += sum(len(best.warnings) for _, (best, *_) in results)
         self._has_translated |= any(best.text != line.rstrip() for (_, line), (best, *_) in results)
         lines = (
             line
@@ -212,38 +207,33 @@ class FileJob:
         of_all = f" of {total_lines:,}" if total_lines else ""
         with progress(display_name(source), total or None, done=done) as update:
             for block in _timed_blocks(lines):
-                file.append(self._translate_block(source, block), len(block), self._warnings)
+                file.append(self._translate_block(source, block), len(block), self.warnings)
                 done += sum(len(line) + 1 for _, line in block)
                 update(done, f"{file.lines:,}{of_all} lines")
 
-    def _translate_document(self, task: FileTask) -> bytes:
-        name = display_name(task.source)
+    def _read_and_translate(self, task: FileTask) -> bytes:
         try:
-            if task.source.suffix.lower() in COMPRESSED_SUFFIXES:
-                raise InputError("Only plain text may be compressed. Unpack it.")
-            with (
-                contextlib.nullcontext(sys.stdin.buffer)
-                if task.source == STDIN
-                else task.source.open("rb") as file
-            ):
-                content = file.read(MAX_DOCUMENT_BYTES + 1)
-            document = read_document(task.kind, Source(content, *self._runner.languages, self._encoding))
+            source = Source(read_source(task.source), *self._runner.languages, self._encoding)
+            document = read_document(task.kind, source)
         except InputError as error:
-            raise InputError(f"Cannot read {name}: {error}") from None
+            raise InputError(f"Cannot read {display_name(task.source)}: {error}") from None
+        try:
+            return self.translate_document(task.source, document)
+        except InputError as error:
+            raise InputError(f"Cannot translate {display_name(task.source)}: {error}") from None
 
+    def translate_document(self, path: Path, document: Document, wanted: set[int] | None = None) -> bytes:
         def translate(segments: list[tuple[int, Segment]]) -> list[TranslatedSegment]:
             results = self._runner.translate_segments(segments)
-            self._warnings += sum(len(result.warnings) for result in results)
+            self.warnings += sum(len(result.warnings) for result in results)
             self._has_translated |= any(result.outputs for result in results)
             return results
 
-        with progress(name, 100) as update:
-            try:
-                return translate_document(
-                    document,
-                    translate,
-                    warn=functools.partial(_warn_about, task.source),
-                    report=lambda share: update(100 * share, f"{len(document.segments):,} segments"),
-                )
-            except InputError as error:
-                raise InputError(f"Cannot translate {name}: {error}") from None
+        with progress(display_name(path), 100) as update:
+            return translate_document(
+                document,
+                translate,
+                warn=functools.partial(_warn_about, path),
+                report=lambda share: update(100 * share, f"{len(document.segments):,} segments"),
+                wanted=wanted,
+            )

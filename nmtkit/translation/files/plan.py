@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +21,8 @@ class FileTask(NamedTuple):
     """None stands for standard output."""
     refusal: str | None = None
     """Why the source cannot be translated, if it cannot."""
+    depth: int = 0
+    """How many folders lie between the source and the one that was named."""
 
 
 def _identity(path: Path) -> tuple[int, int] | None:
@@ -32,33 +34,39 @@ def _identity(path: Path) -> tuple[int, int] | None:
     return status.st_dev, status.st_ino
 
 
-def _name_in_folder(source: Path) -> str:
+def _name_in_folder(source: Path) -> Path:
     if source == STDIN:
         raise InputError(f"Standard input has no name. Give {option('out')} the name of a file.")
     # A template that has been translated is a catalogue.
-    return source.with_suffix(".po").name if source.suffix.lower() == ".pot" else source.name
+    return source.with_suffix(".po") if source.suffix.lower() == ".pot" else source
 
 
-def _targets(sources: Sequence[Path], out: str | None) -> Sequence[Path | None]:
+def is_folder(out: str, sources: Sequence[Path]) -> bool:
+    """Whether `out` names a folder for the outputs, and not the one output."""
+    return len(sources) > 1 or any(map(Path.is_dir, [*sources, Path(out)])) or out.endswith(os.sep)
+
+
+def _targets(names: Sequence[Path], sources: Sequence[Path], out: str | None) -> Sequence[Path | None]:
+    """`names` are those that the files have in a folder of outputs."""
     if out is None or out == "-":
-        if len(sources) > 1:
+        if len(sources) > 1 or sources[0].is_dir():
             raise InputError(f"There are several files, so name a folder for them with {option('out')}.")
         return [None]
     if not out:
         raise InputError(f"{option('out')} is empty.")
     path = Path(out)
-    if len(sources) == 1 and not (path.is_dir() or out.endswith(os.sep)):
+    if not is_folder(out, sources):
         return [path]
     if path.exists() and not path.is_dir():
         raise InputError(f"{path} is a file, but {option('out')} has to be a folder here.")
-    return [path / _name_in_folder(source) for source in sources]
+    return [path / _name_in_folder(name) for name in names]
 
 
 def check_targets(tasks: Sequence[FileTask], also_read: Sequence[Path], *, force: bool) -> None:
     """Refuse outputs that would destroy something. Not even `force` replaces an input, or `also_read`."""
     inputs = {_identity(path) for path in (*(task.source for task in tasks), *also_read)} - {None}
     sources_by_target: dict[Path, Path] = {}
-    for source, _, target, _ in tasks:
+    for source, _, target, *_ in tasks:
         if target is None:
             continue
         if _identity(target) in inputs:
@@ -95,7 +103,7 @@ def _check_output_name(task: FileTask, text_suffixes: Collection[str], is_kind_g
     unsupported = unsupported_suffix(suffix)
     if not (kind or unsupported) or kind == task.kind or suffix == suffix_of(task.source):
         return
-    is_binary = kind == "docx" or (unsupported and not unsupported.is_text)
+    is_binary = (kind and FORMATS[kind].is_archive) or (unsupported and not unsupported.is_text)
     if task.kind == "text" and not is_binary and (is_kind_given or suffix in text_suffixes):
         return
     remedy = f"End the name in {FORMATS[task.kind].suffixes[0]}"
@@ -114,22 +122,40 @@ def _check_document(task: FileTask, options: TranslateOptions) -> None:
                 f"{option(name)} is for plain text, but {task.source} is read as {task.kind}. "
                 f"To translate it line by line, add {option('input_format')} text."
             )
-    if task.kind == "docx" and task.target is None and sys.stdout and sys.stdout.isatty():
-        raise InputError(f"A DOCX file cannot be shown in a terminal. Name the output with {option('out')}.")
+    if FORMATS[task.kind].is_archive and task.target is None and sys.stdout and sys.stdout.isatty():
+        raise InputError(
+            f"A {task.kind.upper()} file cannot be shown in a terminal. Name the output with {option('out')}."
+        )
 
 
-def plan_files(sources: Sequence[Path], out: str | None, options: TranslateOptions) -> list[FileTask]:
-    """A file with an unknown extension is plain text."""
+def plan_files(
+    sources: Sequence[Path],
+    contents: Mapping[Path, Sequence[Path]],
+    out: str | None,
+    options: TranslateOptions,
+) -> list[FileTask]:
+    """`contents` has the files of each folder. A named file with an unknown extension is plain text."""
     input_format = options.input_format
     kind = input_format and (kind_of(f".{input_format.lstrip('.')}") or input_format.lower())
     if kind is not None and kind not in FORMATS:
         raise InputError(f"{option('input_format')}: there is no {input_format!r}. {suggest(kind, FORMATS)}")
-    sources = list(dict.fromkeys(sources)) or [STDIN]
+    files: dict[Path, Path] = {}
+    for source in sources:
+        if source in contents:
+            files |= {file: file.relative_to(source) for file in contents[source]}
+        else:
+            files[source] = Path(source.name)
     tasks = [
         FileTask(
-            source, kind or kind_of(suffix_of(source)) or "text", target, None if kind else _refusal(source)
+            file,
+            kind or kind_of(suffix_of(file)) or "text",
+            target,
+            None if kind else _refusal(file),
+            len(name.parents) - 1,
         )
-        for source, target in zip(sources, _targets(sources, out), strict=True)
+        for (file, name), target in zip(
+            files.items(), _targets(list(files.values()), sources, out), strict=True
+        )
     ]
     if len(tasks) == 1 and tasks[0].refusal:
         raise InputError(tasks[0].refusal)

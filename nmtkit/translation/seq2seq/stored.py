@@ -5,11 +5,13 @@ import functools
 import itertools
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from nmtkit.convert.resolve import ModelName, resolve_model
 from nmtkit.decoding.decoder import Decoder
 from nmtkit.decoding.runtime import Runtime
+from nmtkit.errors import InputError
+from nmtkit.languages import split_targets
 from nmtkit.search.options import DecodeOptions
 from nmtkit.store import formats
 from nmtkit.store.directions import SOURCE_TOKEN, TARGET_TOKEN, Directions
@@ -32,8 +34,9 @@ class StoredModel:
     def __init__(self, names: Sequence[ModelName], langs: str | None, *, owns_process: bool = False) -> None:
         """With no `names`, it is the default model for `langs`."""
         self._names = names
-        self._langs = langs
+        self._langs = next(iter(split_targets(langs or "")), None)
         self._owns_process = owns_process
+        self._others: dict[str | None, Self] = {}
         self._decoders: dict[Runtime, Decoder] = {}
         self._searches: dict[tuple[object, ...], DecodeOptions] = {}
 
@@ -56,6 +59,21 @@ class StoredModel:
     @property
     def files(self) -> list[Path]:
         return [path for folder in self.folders for path in folder.iterdir()]
+
+    def for_langs(self, langs: str | None) -> Self:
+        """The model for another direction, if none was named."""
+        if self._names or langs == self._langs or self._offers(langs):
+            return self
+        if langs not in self._others:
+            self._others[langs] = type(self)((), langs, owns_process=self._owns_process)
+        return self._others[langs]
+
+    def _offers(self, langs: str | None) -> bool:
+        try:
+            self.directions.choose(langs)
+        except InputError:
+            return False
+        return True
 
     def language_pairs(self) -> list[tuple[str, str]]:
         pairs: list[tuple[str, str]] = []

@@ -55,6 +55,8 @@ class Seq2SeqTranslator(SegmentTranslator):
     def can(self, ability: Ability) -> bool:
         if ability == "alignments":
             return has_attention(self.decoder)
+        if ability == "labels":  # a model of the user's own may never have seen the words around one
+            return bool(self.decoder.first.origin) and self.languages[0] == "en"
         return ability == "scores" or (ability == "constraints" and not self._options.sample_count)
 
     def for_caller(self, caller: Caller) -> Self:

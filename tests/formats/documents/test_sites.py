@@ -4,13 +4,10 @@ import re
 
 import pytest
 from helpers import case
-from prose import read, saying, texts, translate, upper
-from test_docx import TYPE, W, archive, members, run, word
+from prose import between, read, saying, texts, translate, upper
 
 from nmtkit.errors import InputError
-from nmtkit.formats.document import Source
 from nmtkit.formats.documents import html
-from nmtkit.formats.registry import read_document
 from nmtkit.text.html import MarkupRules, Page
 from nmtkit.text.tags import tokenize
 
@@ -115,64 +112,9 @@ def test_a_doctype_is_copied_and_cdata_is_translated():
     assert page.write(map(upper, page.segments)) == wanted
 
 
-def between(kind, content, source, target):
-    document = read_document(kind, Source(content, source, target))
-    return document.write(list(map(upper, document.segments)))
-
-
 def test_the_direction_is_that_of_the_targets_script():
     assert between("html", b'<html lang="en"><p>a', "en", "ar") == b'<html lang="ar" dir="rtl"><p>A'
     assert between("html", b'<html dir="rtl"><p dir="rtl">a', "he", "en") == b'<html dir="ltr"><p dir="ltr">A'
-    content = word(f'<w:pPr><w:jc w:val="both"/></w:pPr>{run("a", "<w:b/>")}')
-    arabic = between("docx", content, "en", "ar")
-    xml = members(arabic)["word/document.xml"].decode()
-    assert (
-        '<w:bidi w:val="1"/><w:jc' in xml
-        and '<w:b/><w:bCs/><w:rtl w:val="1"/><w:lang w:bidi="ar-EG"/>' in xml
-    )
-    back = read_document("docx", Source(arabic, "ar", "en"))
-    xml = members(back.write([saying("b")(segment) for segment in back.segments]))[
-        "word/document.xml"
-    ].decode()
-    assert '<w:bidi w:val="0"/>' in xml and '<w:rtl w:val="0"/>' in xml
-
-
-def test_all_the_text_that_word_shows_is_translated():
-    def bound(name, text):
-        binding = f'<w:dataBinding w:xpath="/ns1:coreProperties[1]/ns0:{name}[1]"/>'
-        return f"<w:sdt><w:sdtPr>{binding}</w:sdtPr><w:sdtContent>{run(text)}</w:sdtContent></w:sdt>"
-
-    def mark(kind):
-        return f'<w:r><w:fldChar w:fldCharType="{kind}"/></w:r>'
-
-    body = [
-        bound("title", "Yearly report"),
-        bound("creator", "The author"),
-        '<w:r><w:drawing><docPr descr="A cat"/></w:drawing></w:r>',
-        f"{mark('begin')}<w:r><w:instrText>BIBLIOGRAPHY</w:instrText></w:r>{mark('separate')}"
-        + run("Book one"),
-        run("Book two") + mark("end"),
-        run("The end"),
-    ]
-    files = members(word("</w:p><w:p>".join(body)))
-    drawing = '<x xmlns:a="http://schemas.openxmlformats.org/drawingml/2006/main">{}</x>'
-    shape = "<a:p><a:r><a:t>First </a:t></a:r><a:r><a:t>step</a:t></a:r></a:p>"
-    others = {
-        "comments": (f"{TYPE}.comments", f'<w:root xmlns:w="{W}"><w:p>{run("Why")}</w:p></w:root>'),
-        "chart": ("drawingml.chart", drawing.format("<strCache><pt><v>Sales</v></pt></strCache>")),
-        "data": ("drawingml.diagramData", drawing.format(shape)),
-    }
-    for name, (kind, xml) in others.items():
-        entry = f'<Override PartName="/word/{name}.xml" ContentType="{kind}+xml"/></Types>'
-        files["[Content_Types].xml"] = files["[Content_Types].xml"].replace(b"</Types>", entry.encode())
-        files[f"word/{name}.xml"] = xml
-    files["docProps/core.xml"] = "<core><title>Yearly report</title><creator>The author</creator></core>"
-
-    output = members(translate("docx", archive(files), upper))
-    assert b"<title>YEARLY REPORT</title><creator>The author" in output["docProps/core.xml"]
-    everything = b"".join(output.values()).decode()
-    for text in ("A CAT", "WHY", "SALES", "FIRST STEP", "THE END", "Book one", "Book two"):
-        assert text in everything
 
 
 def srt(*cues):

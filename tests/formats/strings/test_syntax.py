@@ -10,6 +10,7 @@ from string_files import shout, texts, translated
 
 from nmtkit import Translator
 from nmtkit.errors import InputError
+from nmtkit.formats.corpus.tables.columns import Wanted
 from nmtkit.formats.corpus.xliff import read_xliff
 from nmtkit.languages import tags_as_asked, with_region
 from nmtkit.text.placeholders import find_protected
@@ -137,7 +138,7 @@ def test_a_filler_target_is_translated_and_is_no_training_text(target):
     assert ">OPEN</target>" in output
     for content in (xliff("Open", target), output):
         with pytest.raises(InputError, match="no translated unit"):
-            list(read_xliff([content], "a.xlf", ("en", "ru")))
+            list(read_xliff([content], "a.xlf", Wanted(("en", "ru"))))
 
 
 def test_a_guess_of_msgmerge_is_translated_once():

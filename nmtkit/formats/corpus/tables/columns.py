@@ -22,6 +22,8 @@ class Wanted(NamedTuple):
     has_header: bool | None = None
     part: str = ""
     """The name of one sheet of a workbook, or of one key of a JSON file."""
+    keeps_markup: bool = False
+    """Whether a string keeps its line ends, and TMX and XLIFF give their inline codes, as tags."""
 
     @property
     def indices(self) -> list[int] | None:

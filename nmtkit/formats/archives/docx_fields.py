@@ -1,52 +1,15 @@
-"""What a Word file shows outside its paragraphs: alt text, charts, diagrams and bound controls."""
+"""The text that Word fills in by itself: bibliographies, and controls that are bound to data."""
 
-import functools
 import re
-from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
 
 from lxml import etree
 from lxml.etree import _Element as Element
 
 from nmtkit.formats.syntax.xml_text import name_of
-from nmtkit.text.markup import LETTER, printable
 
-_DRAWING = "{http://schemas.openxmlformats.org/drawingml/2006/main}"
 _PROSE_PROPERTIES = {"title", "subject", "description", "category", "Abstract"}
 _BIBLIOGRAPHY = re.compile(r"\bBIBLIOGRAPHY\b|ZOTERO_BIBL|CSL_BIBLIOGRAPHY|EN\.REFLIST|Mendeley Bibliography")
-
-
-class PlainText(NamedTuple):
-    text: str
-    replace: Callable[[str], None]
-
-
-def _fill(elements: list[Element], text: str) -> None:
-    """The first run takes all the text, and so gives it its formatting."""
-    for element in elements:
-        element.text = ""
-    elements[0].text = text
-
-
-def plain_texts(root: Element) -> Iterator[PlainText]:
-    found = []
-    for picture in root.iter("{*}docPr"):
-        for name in ("descr", "title"):
-            found.append(PlainText(picture.get(name, ""), functools.partial(picture.set, name)))
-    for paragraph in root.iter(f"{_DRAWING}p"):
-        lines: list[list[Element]] = [[]]
-        for child in paragraph:
-            if name_of(child) == "r":
-                lines[-1] += child.findall(f"{_DRAWING}t")
-            elif name_of(child) in ("br", "fld"):
-                lines.append([])
-        found += [
-            PlainText("".join(run.text or "" for run in runs), functools.partial(_fill, runs))
-            for runs in lines
-        ]
-    for value in root.iterfind(".//{*}strCache/{*}pt/{*}v"):  # the names of a chart's series and categories
-        found.append(PlainText(value.text or "", functools.partial(_fill, [value])))
-    return (text._replace(text=printable(text.text)) for text in found if LETTER.search(text.text))
 
 
 def bound_property(control: Element) -> str | None:

@@ -5,12 +5,12 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from lxml import etree
 from lxml.etree import _Element as Element
 
-from nmtkit.formats.documents.docx_extras import is_bound_to_data
+from nmtkit.formats.archives.docx_fields import is_bound_to_data
+from nmtkit.formats.archives.runs import XML_SPACE, Marking
 from nmtkit.formats.syntax.xml_text import name_of
 from nmtkit.languages import is_right_to_left
 from nmtkit.text.markup import Paragraph, Piece, has_words
@@ -29,16 +29,7 @@ _AFTER_BIDI = set(
     """adjustRightInd snapToGrid spacing ind contextualSpacing mirrorIndents suppressOverlap jc textDirection
     textAlignment textboxTightWrap outlineLvl divId cnfStyle rPr sectPr pPrChange""".split()
 )
-_XML_SPACE = "{http://www.w3.org/XML/1998/namespace}space"
 _NO_BREAK_HYPHEN = "\u2011"
-
-
-class Marking(NamedTuple):
-    """How translated text is marked. Without it, Word would check and lay it out as the source language."""
-
-    tag: str | None
-    is_right_to_left: bool | None
-    """None if the direction does not change."""
 
 
 @dataclass(eq=False)
@@ -274,7 +265,7 @@ def _add_text(parent: Element, text: str, properties: Element | None, language: 
             _add(run, "noBreakHyphen")
         element = _add(run, "t")
         element.text = part
-        element.set(_XML_SPACE, "preserve")
+        element.set(XML_SPACE, "preserve")
 
 
 def _mark(properties: Element, language: Marking) -> None:

@@ -1,0 +1,1 @@
+"""A translation memory: earlier translations, which are reused where they match."""
