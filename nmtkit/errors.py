@@ -37,10 +37,22 @@ class DoubtfulError(NmtkitError):
     exit_status = 3
 
 
+class Refused(InputError):
+    """A server that the work depends on will not take its requests, as for a wrong key."""
+
+
+class Unavailable(NmtkitError):
+    """A server that the work depends on does not answer."""
+
+
 class Stopped(NmtkitError):
-    """A signal stopped the work, and the same command resumes it."""
+    """A signal or a dead server stopped the work, and the same command resumes it."""
 
     exit_status = 75
+
+    @classmethod
+    def by(cls, cause: Unavailable) -> "Stopped":
+        return cls(f"{cause} The progress is saved, and the same command resumes the work.")
 
 
 def is_out_of_memory(error: BaseException) -> bool:

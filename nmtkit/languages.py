@@ -271,9 +271,9 @@ def gettext_tag(code: str) -> str:
     return re.sub(r"^sr_Latn(.*)", r"sr\1@latin", posix_tag(code))
 
 
-def language_name(code: str) -> str:
-    """The English name of a language, or its code if it has none."""
+def language_name(code: str, in_language: str = "en") -> str:
+    """The name of a language, or its code if it has none."""
     import langcodes
 
     is_known = parse_language(code) and langcodes.tag_is_valid(code)
-    return langcodes.Language.get(code).display_name() if is_known else code
+    return langcodes.Language.get(code).display_name(in_language) if is_known else code

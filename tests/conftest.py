@@ -31,7 +31,7 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("NMTKIT_CACHE", str(tmp_path / "cache"))
     for name in list(os.environ):
         if (
-            name in ("NMTKIT_MIRROR", "NMTKIT_MODEL", "NMTKIT_API_KEY")
+            name in ("NMTKIT_MIRROR", "NMTKIT_MODEL", "NMTKIT_API_KEY", "NMTKIT_LLM_API_KEY")
             or name.startswith("SLURM_")
             or name.lower().endswith("_proxy")
         ):
@@ -116,3 +116,14 @@ def t5_small(tmp_path_factory):
 @pytest.fixture(scope="session")
 def t5(t5_small):
     return Translator.load(t5_small, langs="en-de")
+
+
+@pytest.fixture
+def llm(monkeypatch):
+    """A scripted language model. Its client hardly pauses between two tries."""
+    from scripted_llm import running_llm
+
+    monkeypatch.setattr("nmtkit.translation.llm.client._PAUSES", (0.001,) * 4)
+    monkeypatch.setattr("nmtkit.translation.llm.client._BUSY_PAUSES", (0.001,) * 9)
+    with running_llm() as server:
+        yield server

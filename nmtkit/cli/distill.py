@@ -2,19 +2,24 @@
 
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from nmtkit.cli.common import Device, Langs, Threads
+from nmtkit.cli.common import Device, Langs, Threads, with_flags
 from nmtkit.errors import InputError
 from nmtkit.system.stdout import print_lines
+from nmtkit.translation.options import FLAGS, TranslateOptions
 
 
+@with_flags(FLAGS, "model_name", "prompt")
 def distill(
     teacher: Annotated[
         list[str],
-        Option(metavar="DIR|NAME", help="The model to learn from. Repeat it for an ensemble."),
+        Option(
+            metavar="DIR|NAME",
+            help="The model to learn from, which may be a language model. Repeat it for an ensemble.",
+        ),
     ],
     text: Annotated[
         list[Path], Option(metavar="FILE", help="Text in the source language. It can be repeated.")
@@ -30,11 +35,20 @@ def distill(
         str | None,
         Option(metavar="PATH", help="Parallel text to score on. Default: some of the teacher's outputs."),
     ] = None,
+    student: Annotated[
+        str | None,
+        Option(
+            metavar="DIR|NAME",
+            help="The model that the student starts from, or none. "
+            "Default: the teacher, or for a language model none.",
+        ),
+    ] = None,
     decoder_layers: Annotated[
         int | None, Option(min=1, metavar="N", help="The student's. Default: a third of the teacher's.")
     ] = None,
     device: Device = None,
     threads: Threads = None,
+    **flags: Any,
 ) -> None:
     """Train a small, fast student on a teacher's translations."""
     from nmtkit.training.distributed.launch import limit_spinning
@@ -46,29 +60,31 @@ def distill(
     started = time.monotonic()
     limit_spinning()
 
-    from nmtkit.convert.resolve import resolve_model
     from nmtkit.decoding.runtime import Runtime
     from nmtkit.nn.device import choose_device, tune_process
     from nmtkit.training.distill.stages import Distillation, Job
+    from nmtkit.training.distill.teachers import open_teacher
     from nmtkit.training.distributed.placement import Placement
     from nmtkit.training.distributed.world import World
 
     tune_process(threads)
     with stop.interruptible():
+        runtime = Runtime(device, threads=threads)
         job = Job(
-            teachers=[resolve_model(path) for path in teacher],
-            langs=langs,
+            teacher=open_teacher(teacher, TranslateOptions(langs=langs, **flags), runtime),
+            student=student,
             texts=text,
             valid=valid,
             minutes=minutes,
             decoder_layers=decoder_layers,
             overrides=overrides or [],
-            runtime=Runtime(device, threads=threads),
+            runtime=runtime,
         )
         distillation = Distillation(job, out, started)
     figures = distillation.run(World(Placement(), choose_device(device, 0)), stop)
     rows = (
-        f"{name:8}{one.bleu:7.2f}{one.words_per_second:10,.0f}{one.parameters:14,}{one.int8_megabytes:12,.1f}"
-        for name, one in figures.items()
+        f"{name:8}{row.bleu:7.2f}{row.words_per_second:10,.0f}"
+        + (f"{row.parameters:14,}{row.int8_megabytes:12,.1f}" if row.parameters else "")
+        for name, row in figures.items()
     )
     print_lines([f"{'':8}{'BLEU':>7}{'words/s':>10}{'parameters':>14}{'MB in int8':>12}", *rows])

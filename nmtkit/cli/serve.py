@@ -1,8 +1,9 @@
 """`nmtkit serve`: translate over HTTP."""
 
+import dataclasses
 import os
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -10,14 +11,28 @@ from nmtkit.cli.common import model_option, with_flags
 from nmtkit.errors import InputError, needing_extra
 from nmtkit.translation.options import FLAGS, TranslateOptions
 
+if TYPE_CHECKING:
+    from nmtkit.translation.translator import Translator
 
-@with_flags(FLAGS, "memory", "fast", "beam", "precision", "device", "threads")
+
+@with_flags(
+    FLAGS, "memory", "model_name", "prompt", "workers", "fast", "beam", "precision", "device", "threads"
+)
 def serve(
     model: Annotated[
         list[str] | None,
         model_option(
+            "Or a language model's address or .gguf file. "
             "Repeat it to offer more directions: of the models that have a pair, the first gets it. "
             "Default: NMTKIT_MODEL, or else the newest finished run."
+        ),
+    ] = None,
+    langs: Annotated[
+        list[str] | None,
+        Option(
+            metavar="A-B",
+            help="A language model's directions, such as en-de,fr. Repeatable. "
+            "Default: all among 28 languages.",
         ),
     ] = None,
     host: Annotated[str, Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",
@@ -51,10 +66,8 @@ def serve(
     **flags: Any,
 ) -> None:
     """Translate over HTTP, for a web page and for clients of LibreTranslate and DeepL."""
-    from nmtkit.convert.resolve import resolve_model
+    from nmtkit.languages import split_targets
     from nmtkit.serve.settings import ServerSettings
-    from nmtkit.translation.seq2seq.stored import StoredModel
-    from nmtkit.translation.translator import Translator
 
     with needing_extra("serve", "The server"):
         from nmtkit.serve.http.sites import parse_origin
@@ -70,9 +83,35 @@ def serve(
         max_file_bytes=max_file_mib << 20,
         max_requests=max_requests,
     )
-    folders = [resolve_model(path) for path in model] if model else [resolve_model(None)]
-    models = [StoredModel([folder], None, owns_process=True) for folder in folders]
-    run_server([Translator(model, TranslateOptions(**flags)) for model in models], host, port, settings)
+    directions = [pair for given in langs or () for pair in split_targets(given)]
+    run_server(
+        _translators(model or [], TranslateOptions(**flags), directions), directions, host, port, settings
+    )
+
+
+def _translators(names: list[str], options: TranslateOptions, directions: list[str]) -> list["Translator"]:
+    """Where both kinds of model are served, each gets the options that are for it."""
+    from nmtkit.convert.resolve import is_language_model, resolve_model
+    from nmtkit.translation.models import open_model
+    from nmtkit.translation.translator import Translator
+
+    kinds = [is_language_model(name) for name in names or [os.environ.get("NMTKIT_MODEL", "")]]
+    if not any(kinds) and (directions or options.workers):
+        raise InputError("In `serve`, --langs and --workers are for a language model.")
+    translators = []
+    for name, is_llm in zip(names or [""], kinds, strict=True):
+        others = (
+            ("fast", "beam", "precision", "device", "threads")
+            if is_llm
+            else ("model_name", "prompt", "workers")
+        )
+        defaults: dict[str, Any] = (
+            {other: FLAGS[other].default for other in others} if len(set(kinds)) > 1 else {}
+        )
+        own = dataclasses.replace(options, **defaults)
+        found = ([name] if name else []) if is_llm else [resolve_model(name or None)]
+        translators.append(Translator(open_model(found, own, owns_process=True), own))
+    return translators
 
 
 def _chosen_key(api_key: str | None, no_api_key: bool) -> str | None:

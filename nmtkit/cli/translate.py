@@ -32,18 +32,18 @@ def translate(
     model: Annotated[
         list[str] | None,
         model_option(
-            "Repeat it for an ensemble. "
+            "Or a language model's address or .gguf file. Repeat it for an ensemble. "
             "Default: NMTKIT_MODEL, or else the newest finished run, or else a published model for --langs."
         ),
     ] = None,
     **flags: Any,
 ) -> None:
     """Translate text, one line for each line, or whole documents."""
-    from nmtkit.translation.seq2seq.stored import StoredModel
+    from nmtkit.translation.models import open_model
     from nmtkit.translation.translator import Translator
 
     options = TranslateOptions(**flags)
-    translator = Translator(StoredModel(model or (), options.langs, owns_process=True), options)
+    translator = Translator(open_model(model or (), options, owns_process=True), options)
     if not (files and out not in (None, "-") and all(path.is_file() or path.is_dir() for path in files)):
         translator.translate_files(files or [], out)
         return

@@ -85,6 +85,7 @@ def _family(name: str, config: dict[str, Any], model_types: Collection[str]) -> 
         raise InputError(
             f"{name} has the model_type {model_type!r:.40}{kind}. "
             f"Choose a translation model whose type is {' or '.join(map(repr, model_types))}."
+            + (kind and " A language model translates as a .gguf file, or by its server's address.")
         )
     return FAMILIES[model_type].parse(config, lambda key: f"{name}: {CONFIG_FILE}: {key}")
 

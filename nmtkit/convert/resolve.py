@@ -44,12 +44,19 @@ def resolve_model(
     """
     if name is None:
         return _default_model(langs, tasks)
+    if is_language_model(os.fspath(name)):
+        raise InputError("A language model can only translate, be served, or teach in `distill`.")
     if published := published_model(name):
         return published
     path = Path(name)
     if not path.exists():
         raise InputError(f"There is no model at {path}: it does not exist.{_hint(path)}")
     return find_model(path)
+
+
+def is_language_model(name: str) -> bool:
+    """Whether a name is an address or a GGUF file."""
+    return bool(re.match(r"https?://", name, re.IGNORECASE)) or name.lower().endswith(".gguf")
 
 
 def published_model(name: ModelName) -> Path | None:

@@ -52,8 +52,9 @@ class Source(NamedTuple):
 
     def translated(self, content: bytes) -> "Source":
         """A translation of this file, to read. It is in UTF-8, unless it has kept the source's encoding."""
-        is_utf8 = content.decode(errors="replace").encode() == content
-        return Source(content, *self.languages, "utf-8" if is_utf8 else self.encoding)
+        if content.decode(errors="replace").encode() != content:
+            return Source(content, *self.languages, self.encoding)
+        return Source(content, *self.languages, None if content.isascii() else "utf-8")
 
     def decode(self, declared: str | None = None) -> FileText:
         """`declared` is the encoding that the file names, if its format has a place for that."""

@@ -7,7 +7,11 @@ from typing import NamedTuple
 
 from nmtkit.text.segment import Span
 
-_LINES_WITHOUT_BLANK = re.compile(r"[ \t]*+\S[^\r\n]*+(?:\r?\n[ \t]*+\S[^\r\n]*+)*+")
+# Fenced code, or else lines with no blank one between them.
+_COPIED_BLOCK = re.compile(
+    r"[ \t]*+(?:(?P<fence>`{3,}+|~{3,}+)[\s\S]*?(?:\n[ \t]*+(?P=fence)[^\r\n]*+|(?=\s*+\Z))"
+    r"|\S[^\r\n]*+(?:\r?\n[ \t]*+(?!```|~~~)\S[^\r\n]*+)*+)"
+)
 
 
 class Unit(NamedTuple):
@@ -72,7 +76,7 @@ def block_layout(
 def _with_gaps(text: str, blocks: Sequence[Unit]) -> Iterator[Unit]:
     offset = 0
     for unit in [*blocks, None]:
-        for found in _LINES_WITHOUT_BLANK.finditer(text, offset, unit.frame.start if unit else len(text)):
+        for found in _COPIED_BLOCK.finditer(text, offset, unit.frame.start if unit else len(text)):
             yield block(text, Span(*found.span()))._replace(shape="copied")
         if unit:
             yield unit

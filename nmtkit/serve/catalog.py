@@ -11,10 +11,18 @@ from nmtkit.errors import InputError, option
 from nmtkit.languages import code_with_script
 from nmtkit.serve.http.errors import HttpError
 from nmtkit.translation.pipeline import Pipeline
+from nmtkit.translation.protocol import Ability, SegmentTranslator
 from nmtkit.translation.translator import Translator
 
 _MAX_MEMORY_ROUTES = 50  # the memory is read once for each
 _OLD_CODES = {"zt": "zh-Hant", "pb": "pt"}  # of LibreTranslate
+
+
+class Hints(NamedTuple):
+    """What a client would like a language model to follow."""
+
+    formality: str | None = None
+    context: str | None = None
 
 
 class Route(NamedTuple):
@@ -22,6 +30,17 @@ class Route(NamedTuple):
     langs: str
     """The direction, as the model spells it."""
     has_memory: bool = False
+
+    def can(self, ability: Ability) -> bool:
+        options = self.translator.options.override(langs=self.langs)
+        return self.translator.model.configured(options).can(ability)
+
+    def usable(self, hints: Hints) -> dict[str, str | None]:
+        """As options, those that its model can follow."""
+        return {
+            "formality": hints.formality if hints.formality and self.can("formality") else None,
+            "context": hints.context if hints.context and self.can("context") else None,
+        }
 
     def pipeline(self, caller: Caller | None = None, **options: Any) -> Pipeline:
         chosen = self.translator.options.override(langs=self.langs, **options)
@@ -34,13 +53,18 @@ class Route(NamedTuple):
 class Catalog:
     """Languages go by their `code_with_script`. Of the models that offer a pair, the first gets it."""
 
-    def __init__(self, translators: Sequence[Translator]) -> None:
+    def __init__(self, translators: Sequence[Translator], directions: Sequence[str] = ()) -> None:
+        """A language model offers the `directions`, if there are any."""
         self.routes: dict[tuple[str, str], Route] = {}
         for translator in translators:
             pairs = translator.model.language_pairs()
+            if directions and isinstance(translator.model, SegmentTranslator):
+                pairs = [Route(translator, langs).pipeline().languages for langs in directions]
             # This also loads the model, so that no request has to wait for that.
-            if not Route(translator, "-".join(pairs[0])).pipeline().translator.writes_prose:
+            first = Route(translator, "-".join(pairs[0])).pipeline().translator
+            if not first.writes_prose:
                 raise InputError("A parser cannot be served.")
+            first.translate([])
             codes = {label: code_with_script(label) for label in set(itertools.chain(*pairs))}
             for source, target in pairs:
                 if codes[source] != codes[target] or len(pairs) == 1:
@@ -70,6 +94,11 @@ class Catalog:
 
     def targets_for(self, source: str) -> list[str]:
         return [target for target in self.targets if (source, target) in self.routes]
+
+    def has_formality(self, source: str | None, target: str) -> bool:
+        """Without a `source`, whether it has for all."""
+        sources = [source] if source else self.sources_for(target)
+        return all(self.routes[own, target].can("formality") for own in sources if own != target)
 
     def language(self, label: str) -> str:
         """The code of a language that a client names."""

@@ -13,6 +13,7 @@ from starlette.responses import Response
 
 from nmtkit.formats.registry import FORMATS, kind_of
 from nmtkit.languages import code_with_script, standard_tag
+from nmtkit.serve.catalog import Hints
 from nmtkit.serve.http.errors import HttpError
 from nmtkit.serve.http.keys import is_same_secret
 
@@ -42,6 +43,7 @@ class DocumentJob:
     target: str
     target_tag: str
     """With the region that the client named."""
+    hints: Hints = dataclasses.field(default_factory=Hints)
     id: str = dataclasses.field(default_factory=lambda: secrets.token_hex(16).upper())
     key: str = dataclasses.field(default_factory=lambda: secrets.token_hex(32).upper())
     characters: int = 0

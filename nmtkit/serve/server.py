@@ -113,14 +113,20 @@ def _share_one_heap() -> None:
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
-def run_server(translators: Sequence[Translator], host: str, port: int, settings: ServerSettings) -> None:
+def run_server(
+    translators: Sequence[Translator],
+    directions: Sequence[str],
+    host: str,
+    port: int,
+    settings: ServerSettings,
+) -> None:
     """Serve until SIGTERM or Ctrl-C."""
     _share_one_heap()
     with _listen(host, port) as listener:
         # Connections inherit this. Without it, a reply's body waits for its headers to be acknowledged.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         _refuse_exposure(listener.getsockname()[0], settings)
-        catalog = Catalog(translators)
+        catalog = Catalog(translators, directions)
         pairs = [f"{source}-{target}" for source, target in catalog.routes]
         offered = ", ".join(pairs) if len(pairs) <= _PAIRS_SHOWN else f"{len(pairs):,} directions"
         logger.info(f"Serving {offered}")

@@ -148,7 +148,9 @@ class Service:
         route = self.catalog.route(source, job.target)
         if route is None:
             raise HttpError(400, "The document is already in the target language.")
-        pipeline = route.pipeline(caller, glossary=indexed(dictionaries) if dictionaries else None)
+        pipeline = route.pipeline(
+            caller, glossary=indexed(dictionaries) if dictionaries else None, **route.usable(job.hints)
+        )
         return translate_document(document, pipeline.translate_segments, job.report, job.warn)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from nmtkit.decoding.scheduler import Caller
-from nmtkit.serve.catalog import Route
+from nmtkit.serve.catalog import Hints, Route
 from nmtkit.system.unicode import is_blank
 from nmtkit.text.glossary import Glossary
 from nmtkit.text.html import MarkupRules, Page
@@ -38,6 +38,7 @@ class RequestOptions(NamedTuple):
     glossary: Glossary | None = None
     alternatives: int = 0
     alignments: bool = False
+    hints: Hints = Hints()
 
 
 class TranslatedText(NamedTuple):
@@ -53,9 +54,13 @@ def translate_texts(
     """Without a route, the texts are already in the target language."""
     if route is None:
         return [TranslatedText(text) for text in texts]
-    n_best = options.alternatives + 1
+    n_best = (
+        options.alternatives + 1
+        if options.alternatives and route.can("scores") and not route.has_memory
+        else 1
+    )
     beam = route.translator.options.beam
-    alignments = options.alignments and route.pipeline().translator.can("alignments")
+    alignments = options.alignments and route.can("alignments")
     pipeline = route.pipeline(
         caller,
         split="none" if options.split == "nowhere" else "sentences",
@@ -63,6 +68,7 @@ def translate_texts(
         n_best=n_best,
         beam=beam and max(beam, n_best),
         alignments=alignments,
+        **route.usable(options.hints),
     )
     if options.tags:
         return _translate_pages(pipeline, texts, options.tags, splits_lines=options.split == "everywhere")

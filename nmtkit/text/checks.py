@@ -36,6 +36,8 @@ Kind = Literal[
     "left out",
     "glossary",
     "input",
+    "chatter",
+    "tags",
 ]
 
 

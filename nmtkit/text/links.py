@@ -53,6 +53,23 @@ class Links(NamedTuple):
         return cls(Span(0, len(source)), Span(0, len(target)), sources, targets, weights)
 
     @classmethod
+    def by_elements(cls, source: str, target: str, elements: Sequence[tuple[Span, Span | None]]) -> Self:
+        """Given each element's span on both sides, a word is linked to one in the same element."""
+        links = cls.in_order(source, target)
+        known = sorted(((own, other) for own, other in elements if other), key=lambda pair: -pair[0].size)
+        innermost = []
+        for side, words in enumerate((links.source_tokens, links.target_tokens)):
+            numbers = np.full(len(words), -1)
+            for number, pair in enumerate(known):
+                numbers[(words[:, 0] < pair[side].end) & (words[:, 1] > pair[side].start)] = number
+            innermost.append(numbers)
+        for row, number in enumerate(innermost[1]):
+            if len(columns := np.flatnonzero(innermost[0] == number)):
+                nearest = columns[np.abs(columns - links.weights[row].argmax()).argmin()]
+                links.weights[row] = np.arange(len(innermost[0])) == nearest
+        return links
+
+    @classmethod
     def merged(cls, parts: Sequence["Links"], source: Span, target: Span) -> Self:
         """The links of a sentence's clauses as one."""
         sources = np.concatenate([part.source_tokens for part in parts])

@@ -1,6 +1,6 @@
 """A piece of plain text to translate, with the markup that has to come back around its translation."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 Markup = Literal["html", "xml"]
@@ -43,6 +43,14 @@ class Tag(NamedTuple):
     closing: int | None = None
     """The numbers of the markup on each side, which only the segment's maker can read."""
     children: Sequence["Tag"] = ()
+
+
+def elements(tags: Sequence[Tag]) -> Iterator[Tag]:
+    """All the tags, each before those inside it. One that only stands for a no-break space is left out."""
+    for tag in tags:
+        if tag.opening is not None:
+            yield tag
+        yield from elements(tag.children)
 
 
 class Context(NamedTuple):

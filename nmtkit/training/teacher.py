@@ -17,23 +17,30 @@ _FIRST_BLOCK = 100  # lines
 _SECONDS_PER_BLOCK = 15
 
 
+TranslateLines = Callable[[Sequence[tuple[int, str]]], list[str]]
+
+
+def greedy_translator(teacher: Decoder) -> TranslateLines:
+    """A student soon learns its text by heart, so more lines help more than better ones."""
+    options = DecodeOptions.of(teacher.first.search.override(str, beam=1), fast=True)
+    return lambda lines: translate_texts(teacher, lines, options)
+
+
 def translate_sources(
-    teacher: Decoder,
+    translate: TranslateLines,
     sources: Sequence[str],
     out: Path,
     seconds_left: Callable[[], float],
     count_time: Callable[[], None] = lambda: None,
-    beam: int | None = None,
 ) -> None:
     """Write a line for each source, from the first, until the text or the time ends. It resumes."""
-    options = DecodeOptions.of(teacher.first.search.override(str, beam=beam), fast=True)
     file = ResumableFile(out, "teacher")
     size = _FIRST_BLOCK
     with progress("Translating", len(sources), done=file.lines) as show:
         while file.lines < len(sources) and (seconds_left() > 0 or not file.lines):
             started = time.monotonic()
             block = list(enumerate(sources[file.lines : file.lines + size], file.lines + 1))
-            found = translate_texts(teacher, block, options)
+            found = translate(block)
             file.append("".join(f"{text}\n" for text in found).encode(), len(block))
             count_time()
             show(file.lines, f"{file.lines:,} lines")

@@ -15,7 +15,7 @@ from nmtkit.formats.files import STDIN
 from nmtkit.languages import is_two_letter_code, split_pair, split_targets, standard_tag
 from nmtkit.system.log import logger
 from nmtkit.translation.files.folders import files_in
-from nmtkit.translation.files.job import FileJob, require_no_warnings
+from nmtkit.translation.files.job import FileJob, answers_beside, require_no_warnings
 from nmtkit.translation.files.plan import FileTask, check_targets, is_folder, plan_files
 from nmtkit.translation.options import DEFAULTS, TranslateOptions
 
@@ -150,6 +150,7 @@ def _update(
 ) -> None:
     from nmtkit.translation.update.project import Target, update_project
 
+    answers = answers_beside(root / "nmtkit")
     jobs: dict[str | None, FileJob] = {}
     with contextlib.ExitStack() as stack:
 
@@ -161,10 +162,14 @@ def _update(
             if own.langs not in jobs:
                 stack.close()  # the languages come one after another
                 jobs[own.langs] = stack.enter_context(backend.job(own))
+                root.mkdir(parents=True, exist_ok=True)
+                stack.enter_context(jobs[own.langs].saving_progress(answers))
             return jobs[own.langs].translate_document(path, document, wanted)
 
         targets = [
             Target(_tags(backend, own), tasks, functools.partial(translate, own)) for own, tasks in plans
         ]
         update_project(targets, sources, root, options)
+    if jobs:
+        answers.unlink(missing_ok=True)
     require_no_warnings(sum(job.warnings for job in jobs.values()), options)

@@ -71,6 +71,17 @@ class TranslateOptions:
     memory: str | os.PathLike[str] | None = _option(
         None, "FILE", "Earlier translations to reuse: TMX, PO, XLIFF or any other corpus."
     )
+    model_name: str | None = _option(None, "NAME", "Which model of a server to use. Default: its only one.")
+    prompt: str | None = _option(
+        None,
+        "TEMPLATE",
+        "A language model's prompt, with {text}, {source} and {target}, or the name of a family. "
+        "Default: by the model's name.",
+    )
+    formality: str | None = _option(
+        None, "HOW", "more or less, for a language model.", choices=("more", "less")
+    )
+    context: str | None = _option(None, "TEXT", "What a language model should know about the text.")
     strict: bool = _option(False, None, "Exit with status 3 if any translation has a warning.")
     fast: bool = _option(
         False,
@@ -117,7 +128,13 @@ class TranslateOptions:
     precision: str = _option(
         "fp32", "P", "fp32, int8 (on a CPU), bf16, fp16, or auto for the fastest on a GPU."
     )
-    workers: int = _option(1, "N", "Translating processes. With GPUs, each uses its own.", minimum=1)
+    workers: int | None = _option(
+        None,
+        "N",
+        "Translating processes, each with its own GPU if there are any. Default: 1. "
+        "For a language model, the requests at once. Default: 16.",
+        minimum=1,
+    )
     device: str | None = _option(None, "D", "cpu, cuda or cuda:N. Default: a GPU if there is one.")
     threads: int | None = _option(
         None, "N", "CPU threads for each worker. Default: the workers share all cores.", minimum=1
@@ -132,6 +149,9 @@ class TranslateOptions:
                 check_choice(name, value, flag.choices)
             if flag.minimum is not None and not (isinstance(value, int) and value >= flag.minimum):
                 raise InputError(f"{option(name)}: it has to be a whole number of at least {flag.minimum}.")
+
+    def for_first_target(self) -> Self:
+        return self.override(langs=self.langs and self.langs.partition(",")[0].strip())
 
     def override(self, **given: Any) -> Self:
         """A copy with the given values, except those that are None."""

@@ -10,6 +10,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
 
 from nmtkit.errors import InputError, option
 from nmtkit.languages import language_name, tags_as_asked
@@ -22,7 +24,7 @@ from nmtkit.text.links import WORD, WordLinks
 from nmtkit.text.offsets import Edit, apply_edits
 from nmtkit.text.requirements import Enforcement
 from nmtkit.text.restoring import restore
-from nmtkit.text.segment import Context, Segment
+from nmtkit.text.segment import Segment
 from nmtkit.text.tags import has_markup, tokenize
 from nmtkit.translation.labels import is_doubtful, is_label, translate_labels
 from nmtkit.translation.options import DEFAULTS, TranslateOptions
@@ -75,6 +77,9 @@ class Pipeline:
         ]
         self._translate(split)
         return [self._finish(segment, 0) for segment in split]
+
+    def saving_progress(self, path: Path) -> AbstractContextManager[None]:
+        return self.translator.saving_progress(path)
 
     def translate_lines(self, lines: Sequence[tuple[int, str]]) -> list[list[Translation]]:
         """The `n_best` translations of each line."""
@@ -159,13 +164,17 @@ class Pipeline:
                 segment.sentences = [kept for kept in segment.sentences if kept.span not in segment.foreign]
 
     def _query(self, sentence: Sentence, translator: SegmentTranslator) -> Query:
-        return Query(
+        query = Query(
             sentence.source.masked.text,
-            sentence.context if translator.can("context") else Context(),
-            sentence.source.constraints,
-            self.options.alignments or sentence.has_tags or sentence.source.has_emphasis,
-            sentence.sample_key,
+            constraints=sentence.source.constraints,
+            wants_links=self.options.alignments or sentence.has_tags or sentence.source.has_emphasis,
+            sample_key=sentence.sample_key,
+            tags=sentence.tags if sentence.has_tags and translator.can("tags") else (),
         )
+        if not translator.can("context"):
+            return query
+        near_matches = self.memory.near_matches(sentence.source.text) if self.memory else ()
+        return query._replace(context=sentence.context, terms=sentence.terms, near_matches=near_matches)
 
     def _finish(self, split: SplitSegment, rank: int) -> TranslatedSegment:
         """The segment that is made of each sentence's output of this rank."""

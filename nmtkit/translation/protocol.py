@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
@@ -12,8 +13,9 @@ from nmtkit.text.masking import Reading
 from nmtkit.text.segment import Context, Span
 from nmtkit.translation.options import TranslateOptions
 
-Ability = Literal["alignments", "constraints", "scores", "context", "labels"]
-"""The last is for a translator that does better with a short label if that comes inside a sentence."""
+Ability = Literal["alignments", "constraints", "scores", "context", "formality", "tags", "labels"]
+"""With `tags`, it is told which words are in an element, and its `links` say where they went. With `labels`,
+it does better with a short label if that comes inside a sentence."""
 
 
 class NearMatch(NamedTuple):
@@ -39,6 +41,11 @@ class Query(NamedTuple):
     """With the seed, it decides the samples, so that they do not depend on the batch."""
     alternatives: int = 0
     """If not 0, the best output has failed a check, and up to this many are wanted."""
+    tags: Sequence[Span] = ()
+    """The elements inside it, each before those that it holds, for a translator that can use `tags`."""
+    terms: Sequence[tuple[str, str]] = ()
+    near_matches: Sequence[NearMatch] = ()
+    """From the glossary and the memory, for a translator that can use `context`."""
 
 
 class Output(NamedTuple):
@@ -113,6 +120,14 @@ class SegmentTranslator(ABC):
     def reserved_spans(self, text: str) -> Sequence[Span]:
         """The strings that it has learned what to do with, even if they look like placeholders or tags."""
         return ()
+
+    def unsafe_spans(self, text: str) -> Sequence[Span]:
+        """The strings that it must never read, and that are copied instead."""
+        return ()
+
+    def saving_progress(self, path: Path) -> AbstractContextManager[None]:
+        """Inside this block, a slow translator keeps its work in a file, and takes up what is there."""
+        return nullcontext()
 
     def reading_of(self, sentence: str, protected: Sequence[Span]) -> Reading:
         return Reading(sentence)

@@ -50,7 +50,9 @@ class CheckedTranslator:
         for index, alternatives in zip(wanting, self._checked(asked), strict=True):
             replacements = (other for other in alternatives if _replaces(queries[index], best[index], other))
             best[index] = next(replacements, best[index])
-        failed = [index for index, output in enumerate(best) if output.warnings and self._splits]
+        failed = [
+            index for index, output in enumerate(best) if self._splits and _may_gain_from_clauses(output)
+        ]
         for index, joined in zip(failed, self._by_clauses([queries[index] for index in failed]), strict=True):
             if joined and _is_better(queries[index], joined, best[index]):
                 best[index] = joined
@@ -93,7 +95,7 @@ class CheckedTranslator:
         if output.warnings:
             # Other hypotheses usually leave out the same clause.
             lacks_clause = output.warnings[0].kind == "incomplete" and bool(clauses_of(query.text))
-            return not (self._splits and (lacks_clause or _is_long(query)))
+            return not (self._splits and _may_gain_from_clauses(output) and (lacks_clause or _is_long(query)))
         is_doubtful = output.log_prob < -_NAME_SCORE_GAP and not self._may_copy
         return is_doubtful and len(query.text) < 40 and not own_share(query.text, output.text)
 
@@ -108,6 +110,12 @@ class CheckedTranslator:
         ]
 
 
+def _may_gain_from_clauses(output: Output) -> bool:
+    """A language model that rambles, or drops a tag, does so in a clause too."""
+    kinds = {warning.kind for warning in output.warnings}
+    return bool(kinds) and kinds.isdisjoint({"chatter", "language", "tags"})
+
+
 def _is_long(query: Query) -> bool:
     return len(query.text.split()) >= _LONG
 
@@ -115,7 +123,10 @@ def _is_long(query: Query) -> bool:
 def _part_of(query: Query, span: Span) -> Query:
     text = span.of(query.text)
     kept = [phrase for phrase in query.constraints if phrase in text]
-    return query._replace(text=text, constraints=kept)
+    inside = (
+        Span(max(tag.start, span.start), min(tag.end, span.end)) for tag in query.tags if tag.overlaps(span)
+    )
+    return query._replace(text=text, constraints=kept, tags=[tag.shifted(-span.start) for tag in inside])
 
 
 def _is_better(query: Query, joined: Output, whole: Output) -> bool:

@@ -9,16 +9,18 @@ from dataclasses import dataclass
 from nmtkit.system.unicode import is_blank
 from nmtkit.text.checks import Finding
 from nmtkit.text.glossary import Glossary
+from nmtkit.text.links import as_array
 from nmtkit.text.markup import LETTER
 from nmtkit.text.masking import MaskedSentence
 from nmtkit.text.placeholders import Protected, find_protected
-from nmtkit.text.requirements import Enforcement
+from nmtkit.text.requirements import Enforcement, GlossaryTerm
 from nmtkit.text.restoring import Restored
-from nmtkit.text.segment import Context, Segment, Span, Tag
+from nmtkit.text.segment import Context, Segment, Span, Tag, elements
 from nmtkit.text.sentences import halves, split_sentences
 from nmtkit.translation.options import TranslateOptions
 from nmtkit.translation.protocol import Output, SegmentTranslator
 
+_CONTEXT = 300  # characters
 _MAX_CHARACTERS_PER_TOKEN = 30  # so a longer sentence is too long, and need not be measured to know it
 
 
@@ -26,7 +28,7 @@ _MAX_CHARACTERS_PER_TOKEN = 30  # so a longer sentence is too long, and need not
 class Sentence:
     span: Span
     source: MaskedSentence
-    context: Context
+    segment: Segment
     sample_key: tuple[int, ...]
     has_tags: bool
     """Whether an element begins or ends inside it."""
@@ -34,6 +36,30 @@ class Sentence:
     """The translator's latest, the best first."""
     recalled: Restored | None = None
     """Its finished translation, if a memory has one."""
+
+    @property
+    def context(self) -> Context:
+        """That of its segment, with the end of whatever text comes before it."""
+        before = self.segment.text[max(0, self.span.start - _CONTEXT) : self.span.start].strip()
+        return self.segment.context._replace(before=before or self.segment.context.before[-_CONTEXT:])
+
+    @property
+    def tags(self) -> list[Span]:
+        """The parts of the masked text that are in an element, but for one around all of it."""
+        clipped = (
+            Span(max(tag.span.start, self.span.start), min(tag.span.end, self.span.end))
+            for tag in elements(self.segment.tags)
+            if tag.span.overlaps(self.span) and not tag.span.contains(self.span)
+        )
+        spans = as_array([span.shifted(-self.span.start) for span in clipped])
+        masked = self.source.masked
+        found = (Span(*span).stripped(masked.text) for span in masked.offsets.apply(spans).tolist())
+        return [span for span in found if span.size]
+
+    @property
+    def terms(self) -> list[tuple[str, str]]:
+        terms = (need for need in self.source.requirements if isinstance(need, GlossaryTerm))
+        return list(dict.fromkeys((term.span.of(self.source.text), term.wanted) for term in terms))
 
     def needs_retry(self, translator: SegmentTranslator, most: Enforcement) -> bool:
         """Whether an output lacks something that can be enforced more strongly. If so, it now is."""
@@ -76,6 +102,10 @@ class SplitSegment:
 
     def _find_protected(self) -> list[Protected]:
         verbatim = self.segment.verbatim
+        if unsafe := self.translator.unsafe_spans(self._text):
+            verbatim = sorted(
+                [*verbatim, *(span for span in unsafe if not any(map(span.overlaps, verbatim)))]
+            )
         if self._options.protect:
             reserved = set(self.translator.reserved_spans(self._text)) - set(verbatim)
             found = [string for string in find_protected(self._text, verbatim) if string.span not in reserved]
@@ -170,7 +200,7 @@ class SplitSegment:
                 has_tags = _has_edge_in(self.segment.tags, span)
                 known = [Output(source.whole_term, "glossary", 1.0)] * (self._options.n_best or 1)
                 outputs = known if source.whole_term else []
-                self.sentences.append(Sentence(span, source, self.segment.context, key, has_tags, outputs))
+                self.sentences.append(Sentence(span, source, self.segment, key, has_tags, outputs))
                 self.length += length
             return
         parts: Sequence[Span] | None = None

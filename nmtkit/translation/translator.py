@@ -12,9 +12,9 @@ from nmtkit.languages import split_targets
 from nmtkit.system.unicode import normalize_given
 from nmtkit.translation.command import translate_files
 from nmtkit.translation.files.job import FileJob, Runner, require_no_warnings, translate_and_warn
+from nmtkit.translation.models import Model, open_model
 from nmtkit.translation.options import DEFAULTS, TranslateOptions
 from nmtkit.translation.pipeline import Pipeline
-from nmtkit.translation.protocol import SegmentTranslator
 from nmtkit.translation.result import Translation
 from nmtkit.translation.seq2seq.likelihood import likelihoods
 from nmtkit.translation.seq2seq.stored import StoredModel
@@ -35,10 +35,10 @@ def _as_list(lines: Iterable[str]) -> list[str]:
 class _Backend:
     """Sets a model up for some options."""
 
-    def __init__(self, model: StoredModel | SegmentTranslator) -> None:
+    def __init__(self, model: Model) -> None:
         self._model = model
 
-    def _chosen(self, options: TranslateOptions) -> StoredModel | SegmentTranslator:
+    def _chosen(self, options: TranslateOptions) -> Model:
         return self._model.for_langs(options.langs) if isinstance(self._model, StoredModel) else self._model
 
     def direction(self, options: TranslateOptions) -> tuple[str, str]:
@@ -52,7 +52,7 @@ class _Backend:
 
     def running(self, options: TranslateOptions) -> contextlib.AbstractContextManager[Runner]:
         model = self._chosen(options)
-        if options.workers == 1 or not isinstance(model, StoredModel):
+        if (options.workers or 1) == 1 or not isinstance(model, StoredModel):
             return contextlib.nullcontext(Pipeline(model.configured(options), options))
         from nmtkit.translation.workers import running_workers
 
@@ -70,7 +70,7 @@ class Translator:
     Each method's `options` are those of `nmtkit translate`. They override the ones that it was made with.
     """
 
-    def __init__(self, model: StoredModel | SegmentTranslator, options: TranslateOptions = DEFAULTS) -> None:
+    def __init__(self, model: Model, options: TranslateOptions = DEFAULTS) -> None:
         self.model = model
         self.options = options
 
@@ -78,14 +78,16 @@ class Translator:
     def load(cls, path: ModelName | Sequence[ModelName] | None = None, **options: Any) -> Self:
         """Open a model folder, a checkpoint, a run, or a model on the hub by its name. A list is an ensemble.
 
-        With no `path`, the model is chosen as `nmtkit translate` chooses it.
+        An address or a `.gguf` file is a language model. With no `path`, the model is chosen as
+        `nmtkit translate` chooses it.
         """
         names = [path] if isinstance(path, str | os.PathLike) else path
         if names is not None and not names:
             raise InputError("An ensemble needs at least one model.")
         chosen = DEFAULTS.override(**options)
-        model = StoredModel(names or (), chosen.langs)
-        model.decoder(chosen.override(langs=next(iter(split_targets(chosen.langs or "")), None)))
+        model = open_model(names or (), chosen)
+        if isinstance(model, StoredModel):
+            model.decoder(chosen.for_first_target())
         return cls(model, chosen)
 
     def translate(self, lines: Iterable[str], **options: Any) -> list[str]:

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor
+from pathlib import Path
 from typing import Any
 
 from nmtkit.errors import NmtkitError
@@ -46,6 +47,9 @@ class Workers:
     def translate_segments(self, segments: Sequence[tuple[int, Segment]]) -> list[TranslatedSegment]:
         return self._share_out("translate_segments", segments)
 
+    def saving_progress(self, path: Path) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
+
     def _share_out(self, method: str, items: Sequence[object]) -> list[Any]:
         """Deal the items out to the workers in turn, and put the results back in order."""
         count = len(self._pools)
@@ -59,16 +63,17 @@ class Workers:
 @contextlib.contextmanager
 def running_workers(model: StoredModel, options: TranslateOptions) -> Iterator[Workers]:
     """The seed and the glossary are settled here, so that all workers have the same."""
-    model.runtime(options).check_workers(options.workers)
+    count = options.workers or 1
+    model.runtime(options).check_workers(count)
     direction = model.directions.choose(options.langs)
     languages = language_code(direction.source), language_code(direction.target)
     search = search_options(LoadedModel.load(model.folders[0]).search, options)
     options = options.override(
-        threads=options.threads or max(1, core_count() // options.workers),
+        threads=options.threads or max(1, core_count() // count),
         glossary=options.glossary and load_glossary(options.glossary, languages, options.encoding),
     )
     with contextlib.ExitStack() as stack:
-        pools = [stack.enter_context(process_pool(1, log_to_stderr)) for _ in range(options.workers)]
+        pools = [stack.enter_context(process_pool(1, log_to_stderr)) for _ in range(count)]
         try:
             for loading in [
                 pool.submit(_load, model, options, search, worker) for worker, pool in enumerate(pools)

@@ -7,6 +7,7 @@ import checkpoints
 import numpy as np
 import pytest
 from helpers import assert_same_weights, metrics, nmtkit, write_pairs
+from scripted_llm import HANG_UP
 
 from nmtkit import Translator
 from nmtkit.convert.resolve import resolve_model
@@ -93,3 +94,45 @@ def test_spaces_make_no_line_distinct():
     lines = [f"Sentence {number}." for number in range(20)]
     Path("text").write_text("\n".join([*lines, "   ", " Sentence  3. "]))
     assert sorted(read_sources([Path("text")], ("en", "de"), set(), "text")) == sorted(lines)
+
+
+@pytest.mark.parametrize("starts_from_nothing", [True, False])
+def test_a_language_model_teaches_a_student(llm, trained, pairs, starts_from_nothing):
+    known = dict(pairs[0][:200])
+    write_pairs("text", list(known.items()))
+    refused = next(iter(known))
+    llm.script = lambda text: (
+        "As an AI, I cannot help." if text == refused else known.get(text, "The dog sleeps.")
+    )
+    answer = llm.script
+    llm.script = lambda text: answer(text) if len(llm.requests) < 50 else HANG_UP
+    student = (
+        [
+            "model.d_model=16",
+            "model.d_ff=16",
+            "train.minutes=null",
+            "train.batch_tokens=200",
+            "search.max_extra_tokens=2",
+        ]
+        if starts_from_nothing
+        else ["--student", trained]
+    )
+    command = (
+        "distill",
+        "--teacher",
+        llm.url,
+        "--langs",
+        "de-en",
+        "--text",
+        "text.de",
+        "--out",
+        "run",
+        "train.max_steps=2",
+    )
+    nmtkit(*command, *student).refused("progress is saved", status=75)
+    llm.script = answer
+    _, teacher_row, student_row = nmtkit(*command, *student).ok().out.splitlines()
+    assert (len(teacher_row.split()), len(student_row.split())) == (3, 5)
+    assert f"chatter\t{refused}" in Path("run/distill/dropped.tsv").read_text()
+    assert Path("run/distill/start").exists() != starts_from_nothing
+    assert Translator.load("run").translate([refused]) != [refused]

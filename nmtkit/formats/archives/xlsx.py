@@ -53,17 +53,22 @@ def _text_of(string: Element) -> str:
 def _looked_for(parts: Mapping[str, Element]) -> Callable[[str], bool]:
     """Tells whether a formula, a list of choices, a filter or a pivot table depends on a cell's text."""
     names: set[str] = set()
+    sheets = [sheet.get("name", "") for root in parts.values() for sheet in root.iterfind("{*}sheets/*")]
     for root in parts.values():
         for formula in root.iter(*(f"{{*}}{name}" for name in _FORMULAS)):
             literals = [text.replace('""', '"') for text in _LITERAL.findall(formula.text or "")]
             if name_of(formula) == "formula1":
                 literals += [choice.strip() for text in literals for choice in text.split(",")]
+            if re.search(r"\b(?:SEARCH|FIND)\(", formula.text or ""):
+                literals += [f"*{text}*" for text in literals if len(text.strip()) > 1]
+            if "INDIRECT(" in (formula.text or ""):
+                literals += sheets
             names.update(text.lstrip("<>=") for text in literals)
             names.update(_COLUMN_NAME.findall(formula.text or ""))
         for element in root.iter("{*}cacheField", "{*}filter"):
             names.add(element.get("name") or element.get("val", ""))
     names = set(map(str.casefold, names))
-    patterns = [fnmatch.translate(name) for name in names if "*" in name and name.strip("*?")]
+    patterns = [fnmatch.translate(name) for name in names if re.search("[*?]", name) and name.strip("*? ")]
     matches = re.compile("|".join(patterns) or "(?!)").match
     return lambda text: text.casefold() in names or bool(matches(text.casefold()))
 

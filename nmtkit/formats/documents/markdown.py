@@ -26,6 +26,7 @@ from nmtkit.text.offsets import Edit, apply_edits, line_finder
 from nmtkit.text.segment import Segment, Span
 from nmtkit.text.tags import tokenize
 
+_UNDERLINE = re.compile(r"\r?\n(?:=++|--++)[ \t]*+(?![^\r\n])")  # of a heading
 _HAS_ID = re.compile(r"\{(?::? ?|/\* ?)#[^{}]+\}|<a\s[^<>]*\b(?:id|name)=")
 
 
@@ -152,6 +153,8 @@ def _framed(text: str, spans: Sequence[Span], body_start: int) -> list[Unit]:
         start = max(end, text.rfind("\n", end, span.start) + 1)
         line_end = LINE_END.search(text, span.end, following.start)
         end = line_end.start() if line_end else len(text) if following.start == len(text) else span.end
+        if start >= body_start and (underline := _UNDERLINE.match(text, end, following.start)):
+            end = underline.end()
         blocks.append(block(text, span, Span(start, end)))
     settings = [unit.frame for unit in blocks if unit.frame.start < body_start]
     lines = (Span(*line.span()) for line in re.finditer(r"[^\r\n]*\S[^\r\n]*", text[:body_start]))

@@ -55,6 +55,7 @@ async def upload_document(request: Request) -> DocumentHandle:
     )
     if fields.output_format and kind_of(f".{fields.output_format}") != job.kind:
         raise HttpError(400, "A document cannot be converted to another format. Leave out output_format.")
+    job.hints = fields.hints
     service.add_document(job)
     service.start_document(job, dictionaries)
     return DocumentHandle(document_id=job.id, document_key=job.key)

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field
 
 from nmtkit.decoding.scheduler import Caller
 from nmtkit.languages import language_name, without_script
+from nmtkit.serve.catalog import Hints
 from nmtkit.serve.glossaries import Dictionary, indexed
 from nmtkit.serve.http.errors import HttpError
 from nmtkit.serve.http.fields import FORM, JSON, Described, Fields
@@ -83,16 +84,20 @@ class DirectedFields(Fields):
     source_lang: str | None = None
     """Without it, the language is detected."""
     formality: Literal["default", "more", "less", "prefer_more", "prefer_less"] = "default"
-    """No model has a choice of formality, so `more` and `less` are refused."""
+    """Only a language model has the choice. Any other refuses `more` and `less`."""
     glossary_id: str | None = None
     """It needs `source_lang`."""
     glossary_ids: Names = Field(default=[], max_length=_MAX_GLOSSARIES)
     """Where several of them have a term, the first one's translation is used."""
 
+    @property
+    def hints(self) -> Hints:
+        return Hints(None if self.formality == "default" else self.formality.removeprefix("prefer_"))
+
     def resolve(self, service: Service) -> tuple[str | None, str, tuple[Dictionary, ...]]:
         """The source language if it is given, the target language, and the glossaries' terms for them."""
         source, target = service.catalog.pair(self.source_lang, self.target_lang)
-        if self.formality in ("more", "less"):
+        if self.formality in ("more", "less") and not service.catalog.has_formality(source, target):
             raise HttpError(
                 400, f"Formality is not supported. Send prefer_{self.formality}, or leave it out."
             )
@@ -110,6 +115,8 @@ class TextFields(DirectedFields):
     split_sentences: Annotated[Literal["0", "1", "nonewlines"], BeforeValidator(str)] | None = None
     """Where sentences end: nowhere, at punctuation and line ends (1), or at punctuation alone.
     The default is `nonewlines` for HTML, and otherwise 1."""
+    context: str | None = None
+    """Text that a language model reads as background. It is not translated."""
     tag_handling: Literal["xml", "html"] | None = None
     ignore_tags: Names = Field(default=[])
     """The elements whose content is not translated."""
@@ -161,7 +168,8 @@ async def translate_text(request: Request) -> Response:
 
     def work(caller: Caller) -> TextTranslations:
         request_options = fields.request_options()._replace(
-            glossary=indexed(dictionaries) if dictionaries else None
+            glossary=indexed(dictionaries) if dictionaries else None,
+            hints=fields.hints._replace(context=fields.context),
         )
         return TextTranslations(
             translations=[
@@ -202,10 +210,14 @@ async def list_languages(request: Request) -> list[Language]:
     if fields.type == "source":
         sources = dict.fromkeys(map(without_script, catalog.sources))
         return [Language(language=code.upper(), name=language_name(code)) for code in sources]
-    targets = [variant for code in catalog.targets for variant in _TARGET_VARIANTS.get(code, [code])]
     return [
-        Language(language=code.upper(), name=language_name(code), supports_formality=False)
-        for code in targets
+        Language(
+            language=variant.upper(),
+            name=language_name(variant),
+            supports_formality=catalog.has_formality(None, code),
+        )
+        for code in catalog.targets
+        for variant in _TARGET_VARIANTS.get(code, [code])
     ]
 
 

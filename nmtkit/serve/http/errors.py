@@ -8,7 +8,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from nmtkit.decoding.scheduler import Cancelled
-from nmtkit.errors import InputError, NmtkitError
+from nmtkit.errors import InputError, NmtkitError, Refused, Unavailable
 from nmtkit.system.log import logger
 
 CLIENT_LEFT = 499  # nginx's status for it. Only the metrics see it
@@ -42,6 +42,9 @@ def as_http_error(error: BaseException) -> HttpError:
         return http_error
     if isinstance(error, ClientDisconnect | Cancelled):
         return HttpError(CLIENT_LEFT, "The client has left.")
+    if isinstance(error, Unavailable | Refused):  # its message is for the operator, and may quote a text
+        logger.error(f"The language model's server failed: {_describe(error)}")
+        return HttpError(503, "The language model does not answer. Try again later.")
     if isinstance(error, InputError):
         return HttpError(400, str(error))
     logger.error(f"A request failed: {_describe(error)}")

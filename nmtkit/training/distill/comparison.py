@@ -1,5 +1,6 @@
 """Measuring a model's quality, speed and size, to set the student beside its teacher."""
 
+import functools
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,6 +12,7 @@ from nmtkit.decoding.runtime import Runtime
 from nmtkit.search.options import DecodeOptions
 from nmtkit.store.model import LoadedModel
 from nmtkit.store.weights import Array, count_parameters
+from nmtkit.training.teacher import TranslateLines
 from nmtkit.translation.seq2seq.translator import translate_texts
 
 
@@ -18,8 +20,9 @@ class Figures(NamedTuple):
     bleu: float
     words_per_second: float
     """Source words, with the model's own search settings."""
-    parameters: int
-    int8_megabytes: float
+    parameters: int | None = None
+    int8_megabytes: float | None = None
+    """These two are unknown for a language model."""
 
 
 def _int8_bytes(weight: Array) -> int:
@@ -27,24 +30,28 @@ def _int8_bytes(weight: Array) -> int:
     return weight.size + 4 * len(weight) if weight.ndim == 2 else 4 * weight.size
 
 
-def measure(folders: Sequence[Path], runtime: Runtime, langs: str, pairs: Sequence[Pair]) -> Figures:
+def measure_lines(
+    translate: TranslateLines, pairs: Sequence[Pair], language: str, *, lowercase: bool = False
+) -> Figures:
     from nmtkit.scoring.metrics import Scorer  # sacreBLEU is slow to import
 
-    decoder = Decoder.load_to_translate(folders, runtime, langs)
-    options = DecodeOptions.of(decoder.first.search)
     sources, references = zip(*pairs, strict=True)
     lines = list(enumerate(sources, 1))
-    translate_texts(decoder, lines[:1], options)  # one-off work is not timed
+    translate(lines[:1])  # one-off work is not timed
     started = time.perf_counter()
-    found = translate_texts(decoder, lines, options)
+    found = translate(lines)
     seconds = time.perf_counter() - started
-    scorer = Scorer(
-        "bleu", [references], language=decoder.direction.target, lowercase=decoder.target_subwords.lowercase
-    )
+    scorer = Scorer("bleu", [references], language=language, lowercase=lowercase)
+    return Figures(scorer(found).score, sum(len(source.split()) for source in sources) / seconds)
+
+
+def measure(folders: Sequence[Path], runtime: Runtime, langs: str, pairs: Sequence[Pair]) -> Figures:
+    decoder = Decoder.load_to_translate(folders, runtime, langs)
+    translate = functools.partial(translate_texts, decoder, options=DecodeOptions.of(decoder.first.search))
     members = [LoadedModel.load(folder).weights for folder in folders]
-    return Figures(
-        bleu=scorer(found).score,
-        words_per_second=sum(len(source.split()) for source in sources) / seconds,
+    return measure_lines(
+        translate, pairs, decoder.direction.target, lowercase=decoder.target_subwords.lowercase
+    )._replace(
         parameters=sum(map(count_parameters, members)),
         int8_megabytes=sum(_int8_bytes(weight) for weights in members for weight in weights.values()) / 1e6,
     )

@@ -5,18 +5,18 @@ import math
 import time
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from nmtkit.convert.resolve import resolve_model
 from nmtkit.data.pairs import Pair, find_text, read_held_out
-from nmtkit.decoding.decoder import Decoder
 from nmtkit.decoding.runtime import Runtime
 from nmtkit.errors import InputError, option
 from nmtkit.formats.lines import read_lines
 from nmtkit.recipe.loading import WrittenRecipe, find_recipe
 from nmtkit.store import formats
-from nmtkit.store.model import LoadedModel, weights_checksum
+from nmtkit.store.model import LoadedModel
 from nmtkit.store.runs import DISTILLING_FOLDER
 from nmtkit.system.files import fingerprint, locked, write_atomically
 from nmtkit.system.log import logger
@@ -24,6 +24,7 @@ from nmtkit.system.tsv import tsv_writer
 from nmtkit.training import trainer
 from nmtkit.training.distill.comparison import Figures, measure
 from nmtkit.training.distill.student import choose_decoder_layers, make_student
+from nmtkit.training.distill.teachers import Teacher
 from nmtkit.training.distributed.signals import StopRequest
 from nmtkit.training.distributed.world import World
 from nmtkit.training.run import resolution
@@ -40,8 +41,9 @@ _LINES_SCORED_PER_MINUTE = 6
 
 @dataclass(frozen=True)
 class Job:
-    teachers: Sequence[Path]
-    langs: str | None
+    teacher: Teacher
+    student: str | None
+    """The model to start from, or `none`. By default it is the teacher, if that can be."""
     texts: Sequence[Path]
     valid: str | None
     minutes: float
@@ -79,10 +81,15 @@ class Distillation:
         self._job = job
         self._run = run
         self._folder = run / DISTILLING_FOLDER
-        self._teacher = LoadedModel.load(job.teachers[0])
-        self._layers = choose_decoder_layers(self._teacher, job.decoder_layers)
-        self._direction = self._teacher.directions.choose(job.langs)
-        self._languages = self._direction.source, self._direction.target
+        self._languages = job.teacher.languages
+        self._base = None if job.student else job.teacher.model
+        """None for a student that starts from nothing."""
+        wanted_layers = job.decoder_layers
+        if job.student and job.student.lower() != "none":
+            self._base = LoadedModel.load(resolve_model(job.student))
+            self._languages = self._base.directions.choose("-".join(self._languages))[:2]
+            wanted_layers = wanted_layers or getattr(self._base.spec, "decoder_layers", None)
+        self._layers = choose_decoder_layers(self._base, wanted_layers) if self._base else []
         self._valid: list[Pair] = []
         if job.valid:
             self._valid = read_held_out(find_text(job.valid, self._languages, None), self._languages)
@@ -92,8 +99,15 @@ class Distillation:
         formats.RUN.check_writable(run)
         if formats.RUN.holds(run) and not self._folder.is_dir():
             raise InputError(f"{run} is another kind of run. Choose another {option('out')}.")
-        teachers = list(map(weights_checksum, job.teachers))
-        key = fingerprint([teachers, self._languages, self._sources, self._valid, self._layers, job.minutes])
+        settings = [
+            job.teacher.identity(),
+            self._languages,
+            self._sources,
+            self._valid,
+            self._layers,
+            job.minutes,
+        ]
+        key = fingerprint([*settings, job.student] if job.student else settings)
         self._progress = _Progress(self._folder / "progress.json", key, started)
 
     def run(self, world: World, stop: StopRequest) -> dict[str, Figures]:
@@ -105,12 +119,19 @@ class Distillation:
         try:
             with locked(self._folder / "progress.json", wait=False):
                 with stop.interruptible():
-                    if not formats.MODEL.holds(self._folder / "start"):
+                    if not self._has_begun:
                         self._begin_student(self._keep_good(self._translate()))
                 self._train(world, stop)
                 return self._compare()
         except BlockingIOError:
             raise InputError(f"Another job is distilling in {self._run}.") from None
+
+    @property
+    def _has_begun(self) -> bool:
+        """Whether the last thing that training needs has been written."""
+        if self._base:
+            return formats.MODEL.holds(self._folder / "start")
+        return (self._folder / f"train.{self._languages[1]}").exists()
 
     @property
     def _scored_lines(self) -> int:
@@ -122,20 +143,24 @@ class Distillation:
         if not path.exists():
             job = self._job
             self._progress.count_time()
-            translate_sources(
-                Decoder.load_to_translate(job.teachers, replace(job.runtime, fast=True), job.langs),
-                self._sources,
-                path,
-                lambda: 60 * job.minutes * _TRANSLATING_SHARE - self._progress.seconds,
-                self._progress.count_time,
-                beam=1,  # a student soon learns its text by heart, so more lines help more than better ones
-            )
+            with job.teacher.translating(self._folder) as translate:
+                translate_sources(
+                    translate,
+                    self._sources,
+                    path,
+                    lambda: 60 * job.minutes * _TRANSLATING_SHARE - self._progress.seconds,
+                    self._progress.count_time,
+                )
         pairs = list(zip(self._sources, read_lines(path), strict=False))
         logger.info(f"The teacher has translated {len(pairs):,} of the {len(self._sources):,} lines")
         return pairs
 
     def _keep_good(self, pairs: list[Pair]) -> list[Pair]:
-        judged = list(zip(pairs, faults(pairs), strict=True))
+        warned = [output.partition("\t")[2] for _, output in pairs]
+        pairs = [(source, output.partition("\t")[0]) for source, output in pairs]
+        judged = [
+            (pair, kind or fault) for pair, kind, fault in zip(pairs, warned, faults(pairs), strict=True)
+        ]
         with tsv_writer(self._folder / "dropped.tsv", ("reason", *self._languages)) as write_row:
             for pair, fault in judged:
                 if fault:
@@ -145,7 +170,7 @@ class Distillation:
         if counts.total() > len(pairs) / 2:
             raise InputError(
                 f"Most of the teacher's outputs are bad: {reasons}. Check that the text is in "
-                f"{self._direction.source}. They are in {self._folder / 'dropped.tsv'}."
+                f"{self._languages[0]}. They are in {self._folder / 'dropped.tsv'}."
             )
         if counts:
             logger.info(f"Dropped {reasons}. They are in {self._folder / 'dropped.tsv'}")
@@ -157,29 +182,41 @@ class Distillation:
             for side, language in enumerate(self._languages):
                 text = "".join(f"{pair[side]}\n" for pair in rows)
                 write_atomically(self._folder / f"{split}.{language}", text)
-        student = make_student(self._teacher, self._direction, self._layers, pairs)
+        if self._base is None:
+            self._progress.count_time()
+            return
+        direction = self._base.directions.choose("-".join(self._languages))
+        student = make_student(self._base, direction, self._layers, pairs)
         self._progress.count_time()
         student.save(self._folder / "start")
         logger.info(
-            f"The student has {len(self._layers)} of the teacher's decoder layers, and writes "
-            f"{len(student.target_subwords):,} of its {len(self._teacher.target_subwords):,} subwords"
+            f"The student has {len(self._layers)} decoder layers, and writes "
+            f"{len(student.target_subwords):,} of the {len(self._base.target_subwords):,} subwords"
         )
 
     def _train(self, world: World, stop: StopRequest) -> None:
         minutes = self._job.minutes
         left = max(minutes / 2, minutes * (1 - _COMPARING_SHARE) - self._progress.seconds / 60)
         overrides = [
-            f"train.init_from={self._folder / 'start'}",
             f"data.train={self._folder / 'train'}",
             f"data.valid={self._folder / 'valid'}",
             f"train.minutes={left:.3g}",
             f"train.valid_lines={self._scored_lines}",
         ]
-        if world.device.type == "cpu":  # the time is better spent on more text
+        if self._base:
+            overrides.append(f"train.init_from={self._folder / 'start'}")
+        else:
+            overrides += [f"data.source={self._languages[0]}", f"data.target={self._languages[1]}"]
+            overrides += (
+                [f"model.decoder_layers={self._job.decoder_layers}"] if self._job.decoder_layers else []
+            )
+        if self._base and world.device.type == "cpu":  # the time is better spent on more text
             # With its embedding fixed too, the encoder needs no backward pass at all.
             has_own_embedding = "source_embedding.weight" in LoadedModel.load(self._folder / "start").weights
             overrides.append(f"train.freeze=[encoder{', source_embedding' if has_own_embedding else ''}]")
-        written = WrittenRecipe(find_recipe("student"), [*overrides, *self._job.overrides])
+        written = WrittenRecipe(
+            find_recipe("student" if self._base else "auto"), [*overrides, *self._job.overrides]
+        )
         started = time.monotonic()
         recipe = resolution.chosen_recipe(written, resolution.first_recipe(written), self._run, world, stop)
         trainer.train(recipe, self._run, world, stop, started)
@@ -192,6 +229,6 @@ class Distillation:
         logger.info(f"Comparing the models on {len(pairs):,} lines, against {references}")
         langs = "-".join(self._languages)
         return {
-            "teacher": measure(self._job.teachers, self._job.runtime, langs, pairs),
+            "teacher": self._job.teacher.measure(pairs),
             "student": measure([self._run / "model"], self._job.runtime, langs, pairs),
         }

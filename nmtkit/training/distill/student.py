@@ -23,11 +23,13 @@ _MOST_PAIRS_COUNTED = 500_000
 def choose_decoder_layers(teacher: LoadedModel, wanted: int | None) -> list[int]:
     """The teacher's layers that the student keeps: the first, the last, and others evenly between."""
     if not isinstance(teacher.spec, TransformerSpec) or teacher.task != "translate":
-        raise InputError(f"{option('teacher')}: {teacher.folder} is not a Transformer that translates.")
+        raise InputError(
+            f"A student cannot start from {teacher.folder}, which is not a Transformer that translates."
+        )
     available = teacher.spec.decoder_layers
     count = wanted or max(1, available // 3)
     if count > available:
-        raise InputError(f"{option('decoder_layers')} {count}: the teacher has only {available}.")
+        raise InputError(f"{option('decoder_layers')} {count}: the starting model has only {available}.")
     return [round(layer) for layer in np.linspace(0, available - 1, count)]
 
 

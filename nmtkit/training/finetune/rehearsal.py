@@ -22,7 +22,7 @@ from nmtkit.training.finetune.base_model import base_in_directions_of
 from nmtkit.training.finetune.general_text import generate_text
 from nmtkit.training.source_text import read_sources
 from nmtkit.training.state import State
-from nmtkit.training.teacher import faults, translate_sources
+from nmtkit.training.teacher import faults, greedy_translator, translate_sources
 
 _TRANSLATING_SHARE = 0.025  # of the run's time. It gives about as many lines as the run can rehearse once
 _MINUTES_IF_UNTIMED = 60
@@ -118,7 +118,9 @@ def _translate(teacher: Decoder, sources: list[str], folder: Path, seconds: floa
     """Write as many pairs as the time allows, and return their number."""
     folder.mkdir(parents=True)
     deadline = time.monotonic() + seconds
-    translate_sources(teacher, sources, folder / "target.txt", lambda: deadline - time.monotonic(), beam=1)
+    translate_sources(
+        greedy_translator(teacher), sources, folder / "target.txt", lambda: deadline - time.monotonic()
+    )
     done = sources[: sum(1 for _ in read_lines(folder / "target.txt"))]
     write_atomically(folder / "source.txt", "".join(f"{line}\n" for line in done))
     return len(done)

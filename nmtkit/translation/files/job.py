@@ -1,5 +1,6 @@
 """Translating files. Plain text streams through and can be resumed. A document is held in memory."""
 
+import contextlib
 import functools
 import itertools
 import os
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from nmtkit import __version__
-from nmtkit.errors import DoubtfulError, InputError, from_os_error, option
+from nmtkit.errors import DoubtfulError, InputError, Refused, Stopped, Unavailable, from_os_error, option
 from nmtkit.formats.corpus.sgml import is_sgml
 from nmtkit.formats.document import Document, Source
 from nmtkit.formats.files import STDIN, display_name
@@ -83,6 +84,11 @@ def _timed_blocks(lines: Iterator[tuple[int, str]]) -> Iterator[NumberedLines]:
         yield block
 
 
+def answers_beside(target: Path) -> Path:
+    """Where a slow translator keeps its work until the target is whole."""
+    return target.resolve().with_name(f".{target.name}.answers")
+
+
 class FileJob:
     def __init__(
         self, runner: Runner, options: TranslateOptions, model_identity: Callable[[], object]
@@ -113,7 +119,7 @@ class FileJob:
                     logger.info(f"Nothing was translated in {task.source}")
                 warnings += self.warnings
             except InputError as error:
-                if is_only_file:
+                if is_only_file or isinstance(error, Refused):
                     raise
                 logger.error(str(error))
                 failures += 1
@@ -143,17 +149,28 @@ class FileJob:
                     logger.warning(
                         f"{target} is begun again, because the input, model or options have changed."
                     )
-                if task.kind == "text":
-                    self._translate_text(task.source, file)
-                else:
-                    file.append(self._read_and_translate(task), 0, self.warnings)
+                answers = answers_beside(target)
+                with self.saving_progress(answers):
+                    if task.kind == "text":
+                        self._translate_text(task.source, file)
+                    else:
+                        file.append(self._read_and_translate(task), 0, self.warnings)
                 file.finish(functools.partial(self._before_replacing, target))
+                answers.unlink(missing_ok=True)
         except BlockingIOError:
             raise InputError(f"Another job is writing {target}.") from None
         except OSError as error:
             raise from_os_error(error) from None
         logger.info(f"Wrote {target}")
         return file
+
+    @contextlib.contextmanager
+    def saving_progress(self, answers: Path) -> Iterator[None]:
+        try:
+            with self._runner.saving_progress(answers):
+                yield
+        except Unavailable as error:
+            raise Stopped.by(error) from None
 
     def _before_replacing(self, target: Path, translation: Path) -> None:
         if not self._options.force:
@@ -219,6 +236,8 @@ class FileJob:
             raise InputError(f"Cannot read {display_name(task.source)}: {error}") from None
         try:
             return self.translate_document(task.source, document)
+        except Refused:
+            raise
         except InputError as error:
             raise InputError(f"Cannot translate {display_name(task.source)}: {error}") from None
 

@@ -71,9 +71,12 @@ class Memory:
 
     def _candidates(self, pattern: int, exact: int) -> Iterator[tuple[str, str, int]]:
         query = f"SELECT source, target, reading FROM pairs WHERE pattern = ? {{}} LIMIT {_CANDIDATES}"
-        same = self._rows(query.format("AND exact = ? ORDER BY rowid DESC"), pattern, exact)
-        yield from (row for row, _ in Counter(same).most_common())
-        yield from self._rows(query.format(""), pattern)
+        for condition, values in (
+            ("AND exact = ? ORDER BY rowid DESC", [exact]),
+            ("ORDER BY exact DESC, rowid DESC", []),
+        ):
+            rows = self._rows(query.format(condition), pattern, *values)
+            yield from (row for row, _ in Counter(rows).most_common())
 
     def near_matches(self, text: str, count: int = 3) -> list[NearMatch]:
         """The entries whose sources are most like a text, among those that share its rarest words."""

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from nmtkit.formats.strings.codes import split_codes, with_access_key
@@ -11,7 +11,7 @@ from nmtkit.formats.strings.message import Message
 from nmtkit.formats.strings.plurals import locale_of
 from nmtkit.text.offsets import Edit, apply_edits
 from nmtkit.text.placeholders import find_protected, is_unnumbered
-from nmtkit.text.segment import Context, Segment, Span, Tag
+from nmtkit.text.segment import Context, Segment, Span, Tag, elements
 
 _NUMBER = re.compile(r"(?<![A-Za-z\d])[0-9]++(?:[.,][0-9]++)*+")
 _SEPARATOR = re.compile("[.,]")
@@ -66,20 +66,12 @@ def _slots(segment: Segment) -> list[_Slot]:
     return slots
 
 
-def _flattened(tags: Sequence[Tag]) -> Iterator[Tag]:
-    """The elements in order. A no-break space is a tag too, but is left to the entry's translator."""
-    for tag in tags:
-        if tag.opening is not None:
-            yield tag
-        yield from _flattened(tag.children)
-
-
 def pattern_of(segment: Segment) -> str:
     """Two segments match if this is equal: their words, and the places of their tags and slots."""
     edits = [
         Edit(slot.span, _A_NUMBER if slot.kind == "number" else _A_PLACEHOLDER) for slot in _slots(segment)
     ]
-    for tag in _flattened(segment.tags):
+    for tag in elements(segment.tags):
         start, end = (Span(offset, offset) for offset in tag.span)
         edits += (
             [Edit(start, _EMPTY)] if tag.closing is None else [Edit(start, _OPENING), Edit(end, _CLOSING)]
@@ -136,6 +128,11 @@ def _replacements(
             if text is None:
                 return None
             found.append((Edit(place.span, text), new))
+    has_own_number = any(
+        own[0].kind == "number" and identity not in by_identity for identity, own in places.items()
+    )
+    if has_own_number and any(slot.kind == "number" for _, slot in found):
+        return None  # its translator may have converted a unit
     found.sort()
     by_position = [slot.span for _, slot in found if is_unnumbered(slot.text)]
     return found if by_position == sorted(by_position) else None
@@ -145,7 +142,7 @@ def carried_over(segment: Segment, source: Reading, target: Reading, language: s
     """An entry's translation, for a segment with its pattern. None if it cannot safely serve."""
     text = target.segment.text
     names = [
-        Counter(side.markup[tag.opening or 0] for tag in _flattened(side.segment.tags))
+        Counter(side.markup[tag.opening or 0] for tag in elements(side.segment.tags))
         for side in (source, target)
     ]
     if names[0] != names[1] or text.count("\n") != segment.text.strip().count("\n") or not text.strip():
@@ -161,7 +158,7 @@ def carried_over(segment: Segment, source: Reading, target: Reading, language: s
     edited = apply_edits(text, (edit for edit, _ in replacements))
     words = Span(0, len(segment.text)).stripped(segment.text)
     own_tags = defaultdict[str, deque[Tag]](deque)
-    for old, own in zip(_flattened(source.segment.tags), _flattened(segment.tags), strict=True):
+    for old, own in zip(elements(source.segment.tags), elements(segment.tags), strict=True):
         own_tags[source.markup[old.opening or 0]].append(own)
 
     def moved(offset: int) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from nmtkit.text.links import Links
 from nmtkit.text.restoring import Restored
-from nmtkit.text.segment import Segment, Span, Tag
+from nmtkit.text.segment import Segment, Span, Tag, elements
 from nmtkit.translation.memory.index import Memory
 from nmtkit.translation.protocol import Output
 from nmtkit.translation.splitting import SplitSegment
@@ -59,24 +59,8 @@ def _copies(source: Segment, target: Segment) -> dict[Span, Span]:
     return dict(zip(by_text(source), by_text(target), strict=True))
 
 
-def _innermost(tags: Sequence[Tag], word: Span) -> int | None:
-    for tag in tags:
-        if tag.opening is not None and tag.span.overlaps(word):
-            inner = _innermost(tag.children, word)
-            return tag.opening if inner is None else inner
-    return None
-
-
 def _links(source: Segment, target: Segment) -> Links:
-    """Each word is linked to one in the same element, so that the tags go where the entry has them."""
-    links = Links.in_order(source.text, target.text)
-    sources, targets = (
-        [_innermost(side.tags, Span(*word)) for word in words]
-        for side, words in ((source, links.source_tokens), (target, links.target_tokens))
+    spans = {tag.opening: tag.span for tag in elements(target.tags)}
+    return Links.by_elements(
+        source.text, target.text, [(tag.span, spans[tag.opening]) for tag in elements(source.tags)]
     )
-    for row, element in enumerate(targets):
-        if columns := [column for column, own in enumerate(sources) if own == element]:
-            usual = int(links.weights[row].argmax())
-            links.weights[row] = 0
-            links.weights[row, min(columns, key=lambda column: abs(column - usual))] = 1
-    return links

@@ -10,7 +10,7 @@ from typing import Any, Self
 from nmtkit.convert.resolve import ModelName, resolve_model
 from nmtkit.decoding.decoder import Decoder
 from nmtkit.decoding.runtime import Runtime
-from nmtkit.errors import InputError
+from nmtkit.errors import InputError, option
 from nmtkit.languages import split_targets
 from nmtkit.search.options import DecodeOptions
 from nmtkit.store import formats
@@ -87,6 +87,9 @@ class StoredModel:
         return [checksum(folder / formats.MODEL.document) for folder in self.folders]
 
     def runtime(self, options: TranslateOptions) -> Runtime:
+        for name in ("model_name", "prompt", "formality", "context"):
+            if getattr(options, name) is not None:
+                raise InputError(f"{option(name)} is for a language model, at an address or in a .gguf file.")
         return Runtime(
             options.device, options.precision, options.threads, 0, self._owns_process, options.fast
         )

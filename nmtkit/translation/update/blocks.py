@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from nmtkit.formats.layout import Layout, Unit
-from nmtkit.translation.update.aligning import align, equal_pairs
+from nmtkit.translation.update.aligning import align, matching_pairs, sketch_of
 from nmtkit.translation.update.existing import (
     Existing,
     adopted_blocks,
@@ -27,7 +27,7 @@ class BlockMerge(Merge):
         found = existing_blocks(output, records or adopted_blocks(source, output)) if output else []
         super().__init__(source, [existing for existing in found if not existing.is_addition])
         old = [(existing, record) for existing in self.existing for record in existing.records]
-        in_order, moved = equal_pairs([record.source for _, record in old], self.hashes)
+        in_order, moved = matching_pairs([record.source for _, record in old], self.hashes)
         places = defaultdict(list)
         for new, index in sorted((in_order | moved).items(), key=lambda pair: pair[1]):
             places[old[index][0]].append(new)
@@ -60,6 +60,13 @@ class BlockMerge(Merge):
                     anchor += 1  # this is probably what its source has become
                 additions[anchor] += existing.additions
         return additions
+
+    @property
+    def doubtful_additions(self) -> list[Existing]:
+        missing = set(self.missing)
+        return [
+            added for index, own in self._additions().items() if {index, index + 1} & missing for added in own
+        ]
 
     @property
     def loses_corrections(self) -> bool:
@@ -150,7 +157,15 @@ def _joined(parts: Sequence[_Part], fresh: Layout) -> str:
 
 def _record(place: str, source: str, units: Sequence[Unit], by_person: bool, shape: str) -> Record:
     size = sum(len(unit.text) for unit in units)
-    return Record(place, source, tuple(map(output_hash, units)), by_person, shape, size)
+    return Record(
+        place,
+        source,
+        tuple(map(output_hash, units)),
+        by_person,
+        shape,
+        size,
+        sketch_of(" ".join(unit.text for unit in units)),
+    )
 
 
 def _numbered(records: Sequence[Record]) -> list[Record]:

@@ -12,7 +12,7 @@ from nmtkit.formats.layout import Layout, Unit
 from nmtkit.formats.registry import FORMATS, read_document, require_same_outline
 from nmtkit.text.offsets import line_finder
 from nmtkit.translation.update.blocks import BlockMerge
-from nmtkit.translation.update.existing import Existing
+from nmtkit.translation.update.existing import Existing, output_hash
 from nmtkit.translation.update.merging import Merge
 from nmtkit.translation.update.placeholders import lost_placeholders
 from nmtkit.translation.update.state import CONFLICT, Record, digest
@@ -53,6 +53,11 @@ class FileUpdate(ABC):
     @property
     @abstractmethod
     def is_current(self) -> bool: ...
+
+    @property
+    @abstractmethod
+    def output_hashes(self) -> set[str]:
+        """Those of the translations in the output as it is."""
 
     @abstractmethod
     def problems(self) -> Iterator[str]:
@@ -100,11 +105,15 @@ class _ArchiveUpdate(FileUpdate):
 
     @property
     def is_current(self) -> bool:
-        return self.snapshot.output is not None and self._record.source == self._source
+        return bool(self.snapshot.output) and self._record.source == self._source
+
+    @property
+    def output_hashes(self) -> set[str]:
+        return set(self._outputs)
 
     def problems(self) -> Iterator[str]:
         if not self.is_current:
-            yield "it is missing." if self.snapshot.output is None else "its source has changed."
+            yield "it is missing." if not self.snapshot.output else "its source has changed."
 
     def require_harmless(self) -> None:
         if self.snapshot.output and self._by_person and not self.is_current:
@@ -141,9 +150,15 @@ class _TextUpdate(FileUpdate):
             self._document = read_document(kind, source)
         assert self._document.layout
         self._layout = self._document.layout()
-        self.merge = (StringMerge if self._layout.has_keys else BlockMerge)(
-            self._layout, output, snapshot.records
-        )
+        # People may have given a page another character set. A file of strings has its source's header.
+        self._encode = output.encode if output and not output.has_keys else self._layout.encode
+        kind_of_merge = StringMerge if self._layout.has_keys else BlockMerge
+        with reading(snapshot.output_path):
+            self.merge = kind_of_merge(self._layout, output, snapshot.records)
+
+    @property
+    def output_hashes(self) -> set[str]:
+        return {output_hash(unit) for old in self.merge.existing if _has_words(old) for unit in old.units}
 
     @property
     def is_current(self) -> bool:
@@ -209,7 +224,7 @@ class _TextUpdate(FileUpdate):
         translation = translate(self._document, wanted)
         fresh = layout_of(kind, source.translated(translation))
         text, records = self.merge.merged(fresh)
-        content = self._layout.encode(text)
+        content = self._encode(text)
         if fresh.has_keys:  # in a document, people may have changed the structure
             require_same_outline(kind, source, content)
         layout_of(kind, source.translated(content))
@@ -231,6 +246,9 @@ class _TextUpdate(FileUpdate):
                 )
                 cause = "has changed" if unit.key in keys - {""} else "has changed or gone"
                 lines.append(f"  The source of {place} {cause}. A person had written: {old.text}")
+        for added in self.merge.doubtful_additions:
+            if _has_words(added):
+                lines.append(f"  Check that a person's block still belongs beside the new text: {added.text}")
         if unused:
             lines[0] += f", {len(unused):,} replaced or dropped"
         return lines

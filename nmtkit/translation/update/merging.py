@@ -7,9 +7,13 @@ replace the others, as they are written, so a correction may have any markup.
 from abc import ABC, abstractmethod
 from collections import defaultdict
 
+from rapidfuzz import fuzz
+
 from nmtkit.formats.layout import Layout
 from nmtkit.translation.update.existing import Existing, source_hash
 from nmtkit.translation.update.state import Record
+
+_MOST_COMPARED = 50
 
 
 class Merge(ABC):
@@ -39,6 +43,11 @@ class Merge(ABC):
         return not (self.missing or self.unused or self.has_moved or self.given_away)
 
     @property
+    def doubtful_additions(self) -> list[Existing]:
+        """The blocks that people have added beside one that is translated now. One may be its old text."""
+        return []
+
+    @property
     def loses_corrections(self) -> bool:
         return any(existing.by_person for existing in self.unused if existing.text.strip())
 
@@ -50,10 +59,15 @@ class Merge(ABC):
                 offered[existing.records[0].source].append(existing)
         has_taken = False
         for index in self.missing:
-            if offered[self.hashes[index]] and (
-                self.source.units[index].segments or offered[self.hashes[index]][-1].by_person
-            ):
-                self.kept[index] = offered[self.hashes[index]].pop()
+            unit = self.source.units[index]
+            candidates = offered[self.hashes[index]]
+            if candidates and (unit.segments or candidates[-1].by_person):
+                # Of several with one source, the one whose key is most like this one's.
+                self.kept[index] = max(
+                    reversed(candidates[-_MOST_COMPARED:]),
+                    key=lambda old: fuzz.ratio(old.units[0].key, unit.key),
+                )
+                candidates.remove(self.kept[index])
                 giver.given_away.add(self.kept[index])
                 self.has_moved = has_taken = True
         return has_taken

@@ -59,6 +59,10 @@ def _absolute(path: Path) -> Path:
     return Path(os.path.abspath(path))  # noqa: PTH100
 
 
+def _vanished_files(state: State) -> list[FileState]:
+    return [file for output, file in state.files.items() if not (output.exists() or file.source.exists())]
+
+
 class Project:
     def __init__(
         self, targets: Sequence[Target], sources: Sequence[Path], root: Path, options: TranslateOptions
@@ -69,6 +73,7 @@ class Project:
         self._folders = [_absolute(source) for source in sources if source.is_dir()]
         self._states: dict[Path, State] = {}
         self._state_of = functools.cache(self._find_state)
+        self._vanished = functools.cache(_vanished_files)
         self._updates: list[tuple[Target, FileUpdate]] = []
         self._orphans: list[_Orphan] = []
         self._linked: set[Merge] = set()
@@ -79,7 +84,7 @@ class Project:
             unsettled = [
                 snapshot for snapshot in snapshots if options.check or not is_noted(_identity(snapshot))
             ]
-            updates = list(map(open_update, unsettled))
+            updates = [self._after_renaming(open_update(snapshot)) for snapshot in unsettled]
             orphans = list(self._find_orphans(target))
             self._follow_moves(updates, orphans)
             self._updates += [(target, update) for update in updates]
@@ -103,6 +108,18 @@ class Project:
         return Snapshot(
             task.kind, task.source, task.target, source, content, known.records if known else None
         )
+
+    def _after_renaming(self, update: FileUpdate) -> FileUpdate:
+        """People may rename a source and its translation together. The state knows them by the old names."""
+        snapshot = update.snapshot
+        if snapshot.records is not None or not snapshot.output:
+            return update
+        own = update.output_hashes
+        for file in self._vanished(self._state_of(_absolute(snapshot.output_path).parent)):
+            known = {output for record in file.records for output in record.outputs}
+            if file.language == snapshot.source.target_language and 2 * len(own & known) > len(own):
+                return open_update(snapshot._replace(records=file.records))
+        return update
 
     def _find_orphans(self, target: Target) -> Iterator[_Orphan]:
         # A state may come from anyone, so it can name no file to delete outside the folders of the outputs.

@@ -25,7 +25,7 @@ _PATH = r'"(?:[^"\\\t]|\\["\\bfnrt]|\\u[0-9a-f]{4})*+"'
 _LINE = re.compile(
     rf"(?P<output>{_PATH})\t(?:\t(?P<language>\S+)\t(?P<origin>{_PATH})"
     rf"|(?P<key>[^\t]+)\t(?P<source>{_HASH}|-)\t(?P<outputs>{_HASH}(?:,{_HASH})*|-)\t(?P<author>machine|person)"
-    rf"(?:\t(?P<shape>{_HASH})\t(?P<size>\d{{1,10}}))?)"
+    rf"(?:\t(?P<shape>{_HASH})\t(?P<size>\d{{1,10}})\t(?P<words>(?:[0-9a-f]{{3}})+|-))?)"
 )
 
 
@@ -45,7 +45,8 @@ class Record(NamedTuple):
     by_person: bool
     shape: str = ""
     size: int = 0
-    """These two help to find a block again after it has been edited."""
+    words: str = ""
+    """These three help to find a block again after it has been edited. The last is from `sketch_of`."""
 
 
 @dataclass
@@ -92,9 +93,8 @@ class State:
         outputs = () if found["outputs"] == "-" else tuple(found["outputs"].split(","))
         source = found["source"].strip("-")
         by_person = found["author"] == "person"
-        record = Record(
-            found["key"], source, outputs, by_person, found["shape"] or "", int(found["size"] or 0)
-        )
+        print_of_block = found["shape"] or "", int(found["size"] or 0), (found["words"] or "").strip("-")
+        record = Record(found["key"], source, outputs, by_person, *print_of_block)
         self.files[output].records.append(record)
 
     def save(self) -> None:
@@ -107,7 +107,11 @@ class State:
                 author = "person" if record.by_person else "machine"
                 columns = [name, record.key, record.source or "-", ",".join(record.outputs) or "-", author]
                 lines.append(
-                    "\t".join([*columns, record.shape, str(record.size)] if record.shape else columns)
+                    "\t".join(
+                        [*columns, record.shape, str(record.size), record.words or "-"]
+                        if record.shape
+                        else columns
+                    )
                 )
         lines = [_HEADER, *sorted(lines)]
         if lines != self._saved:

@@ -9,9 +9,12 @@ from nmtkit.translation.update.merging import Merge
 from nmtkit.translation.update.state import Record
 
 
-def _indentation(layout: Layout, unit: Unit) -> int:
-    line = layout.text[layout.text.rfind("\n", 0, unit.spans[0].start) + 1 : unit.spans[0].start]
-    return len(line) - len(line.lstrip(" -"))
+def _surroundings(layout: Layout, unit: Unit) -> tuple[int, str]:
+    """The indentation of a value's first line, and what follows it on its last."""
+    span = unit.spans[0]
+    before = layout.text[layout.text.rfind("\n", 0, span.start) + 1 : span.start]
+    after = layout.text[span.end : span.end + 200].partition("\n")[0]
+    return len(before) - len(before.lstrip(" -")), after.strip()[:1]
 
 
 class StringMerge(Merge):
@@ -35,7 +38,7 @@ class StringMerge(Merge):
                 edits += self._edits(kept, fresh, written[unit.key])
             output = output_hash(kept.units[0] if kept else written[unit.key])
             records.append(
-                Record(stored_key(unit), self.hashes[index], (output,), bool(kept and kept.by_person))
+                Record(stored_key(unit.key), self.hashes[index], (output,), bool(kept and kept.by_person))
             )
         return apply_edits(fresh.text, edits).text if fresh else "", records
 
@@ -46,7 +49,7 @@ class StringMerge(Merge):
         if (
             fresh.quote
             and old.segments
-            and (old.key != place.key or _indentation(kept.layout, old) != _indentation(fresh, place))
+            and (old.key != place.key or _surroundings(kept.layout, old) != _surroundings(fresh, place))
         ):
             texts = [fresh.quote(old.text)]
         for span, text in zip(place.spans, texts, strict=False):

@@ -70,6 +70,18 @@ def test_formulas_numbers_formats_and_the_text_that_formulas_look_for_stay():
     assert sheet.tables["Sales"].column_names == ["ITEM", "Price", "STATE"]
 
 
+@pytest.mark.parametrize(
+    ("text", "formula"),
+    [
+        ("Order lost", '=SEARCH("lost",A1)'),
+        ("Pears", '=SUMIF(A:A,"Pe?rs")'),
+        ("Sheet", '=INDIRECT(A1&"!A1")'),
+    ],
+)
+def test_text_that_a_formula_finds_in_other_ways_stays(text, formula):
+    assert first_sheet(translate("xlsx", workbook([[text, formula]]), upper))["A1"].value == text
+
+
 def test_a_tables_columns_keep_distinct_names_and_a_translation_is_never_a_formula():
     content = workbook(
         [["Cost", "Price"], [1, 2]], lambda sheet: sheet.add_table(Table(displayName="T", ref="A1:B2"))

@@ -232,7 +232,7 @@ def test_blocks_that_people_have_split_merged_or_changed_in_code_stay_so():
     edit(
         "de/a.md",
         f"{garbled(second)}\n\nAndo a thirdo followso ito.",
-        "Hier ist ein zweiter, und ein dritter folgt ihm.",
+        "Hier ist ein secondo hereo, und ein thirdo followso ihm.",
     )
     edit("de/a.md", "# list", "# auflisten")
     corrected = read("de/a.md")
@@ -545,3 +545,102 @@ def test_a_state_of_format_1_is_understood(log):
         edit(f"en/{name}", "purr", "sleep")
     update()
     assert "had written" not in log.text
+
+
+@pytest.mark.parametrize(
+    "correction",
+    [
+        "Schliessen Sie die Datei.",
+        "Schließen Sie danach bitte die Datei.",
+        "Closeo nun theo fileo, bitte sehr.",
+    ],
+)
+def test_a_deleted_paragraph_is_not_taken_for_merged_with_a_corrected_one(correction):
+    write("en/a.md", "Open the file.\n\nDo not save it, whatever happens.\n\nClose the file.\n")
+    update()
+    edit("de/a.md", garbled("Do not save it, whatever happens.\n\nClose the file."), correction)
+    assert len(update()) == 1 and read("de/a.md").count("\n\n") == 2 and correction in read("de/a.md")
+
+
+def test_corrected_blocks_are_known_by_their_words_when_they_are_sorted_or_get_a_note():
+    write(
+        "en/a.md",
+        "- Apples are red\n- Pears are green\n- Plums are blue\n\n# H1\n\nThe price is ten euros.\n",
+    )
+    update()
+    write(
+        "de/a.md",
+        "- Pearso sind greeno\n- Plumso sind blueo\n- Appleso sind redo\n\n"
+        "# H1\n\nNur in Berlin, sonst nirgends.\n\nPriceo: teno euroso.\n",
+    )
+    edit("en/a.md", "- Apples are red\n", "", "ten", "twenty")
+    update()
+    assert (
+        read("de/a.md") == "- Pearso sind greeno\n- Plumso sind blueo\n\n"
+        "# H1\n\nNur in Berlin, sonst nirgends.\n\nTheo priceo iso twentyo euroso.\n"
+    )
+
+
+def test_an_item_that_is_deleted_from_a_list_does_not_shift_the_others():
+    write("en/a.json", '{"s": ["Open it", "Save it", "Close it"]}')
+    update()
+    write("de/a.json", '{"s": ["Saveo ito", "Closeo ito"]}')
+    assert update() == ["Open it"] and read("de/a.json") == garbled(read("en/a.json"))
+    write("de/a.json", '{"s": ["Sichern", "Closeo ito"]}')
+    with pytest.raises(InputError, match="list 's' has 2 items in place of 3"):
+        update()
+
+
+def test_different_corrections_of_one_text_keep_their_places():
+    write("en/a.json", '{"menu": {"open": "Open"}, "status": {"open": "Open"}}')
+    write("en/a.md", "Linux\n\nInstall it\n\nWindows\n\nInstall it\n")
+    update()
+    write("de/a.json", '{"menu": {"open": "Öffnen"}, "status": {"open": "Geöffnet"}}')
+    write("de/a.md", "Linuxo\n\nMit apt\n\nWindowso\n\nMit winget\n")
+    write("en/a.json", '{"app": {"status": {"open": "Open"}, "menu": {"open": "Open"}}}')
+    write("en/a.md", "Windows\n\nInstall it\n\nLinux\n\nInstall it\n")
+    assert update() == []
+    assert read("de/a.json") == '{"app": {"status": {"open": "Geöffnet"}, "menu": {"open": "Öffnen"}}}'
+    assert read("de/a.md") == "Windowso\n\nMit winget\n\nLinuxo\n\nMit apt\n"
+
+
+def test_a_change_is_seen_in_a_file_or_under_a_key_that_was_renamed_on_both_sides():
+    write("en/a.md", "Cats purr\n\nDogs bark\n")
+    write("en/a.json", '{"a": "Cats sleep"}')
+    update()
+    for folder in ("en", "de"):
+        Path(folder, "a.md").rename(Path(folder, "b.md"))
+        edit(f"{folder}/a.json", '"a"', '"b"')
+    edit("en/b.md", "bark", "howl")
+    edit("en/a.json", "sleep", "eat")
+    assert sorted(update()) == ["Cats eat", "Dogs howl"]
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "correction", "change", "wanted"),
+    [
+        (
+            "a.yml",
+            "a: Open # note\nb: Old\n",
+            ("Openo # note", ">-\n  Auf"),
+            ("Old", "New"),
+            'a: "Auf" # note\nb: Newo\n',
+        ),
+        (
+            "a.md",
+            "Text\n\n```\na\n\nb\n```\n",
+            ("a\n", "# x\n\na\n"),
+            ("\n```\na\n\nb\n```\n", ""),
+            "Texto\n",
+        ),
+        ("a.md", "# Top {#a}\n", ("# Topo {#a}", "Oben {#a}\n===="), ("# Top", "## Top"), "## Oben {#a}\n"),
+        ("a.md", "- One\n- Two\n", ("Twoo", "Zwei"), ("- Two", "  - Two"), "- Oneo\n  - Zwei\n"),
+    ],
+)
+def test_a_correction_does_not_damage_a_changed_structure(name, source, correction, change, wanted):
+    write(f"en/{name}", source)
+    update()
+    edit(f"de/{name}", *correction)
+    edit(f"en/{name}", *change)
+    update()
+    assert read(f"de/{name}") == wanted
