@@ -20,6 +20,11 @@ from numpy.typing import ArrayLike
 from nmtkit.formats.lines import read_lines
 
 FOLDER = WORK / "cleaning"
+METHODS = {
+    "rules": [],
+    "similarity": ["--metric", "similarity"],
+    "model": ["--model", "MODEL"],
+}
 NOISE_SHARE = 0.3
 NOISE_KINDS = (
     "misaligned",
@@ -76,7 +81,8 @@ def scored_rows(path: Path, arguments: argparse.Namespace) -> list[Scored]:
     write_pairs(FOLDER / "crawl", arguments.langs.split("-"), [(row[0], row[1]) for row in rows])
     scored = [Scored("Bicleaner", row[2], float(row[3]), is_rejected=False) for row in rows]
     out = FOLDER / "crawl-cleaned"
-    for method, flags in (("rules", []), ("model", ["--model", arguments.model])):
+    for method, flags in METHODS.items():
+        flags = [arguments.model if flag == "MODEL" else flag for flag in flags]
         nmtkit("clean", FOLDER / "crawl", "--langs", arguments.langs, "--out", out, *flags)
         rejected = rejected_reasons(out)
         for index, score in enumerate(np.loadtxt(out / "scores.txt")):
@@ -89,7 +95,7 @@ def labels(arguments: argparse.Namespace) -> None:
     by_file = {path.name: scored_rows(path, arguments) for path in arguments.files}
     by_file["all files"] = [row for rows in by_file.values() for row in rows]
     for name, rows in by_file.items():
-        for method in ("Bicleaner", "rules", "model"):
+        for method in ("Bicleaner", *METHODS):
             good = [row for row in rows if row.method == method and row.label in ("V", "F")]
             bad = [row for row in rows if row.method == method and row.label in ("A", "L")]
             print(

@@ -23,6 +23,7 @@ from llama_gguf import CHAT_TEMPLATE, load, write_gguf
 
 PROMPT = "{target}: {text}"  # a short one leaves more of the time for learning German
 MINUTES = 10
+LINES = 500
 BATCH = 8
 LEARNING_RATE = 4e-4
 
@@ -91,7 +92,7 @@ def compare(folder, model):
     from nmtkit import Translator
     from nmtkit.translation.llm.llama_server import SLOTS
 
-    sources, references = zip(*read_pairs(folder, "test_2016_flickr"), strict=True)
+    sources, references = zip(*read_pairs(folder, "test_2016_flickr")[:LINES], strict=True)
     translator = Translator.load(model, langs="en-de", prompt=PROMPT)
     client = translator.model.engine.client()
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))

@@ -18,11 +18,14 @@ import docx
 import openpyxl
 import pytest
 from helpers import ROOT, nmtkit, write_pairs
+from scripted_llm import running_llm
 from servers import serving
 
 from nmtkit.data.corpora.catalog import CORPORA
+from nmtkit.metrics import registry
 
 T5 = "google-t5/t5-small"
+LLM = "http://127.0.0.1:8080/v1"
 NOT_RUN = {
     "cluster.md": "test_cluster.py and test_workers.py start workers in each of these ways",
     "paper.md": "test_corpora.py prepares WMT14 from mock archives",
@@ -191,6 +194,12 @@ def test_the_examples_of_a_page_run(page, pairs, trained, english_to_german, req
         CORPORA, "multi30k-de-en", dataclasses.replace(CORPORA["demo-de-en"], name="multi30k-de-en")
     )
     monkeypatch.setattr("nmtkit.data.corpora.grammar.generate", lambda: pairs)
+    tiny = ROOT / "tests/metrics/recorded"
+    shutil.copytree(tiny / "encoder", "encoder")
+    monkeypatch.setattr("nmtkit.metrics.comet.WITH_REFERENCES", str(tiny / "comet"))
+    for metric in ("BertScore", "Similarity"):
+        monkeypatch.setattr(f"nmtkit.metrics.matching.{metric}.default_model", "encoder")
+    request.addfinalizer(registry._neural_metric.cache_clear)
     if page.name == "real-text.md":
         monkeypatch.setenv("NMTKIT_MODEL", T5)
     if page.name == "published-models.md":  # `import` needs the checkpoint, and not its conversion
@@ -199,6 +208,9 @@ def test_the_examples_of_a_page_run(page, pairs, trained, english_to_german, req
         Path("lm.yaml").write_text(dict(blocks)["yaml"])
 
     with contextlib.ExitStack() as servers:
+        if LLM in page.read_text():
+            llm = servers.enter_context(running_llm())
+            blocks = [(kind, block.replace(LLM, llm.url)) for kind, block in blocks]
         shell = Shell(trained, servers)
         for kind, block in blocks:
             if kind == "sh":

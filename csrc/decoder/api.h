@@ -19,6 +19,9 @@ size_t matrix_size(int outputs, int inputs, const char *format);
 // Packs the outputs from `first` up to `end`, given as [end - first][inputs], into zeroed memory.
 void pack_matrix(void *packed, int outputs, int inputs, const char *format, const float *weights, int first,
                  int end);
+// y = x W^T + bias on the calling thread, where x is [rows][inputs]. `bias` may be NULL.
+bool multiply(const void *packed, int outputs, int inputs, const char *format, const float *bias,
+              const float *x, int rows, float *y);
 // A shortlist has a second copy of the output layer, which this makes from the packed one.
 size_t shortlist_tokens_size(int outputs, int inputs);
 void pack_shortlist_tokens(void *tokens, const void *packed, int outputs, int inputs);

@@ -79,6 +79,12 @@ void pack_matrix(void *packed, int outputs, int inputs, const char *format, cons
     pack_outputs(packed, outputs, inputs, index_of(format, FORMAT_NAMES), weights, first, end);
 }
 
+bool multiply(const void *packed, int outputs, int inputs, const char *format, const float *bias,
+              const float *x, int rows, float *y) {
+    Matrix matrix = packed_matrix(packed, outputs, inputs, index_of(format, FORMAT_NAMES));
+    return matmul(NULL, &matrix, bias, x, rows, y);
+}
+
 bool add_matrix(Model *model, const char *name, const void *packed, int outputs, int inputs,
                 const char *format) {
     NamedWeight *weight = add_weight(model, name);

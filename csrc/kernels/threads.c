@@ -177,7 +177,7 @@ static void wait_for_helpers(Pool *pool, int64_t start) {
 }
 
 void parallel_for(Pool *pool, int count, int grain, Task *task, void *context) {
-    int sharing = min_int(pool->usable, count / grain);
+    int sharing = pool ? min_int(pool->usable, count / grain) : 1;
     int64_t start = sharing > 1 ? microseconds() : 0;
     if (sharing <= 1 || start < pool->alone_until) {
         task(context, 0, count);

@@ -13,4 +13,5 @@ void free_pool(Pool *pool);
 void set_thread_count(Pool *pool, int threads);
 
 // Runs `task` over `count` items. `grain` is the fewest items that are worth handing to another thread.
+// With no pool, the calling thread does them all.
 void parallel_for(Pool *pool, int count, int grain, Task *task, void *context);

@@ -2,14 +2,17 @@
 
 import math
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from nmtkit.cli.common import Device, Force, as_flag, with_flags
 from nmtkit.cli.prepare import PREPARE_FLAGS
 from nmtkit.errors import InputError, check_choice
-from nmtkit.translation.options import TranslateOptions
+from nmtkit.translation.options import FLAGS, TranslateOptions
+
+if TYPE_CHECKING:
+    from nmtkit.data.cleaning.verdicts import Scorer
 
 
 @with_flags(PREPARE_FLAGS, "columns", "header", "encoding")
@@ -29,6 +32,14 @@ def clean(
             help="A model for either direction, to find pairs that are not translations of each other.",
         ),
     ] = None,
+    metric: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="similarity finds such pairs with a multilingual encoder, and needs no --model.",
+        ),
+    ] = None,
+    metric_model: Annotated[str | None, Option(metavar="NAME|DIR", help=FLAGS["metric_model"].help)] = None,
     min_score: Annotated[
         float | None, Option(metavar="X", help="Also reject pairs whose number in scores.txt is below X.")
     ] = None,
@@ -62,12 +73,38 @@ def clean(
     if not force:
         require_unedited_results(languages, out)
     text = find_text(path, languages, options.encoding, options.columns, header=options.header)
+    similarity = _similarity(metric, metric_model, languages, device) if metric or metric_model else None
     scorer = None
     if model:
         running = TranslateOptions(device=device, precision="int8" if is_surely_cpu(device) else "auto")
         scorer = AdequacyScorer(StoredModel([model], None, owns_process=True).decoder(running), languages)
     ignored = {reasons[label] for label in keep or []}
     criteria = Criteria(
-        scorer=scorer, min_score=-math.inf if min_score is None else min_score, ignored=ignored
+        scorer=scorer,
+        similarity=similarity,
+        min_score=-math.inf if min_score is None else min_score,
+        ignored=ignored,
     )
     clean_corpus(text, languages, criteria, out)
+
+
+def _similarity(
+    name: str | None, model: str | None, languages: tuple[str, str], device: str | None
+) -> "Scorer":
+    from nmtkit.languages import language_code, language_name
+    from nmtkit.metrics.registry import MetricOptions, find_metric, knows_languages
+    from nmtkit.scoring.base import Batch
+
+    if (name or "").lower() != "similarity":
+        raise InputError("--metric has to be similarity, which is the one that `clean` has limits for.")
+    for code in map(language_code, languages):
+        if not (model or knows_languages([code])):
+            raise InputError(
+                f"The default encoder does not know {language_name(code)}. Name one that does with "
+                "--metric-model, or clean with a translation --model."
+            )
+    metric = find_metric("similarity", MetricOptions(model=model, device=device), None)
+    metric.load()
+    return lambda pairs: metric.segment_scores(
+        Batch([target for _, target in pairs], (), [source for source, _ in pairs])
+    )

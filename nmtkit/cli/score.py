@@ -5,10 +5,11 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from nmtkit.cli.common import Encoding, Threads, as_flag, with_flags
+from nmtkit.cli.common import Device, Encoding, Force, Threads, as_flag, with_flags
 from nmtkit.cli.score_kinds import Report, score_brackets, score_text, score_under_model
 from nmtkit.errors import InputError
 from nmtkit.formats.files import STDIN
+from nmtkit.system.outputs import check_report
 from nmtkit.translation.options import FLAGS, Flag, TranslateOptions
 
 _FOR_TEXT = {
@@ -17,26 +18,34 @@ _FOR_TEXT = {
     "tokenize": Flag(str, "NAME", "sacreBLEU's tokenizer for bleu, such as 13a, intl, char or none."),
     "spm_model": Flag(str, "FILE", "For spbleu: a SentencePiece model, or flores101. Default: flores200."),
 }
+_FOR_NEURAL = {
+    "metric_model": FLAGS["metric_model"],
+    "precision": Flag(
+        str,
+        "P",
+        "A neural metric's: fp32, int8 (on a CPU), bf16 or fp16. Default: the fastest that is sound.",
+    ),
+}
 _FOR_TREES = {
     "params": Flag(str, "FILE", "For brackets: an EVALB parameter file. Default: that of COLLINS.prm."),
     "reference_tags": Flag(bool, None, "For brackets: the references' tags say what is punctuation.", False),
 }
 _FOR_MODEL = {
     "column": Flag(str, "NAME", "With --model: the column of a CSV that holds the text."),
-    "device": FLAGS["device"],
     "langs": FLAGS["langs"],
 }
 
 
-@with_flags(_FOR_TEXT | _FOR_TREES | _FOR_MODEL)
+@with_flags(_FOR_TEXT | _FOR_NEURAL | _FOR_TREES | _FOR_MODEL)
 def score(
     references: Annotated[
-        list[Path],
+        list[Path] | None,
         Argument(
-            metavar="REFERENCE...",
-            help="One file for each set of references. With --model, the text to score.",
+            metavar="[REFERENCE]...",
+            help="One file for each set of references, unless the metric needs none. "
+            "With --model, the text to score.",
         ),
-    ],
+    ] = None,
     hyp: Annotated[
         list[Path] | None,
         Option(
@@ -49,8 +58,8 @@ def score(
         list[str] | None,
         Option(
             metavar="NAME",
-            help="bleu, spbleu, chrf, chrf++, ter, paper-bleu, brackets for trees, or a metric that "
-            "another package adds. Repeatable. Default: bleu.",
+            help="bleu, spbleu, chrf, chrf++, ter, paper-bleu, comet, bertscore, similarity, "
+            "brackets for trees, or a metric that another package adds. Repeatable. Default: bleu.",
         ),
     ] = None,
     model: Annotated[
@@ -70,6 +79,12 @@ def score(
     as_json: Annotated[
         bool, Option("--json", help="Print one JSON object, keyed by metric, with unrounded scores.")
     ] = False,
+    page: Annotated[
+        Path | None,
+        Option("--report", metavar="FILE.html", help="Write a page that compares two or more systems."),
+    ] = None,
+    force: Force = False,
+    device: Device = None,
     encoding: Encoding = None,
     threads: Threads = None,
     **flags: Any,
@@ -79,10 +94,14 @@ def score(
     report = Report(per_line, as_json)
     systems = hyp or [STDIN]
     resampling: dict[str, object] = {"--confidence": confidence, "A second --hyp": systems[1:]}
-    for_text, for_trees, for_model = (
-        {as_flag(name): flags[name] for name in group} for group in (_FOR_TEXT, _FOR_TREES, _FOR_MODEL)
+    for_text, for_neural, for_trees, for_model = (
+        {as_flag(name): flags[name] for name in group}
+        for group in (_FOR_TEXT, _FOR_NEURAL, _FOR_TREES, _FOR_MODEL)
     )
-    for_text |= resampling
+    for_text |= resampling | for_neural | {"--report": page}
+    references = references or []
+    if not references and (model or "brackets" in names or not source):
+        raise InputError("Name a file of references. Or give --source, for a metric that needs no reference.")
     if "spbleu" not in names:
         _refuse_unused({"--spm-model": flags["spm_model"]}, "without --metric spbleu")
     if model:
@@ -92,20 +111,38 @@ def score(
             _refuse_unused(
                 {"--column": flags["column"], "A second reference": references[1:]}, "with --source"
             )
-        options = TranslateOptions(
-            langs=flags["langs"], device=flags["device"], threads=threads, encoding=encoding
-        )
+        options = TranslateOptions(langs=flags["langs"], device=device, threads=threads, encoding=encoding)
         score_under_model(model, options, source, references, flags["column"], report)
     elif "brackets" in names:
         others = {"Another --metric": names[1:], "A second reference": references[1:], "--source": source}
-        _refuse_unused(for_text | for_model | others, "with --metric brackets")
+        _refuse_unused(for_text | for_model | others | {"--device": device}, "with --metric brackets")
         score_brackets(references[0], systems[0], flags["params"], flags["reference_tags"], encoding, report)
     else:
         _refuse_unused(for_trees, "without --metric brackets")
         _refuse_unused(for_model | {"--metric perplexity": "perplexity" in names}, "without --model")
         _refuse_unused(resampling if per_line else {}, "with --per-line")
-        settings = {"language": flags["lang"]} | {name: flags[name] for name in _FOR_TEXT if name != "lang"}
-        score_text(references, systems, source, names or ["bleu"], settings, confidence, encoding, report)
+        from nmtkit.metrics.registry import NEURAL_METRICS, MetricOptions, require_one_neural_metric
+        from nmtkit.scoring.files import ScoredFiles
+
+        if not set(names) & set(NEURAL_METRICS):
+            _refuse_unused(for_neural | {"--device": device}, "without a neural metric")
+        require_one_neural_metric(names, flags["metric_model"])
+        files = ScoredFiles(references, systems, source, encoding)
+        if page:
+            if not systems[1:]:
+                raise InputError("--report compares systems, so it needs --hyp at least twice.")
+            check_report(page, (".html", ".htm"), files.paths, force=force)
+        settings = MetricOptions(
+            language=flags["lang"],
+            lowercase=flags["lowercase"],
+            tokenize=flags["tokenize"],
+            spm_model=flags["spm_model"],
+            model=flags["metric_model"],
+            precision=flags["precision"],
+            device=device,
+            threads=threads,
+        )
+        score_text(files, names or ["bleu"], settings, confidence, page, report)
 
 
 def _refuse_unused(options: dict[str, object], circumstance: str) -> None:

@@ -4,7 +4,7 @@ import itertools
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from nmtkit.errors import InputError
 from nmtkit.formats.files import display_name
@@ -14,7 +14,9 @@ from nmtkit.system.stdout import print_lines
 from nmtkit.translation.options import TranslateOptions
 
 if TYPE_CHECKING:
-    from nmtkit.scoring.metrics import Score
+    from nmtkit.metrics.registry import MetricOptions
+    from nmtkit.scoring.base import Batch, Metric, Score
+    from nmtkit.scoring.files import ScoredFiles
 
 _LINES_AT_ONCE = 2000
 
@@ -60,74 +62,55 @@ class Report(NamedTuple):
             print_lines(block)
 
 
-def _empty_file_error(path: Path) -> InputError:
-    return InputError(f"{display_name(path)} is empty, so there is nothing to score.")
-
-
 def score_text(
-    references: list[Path],
-    hyps: list[Path],
-    source: Path | None,
-    metrics: list[str],
-    options: dict[str, Any],
+    files: "ScoredFiles",
+    names: list[str],
+    options: "MetricOptions",
     confidence: bool,
-    encoding: str | None,
+    page: Path | None,
     report: Report,
 ) -> None:
-    from nmtkit.formats.corpus.sgml import read_together
-    from nmtkit.scoring.registry import make_scorer
-    from nmtkit.scoring.sanity_checks import require_plain_text, warn_of_subwords
+    from nmtkit.metrics.registry import find_metric
     from nmtkit.scoring.tokenizers import refuse_contradicted_language, refuse_country_code
 
-    if options["language"]:
-        refuse_country_code(options["language"])
-    paths = [*references, *hyps]
-    files = [list(map(list, sets)) for sets in read_together([*paths, source] if source else paths, encoding)]
-    sources = files.pop()[0] if source else None
-    require_plain_text({display_name(path): sets[0] for path, sets in zip(paths, files, strict=True)})
-    reference_sets = [lines for sets in files[: len(references)] for lines in sets]
-    systems = [sets[0] for sets in files[len(references) :]]
-    for hyp, hypotheses in zip(hyps, systems, strict=True):
-        for path, sets in zip(references, files, strict=False):
-            if len(sets[0]) != len(hypotheses):
-                raise InputError(
-                    f"{display_name(hyp)} has {len(hypotheses):,} lines but {display_name(path)} has "
-                    f"{len(sets[0]):,}. Each reference needs one hypothesis."
-                )
-    if source and sources is not None and len(sources) != len(systems[0]):
-        raise InputError(
-            f"{display_name(source)} has {len(sources):,} lines but {display_name(hyps[0])} has "
-            f"{len(systems[0]):,}. Each hypothesis needs its source."
-        )
-    if not systems[0]:
-        raise _empty_file_error(references[0])
-    if options["language"] and not options["tokenize"]:
-        refuse_contradicted_language(options["language"], reference_sets[0])
-    for hypotheses in systems:
-        warn_of_subwords(hypotheses)
-
-    for hyp, hypotheses in zip(hyps[1:], systems[1:], strict=True):
-        if hypotheses == systems[0]:
-            logger.warning(
-                f"{display_name(hyp)} is the same as {display_name(hyps[0])}, so its p-value means nothing."
-            )
-
-    scorers = {
-        name: make_scorer(name, reference_sets, sources, by_line=report.per_line, **options)
-        for name in metrics
-    }
-    if source and not any(scorer.reads_sources for scorer in scorers.values()):
-        raise InputError("--source has no use without --model, or a metric that reads it.")
+    if options.language:
+        refuse_country_code(options.language)
+    systems = files.read()
+    first = systems[0]
+    sample = first.references[0] if first.references else None
+    if options.language and sample and not options.tokenize:
+        refuse_contradicted_language(options.language, sample)
+    metrics = {name: find_metric(name, options, sample) for name in names}
+    _require_what_is_read(metrics, first, has_page=bool(page))
+    labels = list(map(display_name, files.hypotheses))
     if report.per_line:
-        columns = [map(float, scorer.lines(systems[0])) for scorer in scorers.values()]
-        report.print_line_scores(dict(zip(metrics, row, strict=True)) for row in zip(*columns, strict=True))
+        columns = [metric.segment_scores(first).tolist() for metric in metrics.values()]
+        report.print_line_scores(dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True))
     elif confidence or systems[1:]:
-        report.print_corpus_scores(
-            {name: scorer.bootstrap(systems) for name, scorer in scorers.items()},
-            list(map(display_name, hyps)),
-        )
+        scores = {name: metric.bootstrap(systems) for name, metric in metrics.items()}
+        report.print_corpus_scores(scores, labels)
+        if page:
+            from nmtkit.reports.systems import write_comparison
+
+            write_comparison(page, labels, systems, scores, metrics[names[0]])
     else:
-        report.print_corpus_scores({name: [scorer(systems[0])] for name, scorer in scorers.items()})
+        report.print_corpus_scores({name: [metric.corpus_score(first)] for name, metric in metrics.items()})
+
+
+def _require_what_is_read(metrics: Mapping[str, "Metric"], batch: "Batch", *, has_page: bool) -> None:
+    for name, metric in metrics.items():
+        if metric.reads_sources and batch.sources is None:
+            raise InputError(f"The metric {name} needs the source sentences. Give them with --source.")
+        if metric.reads_references and not batch.references:
+            raise InputError(
+                f"The metric {name} needs a file of references. Without one, use --metric similarity."
+            )
+    if batch.sources and not (has_page or any(metric.reads_sources for metric in metrics.values())):
+        raise InputError("--source has no use without --model, or a metric that reads it.")
+    if batch.references and not any(metric.reads_references for metric in metrics.values()):
+        logger.warning(
+            "No metric reads the references. The translations are those of --hyp, or standard input."
+        )
 
 
 def score_brackets(
@@ -163,7 +146,7 @@ def score_under_model(
     from nmtkit.decoding.decoder import Decoder
     from nmtkit.decoding.runtime import Runtime
     from nmtkit.formats.corpus.tables.texts import read_texts
-    from nmtkit.scoring.metrics import Score
+    from nmtkit.scoring.base import Score
     from nmtkit.translation.seq2seq.likelihood import Likelihood, likelihoods, perplexity
 
     runtime = Runtime(options.device, threads=options.threads, owns_process=True)
@@ -185,7 +168,7 @@ def score_under_model(
     for one in found:
         total = Likelihood(total.nll + one.nll, total.tokens + one.tokens, total.unknown + one.unknown)
     if not total.tokens:
-        raise _empty_file_error(paths[0])
+        raise InputError(f"{display_name(paths[0])} is empty, so there is nothing to score.")
     value = perplexity(total.nll, total.tokens)
     subwords = decoder.target_subwords
     signature = f"vocabulary:{subwords.kind}-{len(subwords)}-{subwords.hash[:8]}"

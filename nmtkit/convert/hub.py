@@ -11,7 +11,6 @@ from nmtkit.errors import InputError, NmtkitError, from_os_error
 
 _NAME = re.compile(r"(\w[\w.-]*/\w[\w.+-]*)(?:@([\w.-]+(?:/[\w.-]+)*))?", re.ASCII)
 _CONTACT_SECONDS = 10
-_FIRST_FILE = "config.json"
 
 
 class HubName(NamedTuple):
@@ -66,24 +65,26 @@ def _remove_abandoned_downloads(folder: Path) -> None:
 class Repository:
     """One commit of a model on the hub. If the hub fails or refuses, it is what the hub's cache holds."""
 
-    def __init__(self, name: HubName, commit: str | None = None) -> None:
+    def __init__(self, name: HubName, commit: str | None = None, *, first_file: str = "config.json") -> None:
+        """Each model of the wanted kind has the `first_file`."""
         from huggingface_hub import get_hf_file_metadata, hf_hub_url
 
         self._name = name
+        self._first_file = first_file
         self._endpoint = os.environ.get("HF_ENDPOINT")
         self._unreachable: str | None = None
         self.commit = commit or name.revision
-        url = hf_hub_url(name.repository, _FIRST_FILE, revision=self.commit, endpoint=self._endpoint)
+        url = hf_hub_url(name.repository, self._first_file, revision=self.commit, endpoint=self._endpoint)
         try:
             # Unlike a download, this is not retried for half a minute.
             get_hf_file_metadata(url, timeout=_CONTACT_SECONDS, endpoint=self._endpoint)
         except Exception as error:  # each release of the library has other kinds
             self._unreachable = _first_line(error)
             status = _status_of(error)
-            if status in (401, 403, 404) and not self.find(_FIRST_FILE):
+            if status in (401, 403, 404) and not self.find(self._first_file):
                 raise NotOnHub(f"{name} cannot be fetched: {self._refusal(error)}", status) from None
         # The other files come from the commit that the revision stands for at this moment.
-        snapshot = self.require(_FIRST_FILE).parent
+        snapshot = self.require(self._first_file).parent
         self.commit = snapshot.name
         _remove_abandoned_downloads(snapshot.parents[1])
 
@@ -95,7 +96,7 @@ class Repository:
         if isinstance(error, errors.RevisionNotFoundError):
             return f"it has no branch, tag or commit {self._name.revision}."
         if isinstance(error, errors.EntryNotFoundError):
-            return f"it has no {_FIRST_FILE}, so it is not a transformers model."
+            return f"it has no {self._first_file}, so it is not a model of the right kind."
         return (
             "there is no such folder, and the Hugging Face hub does not offer a model of that name. "
             "Check the spelling, or set HF_TOKEN if it is private."
@@ -136,7 +137,7 @@ class Repository:
                 f"{self._name} may have a {file}, which has not been downloaded, and the Hugging Face hub "
                 f"cannot be reached ({self._unreachable})\n"
                 "Connect to a network. If you know that it has no such file, name its folder instead: "
-                f"{self.require(_FIRST_FILE).parent}"
+                f"{self.require(self._first_file).parent}"
             )
         return path
 

@@ -267,7 +267,10 @@ class TrainSettings(Settings):
         None, description="sacreBLEU's tokenizer for validation. By default it follows the target language."
     )
     metrics: Annotated[list[_MetricName] | None, _ONE_OR_MORE] = Field(
-        None, description="More metrics for validation, such as [chrf, ter], or those of another package."
+        None, description="More metrics for validation, such as [chrf, comet], or those of another package."
+    )
+    metric_model: str | None = Field(
+        None, description="The model of a neural metric among them, in place of its default."
     )
     select_by: _MetricName = Field(
         "bleu",

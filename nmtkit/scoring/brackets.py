@@ -7,8 +7,8 @@ from typing import Any
 
 from nmtkit.errors import InputError, option
 from nmtkit.formats.corpus.trees import EMPTY_ELEMENT, Symbol, Tree, bare_label
+from nmtkit.scoring.base import Score
 from nmtkit.scoring.evalb_params import COLLINS, Params
-from nmtkit.scoring.metrics import Score
 from nmtkit.system.log import logger
 
 _QUOTES = ("'", '"', "/")

@@ -21,6 +21,8 @@ class DecodeOptions(SearchSettings):
     n_best: int = Field(default=1, gt=0, le=10_000)
     sample: bool = False
     mbr: int | None = Field(default=None, gt=0, le=10_000)
+    metric: str | None = None
+    metric_model: str | None = None
     temperature: float = Field(default=1.0, ge=0)
     top_k: int | None = Field(default=None, gt=0)
     top_p: float = Field(default=1.0, gt=0, le=1)
@@ -48,6 +50,8 @@ class DecodeOptions(SearchSettings):
         if fast and given.get("n_best", 1) == 1:
             settings["beam_margin"] = min(defaults.beam_margin or math.inf, _FAST_BEAM_MARGIN)
         options = cls.parse(settings | given, option)
+        if options.metric and not options.mbr:
+            raise InputError(f"{option('metric')} has no use without {option('mbr')}.")
         return options._for_sampling(given) if options.sample_count else options._for_beam_search(given)
 
     def _for_sampling(self, given: Mapping[str, Any]) -> Self:

@@ -5,10 +5,12 @@ is left beside it. If the notes are lost, nothing is overwritten.
 """
 
 import contextlib
+from collections.abc import Sequence
 from pathlib import Path
 
 from nmtkit.errors import InputError, option
-from nmtkit.system.files import cache_folder, checksum
+from nmtkit.system.files import cache_folder, checksum, write_atomically
+from nmtkit.system.log import logger
 
 _HASH_LENGTH = 32  # hexadecimal digits
 
@@ -39,10 +41,29 @@ def note_output(path: Path) -> None:
     note(checksum(path))
 
 
-def require_replaceable(path: Path) -> None:
+def require_replaceable(path: Path, keyword: str = "out") -> None:
     """Refuse a file that somebody else wrote or has edited. An empty one holds nothing to lose."""
     if path.is_file() and path.stat().st_size and not is_noted(checksum(path)):
         raise InputError(
             f"{path} has been edited, or nmtkit did not write it, so it is left alone. "
-            f"Choose another {option('out')}, or replace it with {option('force')}."
+            f"Choose another {option(keyword)}, or replace it with {option('force')}."
         )
+
+
+def check_report(path: Path, suffixes: Sequence[str], others: Sequence[Path], *, force: bool) -> None:
+    """Refuse an unusable name before the work. `others` are the job's inputs and outputs."""
+    if path.suffix.lower() not in suffixes or path.is_dir():
+        raise InputError(
+            f"{option('report')}: {path} has to be a file whose name ends in {' or '.join(suffixes)}."
+        )
+    if path.resolve() in map(Path.resolve, others):
+        raise InputError(f"{path} is an input or an output. Choose another {option('report')}.")
+    if not force:
+        require_replaceable(path, "report")
+
+
+def write_report(path: Path, content: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path.resolve(), content.encode(errors="replace"))
+    note_output(path)
+    logger.info(f"Wrote {path}")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from nmtkit.data.options import PrepareOptions
 from nmtkit.data.pairs import ParallelText, find_text
+from nmtkit.scoring.base import Batch
 from nmtkit.tasks.base import Scoring, Task
 from nmtkit.vocab import Subwords
 
@@ -18,9 +19,7 @@ class Translation(Task):
     def scoring(
         self, references: Sequence[str], language: str, target: Subwords, tokenize: str | None
     ) -> Scoring:
-        from nmtkit.scoring.metrics import Scorer  # sacreBLEU is slow to import
+        from nmtkit.scoring.sacre import SacreMetric  # sacreBLEU is slow to import
 
-        scorer = Scorer(
-            "bleu", [references], language=language, lowercase=target.lowercase, tokenize=tokenize
-        )
-        return lambda hypotheses: scorer(hypotheses).score
+        bleu = SacreMetric("bleu", references, language, target.lowercase, tokenize)
+        return lambda hypotheses: bleu.corpus_score(Batch(hypotheses, [references])).score

@@ -5,6 +5,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
+from nmtkit.metrics.registry import MetricOptions, find_metric
 from nmtkit.recipe.schema import TrainSettings
 from nmtkit.store.runs import RESULT_SCORES
 
@@ -13,9 +14,7 @@ from nmtkit.store.runs import RESULT_SCORES
 def _sign(metric: str) -> int:
     if metric in RESULT_SCORES:
         return -1 if metric == "perplexity" else 1
-    from nmtkit.scoring.registry import find_metric  # sacreBLEU is slow to import
-
-    return 1 if find_metric(metric, language="en", sources=[]).higher_is_better else -1
+    return 1 if find_metric(metric, MetricOptions("en")).higher_is_better else -1
 
 
 def selection_score(validation: dict[str, Any], settings: TrainSettings) -> tuple[float, float]:

@@ -18,6 +18,7 @@ from nmtkit.translation.files.folders import files_in
 from nmtkit.translation.files.job import FileJob, answers_beside, require_no_warnings
 from nmtkit.translation.files.plan import FileTask, check_targets, is_folder, plan_files
 from nmtkit.translation.options import DEFAULTS, TranslateOptions
+from nmtkit.translation.review.report import require_writable
 
 _LANGUAGE = "{lang}"
 
@@ -48,6 +49,11 @@ def _tags(backend: Backend, options: TranslateOptions) -> tuple[str, str]:
 
 def _directions(backend: Backend, out: str | None, options: TranslateOptions) -> list[_Direction]:
     each = [options.override(langs=pair) for pair in split_targets(options.langs or "")] or [options]
+    report = os.fspath(options.report or "")
+    if _LANGUAGE in report:
+        each = [own.override(report=report.replace(_LANGUAGE, _labels(backend, own)[1])) for own in each]
+    elif report and len(each) > 1:
+        raise InputError(f"There are several targets, so {option('report')} needs {_LANGUAGE} in it.")
     if out and _LANGUAGE in out:
         return [_Direction(own, out.replace(_LANGUAGE, _labels(backend, own)[1])) for own in each]
     if len(each) > 1:
@@ -85,6 +91,10 @@ def translate_files(
     also_read = [
         Path(path) for path in (options.glossary, options.memory) if isinstance(path, str | os.PathLike)
     ]
+    for own, _ in plans:
+        require_writable(
+            own, [*also_read, *(path for task in tasks for path in (task.source, task.target) if path)]
+        )
     if options.update or options.check:
         _require_updatable(tasks, options)
         check_targets(tasks, also_read, force=True)
@@ -99,6 +109,7 @@ def translate_files(
     for own, own_tasks in plans:
         with backend.job(own) as job:
             counts.append(job.translate(own_tasks, is_only_file=len(tasks) == 1))
+            job.write_report()
     failures, warnings = map(sum, zip(*counts, strict=True))
     if failures:
         raise InputError(f"{failures:,} of the {len(tasks):,} files could not be translated.")
@@ -122,7 +133,7 @@ def _other_languages(out: str, sources: Sequence[Path]) -> Iterator[Path]:
 
 def _require_updatable(tasks: Sequence[FileTask], options: TranslateOptions) -> None:
     flag = option("check" if options.check else "update")
-    for name in ("n_best", "alignments", "format", "markup"):
+    for name in ("n_best", "alignments", "format", "markup", *(["report"] if options.check else [])):
         if getattr(options, name) != getattr(DEFAULTS, name):
             raise InputError(f"{option(name)} cannot be used with {flag}.")
     for task in tasks:
@@ -170,6 +181,8 @@ def _update(
             Target(_tags(backend, own), tasks, functools.partial(translate, own)) for own, tasks in plans
         ]
         update_project(targets, sources, root, options)
+    for job in jobs.values():
+        job.write_report()
     if jobs:
         answers.unlink(missing_ok=True)
     require_no_warnings(sum(job.warnings for job in jobs.values()), options)

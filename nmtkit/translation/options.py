@@ -82,6 +82,9 @@ class TranslateOptions:
         None, "HOW", "more or less, for a language model.", choices=("more", "less")
     )
     context: str | None = _option(None, "TEXT", "What a language model should know about the text.")
+    report: str | os.PathLike[str] | None = _option(
+        None, "FILE", "List every segment, the most doubtful first, in a .html or a .tsv file."
+    )
     strict: bool = _option(False, None, "Exit with status 3 if any translation has a warning.")
     fast: bool = _option(
         False,
@@ -112,7 +115,13 @@ class TranslateOptions:
     alignments: bool = _option(False, None, "Add word alignments, such as 0-0 1-2.")
     sample: bool = _option(False, None, "Sample translations instead of using beam search.")
     mbr: int | None = _option(
-        None, "N", "Minimum Bayes risk decoding: choose among N samples by their mean chrF."
+        None, "N", "Minimum Bayes risk decoding: choose among N samples by their mean score."
+    )
+    metric: str | None = _option(None, "NAME", "The metric that --mbr chooses by. Default: chrf.")
+    metric_model: str | None = _option(
+        None,
+        "NAME|DIR",
+        "A neural metric's model, on the Hugging Face hub or in a folder. Default: the metric's own.",
     )
     temperature: float | None = _option(
         None, "T", "The sampling temperature. 0 always takes the likeliest token. Default: 1."
@@ -149,6 +158,10 @@ class TranslateOptions:
                 check_choice(name, value, flag.choices)
             if flag.minimum is not None and not (isinstance(value, int) and value >= flag.minimum):
                 raise InputError(f"{option(name)}: it has to be a whole number of at least {flag.minimum}.")
+        if self.metric_model and not (self.metric or self.report):
+            raise InputError(
+                f"{option('metric_model')} has no use without {option('metric')} or {option('report')}."
+            )
 
     def for_first_target(self) -> Self:
         return self.override(langs=self.langs and self.langs.partition(",")[0].strip())

@@ -169,6 +169,7 @@ class Pipeline:
             constraints=sentence.source.constraints,
             wants_links=self.options.alignments or sentence.has_tags or sentence.source.has_emphasis,
             sample_key=sentence.sample_key,
+            wants_doubts=self.options.report is not None,
             tags=sentence.tags if sentence.has_tags and translator.can("tags") else (),
         )
         if not translator.can("context"):

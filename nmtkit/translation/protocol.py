@@ -41,6 +41,8 @@ class Query(NamedTuple):
     """With the seed, it decides the samples, so that they do not depend on the batch."""
     alternatives: int = 0
     """If not 0, the best output has failed a check, and up to this many are wanted."""
+    wants_doubts: bool = False
+    """Whether the output's `doubtful_words` will be read."""
     tags: Sequence[Span] = ()
     """The elements inside it, each before those that it holds, for a translator that can use `tags`."""
     terms: Sequence[tuple[str, str]] = ()
@@ -63,6 +65,7 @@ class Output(NamedTuple):
     log_prob: float = 0.0
     tokens: Sequence[str] = ()
     """These three are as in `Translation`, from a translator that has `scores`."""
+    doubtful_words: Sequence[str] = ()
 
 
 class SegmentTranslator(ABC):

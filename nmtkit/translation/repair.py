@@ -168,6 +168,7 @@ def _joined(query: Query, spans: Sequence[Span], parts: Sequence[Output]) -> Out
         score=sum(part.score for part in parts),
         log_prob=sum(part.log_prob for part in parts),
         tokens=[token for part in parts for token in part.tokens],
+        doubtful_words=[word for part in parts for word in part.doubtful_words],
     )
 
 

@@ -38,6 +38,7 @@ class Translation:
     """`end` if the model ended it, or `length` if it was cut off at the length limit."""
     warnings: list[Finding] = dataclasses.field(default_factory=list)
     """What may be wrong with it."""
+    _outputs: Sequence[Output] = dataclasses.field(default=(), repr=False, compare=False)
 
 
 def combine(
@@ -52,7 +53,12 @@ def combine(
         alignment=alignment,
         finish_reason="length" if any(warning.kind == "cut off" for warning in warnings) else "end",
         warnings=list(dict.fromkeys(warnings)),
+        _outputs=outputs,
     )
+
+
+def as_segment(translation: Translation) -> TranslatedSegment:
+    return TranslatedSegment(Segment(translation.text), translation._outputs, translation.warnings)
 
 
 def format_alignment(alignment: WordLinks) -> str:
@@ -78,7 +84,10 @@ def format_translations(
 
 
 def _as_json(number: int, found: Sequence[Translation], is_n_best: bool) -> str:
-    objects = [dataclasses.asdict(translation) for translation in found]
+    objects = [
+        {name: value for name, value in vars(translation).items() if name != "_outputs"}
+        for translation in found
+    ]
     for fields in objects:
         if (alignment := fields.pop("alignment")) is not None:
             fields["alignment"] = format_alignment(alignment)

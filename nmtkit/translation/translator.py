@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from nmtkit.convert.resolve import ModelName
 from nmtkit.errors import InputError, option
+from nmtkit.formats.files import STDIN
 from nmtkit.languages import split_targets
 from nmtkit.system.unicode import normalize_given
 from nmtkit.translation.command import translate_files
@@ -16,6 +17,7 @@ from nmtkit.translation.models import Model, open_model
 from nmtkit.translation.options import DEFAULTS, TranslateOptions
 from nmtkit.translation.pipeline import Pipeline
 from nmtkit.translation.result import Translation
+from nmtkit.translation.review.report import require_writable
 from nmtkit.translation.seq2seq.likelihood import likelihoods
 from nmtkit.translation.seq2seq.stored import StoredModel
 
@@ -102,8 +104,12 @@ class Translator:
                 f"Only files can be translated into several languages at once. Give {option('langs')} one."
             )
         numbered = list(enumerate(_as_list(lines), 1))
+        require_writable(chosen, [])
         with _Backend(self.model).running(chosen) as runner:
             found = translate_and_warn(runner, numbered, chosen)
+            job = FileJob(runner, chosen, self.model.identity)
+            job.record_lines(STDIN, numbered, found)
+            job.write_report()
         require_no_warnings(sum(len(best.warnings) for best, *_ in found), chosen)
         return found
 

@@ -4,13 +4,15 @@ import sys
 import unicodedata
 from pathlib import Path
 
+import numpy as np
 import pytest
 import sacrebleu
 from helpers import SHARED, needs_real_data, nmtkit, spawn
 from sacrebleu.tokenizers import tokenizer_spm
 
 from nmtkit.errors import InputError
-from nmtkit.scoring.registry import find_metric
+from nmtkit.metrics.registry import MetricOptions, find_metric
+from nmtkit.scoring.base import Batch, Metric
 from nmtkit.scoring.tokenizers import paper_tokenizer
 
 REFERENCES = ["Die müde Katze schläft auf dem Sofa.", "Ein Hund bellt laut im Vor-Garten."]
@@ -31,7 +33,7 @@ def test_scores_equal_those_of_sacrebleu():
     theirs["chrf++"] = sacrebleu.CHRF(word_order=2)
     ours = figures(score("--json", *(f"--metric={name}" for name in theirs)))
     for name, metric in theirs.items():
-        assert find_metric(name).score(HYPOTHESES, REFERENCES) == ours[name]["score"]
+        assert find_metric(name).corpus_score(Batch(HYPOTHESES, [REFERENCES])).score == ours[name]["score"]
         assert find_metric(name).higher_is_better == (name != "ter")
         assert ours[name]["score"] == metric.corpus_score(HYPOTHESES, [REFERENCES]).score
         assert ours[name]["signature"] == str(metric.get_signature())
@@ -114,8 +116,9 @@ def test_a_script_that_the_default_tokenizer_does_not_suit_is_noticed():
         assert "tok:char" in score(*options, **thai).ok().out
     assert "does not suit Thai" in score("--metric", "ter", **thai).ok().err
     chinese = ["猫在沙发上睡觉。"]
-    assert find_metric("bleu", language="cn").score(["猫在沙发上。"], chinese) > 40
-    assert find_metric("bleu", language="de").score(["猫在沙发上。"], chinese) > 40
+    for language in ("cn", "de"):
+        bleu = find_metric("bleu", MetricOptions(language), chinese)
+        assert bleu.corpus_score(Batch(["猫在沙发上。"], [chinese])).score > 40
 
 
 @pytest.mark.parametrize(
@@ -210,15 +213,18 @@ def test_another_package_adds_metrics(monkeypatch):
     assert found["errors"] == {"score": 2, "signature": "case:mixed|package:outside-1"}
     assert score("--metric", "errors", "--per-line", "--lowercase").ok().out == "1.000000\n0.000000\n"
     metric = find_metric("errors")
-    assert metric.score(["a", "b"], ["a", "c"]) == 1 and not metric.higher_is_better
+    assert metric.corpus_score(Batch(["a", "b"], [["a", "c"]])).score == 1 and not metric.higher_is_better
+    assert metric.utilities("", ["a", "b", "b"]).argmax() == 1
 
     Path("source").write_text("The cat sleeps.\nA dog barks loudly.\n")
     assert figures(score("--metric", "growth", "--source", "source", "--json"))["growth"]["score"] == 13 / 7
-    assert find_metric("growth", sources=["a b"]).score(["x"], ["y"]) == 0.5
+    assert find_metric("growth").segment_scores(Batch(["x"], [["y"]], ["a b"])) == [0.5]
     score("--metric", "growth").refused("--source")
     score("--source", "source").refused("--source has no use")
     score("--metric", "error").refused("Did you mean 'errors'")
-    score("--metric", "errors", "--confidence").refused("no significance test")
+    # The function is a sum, so it is called on each resample: 0, 1 or 2 of the two lines are the wrong one.
+    resampled = figures(score("--metric", "errors", "--lowercase", "--confidence", "--json"))["errors"]
+    assert (resampled["score"], resampled["ci"]) == (1, 1) and resampled["mean"] == pytest.approx(1, abs=0.1)
     score("--metric", "errors", "ref").refused("one set of references")
     score("--metric", "gone").refused("cannot be loaded")
     score("--metric", "silent").refused("not a number", status=1)
@@ -269,3 +275,24 @@ def test_intervals_and_p_values_are_those_of_sacrebleus_command(real, pairs):
         assert "means nothing" in nmtkit("score", reference, "--hyp", first, "--hyp", first).ok().err
     alone = json.loads(nmtkit("score", reference, "--hyp", first, "--confidence", "--json").ok().out)["bleu"]
     assert (alone["mean"], alone["ci"]) == (ours["mean"], ours["ci"])
+
+
+def test_the_bootstrap_of_a_mean_agrees_with_theory():
+    class Length(Metric):
+        name = signature = "length"
+
+        def segment_scores(self, batch):
+            return np.array(list(map(len, batch.hypotheses)), float)
+
+    rng = np.random.default_rng(0)
+    lengths = rng.integers(10, 30, 400)
+    systems = [lengths, lengths + rng.integers(0, 2, 400), rng.permutation(lengths), lengths]
+    base, longer, shuffled, same = Length().bootstrap(
+        [Batch(["x" * size for size in own]) for own in systems]
+    )
+    assert base.details["ci"] == pytest.approx(1.96 * lengths.std() / 20, rel=0.1)
+    assert (
+        longer.details["p_value"] < 0.002
+        and shuffled.details["p_value"] > 0.3
+        and same.details["p_value"] == 1
+    )

@@ -102,7 +102,7 @@ def _report(total: int, rejected: dict[Reason, int], out: Path) -> None:
     commonest = max(rejected, key=lambda reason: rejected[reason])
     if commonest is Reason.MISALIGNED and 2 * kept < total:
         logger.warning(
-            "In most pairs, the source does not help the model to predict the target. "
+            "In most pairs, the two sides do not seem to translate each other. "
             "Either one side has slipped by some lines, or the model does not suit this text."
         )
     elif 2 * kept < total and commonest is not Reason.LOW_SCORE:

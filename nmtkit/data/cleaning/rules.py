@@ -22,6 +22,8 @@ _MAX_OPPOSITE_PROBABILITY = 0.75
 _USUAL_LENGTH_RATIO = 1.2
 _MAX_CUT_OFF_RATIO = 1.4
 _MAX_LOSS_RATIO = 0.75
+_MIN_SIMILARITY = 0.35
+_SIMILARITY_WEIGHT = 5
 
 
 class Verdict(NamedTuple):
@@ -94,6 +96,10 @@ def misalignment(losses: Floats, losses_without_source: Floats) -> Verdict:
     """
     ratio = losses / np.maximum(losses_without_source, 0.01)
     return Verdict(ratio > _MAX_LOSS_RATIO, losses + 3 * np.minimum(ratio, 2))
+
+
+def dissimilarity(similarities: Floats) -> Verdict:
+    return Verdict(similarities < _MIN_SIMILARITY, _SIMILARITY_WEIGHT * (1 - similarities))
 
 
 def apply_rules(pairs: Measures, norms: Norms) -> dict[Reason, Verdict]:

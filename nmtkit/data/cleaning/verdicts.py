@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from nmtkit.data.cleaning.measured import Block, MeasuredCorpus
 from nmtkit.data.cleaning.norms import Norms
 from nmtkit.data.cleaning.reasons import KEPT, Reason
 from nmtkit.data.cleaning.repeats import Hashes, duplicates, stock_phrases
-from nmtkit.data.cleaning.rules import Verdict, apply_rules, misalignment
+from nmtkit.data.cleaning.rules import Verdict, apply_rules, dissimilarity, misalignment
 from nmtkit.data.pairs import Pair
 from nmtkit.system.log import progress
 
@@ -29,6 +29,8 @@ class Criteria:
     """What the user has chosen."""
 
     scorer: Scorer | None = None
+    similarity: Scorer | None = None
+    """It gives one number for each pair."""
     min_score: float = -math.inf
     ignored: Collection[Reason] = ()
     """No pair is rejected for these reasons. They still lower its score."""
@@ -58,11 +60,21 @@ def _findings(block: Block, norms: Norms, stock: Sequence[Hashes]) -> dict[Reaso
     return apply_rules(measures, norms)
 
 
-def _model_finding(block: Block, scorer: Scorer) -> Verdict:
-    losses = np.zeros((len(block.pairs), 2), np.float32)
+def _scored(block: Block, scorer: Scorer, *columns: int) -> NDArray[np.float32]:
+    """A pair with a blank side gets zeros."""
+    scores = np.zeros((len(block.pairs), *columns), np.float32)
     has_text = block.measures["length"].min(axis=1) > 0
-    losses[has_text] = scorer(list(itertools.compress(block.pairs, has_text)))
-    return misalignment(losses[:, 0], losses[:, 1])
+    scores[has_text] = scorer(list(itertools.compress(block.pairs, has_text)))
+    return scores
+
+
+def _model_findings(block: Block, criteria: Criteria) -> Iterator[Verdict]:
+    if criteria.scorer:
+        yield misalignment(*_scored(block, criteria.scorer, 2).T)
+    if criteria.similarity:
+        verdict = dissimilarity(_scored(block, criteria.similarity))
+        # A translation model's own score ranks the pairs better than any sum of the two.
+        yield verdict._replace(penalty=0 * verdict.penalty) if criteria.scorer else verdict
 
 
 def judge(corpus: MeasuredCorpus, languages: tuple[str, str], criteria: Criteria) -> Verdicts:
@@ -73,8 +85,9 @@ def judge(corpus: MeasuredCorpus, languages: tuple[str, str], criteria: Criteria
     with progress("Scoring", len(corpus)) as show:
         for block in corpus.blocks():
             findings = _findings(block, norms, stock)
-            if criteria.scorer:
-                findings[Reason.MISALIGNED] = _model_finding(block, criteria.scorer)
+            if by_models := list(_model_findings(block, criteria)):
+                is_faulty, penalties = zip(*by_models, strict=True)
+                findings[Reason.MISALIGNED] = Verdict(np.any(is_faulty, axis=0), np.sum(penalties, axis=0))
             scores[block.rows] = -sum(finding.penalty for finding in findings.values())
             faults = {reason: finding.is_faulty for reason, finding in findings.items()}
             faults[Reason.LOW_SCORE] = scores[block.rows] < criteria.min_score

@@ -9,6 +9,8 @@ from typing import NamedTuple
 from nmtkit.data.pairs import Pair
 from nmtkit.decoding.decoder import Decoder
 from nmtkit.decoding.runtime import Runtime
+from nmtkit.metrics.registry import MetricOptions, find_metric
+from nmtkit.scoring.base import Batch
 from nmtkit.search.options import DecodeOptions
 from nmtkit.store.model import LoadedModel
 from nmtkit.store.weights import Array, count_parameters
@@ -33,16 +35,17 @@ def _int8_bytes(weight: Array) -> int:
 def measure_lines(
     translate: TranslateLines, pairs: Sequence[Pair], language: str, *, lowercase: bool = False
 ) -> Figures:
-    from nmtkit.scoring.metrics import Scorer  # sacreBLEU is slow to import
-
     sources, references = zip(*pairs, strict=True)
     lines = list(enumerate(sources, 1))
     translate(lines[:1])  # one-off work is not timed
     started = time.perf_counter()
     found = translate(lines)
     seconds = time.perf_counter() - started
-    scorer = Scorer("bleu", [references], language=language, lowercase=lowercase)
-    return Figures(scorer(found).score, sum(len(source.split()) for source in sources) / seconds)
+    bleu = find_metric("bleu", MetricOptions(language, lowercase), references)
+    return Figures(
+        bleu.corpus_score(Batch(found, [references])).score,
+        sum(len(source.split()) for source in sources) / seconds,
+    )
 
 
 def measure(folders: Sequence[Path], runtime: Runtime, langs: str, pairs: Sequence[Pair]) -> Figures:

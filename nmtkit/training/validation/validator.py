@@ -2,16 +2,18 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from nmtkit.data.pairs import Pair
 from nmtkit.decoding.decoder import Decoder
 from nmtkit.decoding.runtime import engine_backend
 from nmtkit.errors import InputError
+from nmtkit.metrics.registry import MetricOptions, find_metric
 from nmtkit.models.backend import TorchBackend
 from nmtkit.models.base import Model
 from nmtkit.models.forced import token_log_probs
 from nmtkit.recipe.schema import TrainSettings
+from nmtkit.scoring.base import Batch, Metric
 from nmtkit.search.options import DecodeOptions
 from nmtkit.store.directions import Direction, Directions
 from nmtkit.store.model import LoadedModel
@@ -22,9 +24,6 @@ from nmtkit.tasks import TASKS
 from nmtkit.training.distributed.world import World
 from nmtkit.translation.seq2seq.likelihood import perplexity
 from nmtkit.translation.seq2seq.translator import translate_texts
-
-if TYPE_CHECKING:
-    from nmtkit.scoring.registry import Metric
 
 _SAMPLES = 5
 _LORA_BATCH_TOKENS = 512  # on a CPU. LoRA is chosen to save memory
@@ -62,7 +61,9 @@ class Validator:
             count = settings.valid_lines
             pairs = [pairs[index * len(pairs) // count] for index in range(count)]
         self._sources, self._references = zip(*pairs, strict=True)
-        self._bleu_options = direction.target, model.target_subwords.lowercase, settings.bleu_tokenize
+        self._metric_options = MetricOptions(
+            direction.target, model.target_subwords.lowercase, settings.bleu_tokenize
+        )
         self._direction = direction
         self._search = search
         self._has_lora = bool(settings.lora_rank)
@@ -70,7 +71,7 @@ class Validator:
         self._scoring = self._task.scoring(
             self._references, direction.target, model.target_subwords, settings.bleu_tokenize
         )
-        self._metrics = {name: self._find_metric(name, model, settings) for name in settings.extra_metrics}
+        self._metrics = {name: self._find_metric(name, settings) for name in settings.extra_metrics}
         limit = model.max_length
         self._ids = []
         encoded = model.source_subwords.encode(self._sources), model.target_subwords.encode(self._references)
@@ -83,17 +84,13 @@ class Validator:
         self.tokens = sum(len(target) + 1 for _, target in self._ids)
         self._order = sorted(range(len(self._ids)), key=lambda index: list(map(len, self._ids[index])))
 
-    def _find_metric(self, name: str, model: LoadedModel, settings: TrainSettings) -> "Metric":
-        from nmtkit.scoring.registry import find_metric  # sacreBLEU is slow to import
-
+    def _find_metric(self, name: str, settings: TrainSettings) -> Metric:
         try:
-            return find_metric(
-                name,
-                language=self._direction.target,
-                lowercase=model.target_subwords.lowercase,
-                tokenize=settings.bleu_tokenize,
-                sources=self._sources,
+            metric = find_metric(
+                name, self._metric_options._replace(model=settings.metric_model), self._references
             )
+            metric.load()
+            return metric
         except InputError as error:
             key = "select_by" if name == settings.select_by else "metrics"
             raise InputError(f"train.{key}: {error}") from None
@@ -120,7 +117,8 @@ class Validator:
         scores = {"perplexity": perplexity(sum(nlls), self.tokens)}
         if self._scoring and self._task.metric:
             scores[self._task.metric] = self._scoring(hypotheses)
-        scores |= {name: metric.score(hypotheses, self._references) for name, metric in self._metrics.items()}
+        batch = Batch(hypotheses, [self._references], self._sources)
+        scores |= {name: metric.corpus_score(batch).score for name, metric in self._metrics.items()}
         samples = list(zip(self._sources, self._references, hypotheses[:_SAMPLES], strict=False))
         return Validation(scores, samples, {"": hypotheses})
 
@@ -143,12 +141,10 @@ class Validator:
 
     def p_value(self, before: Sequence[str], after: Sequence[str]) -> float | None:
         """How often chance would give such a difference in BLEU, by paired bootstrap resampling."""
-        from nmtkit.scoring.metrics import Scorer  # sacreBLEU is slow to import
-
         if self._task.metric != "bleu" or not len(before) == len(after) == len(self._references):
             return None
         if before == after:
             return 1.0
-        language, lowercase, tokenize = self._bleu_options
-        scorer = Scorer("bleu", [self._references], language=language, lowercase=lowercase, tokenize=tokenize)
-        return float(scorer.bootstrap([before, after])[1].details["p_value"])
+        bleu = find_metric("bleu", self._metric_options, self._references)
+        _, score = bleu.bootstrap([Batch(outputs, [self._references]) for outputs in (before, after)])
+        return float(score.details["p_value"])

@@ -48,10 +48,12 @@ def translate_document(
     report: Callable[[float], None],
     warn: Callable[[str], None],
     wanted: Collection[int] | None = None,
+    record: Callable[[Segment, TranslatedSegment], None] = lambda source, result: None,
 ) -> bytes:
     """The translated file. `report` is told what share of the text is done. Warnings quote the text.
 
-    If only the segments with some indices are `wanted`, the others are left as they are.
+    If only the segments with some indices are `wanted`, the others are left as they are. `record` gets
+    each wanted one with its result, in order.
     """
     # Text that is repeated, as in a table or a menu, is translated once.
     distinct: dict[str, Segment] = {}
@@ -63,10 +65,15 @@ def translate_document(
     translations = {}
     for block in _blocks(list(distinct.values())):
         for (_, source), result in zip(block, translate(block), strict=True):
-            translations[_content(source)] = result.segment
+            translations[_content(source)] = result
             done += len(source.text)
             place = f"{source.context.location} at {source.text.strip()[:_EXCERPT]!r}".lstrip()
             for warning in result.warnings:
                 warn(f"{place}: {warning}")
         report(done / max(1, total))
-    return document.write([translations.get(_content(segment), segment) for segment in document.segments])
+    written = list(document.segments)
+    for index, segment in enumerate(document.segments):
+        if wanted is None or index in wanted:
+            record(segment, translations[_content(segment)])
+            written[index] = translations[_content(segment)].segment
+    return document.write(written)

@@ -21,12 +21,14 @@ from nmtkit.system.log import logger, progress
 from nmtkit.system.outputs import note_output, require_replaceable
 from nmtkit.system.resumable import ResumableFile
 from nmtkit.system.stdout import print_bytes
-from nmtkit.text.segment import Segment
+from nmtkit.text.segment import Context, Segment
 from nmtkit.translation.files.documents import read_source, translate_document
 from nmtkit.translation.files.plan import FileTask
 from nmtkit.translation.options import TranslateOptions
 from nmtkit.translation.pipeline import Pipeline
-from nmtkit.translation.result import TranslatedSegment, Translation, format_translations
+from nmtkit.translation.result import TranslatedSegment, Translation, as_segment, format_translations
+from nmtkit.translation.review.doubt import Entry
+from nmtkit.translation.review.report import write_review
 
 _SECONDS_PER_BLOCK = 20  # the work that a killed job loses. In shorter blocks, batches would run half empty
 _FIRST_BLOCK = 4000  # characters
@@ -100,6 +102,23 @@ class FileJob:
         self.warnings = 0
         """Those about the current file."""
         self._has_translated = False
+        self._entries: list[Entry] = []
+        """For the report."""
+
+    def _record(self, path: Path, source: Segment, result: TranslatedSegment) -> None:
+        if self._options.report is not None and (result.outputs or result.warnings):
+            location = source.context.location if path == STDIN else f"{path}, {source.context.location}"
+            self._entries.append(Entry(location, source, result.segment, result.outputs, result.warnings))
+
+    def record_lines(self, path: Path, lines: NumberedLines, found: Sequence[Sequence[Translation]]) -> None:
+        for (number, line), (best, *_) in (
+            zip(lines, found, strict=True) if self._options.report is not None else ()
+        ):
+            self._record(path, Segment(line.strip(), context=Context(f"line {number}")), as_segment(best))
+
+    def write_report(self) -> None:
+        if self._options.report is not None:
+            write_review(self._entries, self._runner.languages, self._options)
 
     def translate(self, tasks: Sequence[FileTask], *, is_only_file: bool) -> tuple[int, int]:
         """Count the files that fail, and the warnings. Of several files, one that fails is only reported."""
@@ -182,6 +201,8 @@ class FileJob:
         if task.source == STDIN:
             return None
         task.source.stat()  # a missing file is reported before its output's folder is made
+        if self._options.report is not None:  # a report needs every line's figures
+            return None
         settings = {name: value for name, value in vars(self._options).items() if name not in _WITHOUT_EFFECT}
         glossary = settings.pop("glossary")
         files = [task.source]
@@ -197,9 +218,9 @@ class FileJob:
         return fingerprint([__version__, task.kind, list(map(checksum, files)), model, settings])
 
     def _translate_block(self, source: Path, block: NumberedLines) -> bytes:
-        results = list(
-            zip(block, translate_and_warn(self._runner, block, self._options, source), strict=True)
-        )
+        translations = translate_and_warn(self._runner, block, self._options, source)
+        self.record_lines(source, block, translations)
+        results = list(zip(block, translations, strict=True))
         self.warnings += sum(len(best.warnings) for _, (best, *_) in results)
         self._has_translated |= any(best.text != line.rstrip() for (_, line), (best, *_) in results)
         lines = (
@@ -255,4 +276,5 @@ class FileJob:
                 warn=functools.partial(_warn_about, path),
                 report=lambda share: update(100 * share, f"{len(document.segments):,} segments"),
                 wanted=wanted,
+                record=functools.partial(self._record, path),
             )

@@ -40,6 +40,7 @@ _UNUSABLE = (
     "n_best",
     "alignments",
     "mbr",
+    "metric",
     "batch_tokens",
     "precision",
     "device",

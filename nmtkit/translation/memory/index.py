@@ -22,6 +22,7 @@ from nmtkit.formats.files import Member
 from nmtkit.languages import language_code, language_name
 from nmtkit.system.files import cache_folder, fingerprint, locked
 from nmtkit.system.log import logger
+from nmtkit.system.tsv import without_guard
 from nmtkit.system.unicode import WORD_OR_SYMBOL
 from nmtkit.text.language_id import foreign_languages
 from nmtkit.text.segment import Segment
@@ -123,7 +124,8 @@ def _checked(pairs: Iterator[Pair], name: str, languages: tuple[str, str]) -> It
 
 def _fill(database: sqlite3.Connection, pairs: Iterator[Pair], name: str) -> None:
     def rows() -> Iterator[tuple[int, int, str, str, int]]:
-        for source, target in pairs:
+        for pair in pairs:
+            source, target = map(without_guard, pair)
             if source and target and len(source) + len(target) <= _LONGEST_ENTRY:
                 for index, reading in enumerate(readings(source)):
                     yield (

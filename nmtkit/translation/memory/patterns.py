@@ -9,6 +9,7 @@ from typing import NamedTuple
 from nmtkit.formats.strings.codes import split_codes, with_access_key
 from nmtkit.formats.strings.message import Message
 from nmtkit.formats.strings.plurals import locale_of
+from nmtkit.text.markup import Piece
 from nmtkit.text.offsets import Edit, apply_edits
 from nmtkit.text.placeholders import find_protected, is_unnumbered
 from nmtkit.text.segment import Context, Segment, Span, Tag, elements
@@ -16,6 +17,7 @@ from nmtkit.text.segment import Context, Segment, Span, Tag, elements
 _NUMBER = re.compile(r"(?<![A-Za-z\d])[0-9]++(?:[.,][0-9]++)*+")
 _SEPARATOR = re.compile("[.,]")
 _MAY_HAVE_CODES = re.compile(r"[<&_|%{$\n\t]")
+_EMPTY_TAG = re.compile(r"<e\d+/>|<img\b[^<>]*>")  # the first is a report's
 _OPENING, _CLOSING, _EMPTY, _A_NUMBER, _A_PLACEHOLDER = "\x01\x02\x03\x04\x05"
 _SPACE_AT_EDGE = re.compile(f" ?([\n{_OPENING}{_CLOSING}{_EMPTY}]) ?")
 _MANY = 5  # the count that a corpus's plural form is read for
@@ -34,7 +36,10 @@ def readings(text: str) -> list[Reading]:
     plain = Reading(Segment(text))
     if not _MAY_HAVE_CODES.search(text):
         return [plain]
-    message = Message(with_access_key(list(split_codes(text)), "&_"), None, Context(), for_printf=False)
+    pieces = [
+        Piece("empty", piece.raw) if _EMPTY_TAG.fullmatch(piece.raw) else piece for piece in split_codes(text)
+    ]
+    message = Message(with_access_key(pieces, "&_"), None, Context(), for_printf=False)
     return [plain, Reading(message.segment, message.markup)]
 
 

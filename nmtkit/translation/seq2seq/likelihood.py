@@ -1,7 +1,9 @@
 """How likely a model finds given text."""
 
+import bisect
 import itertools
 import math
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -10,8 +12,12 @@ from nmtkit.search.options import DecodeOptions
 from nmtkit.search.request import Request
 from nmtkit.search.rules import Rules
 from nmtkit.system.log import logger
+from nmtkit.system.unicode import WORD_OR_SYMBOL
 
 _LINES_AT_ONCE = 2000
+
+_DOUBTFUL_LOG_PROB = math.log(0.15)  # of a word
+_NEGLIGIBLE_LOG_PROB = -0.05
 
 Pair = tuple[list[int], list[int]]
 
@@ -75,3 +81,20 @@ def likelihoods(decoder: Decoder, pairs: Iterable[tuple[str, str]]) -> Iterator[
             # Only the last part's end token is real.
             log_prob = sum(sum(part[:-1]) for part in log_probs) + log_probs[-1][-1]
             yield Likelihood(-log_prob, len(target) + 1, target.count(decoder.target_subwords.unknown))
+
+
+def doubtful_words(decoder: Decoder, pairs: Sequence[Pair]) -> Iterator[list[str]]:
+    """The words of each output that its model finds unlikely. The search does not keep that."""
+    for (_, target), log_probs in zip(pairs, token_log_probs(decoder, pairs), strict=True):
+        subwords = decoder.target_subwords
+        words = list(re.finditer(WORD_OR_SYMBOL, subwords.decode(target)))
+        totals = [0.0] * len(words)
+        for count, log_prob in enumerate(log_probs[: len(target)] if words else (), 1):
+            if log_prob < _NEGLIGIBLE_LOG_PROB:
+                end = len(subwords.decode(target[:count]))
+                totals[min(len(words) - 1, bisect.bisect_left(words, end, key=re.Match.end))] += log_prob
+        yield [
+            word[0]
+            for word, total in zip(words, totals, strict=True)
+            if total < _DOUBTFUL_LOG_PROB and word[0].isalnum()
+        ]

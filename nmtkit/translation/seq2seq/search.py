@@ -1,15 +1,23 @@
 """Running the search that the options ask for, and reporting its hypotheses."""
 
+import functools
 from collections.abc import Iterator, Sequence
 
 from nmtkit.decoding.decoder import Decoder
-from nmtkit.scoring.consensus import expected_chrf
+from nmtkit.scoring.base import Metric
 from nmtkit.search.request import Hypothesis, Request
 from nmtkit.text.checks import Finding
 from nmtkit.translation.protocol import Output
 from nmtkit.vocab import Subwords
 
 _CUT_OFF = Finding("cut off", "the translation reached the length limit, and was cut off.")
+
+
+@functools.lru_cache(maxsize=8)
+def _mbr_metric(name: str, model: str | None, language: str) -> Metric:
+    from nmtkit.metrics.registry import MetricOptions, find_metric  # it reads every package's entry points
+
+    return find_metric(name, MetricOptions(language, model=model))
 
 
 def search(decoder: Decoder, requests: Sequence[Request]) -> Iterator[list[Hypothesis]]:
@@ -32,7 +40,9 @@ def search(decoder: Decoder, requests: Sequence[Request]) -> Iterator[list[Hypot
             continue
         samples = [next(results)[0] for _ in range(options.sample_count)]
         if options.mbr:
-            agreement = expected_chrf([decoder.target_subwords.decode(sample.tokens) for sample in samples])
+            candidates = [decoder.target_subwords.decode(sample.tokens) for sample in samples]
+            metric = _mbr_metric(options.metric or "chrf", options.metric_model, decoder.direction.target)
+            agreement = metric.utilities(decoder.source_subwords.decode(request.source), candidates)
             samples = [samples[index] for index in (-agreement).argsort(kind="stable")]
         yield samples[: options.n_best]
 

@@ -21,6 +21,7 @@ from nmtkit.translation.protocol import Ability, Output, Query, SegmentTranslato
 from nmtkit.translation.seq2seq.alignment import Unaligned, has_attention, links_of
 from nmtkit.translation.seq2seq.alignment_layers import alignment_layers
 from nmtkit.translation.seq2seq.capitals import recase
+from nmtkit.translation.seq2seq.likelihood import doubtful_words
 from nmtkit.translation.seq2seq.search import as_output, search
 from nmtkit.translation.seq2seq.trees import parse_lines
 from nmtkit.translation.seq2seq.unknown_tokens import fill_gaps, unknown_spans
@@ -132,6 +133,13 @@ class Seq2SeqTranslator(SegmentTranslator):
         outputs: list[list[Output]] = [[] for _ in queries]
         for (index, hypothesis), text in zip(found, texts, strict=True):
             outputs[index].append(self._output(queries[index], sources[index], text, hypothesis))
+        if any(query.wants_doubts for query in queries):
+            doubts = iter(
+                doubtful_words(
+                    self.decoder, [(sources[index], hypothesis.tokens) for index, hypothesis in found]
+                )
+            )
+            return [[output._replace(doubtful_words=next(doubts)) for output in own] for own in outputs]
         return outputs
 
     def align(self, outputs: Sequence[Output]) -> list[Links | None]:

@@ -28,13 +28,13 @@ def test_smollm2_translates_and_its_server_stops_on_any_exit(tmp_path):
         write_gguf(*load("HuggingFaceTB/SmolLM2-135M-Instruct"), model)
     except OSError as error:
         pytest.skip(f"SmolLM2 cannot be downloaded here: {error}")
-    # It is no translator, but it knows a greeting.
+    # It is no translator, but it knows a little French.
     command = "translate", "--model", model, "--langs", "fr-en", "--threads", 1, "--format", "jsonl"
     for ending in (None, signal.SIGKILL):
-        with started(*command, "--prompt", "Translate into {target}: {text}") as process:
-            process.stdin.write(b"Merci beaucoup.\n")
+        with started(*command) as process:
+            process.stdin.write(b"Le chat est noir.\n")
             process.stdin.flush()
-            assert "thank" in json.loads(process.stdout.readline())["text"].lower()
+            assert "the cat is black" in json.loads(process.stdout.readline())["text"].lower()
             (server,) = servers_of(model)
             assert "--host 127.0.0.1" in server
             if ending:
