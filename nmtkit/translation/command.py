@@ -69,7 +69,7 @@ def _with_usable_memory(backend: Backend, directions: list[_Direction]) -> list[
     from nmtkit.translation.memory.index import covered_pairs
 
     pairs = [_tags(backend, direction.options) for direction in directions]
-    covered = covered_pairs(options.memory, pairs)
+    covered = covered_pairs(options.memory, pairs, options.encoding)
     return [
         _Direction(own if pair in covered else dataclasses.replace(own, memory=None), out)
         for (own, out), pair in zip(directions, pairs, strict=True)

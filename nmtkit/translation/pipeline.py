@@ -65,7 +65,7 @@ class Pipeline:
 
             if not translator.writes_prose or (options.n_best or 1) > 1:
                 raise InputError(f"{option('memory')} gives one translation, and no list or tree.")
-            self.memory = open_memory(options.memory, self.languages)
+            self.memory = open_memory(options.memory, self.languages, options.encoding)
 
     def translate_segments(self, segments: Sequence[tuple[int, Segment]]) -> list[TranslatedSegment]:
         """The best translation of each of a document's segments."""

@@ -119,6 +119,11 @@ def test_po_xliff_and_plain_corpora_are_memories():
     assert translated("Dog", write_pairs("past", [("Dog", "Hund")], ("en", "de"))) == "Hund"
 
 
+def test_the_encoding_holds_for_the_memory_too():
+    Path("past.csv").write_bytes("en;de\nDoor;Tür\n".encode("cp1252"))
+    assert machine_translator(memory="past.csv", encoding="cp1252").translate(["Door"]) == ["Tür"]
+
+
 def test_the_index_follows_the_file():
     assert translated("Dog", tmx(("Dog", "Hund"))) == "Hund"
     assert translated("Dog", tmx(("Dog", "Köter!"))) == "Köter!"

@@ -154,7 +154,9 @@ def _fill(database: sqlite3.Connection, pairs: Iterator[Pair], name: str) -> Non
         database.execute("INSERT INTO frequencies SELECT term, doc FROM vocabulary")
 
 
-def open_memory(path: str | os.PathLike[str], languages: tuple[str, str]) -> Memory:
+def open_memory(
+    path: str | os.PathLike[str], languages: tuple[str, str], encoding: str | None = None
+) -> Memory:
     """`languages` are tags. Raises MissingLanguageError for a memory in other languages."""
     name = os.fspath(path)
     # A corpus's files are named by bare codes, or by tags with an underscore.
@@ -166,17 +168,19 @@ def open_memory(path: str | os.PathLike[str], languages: tuple[str, str]) -> Mem
         raise InputError(f"A memory has to be an ordinary file, and {name} is not.")
     stamps = [(status.st_ino, status.st_size, status.st_mtime_ns) for status in map(Path.stat, paths)]
     place = fingerprint([list(map(str, paths)), str(Path(name).absolute()), labels])[:32]
-    version = fingerprint([__version__, _VERSION, stamps])[:16]
-    return _open(name, labels, place, version)
+    version = fingerprint([__version__, _VERSION, stamps, encoding])[:16]
+    return _open(name, labels, encoding, place, version)
 
 
-def covered_pairs(path: str | os.PathLike[str], pairs: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
+def covered_pairs(
+    path: str | os.PathLike[str], pairs: Sequence[tuple[str, str]], encoding: str | None = None
+) -> list[tuple[str, str]]:
     """The directions that a memory has. It is an error if it has none of them."""
     covered = []
     errors = []
     for pair in pairs:
         try:
-            open_memory(path, pair)
+            open_memory(path, pair, encoding)
             covered.append(pair)
         except MissingLanguageError as error:
             errors.append((pair, error))
@@ -188,10 +192,10 @@ def covered_pairs(path: str | os.PathLike[str], pairs: Sequence[tuple[str, str]]
 
 
 @functools.lru_cache(maxsize=32)
-def _open(name: str, languages: tuple[str, str], place: str, version: str) -> Memory:
+def _open(name: str, languages: tuple[str, str], encoding: str | None, place: str, version: str) -> Memory:
     def fill(database: sqlite3.Connection) -> None:
         logger.info(f"Indexing {name}, for this and later uses")
-        pairs = find_text(name, languages, None, keeps_markup=True).read()
+        pairs = find_text(name, languages, encoding, keeps_markup=True).read()
         _fill(
             database, _checked(pairs, name, (language_code(languages[0]), language_code(languages[1]))), name
         )
