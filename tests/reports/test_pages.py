@@ -20,6 +20,8 @@ Der Hund sieht die Katze.
 =Xylophon quakt zwölf Boxkämpfer quer über den großen Deich.
 
 Ganz ungewohnt
+
+Это предложение написано на русском языке.
 """
 
 
@@ -40,8 +42,11 @@ def rows_of(path):
 def test_the_table_lists_each_segment_the_most_doubtful_first(translate):
     translate("a.md", "--out", "b.md", "--memory", "past", "--report", "r.tsv").ok()
     rows = rows_of("r.tsv")
-    assert sorted(row["location"] for row in rows) == [f"a.md, line {line}" for line in (1, 3, 5, 7, 9)]
-    assert rows[0]["warnings"] and any(row["source"].startswith("'=Xylophon") for row in rows)
+    assert sorted(row["location"] for row in rows) == [f"a.md, line {line}" for line in (1, 3, 5, 7, 9, 11)]
+    assert rows[0]["warnings"] and any(
+        row["origin"] == "copied" and "Russian" in row["warnings"] for row in rows
+    )
+    assert any(row["source"].startswith("'=Xylophon") for row in rows)
     assert [rows[-1][column] for column in ("translation", "origin", "confidence")] == [
         "Quite unusual",
         "memory",
