@@ -9,6 +9,8 @@ from helpers import ROOT, nmtkit, write_pairs
 from machine import machine_translator
 from playwright.sync_api import expect, sync_playwright
 
+from nmtkit.errors import InputError
+
 ENCODER = ROOT / "tests/metrics/recorded/encoder"
 HOSTILE = '<img src=x onerror="document.title=1">'
 DOCUMENT = """Der Hund sieht die Katze.
@@ -42,7 +44,7 @@ def rows_of(path):
 def test_the_table_lists_each_segment_the_most_doubtful_first(translate):
     translate("a.md", "--out", "b.md", "--memory", "past", "--report", "r.tsv").ok()
     rows = rows_of("r.tsv")
-    assert sorted(row["location"] for row in rows) == [f"a.md, line {line}" for line in (1, 3, 5, 7, 9, 11)]
+    assert sorted(row["location"] for row in rows) == [f"a.md, line {line}" for line in (1, 11, 3, 5, 7, 9)]
     assert rows[0]["warnings"] and any(
         row["origin"] == "copied" and "Russian" in row["warnings"] for row in rows
     )
@@ -56,17 +58,20 @@ def test_the_table_lists_each_segment_the_most_doubtful_first(translate):
     assert confidences == sorted(confidences)
 
 
-def test_a_corrected_table_is_a_memory_and_is_not_overwritten(translate):
+def test_a_corrected_table_is_a_memory_and_is_not_overwritten(translate, monkeypatch):
     translate("a.md", "--out", "b.md", "--report", "r.tsv").ok()
     rows = rows_of("r.tsv")
+    monkeypatch.setattr("nmtkit.translation.memory.index._SAMPLE", 0)  # these corrections are still German
     for row in rows:
         row["translation"] = row["source"].replace("sieht", "sees").replace("Xylophon", "Xylophone")
     with Path("r.tsv").open("w", newline="") as file:
         writer = csv.DictWriter(file, rows[0], dialect=csv.excel_tab)
         writer.writeheader()
         writer.writerows(rows)
-    machine_translator(langs="hsb-dsb", memory="r.tsv").translate_file("a.md", "c.md")
+    machine_translator(langs="de-en", memory="r.tsv").translate_file("a.md", "c.md")
     assert Path("c.md").read_text() == DOCUMENT.replace("sieht", "sees").replace("=Xylophon", "\\=Xylophone")
+    with pytest.raises(InputError, match="is from de into en"):
+        machine_translator(langs="de-fr", memory="r.tsv").translate(["Hund"])
     translate("a.md", "--out", "d.md", "--report", "r.tsv").refused("r.tsv has been edited")
     assert not Path("d.md").exists()
 

@@ -17,9 +17,9 @@ def with_tags(text: str, spans: Sequence[Span]) -> str:
     return apply_edits(text, [*reversed(closings), *openings]).text
 
 
-def without_tags(answer: str, count: int) -> tuple[str, list[Span | None]]:
+def without_tags(answer: str, source: str, count: int) -> tuple[str, list[Span | None]]:
     """The plain text, and where each of `count` pairs of tags was in it. None for a pair that is broken."""
-    found = list(_TAG.finditer(answer)) if count else []
+    found = list(_TAG.finditer(answer)) if count or not _TAG.search(source) else []
     edited = apply_edits(answer, (Edit(Span(*tag.span()), "") for tag in found))
     places = {(int(tag[2]), bool(tag[1])): span.start for tag, span in zip(found, edited.spans, strict=True)}
     # Tags that stood between two spaces have left both.

@@ -214,9 +214,9 @@ class LlmTranslator(SegmentTranslator):
                 query.text, warnings=[Finding("untranslated", "the server fails on it, so it is copied.")]
             )
         tagged, warnings = extract(answer.text, query.text, self._prompter.languages["target"])
-        text, spans = without_tags(tagged, len(query.tags))
-        if answer.finish_reason in ("length", "content_filter"):
-            cause = "length limit" if answer.finish_reason == "length" else "server's content filter"
+        text, spans = without_tags(tagged, query.text, len(query.tags))
+        if answer.finish_reason in ("length", "content_filter", "abort", "error"):
+            cause = "length limit" if answer.finish_reason == "length" else "server"
             warnings.append(Finding("cut off", f"the translation was cut off by the {cause}."))
         elif finding := check_answer(query.text, text, self.languages):
             warnings.append(finding)

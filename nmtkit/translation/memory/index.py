@@ -19,7 +19,8 @@ from nmtkit.data.pairs import Pair, find_text
 from nmtkit.errors import InputError, MissingLanguageError
 from nmtkit.formats.corpus.locate import TwoFiles, locate
 from nmtkit.formats.files import Member
-from nmtkit.languages import language_code, language_name
+from nmtkit.formats.lines import read_lines
+from nmtkit.languages import is_same_language, language_code, language_name
 from nmtkit.system.files import cache_folder, fingerprint, locked
 from nmtkit.system.log import logger
 from nmtkit.system.tsv import without_guard
@@ -122,6 +123,16 @@ def _checked(pairs: Iterator[Pair], name: str, languages: tuple[str, str]) -> It
     yield from pairs
 
 
+def _check_report_languages(path: Path, languages: tuple[str, str], encoding: str | None) -> None:
+    """The table of `translate --report` names its languages in its last column."""
+    if path.suffix.lower() != ".tsv" or not path.is_file():
+        return
+    header, first, *_ = [*itertools.islice(read_lines(path, encoding), 2), "", ""]
+    declared = first.rpartition("\t")[2].split() if header.rstrip().endswith("\tlanguages") else []
+    if len(declared) == 2 and not all(map(is_same_language, declared, languages)):
+        raise MissingLanguageError(f"{path} is from {declared[0]:.20} into {declared[1]:.20}.")
+
+
 def _fill(database: sqlite3.Connection, pairs: Iterator[Pair], name: str) -> None:
     def rows() -> Iterator[tuple[int, int, str, str, int]]:
         for pair in pairs:
@@ -195,6 +206,7 @@ def covered_pairs(
 def _open(name: str, languages: tuple[str, str], encoding: str | None, place: str, version: str) -> Memory:
     def fill(database: sqlite3.Connection) -> None:
         logger.info(f"Indexing {name}, for this and later uses")
+        _check_report_languages(Path(name), languages, encoding)
         pairs = find_text(name, languages, encoding, keeps_markup=True).read()
         _fill(
             database, _checked(pairs, name, (language_code(languages[0]), language_code(languages[1]))), name

@@ -25,7 +25,9 @@ def write_review(entries: Sequence[Entry], languages: tuple[str, str], options: 
     path = Path(options.report)
     rows = judge(entries, languages, None if options.mbr else options.metric_model)
     require_writable(options, [])  # somebody may have corrected an earlier one while the job ran
-    write_report(path, _as_table(rows) if path.suffix.lower() == ".tsv" else _as_page(rows, languages))
+    write_report(
+        path, _as_table(rows, languages) if path.suffix.lower() == ".tsv" else _as_page(rows, languages)
+    )
 
 
 def _confidence(row: Judged) -> str:
@@ -68,7 +70,7 @@ def _with_tags(segment: Segment) -> str:
     return "".join(parts).replace("\n", "<br>")
 
 
-def _as_table(rows: Sequence[Judged]) -> str:
+def _as_table(rows: Sequence[Judged], languages: tuple[str, str]) -> str:
     cells = (
         [
             row.entry.location,
@@ -78,8 +80,9 @@ def _as_table(rows: Sequence[Judged]) -> str:
             _confidence(row),
             " ".join(row.entry.warnings),
             " ".join(dict.fromkeys(span.of(row.entry.translation.text) for span in row.doubtful)),
+            " ".join(languages),
         ]
         for row in rows
     )
     # Excel takes a file with no byte order mark for one in the system's old encoding.
-    return "\ufeff" + as_tsv([*_COLUMNS, "doubtful words"], cells)
+    return "\ufeff" + as_tsv([*_COLUMNS, "doubtful words", "languages"], cells)
