@@ -17,7 +17,7 @@ from nmtkit.system.log import logger
 from nmtkit.translation.files.folders import files_in
 from nmtkit.translation.files.job import FileJob, answers_beside, require_no_warnings
 from nmtkit.translation.files.plan import FileTask, check_targets, is_folder, plan_files
-from nmtkit.translation.options import DEFAULTS, TranslateOptions
+from nmtkit.translation.options import DEFAULTS, PLAIN_TEXT_OPTIONS, TranslateOptions
 from nmtkit.translation.review.report import require_writable
 
 _LANGUAGE = "{lang}"
@@ -133,7 +133,7 @@ def _other_languages(out: str, sources: Sequence[Path]) -> Iterator[Path]:
 
 def _require_updatable(tasks: Sequence[FileTask], options: TranslateOptions) -> None:
     flag = option("check" if options.check else "update")
-    for name in ("n_best", "alignments", "format", "markup", *(["report"] if options.check else [])):
+    for name in (*PLAIN_TEXT_OPTIONS, *(["report"] if options.check else [])):
         if getattr(options, name) != getattr(DEFAULTS, name):
             raise InputError(f"{option(name)} cannot be used with {flag}.")
     for task in tasks:

@@ -179,4 +179,5 @@ FLAGS = {
     field.name: Flag(field.type, default=field.default, **field.metadata)
     for field in dataclasses.fields(TranslateOptions)
 }
+PLAIN_TEXT_OPTIONS = ("n_best", "alignments", "format", "markup")
 DEFAULTS = TranslateOptions()

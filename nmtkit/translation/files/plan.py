@@ -11,7 +11,7 @@ from nmtkit.formats.files import STDIN, suffix_of
 from nmtkit.formats.registry import FORMATS, kind_of
 from nmtkit.formats.unsupported import unsupported_format, unsupported_suffix
 from nmtkit.system.outputs import require_replaceable
-from nmtkit.translation.options import DEFAULTS, TranslateOptions
+from nmtkit.translation.options import DEFAULTS, PLAIN_TEXT_OPTIONS, TranslateOptions
 
 
 class FileTask(NamedTuple):
@@ -116,7 +116,7 @@ def _check_output_name(task: FileTask, text_suffixes: Collection[str], is_kind_g
 
 
 def _check_document(task: FileTask, options: TranslateOptions) -> None:
-    for name in ("n_best", "alignments", "format", "markup"):
+    for name in PLAIN_TEXT_OPTIONS:
         if getattr(options, name) != getattr(DEFAULTS, name):
             raise InputError(
                 f"{option(name)} is for plain text, but {task.source} is read as {task.kind}. "
