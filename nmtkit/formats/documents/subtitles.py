@@ -7,11 +7,10 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
-from nmtkit.errors import InputError
 from nmtkit.formats.document import Document, Source
 from nmtkit.formats.layout import Layout, Unit, block, block_layout
+from nmtkit.formats.syntax.cues import Cue, read_cues, renumbered, single_spaced
 from nmtkit.languages import without_script
 from nmtkit.system.files import fingerprint
 from nmtkit.system.unicode import UNSPACED
@@ -24,9 +23,6 @@ _LINE_WIDTH = 42  # columns, as most subtitling guides ask
 _MAX_PAUSE = 3.0  # seconds between two cues of one sentence
 _MAX_CUES = 8  # that are translated together. Automatic captions have no full stops to end a sentence
 
-_TIME = r"(?:(\d{1,4}):)?(\d{1,2}):(\d{1,2})(?:[,.:](\d{1,6}))?"
-_TIMING = re.compile(rf"[\s\ufeff]*+-?{_TIME}\s*+(?:[-–—]{{1,3}} ?>|→)\s*+-?(?P<end>{_TIME})(?!\S)")
-_LIKE_TIMING = re.compile(r"\s*+\d++:\w++:[\w,.]*+\s*+(?:[-–—=>]|$)|\s*+\d[\w:,.]*+\s*+-->")
 _MARKUP = re.compile(r"(</?[a-zA-Z][^<>]*+>|<\d[\d:.]*+>|\{(?:\\|[a-zA-Z]:)[^{}]*+\})")
 _TAG_NAME = re.compile(r"<(/?)([a-zA-Z]++)")
 _NOT_NAMES = """
@@ -42,65 +38,6 @@ _SOUND = re.compile(r"\[[^][]*+\]|\([^()]*+\)")
 _SENTENCE_END = re.compile(r"""[.!?…♪♫。！？؟।]["'”’»)\]]*$""")
 _CUT = re.compile(rf"(?<=\S) ++(?=[^\s!?:;»])|(?<=[{UNSPACED}、。，！？])(?=[{UNSPACED}])")
 _ELLIPSES = ("...", "…")
-
-
-class _Cue(NamedTuple):
-    start: float
-    end: float
-    lines: list[Span]
-    end_time: Span
-    """Where the file gives its end."""
-    timing: Span
-    first: int
-    """The offset of its number or its name, or else of its timing."""
-
-
-def _seconds(hours: str | None, minutes: str, seconds: str, fraction: str | None) -> float:
-    return int(hours or 0) * 3600 + int(minutes) * 60 + float(f"{seconds}.{fraction or 0}")
-
-
-def _single_spaced(text: str) -> tuple[str, bool]:
-    """The text without the blank line that some files have after every line, and whether it is WebVTT."""
-    is_vtt = text.lstrip("\ufeff \t\r\n").startswith("WEBVTT")
-    is_double_spaced = not re.search(r"[^\r\n]\r?\n[^\r\n]", text)
-    return re.sub(r"(\r?\n)\r?\n", r"\1", text) if is_double_spaced else text, is_vtt
-
-
-def _read_cues(text: str, is_vtt: bool) -> list[_Cue]:
-    edges = [0, *(edge for found in LINE_END.finditer(text) for edge in found.span()), len(text)]
-    cues: list[_Cue] = []
-    is_in_cue = False
-    follows_number = False
-    previous = Span(0, 0)
-    for number, span in enumerate(map(Span, edges[::2], edges[1::2]), 1):
-        line = span.of(text)
-        if timing := _TIMING.match(line):
-            if follows_number and is_in_cue:
-                cues[-1].lines.pop()
-            cues.append(
-                _Cue(
-                    _seconds(*timing.groups()[:4]),
-                    _seconds(*timing.groups()[5:]),
-                    [],
-                    Span(*timing.span("end")).shifted(span.start),
-                    span,
-                    previous.start
-                    if follows_number or (is_vtt and not is_in_cue and previous.start and previous.size)
-                    else span.start,
-                )
-            )
-            is_in_cue = True
-        elif _LIKE_TIMING.match(line) and ("-->" in line or follows_number):
-            raise InputError(f"Line {number} has a damaged timing: {line[:60]!r}.")
-        elif is_in_cue and line.strip():
-            cues[-1].lines.append(span)
-        elif is_vtt and not line:
-            is_in_cue = False  # in SRT, there are files whose cues have blank lines
-        follows_number = line.strip("\ufeff \t").isdigit()
-        previous = span
-    if not (cues or is_vtt) and text.strip("\ufeff \t\r\n"):
-        raise InputError("It has no cue with a timing such as 00:00:01,000 --> 00:00:02,500.")
-    return cues
 
 
 def _read_pieces(raw: str, is_vtt: bool) -> list[Piece]:
@@ -126,7 +63,7 @@ def _width(text: str) -> int:
 class _Turn:
     """The lines of a cue that one speaker says, or that describe a sound. Most cues have one turn."""
 
-    def __init__(self, text: str, cue: _Cue, lines: Sequence[Span], is_vtt: bool) -> None:
+    def __init__(self, text: str, cue: Cue, lines: Sequence[Span], is_vtt: bool) -> None:
         self.cue = cue
         self.span = Span(lines[0].start, lines[-1].end)
         self.max_lines = min(3, max(len(lines), 2 if len(lines) == len(cue.lines) else 1))
@@ -168,7 +105,7 @@ class _Turn:
             self._trim()
 
 
-def _turns(text: str, cue: _Cue, is_vtt: bool, *, by_line: bool) -> Iterator[_Turn]:
+def _turns(text: str, cue: Cue, is_vtt: bool, *, by_line: bool) -> Iterator[_Turn]:
     groups: list[list[Span]] = []
     was_sound = False
     for line in cue.lines:
@@ -316,14 +253,9 @@ def _merged(text: str, last: _Turn, emptied: Sequence[_Turn]) -> Iterator[Edit]:
         )
 
 
-def _renumbered(text: str) -> str:
-    numbers = itertools.count(1)
-    return re.sub(r"(?m)^\d++(?=[ \t\r]*+\n[^\n]*-->)", lambda _: str(next(numbers)), text)
-
-
 def outline(source: Source) -> Counter[object]:
     """When the cues end that a pause follows. Others may be merged with the next."""
-    cues = _read_cues(*_single_spaced(source.decode().text))
+    cues = read_cues(*single_spaced(source.decode().text))
     following = [*(cue.start for cue in cues[1:]), math.inf]
     return Counter(
         cue.end for cue, start in zip(cues, following, strict=False) if start - cue.end > _MAX_PAUSE
@@ -332,13 +264,13 @@ def outline(source: Source) -> Counter[object]:
 
 def read(source: Source) -> Document:
     file = source.decode()
-    text, is_vtt = _single_spaced(file.text)
+    text, is_vtt = single_spaced(file.text)
     # Automatic captions time each word, and show each line again in the next cue.
     by_line = "><c>" in text and bool(_WORD_TIME.search(text))
     language = without_script(source.source_language)
     line_end = found[0] if (found := LINE_END.search(text)) else "\n"
     groups: list[list[_Turn]] = []
-    cues = _read_cues(text, is_vtt)
+    cues = read_cues(text, is_vtt)
     for cue in cues:
         for turn in _turns(text, cue, is_vtt, by_line=by_line):
             if by_line or not (
@@ -370,20 +302,18 @@ def read(source: Source) -> Document:
         if is_vtt and edits:
             header = r"(?im)\A((?:[^\r\n]++\r?\n)+?lang(?:uage)?: *)[\w-]+"
             written = re.sub(header, lambda found: found[1] + source.target_language, written)
-        return file.encode(_renumbered(written) if has_merged and not is_vtt else written)
+        return file.encode(renumbered(written) if has_merged and not is_vtt else written)
 
     def layout() -> Layout:
         spans = [Span(turns[0].span.start, turns[-1].span.end) for turns, _ in sentences]
         blocks = [_block(text, cue) for cue in cues]
-        found = block_layout(
-            text, blocks, spans, lambda new: file.encode(new if is_vtt else _renumbered(new))
-        )
+        found = block_layout(text, blocks, spans, lambda new: file.encode(new if is_vtt else renumbered(new)))
         return found._replace(units=list(_with_whole_sentences(found.units)))
 
     return Document([paragraph.segment for _, paragraph in sentences], write, layout)
 
 
-def _block(text: str, cue: _Cue) -> Unit:
+def _block(text: str, cue: Cue) -> Unit:
     end = cue.lines[-1].end if cue.lines else cue.timing.end
     words = Span(cue.lines[0].start if cue.lines else end, end)
     return block(text, words, Span(cue.first, end))._replace(shape=cue.timing.of(text))
