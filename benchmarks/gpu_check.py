@@ -37,6 +37,7 @@ from nmtkit.training.distributed.placement import Placement
 from nmtkit.training.distributed.world import World
 from nmtkit.training.learner import Learner
 from nmtkit.training.optim.schedule import Schedule
+from nmtkit.training.precision import Precision
 from nmtkit.training.setup.memory import find_micro_tokens
 from nmtkit.vocab import PLAIN_TEMPLATE
 
@@ -81,7 +82,7 @@ class Session:
         torch.manual_seed(0)
         model = spec.build(data.vocabulary.sizes(*data.directions[0])).to(device)
         schedule = Schedule(self.recipe.train, model.output_weight.shape[1], 400)
-        self.learner = Learner(model, schedule, PRECISIONS[precision], self.world)
+        self.learner = Learner(model, schedule, Precision(PRECISIONS[precision]), self.world)
         self.batches = TrainingBatches(data, self.recipe, self.world)
         with contextlib.closing(self.batches.updates(Position(), 700, [PLAIN_TEMPLATE])) as updates:
             self.first_updates = [next(updates) for _ in range(10)]

@@ -27,6 +27,7 @@ from nmtkit.training.distributed.placement import Placement
 from nmtkit.training.distributed.world import World
 from nmtkit.training.learner import Learner
 from nmtkit.training.optim.schedule import Schedule
+from nmtkit.training.precision import Precision
 from nmtkit.vocab import Sizes
 
 
@@ -96,7 +97,7 @@ def main() -> None:
     model = ModelConfig.parse({"arch": "transformer-base"}).build(Sizes(VOCABULARY))
     with fake_h100() as watch, counting_compiled_code(watch):
         schedule = Schedule(TrainSettings(compile=compiled), 512, 1000)
-        learner = Learner(to_fake_gpu(model), schedule, torch.bfloat16, World(Placement(), DEVICE))
+        learner = Learner(to_fake_gpu(model), schedule, Precision(torch.bfloat16), World(Placement(), DEVICE))
         for step in (1, 2):
             watch.reset()
             learner.update([batch], len(batch.labels), step)

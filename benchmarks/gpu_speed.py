@@ -18,6 +18,7 @@ from nmtkit.store.specs import TransformerSpec
 from nmtkit.training.distributed.world import World
 from nmtkit.training.learner import Learner
 from nmtkit.training.optim.schedule import Schedule
+from nmtkit.training.precision import Precision
 from nmtkit.training.setup.memory import find_micro_tokens
 from nmtkit.vocab import Sizes
 from nmtkit.vocab.base import BOS, EOS, UNK
@@ -89,7 +90,7 @@ def _time_ours(
 ) -> tuple[float, int]:
     settings = TrainSettings(batch_tokens=max(map(_tokens, updates)), compile="auto")
     model = spec.build(Sizes(VOCABULARY)).to(world.device)
-    learner = Learner(model, Schedule(settings, model.output_weight.shape[1], 1000), dtype, world)
+    learner = Learner(model, Schedule(settings, model.output_weight.shape[1], 1000), Precision(dtype), world)
     micro_tokens = find_micro_tokens(learner, settings, (LONGEST, LONGEST), world)
 
     def step(update: Update) -> Callable[[], object]:

@@ -3,8 +3,6 @@
 
 #include "intrinsics.h"
 
-typedef int16_t Shorts __attribute__((vector_size(4 * LANES)));
-
 #if LANES == 16 && (defined(__AVX512VNNI__) || defined(EMULATED_VNNI))
 #define ADD_DOT4(sums, a, b) (Ints) _mm512_dpbusd_epi32((__m512i)(sums), (__m512i)(a), (__m512i)(b))
 #elif LANES == 4 && defined(__ARM_FEATURE_DOTPROD)
@@ -24,15 +22,7 @@ INLINE Shorts dot2(Ints levels, Ints weights) {
 }
 
 // In each 32-bit lane, the sum of its two halves.
-INLINE Ints widen_pairs(Shorts x) {
-#if LANES == 16 && (defined(__AVX512BW__) || defined(EMULATED_X86))
-    return (Ints)_mm512_madd_epi16((__m512i)x, _mm512_set1_epi16(1));
-#elif LANES == 8 && defined(__AVX2__)
-    return (Ints)_mm256_madd_epi16((__m256i)x, _mm256_set1_epi16(1));
-#else
-    return ((Ints)x >> 16) + ((((Ints)x & 0xffff) ^ 0x8000) - 0x8000);
-#endif
-}
+INLINE Ints widen_pairs(Shorts x) { return multiply_pairs(x, 1 + (Shorts){0}); }
 
 // Adds the products of one row's 16 levels, from 0 to 127, with a panel's weights for them, which are
 // [4][2] vectors. `left` and `right` are the sums of the panel's two halves.

@@ -11,6 +11,20 @@
 #include <arm_neon.h>
 #endif
 
+typedef int16_t Shorts __attribute__((vector_size(4 * LANES)));
+
+// In each 32-bit lane, the dot product of the two halves of x with those of y.
+INLINE Ints multiply_pairs(Shorts x, Shorts y) {
+#if LANES == 16 && (defined(__AVX512BW__) || defined(EMULATED_X86))
+    return (Ints)_mm512_madd_epi16((__m512i)x, (__m512i)y);
+#elif LANES == 8 && defined(__AVX2__)
+    return (Ints)_mm256_madd_epi16((__m256i)x, (__m256i)y);
+#else
+    Ints low_x = (((Ints)x & 0xffff) ^ 0x8000) - 0x8000, low_y = (((Ints)y & 0xffff) ^ 0x8000) - 0x8000;
+    return low_x * low_y + ((Ints)x >> 16) * ((Ints)y >> 16);
+#endif
+}
+
 INLINE Floats load_bf16(const Bf16 *x) {
 #if defined(__AVX512BW__) && LANES == 16
     Bits wide = (Bits)_mm512_cvtepu16_epi32(_mm256_loadu_si256((const __m256i *)x));

@@ -18,9 +18,15 @@ int panel_width(void);
 //   row_sums    [rows] has the sum of each row of a added to it
 //   accumulate  adds to what c holds, and the bias is then ignored
 //   relu        ends with ReLU
+//   in_int16    rounds each row of a and each column of b to 16-bit integers first
 bool matmul(int rows, int columns, int depth, float *a, int64_t a_row_stride, int64_t a_column_stride,
             float *b, int64_t b_row_stride, int64_t b_column_stride, float *c, const float *bias, float *gate,
-            float *row_sums, bool accumulate, bool relu, int threads);
+            float *row_sums, bool accumulate, bool relu, bool in_int16, int threads);
+
+// Muon's Newton-Schulz iteration on each of `matrices` [count][rows][columns], in place. With G = X X^T, a
+// step is X = (a + b G + c G G) X. `coefficients` has a, b and c for each step.
+bool orthogonalize(float *matrices, int count, int rows, int columns, const float *coefficients, int steps,
+                   bool in_int16, int threads);
 
 // Attention over packed sentences, whose first tokens are `query_starts` and `key_starts` [sentences + 1].
 // q, k, v and `out` are each [tokens][heads * size], and `out` is contiguous. For rotary positions,
@@ -43,5 +49,19 @@ void softmax_rows(float *logits, int rows, int count, int threads);
 // label. It computes in fp32, and fills `label_logits` and `nll` [rows]. `bias` may be NULL.
 bool bf16_logit_gradients(uint16_t *logits, const float *bias, const int64_t *labels, float label_mass,
                           float *label_logits, float *nll, int rows, int count, int threads);
+
+// `logits` [2 * pairs][count] has two passes' rows in turn, whose softmaxes are p and q. Replaces each row
+// with its softmax, plus `weight` times the gradient of KL(p || q) + KL(q || p). Fills `nll` [2 * pairs], and
+// `divergences` [pairs] with that sum.
+bool consistent_softmax_rows(float *logits, const int64_t *labels, float weight, float *nll,
+                             float *divergences, int pairs, int count, int threads);
+
+// The backward pass of logits = hidden weight^T + bias, from an unbiased sample of their gradient `grad`
+// [rows][count], which is overwritten. An entry of at least `threshold` in size is always taken as it is.
+// It fills `grad_hidden` [rows][width], and adds to `grad_weight` [count][width] and `grad_bias`, if not
+// NULL.
+bool sampled_backward(float *grad, const float *hidden, const float *weight, float *grad_hidden,
+                      float *grad_weight, float *grad_bias, int rows, int count, int width, float threshold,
+                      uint64_t seed, int threads);
 
 #pragma GCC visibility pop

@@ -1,4 +1,5 @@
 // What the C files for training share.
+#pragma once
 
 #include <stddef.h>
 
@@ -50,6 +51,15 @@ INLINE void transpose_four(View x, View y) {
 #else
     for (int i = 0; i < 16; i++) y.data[i / 4 * y.row_stride + i % 4] = x.data[i % 4 * x.row_stride + i / 4];
 #endif
+}
+
+enum { MIN_PARALLEL_SIZE = 16 << 10 };  // elements
+
+// Random bits as a hash of the index, so that no thread or later pass needs a generator's state.
+static inline uint32_t random_bits(uint32_t index, uint64_t seed) {
+    uint32_t x = index * 0x9e3779b1u + (uint32_t)seed;
+    x = ((x ^ x >> 16) + (uint32_t)(seed >> 32)) * 0x7feb352du;
+    return (x ^ x >> 15) * 0x846ca68bu;
 }
 
 static inline int ceil_div(int count, int size) { return (count + size - 1) / size; }

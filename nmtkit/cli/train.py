@@ -76,7 +76,7 @@ def train(
     from nmtkit.nn.device import choose_device, count_workers, tune_process
     from nmtkit.recipe.loading import WrittenRecipe, find_recipe
     from nmtkit.store.locate import RUNS
-    from nmtkit.training import trainer
+    from nmtkit.training import job
     from nmtkit.training.distributed.world import World
     from nmtkit.training.run import resolution
 
@@ -103,4 +103,4 @@ def train(
     run = out or RUNS / path.stem
     with naming_options(_as_key_or_flag), world.session():
         settings = resolution.chosen_recipe(written, settings, run, world, stop)
-        trainer.train(settings, run, world, stop, started)
+        job.train(settings, run, world, stop, started)

@@ -78,6 +78,11 @@ class Model(nn.Module, ABC):
     def size(self) -> int:
         return sum(weight.numel() for weight in self.parameters())
 
+    @property
+    def has_own_loss(self) -> bool:
+        """An architecture of another package may override `loss`."""
+        return type(self).loss is not Model.loss
+
     def limit(self, length: int) -> int:
         """`length`, capped at what the position table allows, leaving one position for BOS or EOS."""
         return length

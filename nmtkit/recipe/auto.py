@@ -15,6 +15,9 @@ Choices = dict[str, Any]
 """Values by dotted key."""
 
 DEFAULT_MINUTES = 20
+# With back-translation: the shares of the time for the reverse model, and at most for its translating.
+REVERSE_SHARE = 0.35
+SAMPLING_SHARE = 0.15
 _MOST_EPOCHS = 200
 _MOST_PARAMETERS_PER_TOKEN = 8
 _OVERHEAD = 400_000  # a token's work outside the matrix products takes as long as this many parameters

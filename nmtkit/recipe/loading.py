@@ -12,7 +12,7 @@ from nmtkit.errors import InputError, suggest
 from nmtkit.formats.syntax.yaml import parse_yaml, read_yaml
 from nmtkit.models.registry import ModelConfig
 from nmtkit.recipe.inheritance import Section, inherit
-from nmtkit.recipe.schema import DataSettings, Recipe, TrainSettings
+from nmtkit.recipe.schema import REVERSING_KEYS, DataSettings, Recipe, TrainSettings
 from nmtkit.recipe.shipped import shipped_recipes
 from nmtkit.settings import Settings
 from nmtkit.store import formats
@@ -162,13 +162,17 @@ def _complete(written: WrittenRecipe, *, resolved: bool) -> Recipe:
     if has_default_length_ratio:
         search["max_length_ratio"] = USUAL_LENGTH_RATIO
 
-    return Recipe(
+    recipe = Recipe(
         data=_parse_data(written, data, task),
         model=_parse_model(written, model, task),
         train=TrainSettings.parse(train, written.locator("train")),
         search=SearchSettings.parse(search, written.locator("search")),
         has_default_length_ratio=has_default_length_ratio,
     )
+    for key in REVERSING_KEYS:
+        if getattr(recipe.train, key) and (task.sides or len(recipe.data.wanted_directions) > 1):
+            raise InputError(f"{written.location('train', key)}: it is for translating in one direction.")
+    return recipe
 
 
 def _task_of(data: Section, location: str) -> Task:

@@ -21,6 +21,9 @@ from nmtkit.tasks import TASKS
 GENERATED_REHEARSAL = "generated"
 """The value of `train.rehearse` with which a run makes its own text."""
 
+REVERSING_KEYS = ("both_directions", "back_translate")
+"""The keys of `train` that also train the opposite direction."""
+
 _ONE_OR_MORE = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 _MetricName = Annotated[str, AfterValidator(str.lower)]
 
@@ -147,6 +150,11 @@ class TrainSettings(Settings):
     batch_tokens: int = Field(
         25_000, gt=0, description="Target tokens in each update, summed over all workers and without padding."
     )
+    mix_lengths: bool = Field(
+        False,
+        description="Fill each update with pairs of any length, and not of one. "
+        "Small batches then learn much faster.",
+    )
     max_steps: int = Field(100_000, gt=0, description="Stop after this many updates.")
     epochs: int | None = Field(
         None,
@@ -167,6 +175,26 @@ class TrainSettings(Settings):
     )
     subword_dropout: float = Field(
         0.0, ge=0, lt=1, description="The probability that a subword is split in two, anew in each epoch."
+    )
+    consistency: float = Field(
+        0.0,
+        ge=0,
+        le=100,
+        description="R-Drop: pass each batch twice, and add this weight times the KL divergence "
+        "between the two predictions. An update takes twice as long.",
+    )
+    both_directions: int = Field(
+        0, ge=0, description="For this many epochs at the start, half of the pairs are trained in reverse."
+    )
+    back_translate: str | None = Field(
+        None,
+        description="A file of text in the target language. The run first trains a reverse model, "
+        "and adds that model's translations of the text to the training pairs.",
+    )
+    sampled_gradient: bool = Field(
+        False,
+        description="On a CPU, backpropagate an unbiased sample of the output layer's small gradients. "
+        "That saves most of its work.",
     )
 
     init_from: str | None = Field(
@@ -277,6 +305,9 @@ class TrainSettings(Settings):
         description="The validation score that picks the best checkpoint: `perplexity`, or any metric. "
         "A parser uses `f1`, and a language model `perplexity`.",
     )
+    tune_length_penalty: bool = Field(
+        False, description="At the end, store the `search.length_penalty` that is best by `select_by`."
+    )
     patience: int | None = Field(
         None, gt=0, description="Stop after this many validations without improvement."
     )
@@ -292,9 +323,10 @@ class TrainSettings(Settings):
         description="Make the final model the average of the last N checkpoints, instead of the best one.",
     )
 
-    precision: Literal["auto", "fp32", "bf16", "fp16"] = Field(
+    precision: Literal["auto", "fp32", "bf16", "fp16", "int16"] = Field(
         "auto",
-        description="`auto` is fp32 on a CPU, and on a GPU bf16, or fp16 with loss scaling on older GPUs.",
+        description="`auto` is the fastest that the device has: bf16, or else fp16 with loss scaling "
+        "on a GPU, and int16 or fp32 on a CPU.",
     )
     micro_batch_tokens: int | None = Field(
         None,
@@ -321,6 +353,11 @@ class TrainSettings(Settings):
         for key in ("lora_rank", "guard", "rehearse", "keep_better"):
             if getattr(self, key) and not self.init_from:
                 raise ValueError(f"{key} is for adapting a model. Name the model in init_from.")
+        for key in REVERSING_KEYS:
+            if getattr(self, key) and self.init_from:
+                raise ValueError(f"{key} is for a new model, and not for one that starts from init_from.")
+        if self.consistency and self.teacher:
+            raise ValueError("consistency and teacher are two losses. Unset one.")
         if self.init_from and (self.embeddings or self.source_embeddings):
             raise ValueError("a model that starts from init_from has its embeddings. Unset embeddings.")
         return self

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from nmtkit.data.dataset.mixture import Mixture
 from nmtkit.data.pairs import Pair
 from nmtkit.recipe.schema import DataSettings
+from nmtkit.recipe.source_text import read_sources
 from nmtkit.recipe.texts import find_texts, language_pairs
 
 _MOST_PAIRS = 2_000_000  # more would change few choices, and take long to read
@@ -29,6 +30,14 @@ class TextSize(NamedTuple):
     """Its size, if the data is prepared already."""
     target_tokens: int | None = None
     """The tokens of one epoch's targets, if the data is prepared already."""
+    monolingual_ratio: float = 0
+    """The lines of `train.back_translate` for each pair."""
+
+
+def with_monolingual(text: TextSize, path: Path, settings: DataSettings) -> TextSize:
+    source, target = settings.wanted_directions[0]
+    lines = read_sources([path], (str(target), str(source)), set(), "train.back_translate")
+    return text._replace(monolingual_ratio=len(lines) / max(1, text.pairs))
 
 
 def measure_text(settings: DataSettings) -> TextSize:

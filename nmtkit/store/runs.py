@@ -19,6 +19,8 @@ METRICS_FILE = "metrics.jsonl"
 RECIPE_FILE = "recipe.yaml"
 DISTILLING_FOLDER = "distill"
 REHEARSAL_FOLDER = "rehearsal"
+BACK_TRANSLATION_FOLDER = "back-translation"
+REVERSE_RUN = Path(BACK_TRANSLATION_FOLDER, "reverse")
 RESULT_SCORES = ("perplexity", "bleu", "f1")
 """The scores that a result holds. The others are only among the metrics."""
 _LOWEST_USABLE_BLEU = 2

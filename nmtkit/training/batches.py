@@ -11,15 +11,24 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nmtkit.data.dataset.mixture import Example, Mixture, TrainingPairs, temperature_weights
+from nmtkit.data.dataset.mixture import (
+    Example,
+    Mixture,
+    TrainingPairs,
+    real_pairs_weight,
+    temperature_weights,
+)
 from nmtkit.data.dataset.plan import BatchPlan, Position, Update, micro_batches
+from nmtkit.data.dataset.shards import Ids
 from nmtkit.data.dataset.subword_dropout import SubwordDropout
+from nmtkit.errors import InputError
 from nmtkit.models.base import Batch
 from nmtkit.recipe.schema import DataSettings, Recipe
 from nmtkit.system.processes import map_ahead
 from nmtkit.training.distributed.world import World
 from nmtkit.training.objectives import RehearsedBatch
 from nmtkit.vocab import Template
+from nmtkit.vocab.base import BOS
 
 _UPDATES_AHEAD = 2
 _REHEARSED_PER_TOKEN = 1 / 3  # so a quarter of an update is rehearsal
@@ -35,13 +44,20 @@ class WorkerUpdate(NamedTuple):
 
 
 def _corpora(data: Mixture, settings: DataSettings) -> list[list[tuple[int, float]]]:
-    """For each direction, the size of each corpus, and how many times an epoch uses it."""
+    """For each direction, the size of each corpus, and how many times an epoch uses it.
+
+    Any back-translated pairs come last.
+    """
     by_part = []
     for part in data.parts:
         sizes = part.corpus_sizes()
         by_part.append(list(zip(sizes, settings.weights or [1] * len(sizes), strict=True)))
     totals = [sum(size * weight for size, weight in corpora) for corpora in by_part]
     factors = temperature_weights(totals, settings.temperature)
+    if data.synthetic:
+        (size,) = data.synthetic.corpus_sizes()
+        by_part.append([(size, 1)])
+        factors = [real_pairs_weight(totals[0], size), 1]
     return [
         [(size, weight * factor) for size, weight in corpora]
         for corpora, factor in zip(by_part, factors, strict=True)
@@ -52,17 +68,21 @@ class TrainingBatches:
     def __init__(self, data: Mixture, recipe: Recipe, world: World) -> None:
         first = data.first
         self.data = data
-        self._pairs = TrainingPairs(data.parts)
+        self._pairs = TrainingPairs([*data.parts, data.synthetic] if data.synthetic else data.parts)
         self._world = world
         self._seed = recipe.train.seed
+        self._both_directions = recipe.train.both_directions
         sources, targets = self._pairs.lengths.T
         self.longest = int(sources.max()), int(targets.max())
+        if self._both_directions and not first.vocabulary.is_joint:
+            raise InputError("train.both_directions needs one vocabulary for both languages.")
         self.target_tokens = int(targets.sum(dtype=int))
         self.plan = BatchPlan(
             sources,
             targets,
             batch_tokens=recipe.train.batch_tokens,
             seed=recipe.train.seed,
+            mix_lengths=recipe.train.mix_lengths,
             corpora=list(itertools.chain.from_iterable(_corpora(data, recipe.data))),
         )
         self._batch_tokens = recipe.train.batch_tokens
@@ -103,13 +123,27 @@ class TrainingBatches:
         self, start: Position, micro_tokens: int, templates: Sequence[Template]
     ) -> Generator[WorkerUpdate, None, None]:
         """`templates` has one for each direction."""
+        if self.data.synthetic:  # their tag is the start token, which no real source has
+            templates = [templates[0], templates[0]._replace(source_prefix=(BOS,))]
         with ThreadPoolExecutor(1) as thread:
             build = functools.partial(self._build_update, micro_tokens, templates)
             yield from map_ahead(thread, build, self.plan.updates(start), _UPDATES_AHEAD)
 
+    def _is_reversed(self, update: Update) -> Ids:
+        """For `train.both_directions`: 1 for each pair that swaps sides, as it does every other epoch."""
+        is_real = update.pairs < self._pairs.numbers_of(0).stop
+        return (update.pairs + update.epoch) % 2 * (is_real & (update.epoch < self._both_directions))
+
     def _build_update(self, micro_tokens: int, templates: Sequence[Template], update: Update) -> WorkerUpdate:
-        examples = self._pairs.read(update.pairs[self._world.rank :: self._world.size])
-        tokens = int(self._pairs.lengths[update.pairs, 1].sum()) + len(update.pairs)
+        share = slice(self._world.rank, None, self._world.size)
+        is_reversed = self._is_reversed(update)
+        examples = [
+            Example(part, target, source) if reverse else Example(part, source, target)
+            for (part, source, target), reverse in zip(
+                self._pairs.read(update.pairs[share]), is_reversed[share], strict=True
+            )
+        ]
+        tokens = int(self._pairs.lengths[update.pairs, 1 - is_reversed].sum()) + len(update.pairs)
         if self._dropouts:
             rng = random.Random(f"{self._seed} {tuple(update.following)} {self._world.rank}")
             examples = sorted((self._drop_subwords(example, rng) for example in examples), key=_width)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from nmtkit.errors import is_out_of_memory
 from nmtkit.models.base import Batch, Model
 from nmtkit.nn.device import cpu_has_bf16
+from nmtkit.nn.ops import int16
 from nmtkit.nn.ops.bf16 import casting_weights_once
 from nmtkit.system.log import logger
 from nmtkit.training.acceleration import accelerate, wants_compiling
@@ -19,6 +20,7 @@ from nmtkit.training.finetune.lora import Adapters
 from nmtkit.training.objectives import Objective, SmoothedCrossEntropy, WithRehearsal
 from nmtkit.training.optim.optimizer import Optimizer
 from nmtkit.training.optim.schedule import Schedule
+from nmtkit.training.precision import Precision
 
 
 class Learner:
@@ -26,7 +28,7 @@ class Learner:
         self,
         model: Model,
         schedule: Schedule,
-        dtype: torch.dtype,
+        precision: Precision,
         world: World,
         *,
         adapters: Adapters | None = None,
@@ -36,7 +38,8 @@ class Learner:
         """By default, the objective is smoothed cross-entropy."""
         settings = schedule.settings
         self.model = model
-        self._dtype = dtype
+        self._dtype = dtype = precision.dtype
+        self._in_int16 = precision.int16
         self._world = world
         self._seed = settings.seed
         cpu_bf16 = dtype == torch.bfloat16 and world.device.type == "cpu" and cpu_has_bf16()
@@ -48,7 +51,7 @@ class Learner:
         """Those that are trained."""
         compiled = wants_compiling(settings, world.device)
         self._half_weights = accelerate(model, world.device, dtype, compiled=compiled)
-        self._objective = objective or SmoothedCrossEntropy(settings.label_smoothing, compiled=compiled)
+        self._objective = objective or SmoothedCrossEntropy(settings, compiled=compiled)
         if rehearsed_model:
             self._objective = WithRehearsal(self._objective, rehearsed_model)
         self._exchange: GradientExchange | None = None
@@ -119,7 +122,8 @@ class Learner:
         torch.default_generator.manual_seed(seed)
         if self._world.device.type == "cuda":
             torch.cuda.manual_seed(seed)
-        sums = self._accumulate_within_memory(batches, tokens, step)
-        if self._exchange:
-            self._exchange.finish()
-        return torch.cat([sums, self.optimizer.step(step)[None]])
+        with int16.products(enabled=self._in_int16):
+            sums = self._accumulate_within_memory(batches, tokens, step)
+            if self._exchange:
+                self._exchange.finish()
+            return torch.cat([sums, self.optimizer.step(step)[None]])

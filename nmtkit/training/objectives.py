@@ -1,5 +1,6 @@
 """What training minimizes. An objective gives the summed loss, and each token's negative log-likelihood."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Protocol
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from nmtkit.models.base import Batch, Model
 from nmtkit.nn.ops.loss import cross_entropy
+from nmtkit.recipe.schema import TrainSettings
 
 _REHEARSAL_WEIGHT = 2  # of a rehearsed token in the loss, beside a token of the training text
 
@@ -22,24 +24,35 @@ class RehearsedBatch(Batch):
 
 
 class SmoothedCrossEntropy:
-    """Cross-entropy against the reference, with `smoothing` of its probability spread over the vocabulary."""
+    """Cross-entropy against the reference, with label smoothing.
 
-    def __init__(self, smoothing: float, *, compiled: bool = False) -> None:
-        self._smoothing = smoothing
+    With `train.consistency` it is R-Drop (Liang et al., 2021): the mean over two passes with different
+    dropout, plus that weight times the mean of the two KL divergences between them.
+    """
+
+    def __init__(self, settings: TrainSettings, *, compiled: bool = False) -> None:
+        self._settings = settings
         self._compiled = compiled
 
     def __call__(self, model: Model, batch: Batch) -> tuple[Tensor, Tensor]:
-        if type(model).loss is not Model.loss:  # an outside architecture may have a loss of its own
-            return model.loss(batch, self._smoothing)
-        hidden = model(batch.source, batch.target)
-        return cross_entropy(
-            hidden,
-            model.output_weight,
-            batch.labels,
-            self._smoothing,
-            model.output_bias,
+        settings = self._settings
+        if model.has_own_loss:
+            return model.loss(batch, settings.label_smoothing)
+        loss_of = functools.partial(
+            cross_entropy,
+            weight=model.output_weight,
+            bias=model.output_bias,
+            smoothing=settings.label_smoothing,
             compiled=self._compiled,
+            consistency=settings.consistency,
+            sampled=settings.sampled_gradient,
         )
+        hidden = model(batch.source, batch.target)
+        if not settings.consistency:
+            return loss_of(hidden, labels=batch.labels)
+        both_passes = torch.stack([hidden, model(batch.source, batch.target)], dim=1)
+        loss, nll = loss_of(both_passes.flatten(0, 1), labels=batch.labels.repeat_interleave(2))
+        return loss / 2, nll.view(-1, 2).mean(1)
 
 
 class Distillation:

@@ -3,6 +3,7 @@
 import time
 
 from nmtkit.recipe.schema import TrainSettings
+from nmtkit.training.validation.length_penalty import USUAL_TRIES
 
 _SECONDS_BEFORE_FORECAST = 10
 _LONGEST_MEASUREMENT = 600  # seconds
@@ -12,12 +13,17 @@ _SEARCH_COST = 0.4
 
 
 class Pace:
-    def __init__(self, settings: TrainSettings, started: float, validation_tokens: int, beam: int) -> None:
-        """`started` is when the command began, by `time.monotonic`."""
+    def __init__(
+        self, settings: TrainSettings, started: float, validation_tokens: int, beam: int, final_beam: int
+    ) -> None:
+        """`started` is when the command began, by `time.monotonic`. `final_beam` is the stored model's."""
         self._settings = settings
         self._started = started
-        validation_cost = validation_tokens * (_SCORING_COST + beam * _SEARCH_COST)
-        self._steps_per_validation = validation_cost / settings.batch_tokens
+        passes = 2 if settings.consistency else 1
+        steps_per_set = validation_tokens / (passes * settings.batch_tokens)
+        self._steps_per_validation = steps_per_set * (_SCORING_COST + beam * _SEARCH_COST)
+        tries = USUAL_TRIES if settings.tune_length_penalty else 0
+        self._steps_of_tuning = tries * steps_per_set * (_SCORING_COST + final_beam * _SEARCH_COST)
         self._first_step: float | None = None  # its seconds, which include one-off work
         self._later_steps = 0
         self._later_seconds = 0.0
@@ -45,9 +51,9 @@ class Pace:
 
     @property
     def _final_seconds(self) -> float:
-        """The seconds of the validation after the last step, and of that of an averaged model."""
+        """The seconds of the validation after the last step, of that of an averaged model, and of tuning."""
         validations = 2 if self._settings.average_last or self._settings.guard else 1
-        return validations * self._steps_per_validation * self._seconds_per_step
+        return (validations * self._steps_per_validation + self._steps_of_tuning) * self._seconds_per_step
 
     @property
     def can_forecast(self) -> bool:

@@ -11,12 +11,11 @@ import torch
 from nmtkit.data.dataset.mixture import Mixture
 from nmtkit.data.dataset.plan import Position
 from nmtkit.errors import NmtkitError, Stopped
-from nmtkit.nn.device import choose_dtype, cpu_has_bf16
+from nmtkit.nn.device import cpu_has_bf16
 from nmtkit.recipe.schema import Recipe
 from nmtkit.store.model import weights_checksum
 from nmtkit.store.runs import RESULT_SCORES, Result, is_unusable
 from nmtkit.system.log import duration, logger
-from nmtkit.text.language_id import release_language_identifier
 from nmtkit.training.batches import TrainingBatches, WorkerUpdate
 from nmtkit.training.distributed.signals import StopRequest
 from nmtkit.training.distributed.world import World
@@ -25,9 +24,10 @@ from nmtkit.training.learner import Learner
 from nmtkit.training.losses import MAX_SKIPPED_IN_A_ROW, PendingLosses, divergence_error
 from nmtkit.training.optim.schedule import Schedule, warn_of_length
 from nmtkit.training.pace import Pace
+from nmtkit.training.precision import choose_precision
 from nmtkit.training.run import checkpoints
 from nmtkit.training.run.final_model import final_model
-from nmtkit.training.run.opening import adopt_recipe, open_run, save_recipe
+from nmtkit.training.run.opening import save_recipe
 from nmtkit.training.run.report import LeaderReport, Report
 from nmtkit.training.run.unusable import why_unusable
 from nmtkit.training.setup.initial_model import choose_objective, initial_model
@@ -36,22 +36,6 @@ from nmtkit.training.setup.model_size import check_model_size, reporting_out_of_
 from nmtkit.training.state import State
 from nmtkit.training.validation.evaluation import Evaluation, Interrupted
 from nmtkit.training.validation.validator import Validation
-
-
-def train(given: Recipe, run: Path, world: World, stop: StopRequest, started: float) -> None:
-    """Start or resume a run, and train it to the end. `started` is when the command began."""
-    with contextlib.ExitStack() as cleanup:
-
-        def begin() -> tuple[Recipe, Path, State]:
-            with stop.interruptible():
-                return open_run(run, given, cleanup)
-
-        recipe, folder, state = world.on_leader(begin)
-        release_language_identifier()  # preparing loaded it, and training has better uses for the memory
-        data = Mixture(folder, recipe.data.wanted_directions)
-        trainer = Trainer(recipe, data, run, state, world, stop)
-        world.on_leader(lambda: adopt_recipe(run, recipe, state, finished=trainer.finished))
-        trainer.train(cleanup, started)
 
 
 class Trainer:
@@ -74,6 +58,8 @@ class Trainer:
             with reporting_out_of_memory():
                 self.model, self.module, adapters = initial_model(recipe, self.batches, run, state)
                 objective = choose_objective(self.settings, self.model, world.device)
+            d_model = self.module.output_weight.shape[1]
+            self.precision = choose_precision(self.settings.precision, world.device, d_model)
             trained = self.model, self.module
             self.evaluation = Evaluation(recipe, data, trained, world, stop, self._report_validation)
         except NmtkitError as error:
@@ -87,8 +73,7 @@ class Trainer:
         self.total_steps = self.settings.max_steps
         if self.settings.epochs:
             self.total_steps = min(self.total_steps, self.settings.epochs * self._steps_per_epoch)
-        self.schedule = Schedule(self.settings, self.module.output_weight.shape[1], self.total_steps)
-        self.dtype = choose_dtype(self.settings.precision, world.device)
+        self.schedule = Schedule(self.settings, d_model, self.total_steps)
         with reporting_out_of_memory():
             self.module.to(world.device)
             if adapters:
@@ -96,7 +81,7 @@ class Trainer:
             self.learner = Learner(
                 self.module,
                 self.schedule,
-                self.dtype,
+                self.precision,
                 world,
                 adapters=adapters,
                 objective=objective,
@@ -119,7 +104,8 @@ class Trainer:
 
     def train(self, cleanup: contextlib.ExitStack, started: float) -> None:
         state = self.state
-        self._pace = Pace(self.settings, started, self.evaluation.sets.tokens, self.evaluation.search.beam)
+        beams = self.evaluation.search.beam, self.recipe.search.beam
+        self._pace = Pace(self.settings, started, self.evaluation.sets.tokens, *beams)
         if self.finished:
             logger.info(f"{self.run} has already finished, at step {state.step:,}.")
         else:
@@ -161,9 +147,9 @@ class Trainer:
             f"Training {self.model.arch} ({self.module.size:,} parameters) "
             f"{direction} in {self.run}\n"
             f"{workers} on {world.device.type}, "
-            f"{str(self.dtype).removeprefix('torch.')}, up to {micro_tokens:,} tokens at once"
+            f"{self.precision}, up to {micro_tokens:,} tokens at once"
         )
-        if self.dtype == torch.bfloat16 and world.device.type == "cpu" and not cpu_has_bf16():
+        if self.precision.dtype == torch.bfloat16 and world.device.type == "cpu" and not cpu_has_bf16():
             logger.warning(
                 "This processor has no bf16 instructions, so train.precision=bf16 is emulated, "
                 "and can be many times slower than train.precision=fp32."
@@ -238,7 +224,7 @@ class Trainer:
         self._losses.read()
         skipped = self.state.skipped_in_a_row
         if skipped >= min(MAX_SKIPPED_IN_A_ROW, self.total_steps):
-            self.world.fail_together(divergence_error(self.settings, self.dtype, skipped))
+            self.world.fail_together(divergence_error(self.settings, self.precision.dtype, skipped))
 
     def _save_and_validate(self) -> None:
         state = self.state
@@ -304,6 +290,8 @@ class Trainer:
         origin = f"the average of steps {', '.join(map(str, steps))}" if steps[1:] else f"step {steps[0]}"
         final = self.evaluation.of_final_model(folder, steps, state)
         scores = final.scores
+        if settings.tune_length_penalty:
+            self.evaluation.tune_length_penalty(folder)
         if self.fine_tuning:
             origin, scores = self.fine_tuning.conclude(folder, origin, final)
 

@@ -16,14 +16,16 @@ from nmtkit.engine import build
 from nmtkit.engine.compiler import compile_library
 from nmtkit.models.base import Batch
 from nmtkit.models.registry import ModelConfig
-from nmtkit.nn.ops import bf16, kernels, linear
+from nmtkit.nn.ops import bf16, int16, kernels, linear
 from nmtkit.nn.ops import loss as loss_module
 from nmtkit.nn.ops.dropout import add_dropout, dropout
 from nmtkit.recipe.schema import TrainSettings
 from nmtkit.training.distributed.placement import Placement
 from nmtkit.training.distributed.world import World
 from nmtkit.training.learner import Learner
+from nmtkit.training.optim.muon import orthogonalize
 from nmtkit.training.optim.schedule import Schedule
+from nmtkit.training.precision import Precision
 from nmtkit.vocab import Sizes
 
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
@@ -61,14 +63,14 @@ def laid_out(rows, columns, layout):
     return torch.randn(rows, columns) if layout == "rows" else torch.randn(rows + 1, 2 * columns)[1:, ::2]
 
 
-SIZES = st.sampled_from([1, 2, 5, 6, 16, 47, 48, 100, 385, 800])
+SIZES = st.sampled_from([1, 2, 5, 6, 16, 47, 48, 100, 385, 800, 1100])
 LAYOUTS = st.sampled_from(["rows", "columns", "strided"])
 
 
-@given(st.tuples(SIZES, SIZES, SIZES), st.tuples(LAYOUTS, LAYOUTS), st.tuples(*[st.booleans()] * 4))
+@given(st.tuples(SIZES, SIZES, SIZES), st.tuples(LAYOUTS, LAYOUTS), st.tuples(*[st.booleans()] * 5))
 def test_a_matmul_of_any_shape_and_layout_is_torchs(compiled, sizes, layouts, options):
     rows, depth, columns = sizes
-    biased, gated, accumulate, relu = options
+    biased, gated, accumulate, relu, in_int16 = options
     torch.manual_seed(0)
     a, b = laid_out(rows, depth, layouts[0]), laid_out(depth, columns, layouts[1])
     bias, gate = torch.randn(columns), torch.randn(rows, columns).relu()
@@ -78,12 +80,37 @@ def test_a_matmul_of_any_shape_and_layout_is_torchs(compiled, sizes, layouts, op
     wanted[1:-1] = (result.relu() if relu else result) * (gate != 0 if gated else 1)
     extras = {"bias": bias if biased else None, "gate": gate if gated else None}
     sums = torch.ones(rows + 1)
-    compiled.matmul(a, b, guarded[1:-1], row_sums=sums[:-1], accumulate=accumulate, relu=relu, **extras)
+    with int16.products(enabled=in_int16):
+        compiled.matmul(a, b, guarded[1:-1], row_sums=sums[:-1], accumulate=accumulate, relu=relu, **extras)
     assert_close(sums, 1 + torch.cat([a.sum(1), torch.zeros(1)]), atol=3e-4, rtol=0)
-    assert_close(guarded, wanted, atol=3e-4, rtol=0)
+    assert_close(guarded, wanted, atol=3e-4 + 2e-4 * depth * in_int16, rtol=0)
 
 
-def test_no_bit_of_a_matmul_depends_on_the_threads(compiled, threads):
+@pytest.fixture(params=[False, True], ids=["fp32", "int16"])
+def either_precision(request):
+    with int16.products(enabled=request.param):
+        yield
+
+
+def test_int16_rounds_less_than_bf16_at_any_scale_and_never_overflows(compiled):
+    scales = 10 ** torch.linspace(-12, 6, 64)
+    a, b = torch.randn(64, 512) * scales[:, None], torch.randn(512, 64) * scales
+    a[0], b[:, 0] = 7, -7  # the largest sum that there can be
+    a[1], b[:, 1] = torch.eye(512)[0], torch.eye(512)[16]  # the largest integers, added to each other
+    a[2] = 0
+    exact = a.double() @ b.double()
+    lengths = a.double().norm(dim=1, keepdim=True) * b.double().norm(dim=0)
+    with int16.products():
+        ours = compiled.matmul(a, b)
+    errors, bf16_errors = (
+        ((product - exact) / lengths)[3:, 3:].std()
+        for product in (ours, a.bfloat16().float() @ b.bfloat16().float())
+    )
+    assert 0 < errors < bf16_errors / 3
+    assert ((ours - exact).abs() <= 2e-3 * lengths).all()
+
+
+def test_no_bit_of_a_matmul_depends_on_the_threads(compiled, threads, either_precision):
     a, b = torch.randn(900, 500).T, torch.randn(900, 700)
     alone = compiled.matmul(a, b)
     for count in (2, 5):
@@ -150,9 +177,34 @@ def test_other_widths_of_vector_compute_the_same(lanes, tmp_path, monkeypatch):
         for bound in (every_kernel(ctypes.CDLL(tmp_path / "other.so")), None)
     )
     assert_close(*results, atol=3e-4, rtol=1e-4)
+    a, b = torch.randn(53, 700), torch.randn(700, 70)
+    with int16.products():
+        for left in (a, a.T.contiguous().T):
+            assert_close(
+                every_kernel(ctypes.CDLL(tmp_path / "other.so")).matmul(left, b), a @ b, atol=0.1, rtol=0
+            )
 
 
-def test_a_nan_reaches_the_loss(compiled):
+def test_int16_gives_nearly_the_gradients_of_fp32(compiled, monkeypatch):
+    wanted_loss, _, wanted = loss_and_gradients({}, monkeypatch, None, noise=0.01)
+    with int16.products():
+        loss, _, grads = loss_and_gradients({}, monkeypatch, compiled, noise=0.01)
+    assert_close(loss, wanted_loss, rtol=1e-4, atol=0)
+    assert all(0 < (grads[name] - grad).norm() < 0.03 * grad.norm() for name, grad in wanted.items())
+
+
+@pytest.mark.parametrize("shape", [(3, 20, 20), (2, 24, 100), (5, 100, 24), (1, 1, 7)])
+def test_muons_compiled_iteration_is_torchs(shape, compiled, monkeypatch, threads, either_precision):
+    torch.manual_seed(0)
+    matrices = torch.randn(shape)
+    monkeypatch.setattr(kernels, "_bind", lambda _: None)
+    wanted = orthogonalize(matrices)
+    monkeypatch.setattr(kernels, "_bind", lambda _: compiled)
+    threads(2)
+    assert_close(orthogonalize(matrices), wanted, atol=5e-3 if int16.is_on() else 1e-4, rtol=0)
+
+
+def test_a_nan_reaches_the_loss(compiled, either_precision):
     poisoned = torch.ones(6, 32)
     poisoned[2, 3] = torch.nan
     assert compiled.softmax_(poisoned.clone())[2].isnan().all()
@@ -238,7 +290,7 @@ def test_an_update_in_bf16_casts_each_weight_once():
     sizes = {"encoder_layers": 1, "decoder_layers": 1, "d_model": 64, "d_ff": 8, "heads": 2}
     model = ModelConfig.parse(sizes).build(Sizes(30))
     schedule = Schedule(TrainSettings(), 64, 10)
-    learner = Learner(model, schedule, torch.bfloat16, World(Placement(), torch.device("cpu")))
+    learner = Learner(model, schedule, Precision(torch.bfloat16), World(Placement(), torch.device("cpu")))
     matrices = [weight for weight in model.parameters() if weight.dim() == 2]
     with Operators() as operators:
         for step in (1, 2):

@@ -109,7 +109,7 @@ def test_a_run_is_never_shortened_so_much_that_past_rates_change(taken):
 def test_minutes_leave_time_for_validation(monkeypatch):
     monkeypatch.setattr(pace.time, "monotonic", lambda: 30)
     settings = TrainSettings(batch_tokens=1000, save_every=100)
-    without, validating = (pace.Pace(settings, 0, tokens, beam=1) for tokens in (0, 12_500))
+    without, validating = (pace.Pace(settings, 0, tokens, beam=1, final_beam=4) for tokens in (0, 12_500))
     for seconds in (5, 0.5, 0.5):
         without.add_step(seconds)
         validating.add_step(seconds)

@@ -15,6 +15,7 @@ from nmtkit.training.distributed.placement import Placement
 from nmtkit.training.distributed.world import World
 from nmtkit.training.learner import Learner
 from nmtkit.training.optim.schedule import Schedule
+from nmtkit.training.precision import Precision
 from nmtkit.vocab import Sizes
 
 SMALL = {"encoder_layers": 2, "decoder_layers": 2, "d_model": 16, "d_ff": 128, "heads": 2, "dropout": 0}
@@ -95,7 +96,7 @@ def learner_for(name, dtype, **settings):
     torch.manual_seed(0)
     model = ModelConfig.parse(MODELS[name]).build(Sizes(30))
     schedule = Schedule(TrainSettings(lr=1e-3, warmup_steps=1, **settings), 16, 10)
-    return Learner(model, schedule, dtype, World(Placement(), torch.device("cpu")))
+    return Learner(model, schedule, Precision(dtype), World(Placement(), torch.device("cpu")))
 
 
 def assert_same_gradients(learner, reference, batches, tolerance):

@@ -18,6 +18,7 @@ from nmtkit.convert.resolve import resolve_model
 from nmtkit.data.prepare.new_characters import with_new_characters
 from nmtkit.models.base import Batch
 from nmtkit.models.weights import build_module, load_weights
+from nmtkit.recipe.schema import TrainSettings
 from nmtkit.store.model import LoadedModel
 from nmtkit.text.language_id import language_identifier
 from nmtkit.training.finetune.base_model import starting_weights
@@ -182,7 +183,7 @@ def test_a_frozen_output_layer_leaves_the_other_gradients_as_they_are(trained):
     for is_trained in (True, False):
         module = load_module(trained / "model")
         module.embedding.requires_grad_(is_trained)
-        SmoothedCrossEntropy(0.1)(module, BATCH)[0].backward()
+        SmoothedCrossEntropy(TrainSettings())(module, BATCH)[0].backward()
         gradients.append([weight.grad for weight in module.decoder.parameters()])
     assert module.embedding.weight.grad is None
     torch.testing.assert_close(*gradients)

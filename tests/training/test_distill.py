@@ -11,10 +11,10 @@ from scripted_llm import HANG_UP
 
 from nmtkit import Translator
 from nmtkit.convert.resolve import resolve_model
+from nmtkit.recipe.source_text import read_sources
 from nmtkit.store.model import LoadedModel
 from nmtkit.training.distill import stages
 from nmtkit.training.distill.student import make_student
-from nmtkit.training.source_text import read_sources
 from nmtkit.training.teacher import faults
 
 

@@ -19,6 +19,7 @@ from nmtkit.training.distributed.world import World
 from nmtkit.training.finetune.lora import Adapters
 from nmtkit.training.learner import Learner
 from nmtkit.training.optim.schedule import Schedule
+from nmtkit.training.precision import Precision
 from nmtkit.vocab import Sizes
 
 pytestmark = pytest.mark.skipif(bool(torch.version.cuda), reason="a build for CUDA would ask the real driver")
@@ -54,7 +55,9 @@ def build(name):
 def take_two_updates(watch, model, dtype, adapters=None, **settings):
     """The first may build tables. Only the second is watched."""
     schedule = Schedule(TrainSettings(**settings), 16, 10)
-    learner = Learner(to_fake_gpu(model), schedule, dtype, World(Placement(), DEVICE), adapters=adapters)
+    learner = Learner(
+        to_fake_gpu(model), schedule, Precision(dtype), World(Placement(), DEVICE), adapters=adapters
+    )
     for step in (1, 2):
         watch.reset()
         assert learner.update([BATCH, BATCH], 20, step).is_cuda

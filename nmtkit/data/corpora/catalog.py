@@ -140,6 +140,39 @@ def _wmt14(target: str, options: dict[str, Any], *train: tuple[str, Download, st
     )
 
 
+_SORBIAN_URL = "https://raw.githubusercontent.com/mariondimarco/WMT22_UnsupVeryLowResMT_Data/main"
+_SORBIAN_TRAIN = (
+    Download(
+        f"{_SORBIAN_URL}/train.hsb-de.de.gz",
+        1988745,
+        "46c4fe2a1578af13c260f2617307ad398a18731bba46f880a4a0b4f6502859e4",
+    ),
+    Download(
+        f"{_SORBIAN_URL}/train.hsb-de.hsb.gz",
+        1908363,
+        "bb40fcd8727dae78fb09ec4b1138f6928967639d8144be723c57eddb2e5f32ff",
+    ),
+)
+_SORBIAN_HELD_OUT = Download(f"{_SORBIAN_URL}/devtest.tar.gz", None, None)
+
+
+def _sorbian() -> Corpus:
+    def held_out(name: str) -> Part:
+        german, sorbian = (
+            Member(_SORBIAN_HELD_OUT, f"devtest/{name}.hsb-de.{code}") for code in ("de", "hsb")
+        )
+        return Part(name, (german, sorbian), 2000)
+
+    german, sorbian = map(Member, _SORBIAN_TRAIN)
+    return Corpus(
+        "wmt20-de-hsb",
+        ("de", "hsb"),
+        "The text is from the Sorbian Institute and the Witaj Language Centre. Cite Fraser (2020).",
+        {"vocab_size": 4000},
+        Published((Part("train", (german, sorbian), 60_000),), held_out("devel"), held_out("devel_test")),
+    )
+
+
 CORPORA = {
     corpus.name: corpus
     for corpus in (
@@ -156,6 +189,7 @@ CORPORA = {
         replace(
             _multi30k("en", "de"), name="multi30k-en-de-tok", options={"vocab_size": 6000}, tokenized=True
         ),
+        _sorbian(),
         _wmt14(
             "de",
             {"subwords": "subword-nmt", "vocab_size": 37_000},

@@ -9,7 +9,7 @@ from http import HTTPStatus
 from pathlib import Path
 
 from nmtkit.errors import InputError, option
-from nmtkit.system.files import cache_folder, checksum, locked, writing_to
+from nmtkit.system.files import cache_folder, checksum, fingerprint, locked, writing_to
 from nmtkit.system.log import logger, progress
 
 RETRY_SECONDS = (1, 2, 4)
@@ -22,7 +22,8 @@ _TIMEOUT_SECONDS = 30
 class Download:
     url: str
     size: int | None
-    checksum: str
+    checksum: str | None
+    """None if none is known."""
     algorithm: str = "sha256"
 
     @property
@@ -30,11 +31,12 @@ class Download:
         return self.url.rpartition("/")[2]
 
     def matches(self, path: Path) -> bool:
-        return checksum(path, self.algorithm) == self.checksum
+        return not self.checksum or checksum(path, self.algorithm) == self.checksum
 
 
 def local_path(download: Download, mirror: Path | None) -> Path:
-    return mirror / download.name if mirror else cache_folder() / f"{download.checksum[:8]}-{download.name}"
+    prefix = (download.checksum or fingerprint(download.url))[:8]
+    return mirror / download.name if mirror else cache_folder() / f"{prefix}-{download.name}"
 
 
 def _listing(downloads: list[Download]) -> str:

@@ -1,6 +1,7 @@
 """All that a run trains on: one direction of a prepared folder, or several that share a vocabulary."""
 
 import functools
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -34,6 +35,8 @@ class Mixture:
             own = pair_folder(folder, (str(source), str(target)))
             self.parts.append(PreparedData(own if formats.DATA.holds(own) else folder, source, target))
         self.first = self.parts[0]
+        self.synthetic: PreparedData | None = None
+        """Back-translated pairs for the only direction."""
         hashes = {part.folder: part.hash for part in self.parts}
         self.hash = self.first.hash if len(hashes) == 1 else fingerprint(list(hashes.values()))
 
@@ -75,6 +78,11 @@ def temperature_weights(sizes: Sequence[float], temperature: float) -> list[floa
     return [
         round(sum(sizes) * share / sum(shares) / size, 6) for share, size in zip(shares, sizes, strict=True)
     ]
+
+
+def real_pairs_weight(real: float, synthetic: float) -> float:
+    """How often an epoch uses the real pairs, so that many back-translated ones do not drown them."""
+    return round(max(1.0, math.sqrt(synthetic / real)), 6)
 
 
 class Example(NamedTuple):

@@ -25,6 +25,7 @@ class Position(NamedTuple):
 
 class Update(NamedTuple):
     pairs: Ids
+    epoch: int
     following: Position
 
 
@@ -51,8 +52,13 @@ class BatchPlan:
         batch_tokens: int,
         seed: int,
         corpora: Sequence[tuple[int, float]],
+        mix_lengths: bool = False,
     ) -> None:
-        """Lengths leave out EOS, which the budget counts. `corpora` has each one's size and weight."""
+        """Lengths leave out EOS, which the budget counts. `corpora` has each one's size and weight.
+
+        An update holds pairs of similar length or, with `mix_lengths`, a random sample.
+        """
+        self._mix_lengths = mix_lengths
         self._source = source_lengths
         self._target = target_lengths
         self._budget = batch_tokens
@@ -65,8 +71,8 @@ class BatchPlan:
             self._planned.clear()
             rng = np.random.default_rng([self._seed, number])
             order = self._draw(rng)
-            # Sorting by the longer side pads far less than sorting by source. Ties stay shuffled.
-            order = order[np.maximum(self._source, self._target)[order].argsort(kind="stable")]
+            if not self._mix_lengths:
+                order = self._by_length(order)
             self._planned[number] = Epoch(order, rng.permutation(self._split_into_updates(order)))
         return self._planned[number]
 
@@ -75,7 +81,11 @@ class BatchPlan:
             count = len(self.epoch(epoch))
             for update in range(start.update if epoch == start.epoch else 0, count):
                 following = Position(epoch, update + 1) if update + 1 < count else Position(epoch + 1, 0)
-                yield Update(self.epoch(epoch)[update], following)
+                yield Update(self._by_length(self.epoch(epoch)[update]), epoch, following)
+
+    def _by_length(self, pairs: Ids) -> Ids:
+        """Sorting by the longer side pads far less than sorting by source. Ties keep their order."""
+        return pairs[np.maximum(self._source[pairs], self._target[pairs]).argsort(kind="stable")]
 
     def _draw(self, rng: np.random.Generator) -> Ids:
         """An epoch's pairs, shuffled. A weight of 2.5 gives each pair twice, and half a third time."""

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from nmtkit.engine.build import load_library
 from nmtkit.engine.library import Library
-from nmtkit.nn.ops import bf16
+from nmtkit.nn.ops import bf16, int16
 from nmtkit.nn.packed import Layout
 from nmtkit.system.hardware import made_by_amd
 
@@ -30,6 +30,13 @@ def _check(succeeded: bool) -> None:
         raise torch.OutOfMemoryError("a compiled kernel can't allocate memory")
 
 
+def _checked_labels(labels: Tensor, rows: int, count: int) -> Tensor:
+    assert labels.shape == (rows,)
+    if labels.min() < 0 or labels.max() >= count:
+        raise IndexError(f"a label is outside the vocabulary of {count}")
+    return labels.long().contiguous()
+
+
 class Kernels:
     """The functions of csrc/training/api.h, on tensors."""
 
@@ -38,6 +45,11 @@ class Kernels:
         self.panel: int = self._library.panel_width()
         self.fast_matmul = made_by_amd()
         """Whether our matmul beats torch's, whose library is tuned for Intel's processors and not AMD's."""
+
+    @property
+    def multiplies(self) -> bool:
+        """Whether to use our matmul. Only it has int16."""
+        return self.fast_matmul or int16.is_on()
 
     def matmul(
         self,
@@ -58,8 +70,17 @@ class Kernels:
         assert len(b) == depth and out.shape == (rows, columns) and out.is_contiguous() and a.numel()
         operands = *_view(a), *_view(b), *map(_address, (out, bias, gate, row_sums))
         threads = torch.get_num_threads()
-        _check(self._library.matmul(rows, columns, depth, *operands, accumulate, relu, threads))
+        _check(
+            self._library.matmul(rows, columns, depth, *operands, accumulate, relu, int16.is_on(), threads)
+        )
         return out
+
+    def orthogonalize_(self, matrices: Tensor, coefficients: Tensor) -> Tensor:
+        """Newton-Schulz steps on [count, rows, columns]. `coefficients` is [steps, 3]."""
+        steps = _address(coefficients), len(coefficients)
+        options = int16.is_on(), torch.get_num_threads()
+        _check(self._library.orthogonalize(_address(matrices), *matrices.shape, *steps, *options))
+        return matrices
 
     def attention(
         self,
@@ -104,6 +125,28 @@ class Kernels:
         self._library.softmax_rows(_address(x), *x.shape, torch.get_num_threads())
         return x
 
+    def consistent_softmax_(self, logits: Tensor, labels: Tensor, weight: float) -> tuple[Tensor, Tensor]:
+        """As `consistent_softmax_` in loss.py."""
+        rows, count = logits.shape
+        labels = _checked_labels(labels, rows, count)
+        nll = logits.new_empty(rows)
+        divergences = logits.new_empty(rows // 2)
+        inputs = _address(logits), labels.data_ptr(), weight
+        outputs = _address(nll), _address(divergences)
+        threads = torch.get_num_threads()
+        _check(self._library.consistent_softmax_rows(*inputs, *outputs, rows // 2, count, threads))
+        return nll, divergences
+
+    def sampled_backward(
+        self, grad: Tensor, hidden: Tensor, weight: Tensor, into: Sequence[Tensor | None], threshold: float
+    ) -> None:
+        """The output layer's backward pass. `into` has the gradients of `hidden`, `weight` and the bias."""
+        seed = int(torch.randint(2**62, ()))
+        hidden = hidden.contiguous()
+        tensors = map(_address, (grad, hidden, weight, *into))
+        sizes = *grad.shape, hidden.shape[1]
+        _check(self._library.sampled_backward(*tensors, *sizes, threshold, seed, torch.get_num_threads()))
+
     def bf16_logit_gradients_(
         self, logits: Tensor, bias: Tensor | None, labels: Tensor, label_mass: float
     ) -> tuple[Tensor, Tensor]:
@@ -112,10 +155,8 @@ class Kernels:
         Returns the labels' logits and negative log-likelihoods.
         """
         rows, count = logits.shape
-        assert logits.dtype == torch.bfloat16 and logits.is_contiguous() and labels.shape == (rows,)
-        if labels.min() < 0 or labels.max() >= count:
-            raise IndexError(f"a label is outside the vocabulary of {count}")
-        labels = labels.long().contiguous()
+        assert logits.dtype == torch.bfloat16 and logits.is_contiguous()
+        labels = _checked_labels(labels, rows, count)
         label_logits, nll = torch.empty(2, rows, dtype=torch.float32)
         inputs = logits.data_ptr(), _address(bias), labels.data_ptr(), label_mass
         outputs = _address(label_logits), _address(nll)

@@ -13,7 +13,7 @@ from nmtkit.nn.ops.kernels import Kernels, training_kernels
 def matmul_kernels(x: Tensor) -> Kernels | None:
     """The compiled kernels, if their matmul should be used for `x`."""
     kernels = training_kernels(x)
-    return kernels if kernels and kernels.fast_matmul and x.dim() == 2 and len(x) else None
+    return kernels if kernels and kernels.multiplies and x.dim() == 2 and len(x) else None
 
 
 class _LinearStack(torch.autograd.Function):

@@ -3,6 +3,7 @@
 Each chunk's gradient is made in the same pass as its loss, so no tokens-by-vocabulary matrix ever exists.
 """
 
+import contextlib
 import functools
 import math
 from collections.abc import Callable, Iterator
@@ -14,11 +15,12 @@ from torch import Tensor
 from nmtkit.nn.ops import bf16
 from nmtkit.nn.ops.compiling import compile_for_any_size
 from nmtkit.nn.ops.half import add_matmul_
-from nmtkit.nn.ops.kernels import Kernels, kernels_for
+from nmtkit.nn.ops.kernels import Kernels, training_kernels
 from nmtkit.nn.ops.linear import matmul_kernels
 
 _CHUNK_ROWS = {"cpu": 1024, "cuda": 4096}
 _COMPILED_CHUNK_ROWS = 16_384  # those logits exist only in the dtype of `hidden`
+_SAMPLING_THRESHOLD = 1 / 64  # so about 64 entries of a row are sampled, at most
 
 
 def cross_entropy(
@@ -29,27 +31,40 @@ def cross_entropy(
     bias: Tensor | None = None,
     *,
     compiled: bool = False,
+    consistency: float = 0,
+    sampled: bool = False,
 ) -> tuple[Tensor, Tensor]:
     """The summed smoothed loss, and each token's negative log-likelihood, which carries no gradient.
 
     `hidden` is [tokens, d_model], `weight` is [vocabulary, d_model] and `bias` is [vocabulary].
+    With `consistency`, rows 2i and 2i + 1 are two passes over one token, which predict p and q. The loss then
+    adds that weight times KL(p || q) + KL(q || p).
+    With `sampled`, the compiled kernels backpropagate only a sample of the logits' small gradients.
     """
-    apply: Callable[..., tuple[Tensor, Tensor]] = _ChunkedLoss.apply
     kind = hidden.device.type
-    if bf16.is_on(hidden) and (kernels := kernels_for(weight)):
-        in_bf16 = functools.partial(_chunks_in_bf16, kernels)
-        with torch.autocast(kind, enabled=False):
-            return apply(hidden.float(), weight, bias, labels, smoothing, True, in_bf16)
-    if kind in _CHUNK_ROWS and torch.is_autocast_enabled(kind):
-        with torch.autocast(kind, enabled=False):
-            return cross_entropy(
-                hidden.to(torch.get_autocast_dtype(kind)), weight, labels, smoothing, bias, compiled=compiled
-            )
-    if compiled and torch.is_grad_enabled():
-        return apply(hidden, weight, bias, labels, smoothing, True, _compiled_chunks)
-    kernels = matmul_kernels(hidden) if weight.dtype == hidden.dtype else None
-    run_chunks = functools.partial(_chunks, kernels)
-    return apply(hidden, weight, bias, labels, smoothing, torch.is_grad_enabled(), run_chunks)
+    run_chunks: _RunChunks
+    kernels = training_kernels(weight)
+    autocast = kind in _CHUNK_ROWS and torch.is_autocast_enabled(kind)
+    if kernels and bf16.is_on(hidden):
+        hidden = hidden.float()
+        run_chunks = functools.partial(_chunks_in_bf16, kernels)
+    else:
+        hidden = hidden.to(torch.get_autocast_dtype(kind)) if autocast else hidden
+        run_chunks = functools.partial(_chunks, kernels if hidden.dtype == weight.dtype else None)
+        if compiled and torch.is_grad_enabled() and not consistency:
+            run_chunks = _compiled_chunks
+    apply: Callable[..., tuple[Tensor, Tensor]] = _ChunkedLoss.apply
+    options = _Options(smoothing, consistency, sampled, own_matmul=bool(matmul_kernels(hidden)))
+    with torch.autocast(kind, enabled=False) if autocast else contextlib.nullcontext():
+        return apply(hidden, weight, bias, labels, options, torch.is_grad_enabled(), run_chunks)
+
+
+class _Options(NamedTuple):
+    smoothing: float
+    consistency: float
+    sampled: bool
+    own_matmul: bool
+    """Whether to multiply with the compiled kernels, if there are any."""
 
 
 class _Inputs(NamedTuple):
@@ -57,8 +72,7 @@ class _Inputs(NamedTuple):
     weight: Tensor
     bias: Tensor | None
     labels: Tensor
-    label_mass: float
-    """1 - smoothing"""
+    options: _Options
 
     @property
     def chunk_rows(self) -> int:
@@ -78,63 +92,119 @@ class _Gradients(NamedTuple):
     bias: Tensor | None
 
 
-def _chunks(kernels: Kernels | None, inputs: _Inputs, grads: _Gradients | None) -> tuple[Tensor, Tensor]:
-    """Each token's label logit and negative log-likelihood, with products in the dtype of `hidden`."""
-    hidden, weight, bias, labels, label_mass = inputs
-    matmul: Callable[..., Tensor] = kernels.matmul if kernels else torch.mm
-    full_dtype = weight.dtype
+class _Losses(NamedTuple):
+    """Each is [tokens]."""
+
+    label_logits: Tensor
+    nll: Tensor
+    divergences: Tensor
+    """That of two passes is in the first one's row. Without `consistency` they are 0."""
+
+
+_RunChunks = Callable[[_Inputs, _Gradients | None], _Losses]
+
+
+def consistent_softmax_(logits: Tensor, labels: Tensor, weight: float) -> tuple[Tensor, Tensor]:
+    """Replace two passes' logits with their softmax, plus `weight` times the gradient of their divergence.
+
+    Returns each row's negative log-likelihood, and each pair's KL(p || q) + KL(q || p).
+    """
+    log_probs = logits.log_softmax(1).unflatten(0, (-1, 2))
+    nll = -log_probs.flatten(0, 1).gather(1, labels[:, None]).squeeze(1)
+    gaps = log_probs - log_probs.flip(1)
+    probs = log_probs.exp_()
+    divergences = (probs * gaps).sum(2, keepdim=True)
+    gradients = gaps.sub_(divergences).add_(1).mul_(probs).sub_(probs.flip(1))
+    torch.add(probs, gradients, alpha=weight, out=logits.view_as(probs))
+    return nll, divergences.sum((1, 2))
+
+
+def _to_gradients_(
+    kernels: Kernels | None, logits: Tensor, inputs: _Inputs, chunk: slice, losses: _Losses
+) -> Tensor:
+    """Replace a chunk's logits with their gradients, and fill its part of `losses`."""
+    labels = inputs.labels[chunk, None]
+    losses.label_logits[chunk] = logits.gather(1, labels).squeeze(1)
+    if weight := inputs.options.consistency:
+        softmax_ = kernels.consistent_softmax_ if kernels else consistent_softmax_
+        losses.nll[chunk], losses.divergences[chunk][::2] = softmax_(logits, inputs.labels[chunk], weight)
+    else:
+        # Going straight to p saves a pass. It caps a token's reported loss at 60 or so, not its gradient.
+        probs = kernels.softmax_(logits) if kernels else torch.softmax(logits, 1, out=logits)
+        tiny = torch.finfo(logits.dtype).tiny
+        losses.nll[chunk] = -probs.gather(1, labels).squeeze(1).clamp_(min=tiny).log_()
+    return logits.scatter_add_(1, labels, logits.new_full(labels.shape, inputs.options.smoothing - 1))
+
+
+def _sampled_backward(
+    kernels: Kernels, grad: Tensor, inputs: _Inputs, chunk: slice, grads: _Gradients
+) -> None:
+    into = grads.hidden[chunk], grads.weight, grads.bias
+    kernels.sampled_backward(grad, inputs.hidden[chunk], inputs.weight, into, _SAMPLING_THRESHOLD)
+
+
+def _chunks(kernels: Kernels | None, inputs: _Inputs, grads: _Gradients | None) -> _Losses:
+    """Products are in the dtype of `hidden`."""
+    hidden, weight, bias, labels, options = inputs
+    own = kernels if options.own_matmul else None
     matrix = weight.to(hidden.dtype)
-    nll = weight.new_empty(len(hidden), 1)
-    label_logits = torch.empty_like(nll)
-    minus_label_mass = torch.full_like(nll, -label_mass)
+    losses = _Losses(*weight.new_zeros(3, len(hidden)))
     buffer = hidden.new_empty(min(inputs.chunk_rows, len(hidden)), len(weight))
     for chunk in inputs.chunks():
         h = hidden[chunk]
-        label = labels[chunk, None]
-        if kernels:
-            logits = kernels.matmul(h, matrix.T, out=buffer[: len(h)], bias=bias)
+        if own:
+            logits = own.matmul(h, matrix.T, out=buffer[: len(h)], bias=bias)
         else:
-            logits = torch.mm(h, matrix.T, out=buffer[: len(h)]).to(full_dtype)
+            logits = torch.mm(h, matrix.T, out=buffer[: len(h)]).to(weight.dtype)
             if bias is not None:
                 logits += bias
-        label_logits[chunk] = logits.gather(1, label)
         if grads is None:
-            nll[chunk] = -torch.log_softmax(logits, 1, out=logits).gather(1, label)
+            label = labels[chunk, None]
+            losses.label_logits[chunk] = logits.gather(1, label).squeeze(1)
+            losses.nll[chunk] = -torch.log_softmax(logits, 1, out=logits).gather(1, label).squeeze(1)
             continue
-        # Going straight to p saves a pass. It caps a token's reported loss at 60 or so, not its gradient.
-        probs = kernels.softmax_(logits) if kernels else torch.softmax(logits, 1, out=logits)
-        nll[chunk] = -probs.gather(1, label).clamp_(min=torch.finfo(full_dtype).tiny).log_()
-        grad = probs.scatter_add_(1, label, minus_label_mass[chunk]).to(h.dtype)
-        matmul(grad, matrix, out=grads.hidden[chunk])
+        grad = _to_gradients_(kernels, logits, inputs, chunk, losses).to(h.dtype)
+        if kernels and options.sampled:
+            _sampled_backward(kernels, grad, inputs, chunk, grads)
+            continue
+        (own.matmul if own else torch.mm)(grad, matrix, out=grads.hidden[chunk])
         if grads.weight is not None:
-            if kernels:
-                kernels.matmul(grad.T, h, grads.weight, row_sums=grads.bias, accumulate=True)
+            if own:
+                own.matmul(grad.T, h, grads.weight, row_sums=grads.bias, accumulate=True)
                 continue
             add_matmul_(grads.weight, grad.T, h)
         if grads.bias is not None:
-            grads.bias.add_(grad.sum(0, dtype=full_dtype))
-    return label_logits.squeeze(1), nll.squeeze(1)
+            grads.bias.add_(grad.sum(0, dtype=weight.dtype))
+    return losses
 
 
-def _chunks_in_bf16(kernels: Kernels, inputs: _Inputs, grads: _Gradients) -> tuple[Tensor, Tensor]:
-    """As `_chunks`, for fp32 tensors on a CPU. The logits exist only in bf16, and take one pass."""
-    hidden, weight, bias, labels, label_mass = inputs
+def _chunks_in_bf16(kernels: Kernels, inputs: _Inputs, grads: _Gradients | None) -> _Losses:
+    """As `_chunks`, for fp32 tensors on a CPU. For the plain loss, the logits exist only in bf16."""
+    assert grads
+    hidden, weight, bias, labels, options = inputs
     matrix = bf16.cast_weight(weight)
-    label_logits = hidden.new_empty(len(hidden))
-    nll = hidden.new_empty(len(hidden))
+    losses = _Losses(*weight.new_zeros(3, len(hidden)))
     for chunk in inputs.chunks():
         h = bf16.cast_rows(hidden[chunk])
         rows = len(labels[chunk])
-        grad = h @ matrix.T  # the logits, until the next line
-        label_logits[chunk], nll[chunk] = kernels.bf16_logit_gradients_(
-            grad[:rows], bias, labels[chunk], label_mass
-        )
+        grad = h @ matrix.T  # the logits, until they are replaced
+        if options.consistency or options.sampled:
+            logits = grad[:rows].float() if bias is None else grad[:rows] + bias
+            exact = _to_gradients_(kernels, logits, inputs, chunk, losses)
+            if options.sampled:
+                _sampled_backward(kernels, exact, inputs, chunk, grads)
+                continue
+            grad[:rows] = exact
+        else:
+            losses.label_logits[chunk], losses.nll[chunk] = kernels.bf16_logit_gradients_(
+                grad[:rows], bias, labels[chunk], 1 - options.smoothing
+            )
         grads.hidden[chunk] = (grad @ matrix)[:rows]
         if grads.weight is not None:
             grads.weight.add_(grad.T @ h)
         if grads.bias is not None:
             grads.bias.add_(grad.sum(0))
-    return label_logits, nll
+    return losses
 
 
 def _logit_gradients_(
@@ -155,9 +225,10 @@ def _logit_gradients_(
 _compiled = functools.cache(compile_for_any_size)
 
 
-def _compiled_chunks(inputs: _Inputs, grads: _Gradients) -> tuple[Tensor, Tensor]:
+def _compiled_chunks(inputs: _Inputs, grads: _Gradients | None) -> _Losses:
     """As `_chunks`, with all that lies between the matrix products in one compiled kernel."""
-    hidden, weight, bias, labels, label_mass = inputs
+    assert grads
+    hidden, weight, bias, labels, options = inputs
     matrix = weight.to(hidden.dtype)
     count = math.ceil(len(hidden) / _COMPILED_CHUNK_ROWS)
     results = []
@@ -165,14 +236,14 @@ def _compiled_chunks(inputs: _Inputs, grads: _Gradients) -> tuple[Tensor, Tensor
         *(x.tensor_split(count) for x in (hidden, labels, grads.hidden)), strict=True
     ):
         grad = h @ matrix.T  # the logits, until the next line
-        results.append(_compiled(_logit_gradients_)(grad, bias, label, label_mass))
+        results.append(_compiled(_logit_gradients_)(grad, bias, label, 1 - options.smoothing))
         torch.mm(grad, matrix, out=grad_h)
         if grads.weight is not None:
             add_matmul_(grads.weight, grad.T, h)
         if grads.bias is not None:
             grads.bias.add_(grad.sum(0, dtype=weight.dtype))
-    label_logits, nll = zip(*results, strict=True)
-    return torch.cat(label_logits), torch.cat(nll)
+    label_logits, nll = map(torch.cat, zip(*results, strict=True))
+    return _Losses(label_logits, nll, nll[:0])
 
 
 class _ChunkedLoss(torch.autograd.Function):
@@ -190,10 +261,11 @@ class _ChunkedLoss(torch.autograd.Function):
         weight: Tensor,
         bias: Tensor | None,
         labels: Tensor,
-        smoothing: float,
+        options: _Options,
         with_grad: bool,
-        run_chunks: Callable[[_Inputs, _Gradients | None], tuple[Tensor, Tensor]],
+        run_chunks: _RunChunks,
     ) -> tuple[Tensor, Tensor]:
+        smoothing = options.smoothing
         vocabulary = len(weight)
         hidden_sum = hidden.sum(0, dtype=weight.dtype)
         grads = None
@@ -205,13 +277,15 @@ class _ChunkedLoss(torch.autograd.Function):
                 weight=(hidden_sum * uniform).repeat(vocabulary, 1) if trains_weight else None,
                 bias=weight.new_full((vocabulary,), uniform * len(hidden)) if trains_bias else None,
             )
-        label_logits, nll = run_chunks(_Inputs(hidden, weight, bias, labels, 1 - smoothing), grads)
+        label_logits, nll, divergences = run_chunks(_Inputs(hidden, weight, bias, labels, options), grads)
 
         mean_row = weight.mean(0)
         mean_logits_sum = hidden_sum @ mean_row
         if bias is not None:
             mean_logits_sum += len(hidden) * bias.mean()
         loss = nll.sum() + smoothing * (label_logits.sum() - mean_logits_sum)
+        if options.consistency:
+            loss += options.consistency * divergences.sum()
         if grads is not None:
             ctx.save_for_backward(grads.hidden - smoothing * mean_row, grads.weight, grads.bias)
         ctx.mark_non_differentiable(nll)

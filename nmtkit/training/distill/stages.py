@@ -1,13 +1,11 @@
 """The stages of `nmtkit distill`. Each leaves its result in the run, so that a stopped job resumes."""
 
-import json
 import math
 import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from nmtkit.convert.resolve import resolve_model
 from nmtkit.data.pairs import Pair, find_text, read_held_out
@@ -15,20 +13,21 @@ from nmtkit.decoding.runtime import Runtime
 from nmtkit.errors import InputError, option
 from nmtkit.formats.lines import read_lines
 from nmtkit.recipe.loading import WrittenRecipe, find_recipe
+from nmtkit.recipe.source_text import read_sources
 from nmtkit.store import formats
 from nmtkit.store.model import LoadedModel
 from nmtkit.store.runs import DISTILLING_FOLDER
 from nmtkit.system.files import fingerprint, locked, write_atomically
 from nmtkit.system.log import logger
 from nmtkit.system.tsv import tsv_writer
-from nmtkit.training import trainer
 from nmtkit.training.distill.comparison import Figures, measure
 from nmtkit.training.distill.student import choose_decoder_layers, make_student
 from nmtkit.training.distill.teachers import Teacher
 from nmtkit.training.distributed.signals import StopRequest
 from nmtkit.training.distributed.world import World
+from nmtkit.training.job import train
 from nmtkit.training.run import resolution
-from nmtkit.training.source_text import read_sources
+from nmtkit.training.run.progress import PROGRESS_FILE, Progress
 from nmtkit.training.teacher import faults, translate_sources
 
 # The shares of the time. Translating takes about this much for as many lines as the student can see once.
@@ -51,28 +50,6 @@ class Job:
     overrides: Sequence[str]
     """For the student's recipe."""
     runtime: Runtime
-
-
-class _Progress:
-    """What the run was begun with, and the time that it has spent before training."""
-
-    def __init__(self, path: Path, key: str, started: float) -> None:
-        self._path = path
-        self._key = key
-        saved: dict[str, Any] = json.loads(path.read_bytes()) if path.exists() else {"key": key, "seconds": 0}
-        if saved["key"] != key:
-            raise InputError(
-                f"{path.parents[1]} was begun with another teacher, text, student or time. "
-                f"For a new run, choose another {option('out')}."
-            )
-        self.seconds: float = saved["seconds"]
-        self._clock = started
-
-    def count_time(self) -> None:
-        now = time.monotonic()
-        self.seconds += now - self._clock
-        self._clock = now
-        write_atomically(self._path, json.dumps({"key": self._key, "seconds": self.seconds}))
 
 
 class Distillation:
@@ -108,7 +85,7 @@ class Distillation:
             job.minutes,
         ]
         key = fingerprint([*settings, job.student] if job.student else settings)
-        self._progress = _Progress(self._folder / "progress.json", key, started)
+        self._progress = Progress(self._folder, key, "teacher, text, student or time", started)
 
     def run(self, world: World, stop: StopRequest) -> dict[str, Figures]:
         """Returns the figures of the teacher and of the student."""
@@ -117,7 +94,7 @@ class Distillation:
             formats.RUN.write(self._run, {})
         self._folder.mkdir(exist_ok=True)
         try:
-            with locked(self._folder / "progress.json", wait=False):
+            with locked(self._folder / PROGRESS_FILE, wait=False):
                 with stop.interruptible():
                     if not self._has_begun:
                         self._begin_student(self._keep_good(self._translate()))
@@ -219,7 +196,7 @@ class Distillation:
         )
         started = time.monotonic()
         recipe = resolution.chosen_recipe(written, resolution.first_recipe(written), self._run, world, stop)
-        trainer.train(recipe, self._run, world, stop, started)
+        train(recipe, self._run, world, stop, started)
 
     def _compare(self) -> dict[str, Figures]:
         text = find_text(str(self._folder / "valid"), self._languages, None)

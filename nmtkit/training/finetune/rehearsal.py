@@ -12,6 +12,7 @@ from nmtkit.errors import InputError
 from nmtkit.formats.lines import read_lines
 from nmtkit.models.base import Model
 from nmtkit.recipe.schema import GENERATED_REHEARSAL, TrainSettings
+from nmtkit.recipe.source_text import read_sources
 from nmtkit.store.directions import Directions
 from nmtkit.store.model import LoadedModel
 from nmtkit.store.runs import REHEARSAL_FOLDER
@@ -20,7 +21,6 @@ from nmtkit.system.log import logger
 from nmtkit.training.batches import TrainingBatches
 from nmtkit.training.finetune.base_model import base_in_directions_of
 from nmtkit.training.finetune.general_text import generate_text
-from nmtkit.training.source_text import read_sources
 from nmtkit.training.state import State
 from nmtkit.training.teacher import faults, greedy_translator, translate_sources
 

@@ -10,25 +10,31 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor
 
+from nmtkit.nn.ops.kernels import kernels_for
+
 MOMENTUM = 0.95
-_NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315
-_ITERATIONS = 5
+_NEWTON_SCHULZ = [(3.4445, -4.7750, 2.0315)] * 5
+_LARGEST_COMPILED = (
+    512  # the shorter side. Larger matrices outgrow the cache, and are better shared by threads
+)
 
 
 def orthogonalize(matrices: Tensor, in_bf16: bool = False) -> Tensor:
     """Bring the singular values of each of [count, rows, columns] near 1."""
-    if matrices.shape[1] > matrices.shape[2]:
-        return orthogonalize(matrices.mT, in_bf16).mT
-    a, b, c = _NEWTON_SCHULZ
     x: Tensor = matrices / torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True).clamp(min=1e-7)
+    kernels = None if in_bf16 or min(x.shape[1:]) > _LARGEST_COMPILED else kernels_for(x)
+    if kernels and kernels.multiplies:
+        return kernels.orthogonalize_(x.contiguous(), torch.tensor(_NEWTON_SCHULZ))
     if in_bf16 or (x.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False)):
         x = x.bfloat16()
-    for _ in range(_ITERATIONS):
+    is_tall = x.shape[1] > x.shape[2]
+    x = x.mT if is_tall else x
+    for a, b, c in _NEWTON_SCHULZ:
         gram = x @ x.mT
         polynomial = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
         polynomial.diagonal(dim1=1, dim2=2).add_(a)
         x = polynomial @ x
-    return x.to(matrices.dtype)
+    return (x.mT if is_tall else x).to(matrices.dtype)
 
 
 def _gradient(weight: Tensor, rows: slice) -> Tensor:

@@ -25,12 +25,14 @@ _FIXED = (
     "data.",
     "model.",
     "train.batch_tokens",
+    "train.mix_lengths",
     "train.optimizer",
     "train.seed",
     "train.init_from",
     "train.freeze",
     "train.lora_rank",
     "train.rehearse",
+    "train.back_translate",
     "train.relative_lr",
     "train.embeddings",
     "train.source_embeddings",
@@ -91,7 +93,14 @@ def open_run(run: Path, recipe: Recipe, cleanup: contextlib.ExitStack) -> tuple[
 def adopt_recipe(run: Path, recipe: Recipe, state: State, *, finished: bool) -> None:
     """Save the recipe in the run. If no step is left to take, changes that would need one are refused."""
     changes = _changes(run, recipe) if state.step else {}
-    harmless = [*_SAME_DATA, "train.average_last", "train.compile", "train.guard", "train.keep_better"]
+    harmless = [
+        *_SAME_DATA,
+        "train.average_last",
+        "train.compile",
+        "train.guard",
+        "train.keep_better",
+        "train.tune_length_penalty",
+    ]
     if not Result.read(run):
         harmless += _STOPPING
     ineffective = [text for key, text in changes.items() if key not in harmless]

@@ -14,21 +14,24 @@ import torch
 
 from nmtkit.convert.resolve import resolve_model
 from nmtkit.errors import InputError
-from nmtkit.nn.device import choose_dtype
 from nmtkit.recipe import auto
 from nmtkit.recipe.loading import WrittenRecipe, load_recipe
 from nmtkit.recipe.schema import Recipe
-from nmtkit.recipe.text_size import measure_text
+from nmtkit.recipe.text_size import measure_text, with_monolingual
 from nmtkit.store.locate import checkpoints
 from nmtkit.store.model import LoadedModel
-from nmtkit.store.runs import RECIPE_FILE
+from nmtkit.store.runs import BACK_TRANSLATION_FOLDER, RECIPE_FILE
 from nmtkit.system.log import logger
 from nmtkit.training.distributed.signals import StopRequest
 from nmtkit.training.distributed.world import World
+from nmtkit.training.precision import Precision, choose_precision
+from nmtkit.training.run.progress import PROGRESS_FILE
 
 _PROBE_SECONDS = 0.3
 # Training reaches about this share of the speed of one large matrix product: 0.7 with AVX2, 0.5 with AVX-512.
 _EFFICIENCY = {"cpu": 0.6, "cuda": 0.3}
+_EFFICIENCY_IN_INT16 = 0.9  # of that product in fp32
+_EFFICIENCY_IN_CPU_BF16 = 0.4  # only the products are faster
 
 
 def first_recipe(written: WrittenRecipe) -> Recipe:
@@ -65,13 +68,17 @@ def resumed_recipe(recipe: Recipe, run: Path) -> Recipe:
 
 def _choose(written: WrittenRecipe, recipe: Recipe, run: Path, world: World) -> auto.Choices:
     """Values for the keys that are not written. A run that resumes keeps those that it began with."""
-    if checkpoints(run):
+    if checkpoints(run) or (
+        recipe.train.back_translate and (run / BACK_TRANSLATION_FOLDER / PROGRESS_FILE).exists()
+    ):
         return load_recipe(run / RECIPE_FILE, resolved=True).flat()
     if recipe.data.task != "translate":
         raise InputError(f"train.auto is for the task translate, not {recipe.data.task}.")
     given = written.flat()
     text = measure_text(recipe.data)
-    speed = world.size * _training_flops(world.device, choose_dtype(recipe.train.precision, world.device))
+    if path := recipe.train.back_translate:
+        text = with_monolingual(text, Path(path), recipe.data)
+    speed = world.size * _training_flops(world.device, choose_precision(recipe.train.precision, world.device))
     choices = auto.choose_before_measuring(given)
     if recipe.train.init_from:
         base = LoadedModel.load(resolve_model(recipe.train.init_from))
@@ -93,13 +100,16 @@ def _show(choices: Sequence[tuple[str, object]]) -> None:
         logger.info("  " + " ".join(f"{key}={value}" for key, value in group))
 
 
-def _training_flops(device: torch.device, dtype: torch.dtype) -> float:
+def _training_flops(device: torch.device, precision: Precision) -> float:
     """About how many floating-point operations a second one worker reaches in training."""
     size = 512 if device.type == "cpu" else 4096
-    matrix = torch.ones(size, size, device=device, dtype=dtype)
+    matrix = torch.ones(size, size, device=device, dtype=precision.dtype)
     seconds: list[float] = []
     while len(seconds) < 3 or sum(seconds[1:]) < _PROBE_SECONDS:
         started = time.perf_counter()
         (matrix @ matrix)[0, 0].item()
         seconds.append(time.perf_counter() - started)
-    return _EFFICIENCY.get(device.type, 0.3) * 2 * size**3 / min(seconds)
+    efficiency = _EFFICIENCY_IN_INT16 if precision.int16 else _EFFICIENCY[device.type]
+    if device.type == "cpu" and precision.dtype == torch.bfloat16:
+        efficiency = _EFFICIENCY_IN_CPU_BF16
+    return efficiency * 2 * size**3 / min(seconds)

@@ -16,6 +16,7 @@ from nmtkit.recipe.schema import Recipe, TrainSettings
 from nmtkit.store import formats
 from nmtkit.store.directions import Directions
 from nmtkit.store.model import LoadedModel
+from nmtkit.store.runs import REVERSE_RUN
 from nmtkit.system.log import logger
 from nmtkit.system.unicode import PLAIN_FORMS
 from nmtkit.tasks import TASKS
@@ -76,8 +77,14 @@ def initial_model(recipe: Recipe, batches: TrainingBatches, run: Path, state: St
             max_length=max(model.max_length, module.limit(base["max_length"])),
             longest_source=max(model.longest_source, base["longest_source"]),
         )
+    if settings.back_translate and vocabulary.is_joint and not checkpoint:
+        # The reverse model knows both languages already.
+        load_weights(module, LoadedModel.load(run / REVERSE_RUN / "model").weights)
+    if settings.consistency and module.has_own_loss:
+        raise InputError(f"train.consistency: {model.arch} has a loss of its own.")
     longest_source, longest_target = batches.longest
-    prefix = max(len(direction.template.source_prefix) for direction in directions)
+    tags = [len(direction.template.source_prefix) for direction in directions]
+    prefix = max(*tags, int(bool(settings.back_translate)))
     _check_model_suits_data(model, module, settings, max(prefix + longest_source, longest_target))
     initialize_embeddings(model, module, settings, resuming=bool(checkpoint))
     if settings.freeze:

@@ -21,6 +21,7 @@ _LORA_ACTIVATION_BYTES = 128 * 2**20  # LoRA is chosen to save memory
 _CPU_ACTIVATIONS_PER_WEIGHT = 3  # a large model gets more, since every micro-batch passes over its weights
 _CUDA_SPARE_FRACTION = 0.1  # of the GPU's memory, for fragmentation and NCCL
 _PADDING_ALLOWANCE = 1.5
+_MIXED_PADDING_ALLOWANCE = 4
 _ESTIMATE_ABOVE_TOKENS = 2**14  # on a CPU, a larger requested size is estimated before it is tried
 _MAX_GPU_TOKENS = 2**22  # a larger trial batch could fill main memory before it reached the GPU
 
@@ -90,7 +91,8 @@ def find_micro_tokens(
     width = max(longest) + 1
     requested = settings.micro_batch_tokens
     too_many = f"train.micro_batch_tokens={requested}. Lower it, or leave it unset"
-    tokens = math.ceil(_PADDING_ALLOWANCE * settings.batch_tokens / world.size)
+    allowance = _MIXED_PADDING_ALLOWANCE if settings.mix_lengths else _PADDING_ALLOWANCE
+    tokens = math.ceil(allowance * settings.batch_tokens / world.size)
     if requested:
         tokens = min(tokens, requested)
     if world.device.type != "cpu":

@@ -1,5 +1,6 @@
 """A run's validations: of the model that it starts from, of its checkpoints, and of its final model."""
 
+import dataclasses
 from collections.abc import Callable
 from pathlib import Path
 
@@ -8,9 +9,12 @@ from nmtkit.models.base import Model
 from nmtkit.models.weights import build_module
 from nmtkit.recipe.schema import Recipe
 from nmtkit.store.model import LoadedModel
+from nmtkit.store.runs import score_title
+from nmtkit.system.log import logger
 from nmtkit.training.distributed.signals import StopRequest
 from nmtkit.training.distributed.world import World
-from nmtkit.training.state import State
+from nmtkit.training.state import State, selection_score
+from nmtkit.training.validation.length_penalty import best_penalty
 from nmtkit.training.validation.sets import ValidationSets, prepared_sets, sets_at
 from nmtkit.training.validation.validator import Validation
 
@@ -51,10 +55,14 @@ class Evaluation:
         sets = self.sets
         if model.sizes != self._model.sizes:  # the sets have to be encoded with the model's own vocabulary
             sets = ValidationSets(self._held_out, model, self.search, self._settings)
+        result = self._score(sets, model, module)
+        self._report(result, averaged)
+        return result
+
+    def _score(self, sets: ValidationSets, model: LoadedModel, module: Model) -> Validation:
         result = sets(model, module.to(self._world.device), self._world, lambda: self._stop.received)
         if result is None:
             raise Interrupted
-        self._report(result, averaged)
         return result
 
     def validate_step(self, state: State) -> None:
@@ -73,3 +81,27 @@ class Evaluation:
                 return Validation(known[0], [])
         model = LoadedModel.load(folder)
         return self.validate(model, build_module(model), len(steps))
+
+    def tune_length_penalty(self, folder: Path) -> None:
+        """Store with the model the penalty that gives the best `select_by` score, at the model's own beam."""
+        model = LoadedModel.load(folder)
+        metric = self._settings.select_by
+        if model.search.beam == 1 or metric == "perplexity":
+            return
+        module = build_module(model)
+        main_sets = [held_out for held_out in self._held_out if not held_out.name]
+
+        def score_of(penalty: float) -> float:
+            search = model.search.override(str, length_penalty=penalty)
+            scores = self._score(
+                ValidationSets(main_sets, model, search, self._settings), model, module
+            ).scores
+            logger.info(
+                f"With a length penalty of {penalty:g}: validation {score_title(metric)} {scores[metric]:.2f}"
+            )
+            return selection_score(scores, self._settings)[0]
+
+        penalty = best_penalty(score_of, model.search.length_penalty)
+        tuned = dataclasses.replace(model, search=model.search.override(str, length_penalty=penalty))
+        self._world.on_leader(lambda: tuned.save(folder))
+        logger.info(f"The model has search.length_penalty={penalty:g}")

@@ -1,4 +1,4 @@
-"""The text that a teacher translates, for distilling or for rehearsal."""
+"""The text that a run has a model translate, for distilling, rehearsal or back-translation."""
 
 import random
 from collections.abc import Iterator, Sequence
