@@ -40,6 +40,7 @@ install: $(VENV)/installed
 bench: $(VENV)/installed-dev
 	"$(BIN)/python" benchmarks/train_speed.py $(if $(NEWS),--news "$(NEWS)")
 	"$(BIN)/python" benchmarks/translate_speed.py $(TRANSLATE)
+	"$(BIN)/python" benchmarks/fairseq_import.py
 
 gpu-check: $(VENV)/installed
 	"$(BIN)/python" benchmarks/gpu_check.py --device $(DEVICE)

@@ -10,7 +10,7 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 sys.path.insert(0, str(Path(__file__).parent))
 
-from nmtkit.engine.compiler import attempts_for, compile_library, file_name
+from nmtkit.engine.compiler import attempts_for, compile_library, file_name, library_names
 from nmtkit.engine.isa import machine_instruction_sets
 
 
@@ -19,7 +19,7 @@ class CompileLibraries(BuildHookInterface):
         if version == "editable":  # a checkout compiles what it needs, again whenever the C changes
             return
         self._folder = tempfile.TemporaryDirectory()
-        jobs = [(name, one) for name in ("decoder", "training") for one in machine_instruction_sets()]
+        jobs = [(name, one) for name in library_names() for one in machine_instruction_sets()]
         with ThreadPoolExecutor() as pool:
             built = [path for path in pool.map(lambda job: self._compile(*job), jobs) if path]
         build_data["force_include"] |= {str(path): f"nmtkit/engine/built/{path.name}" for path in built}

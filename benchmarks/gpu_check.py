@@ -200,11 +200,12 @@ def check_decode_options(device: torch.device, *options: object) -> str:
 def check_graphs(device: torch.device, precision: str) -> str:
     """The times are for a sentence at a time, where launching kernels costs most."""
     lines = (DATA / "test.de").read_text(encoding="utf-8").splitlines()[:100]
-    translator = Translator.load("runs/demo-de-en", device=str(device), precision=precision)
     outputs = []
     seconds = []
+    no_fallback = mock.patch("nmtkit.models.backend.logger", **{"warning.side_effect": AssertionError})
     for setting in ("0", "1"):
-        with mock.patch.dict(os.environ, NMTKIT_CUDA_GRAPHS=setting):
+        with mock.patch.dict(os.environ, NMTKIT_CUDA_GRAPHS=setting), no_fallback:
+            translator = Translator.load("runs/demo-de-en", device=str(device), precision=precision)
             outputs.append(translator.translate(lines))
             start = time.monotonic()
             for line in lines:

@@ -6,7 +6,7 @@ The names in `__all__` are the public Python API. The modules behind them may ch
 import importlib
 from typing import TYPE_CHECKING
 
-from nmtkit.errors import NmtkitError
+from nmtkit.errors import NmtkitError, require_posix
 
 if TYPE_CHECKING:
     from nmtkit.translation.result import Translation
@@ -25,5 +25,6 @@ _MODULES = {
 def __getattr__(name: str) -> object:
     # Each class is imported on first use, so that commands that need none of them start quickly.
     if name in _MODULES:
+        require_posix()
         return getattr(importlib.import_module(_MODULES[name]), name)
     raise AttributeError(f"module 'nmtkit' has no attribute {name!r}")

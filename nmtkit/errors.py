@@ -3,6 +3,7 @@
 import contextlib
 import difflib
 import errno
+import sys
 from collections.abc import Callable, Collection, Iterable, Iterator
 
 _option_namers: list[Callable[[str], str]] = [str]
@@ -53,6 +54,12 @@ class Stopped(NmtkitError):
     @classmethod
     def by(cls, cause: Unavailable) -> "Stopped":
         return cls(f"{cause} The progress is saved, and the same command resumes the work.")
+
+
+def require_posix() -> None:
+    """Call this before any import that needs POSIX's file locks or signals."""
+    if sys.platform == "win32":
+        raise NmtkitError("nmtkit needs Linux or macOS. On Windows, install it in WSL: `wsl --install`.")
 
 
 def is_out_of_memory(error: BaseException) -> bool:

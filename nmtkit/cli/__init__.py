@@ -16,7 +16,7 @@ from nmtkit.cli.average import average_checkpoints
 from nmtkit.cli.clean import clean
 from nmtkit.cli.common import StrictCommand, as_flag
 from nmtkit.cli.compare import compare
-from nmtkit.cli.convert import ctranslate2, huggingface, marian
+from nmtkit.cli.convert import ctranslate2, fairseq, huggingface, marian
 from nmtkit.cli.distill import distill
 from nmtkit.cli.examples import epilog
 from nmtkit.cli.generate import generate
@@ -71,7 +71,7 @@ _add_commands(
     ],
 )
 _add_group("plot", "Plot training curves or attention weights.", [curves, attention])
-_add_group("import", "Import a model that another toolkit trained.", [huggingface, marian])
+_add_group("import", "Import a model that another toolkit trained.", [huggingface, marian, fairseq])
 _add_group("export", "Export a model for another toolkit to run.", [ctranslate2])
 
 

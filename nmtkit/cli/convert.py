@@ -2,12 +2,15 @@
 
 from collections.abc import Collection
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from nmtkit.errors import check_choice
+from nmtkit.errors import InputError, check_choice
 from nmtkit.system.log import logger
+
+if TYPE_CHECKING:
+    from nmtkit.store.model import LoadedModel
 
 Name = Annotated[
     str,
@@ -37,15 +40,59 @@ def marian(name: Name, out: Out, langs: OwnLangs = None) -> None:
     _import(name, out, langs, ["marian"])
 
 
+def fairseq(
+    checkpoint: Annotated[Path, Argument(metavar="CHECKPOINT", help="A .pt file of a `transformer` model.")],
+    out: Out,
+    data: Annotated[
+        Path | None,
+        Option(metavar="FOLDER", help="The folder with dict.LANG.txt. Default: the checkpoint's folder."),
+    ] = None,
+    bpe_codes: Annotated[
+        list[Path] | None,
+        Option(
+            metavar="FILE",
+            help="The codes of subword-nmt or fastBPE. Give it twice if the target has its own.",
+        ),
+    ] = None,
+    sentencepiece: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE", help="The SentencePiece model. Give it twice if the target has its own."),
+    ] = None,
+    langs: OwnLangs = None,
+    moses: Annotated[
+        bool | None,
+        Option("--moses/--no-moses", help="Whether the text was tokenized. Default: the dictionaries tell."),
+    ] = None,
+) -> None:
+    """Convert a fairseq Transformer into a model folder that translates raw text."""
+    from nmtkit.convert.fairseq import Splitter, import_fairseq
+    from nmtkit.languages import parse_pair
+    from nmtkit.store import formats
+
+    splitters = [Splitter(path) for path in bpe_codes or ()]
+    splitters += [Splitter(path, is_sentencepiece=True) for path in sentencepiece or ()]
+    if (bpe_codes and sentencepiece) or len(splitters) > 2:
+        raise InputError("Give --bpe-codes or --sentencepiece: once, or once for each language.")
+    splitters = splitters or [Splitter(None)]
+    formats.MODEL.check_replaceable(out)
+    languages = parse_pair(langs) if langs else None
+    sides = splitters[0], splitters[-1]
+    _save(import_fairseq(checkpoint, data or checkpoint.parent, sides, languages, moses=moses), out)
+
+
 def _import(name: str, out: Path, langs: str | None, model_types: Collection[str]) -> None:
     from nmtkit.convert.huggingface import import_checkpoint
     from nmtkit.languages import parse_pair
     from nmtkit.store import formats
+
+    formats.MODEL.check_replaceable(out)
+    _save(import_checkpoint(name, parse_pair(langs) if langs else None, model_types), out)
+
+
+def _save(model: "LoadedModel", out: Path) -> None:
     from nmtkit.store.weights import count_parameters
     from nmtkit.vocab.marian import MarianSubwords
 
-    formats.MODEL.check_replaceable(out)
-    model = import_checkpoint(name, parse_pair(langs) if langs else None, model_types)
     model.save(out)
     logger.info(f"Imported {count_parameters(model.weights):,} parameters into {out}")
     logger.info(f"It translates {'; '.join(model.directions.describe())}")

@@ -53,6 +53,10 @@ EXAMPLES = {
     "import": [_IMPORT_T5],
     "import huggingface": [_IMPORT_T5, "nmtkit import huggingface ./my-bart --langs en-sv --out en-sv"],
     "import marian": [_IMPORT, "nmtkit import marian ./checkpoint --langs en-fr --out opus-en-fr"],
+    "import fairseq": [
+        "nmtkit import fairseq best.pt --data data-bin --bpe-codes codes --langs de-en --out de-en",
+        "nmtkit import fairseq model.pt --sentencepiece spm.model --out imported",
+    ],
     "export": [_EXPORT],
     "export ctranslate2": [_EXPORT, "nmtkit export ctranslate2 averaged --quantize int8 --out exported"],
 }

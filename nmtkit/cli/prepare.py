@@ -43,7 +43,8 @@ def prepare(
         str | None,
         Argument(
             metavar="[CORPUS]",
-            help="A named corpus, such as multi30k-de-en. `nmtkit info` lists them.",
+            help="A named corpus, such as multi30k-de-en, or a fairseq data-bin folder. "
+            "`nmtkit info` lists the names.",
             autocompletion=corpus_names,
         ),
     ] = None,
@@ -60,7 +61,7 @@ def prepare(
             metavar="PATH",
             help="Training text: the prefix of two files (corpus for corpus.de and corpus.en), "
             "two files as A,B, one file with both sides (a table, JSON, TMX, XLIFF, PO or zip), "
-            "or a treebank. Repeatable.",
+            "a fairseq data-bin folder, or a treebank. Repeatable.",
         ),
     ] = None,
     valid: Annotated[
@@ -92,6 +93,7 @@ def prepare(
 ) -> None:
     """Clean text, learn subwords, and write shards for training."""
     from nmtkit.convert.resolve import published_model
+    from nmtkit.data import data_bin
     from nmtkit.data.corpora import named
     from nmtkit.data.corpora.catalog import CORPORA, find_corpus
     from nmtkit.data.options import PrepareOptions
@@ -99,6 +101,15 @@ def prepare(
     from nmtkit.languages import parse_pair
     from nmtkit.tasks import find_task
 
+    if corpus and corpus not in CORPORA and data_bin.find_split(Path(corpus)):
+        train = [corpus, *(train or ())]
+        corpus = None
+    if train and Path(train[0]).is_dir() and data_bin.find_split(folder := Path(train[0])):
+        pairs = data_bin.languages_in(folder)
+        langs = langs or ("-".join(pairs[0]) if len(pairs) == 1 else None)
+        own = {split: str(folder / split) for split in data_bin.SPLITS if data_bin.find_split(folder / split)}
+        valid = valid or (None if flags["hold_out"] or flags["hold_out_sample"] else own.get("valid"))
+        test = test or own.get("test")
     named_corpus = find_corpus(corpus) if corpus else None
     chosen_task = find_task(task, "--task")
     if chosen_task.sides and (named_corpus or langs):

@@ -13,6 +13,7 @@ from nmtkit.convert import language_codes
 from nmtkit.convert.checkpoint import Checkpoint
 from nmtkit.convert.families import T5, Family, Marian
 from nmtkit.errors import InputError
+from nmtkit.vocab.fairseq_dictionary import SPECIAL_TOKENS as FAIRSEQ_SPECIALS
 from nmtkit.vocab.imported import (
     MODEL_FILE,
     TOKENIZER_FILE,
@@ -20,11 +21,11 @@ from nmtkit.vocab.imported import (
     Imported,
     ImportedSentencePiece,
     ImportedTokenizer,
+    listed,
 )
 from nmtkit.vocab.marian import MarianSubwords
 from nmtkit.vocab.pretokenized import VOCABULARY_FILE
 
-_FAIRSEQ_SPECIALS = ("<s>", "<pad>", "</s>", "<unk>")
 _LANGUAGE_TOKEN = re.compile(r"[a-z]{2}_[A-Z]{2}|__[a-z]{2,3}__|[a-z]{3}_[A-Z][a-z]{3}")
 _LEAST_SHARE_OF_PIECES = 0.9  # of a SentencePiece model's pieces that the vocabulary has to have
 
@@ -78,7 +79,7 @@ def _require_source_pieces(checkpoint: Checkpoint, source: Side) -> None:
     from sentencepiece import SentencePieceProcessor
 
     processor = SentencePieceProcessor(model_proto=source.subwords.files[MODEL_FILE])
-    pieces = set(processor.id_to_piece(list(range(len(processor))))) - set(_FAIRSEQ_SPECIALS)
+    pieces = set(processor.id_to_piece(list(range(len(processor))))) - set(FAIRSEQ_SPECIALS)
     share = len(pieces.intersection(source.subwords.pieces)) / max(1, len(pieces))
     if share < _LEAST_SHARE_OF_PIECES:
         raise InputError(
@@ -107,7 +108,7 @@ def _joint_side(checkpoint: Checkpoint, family: Family) -> Side:
     first = max(index for piece, index in ids.items() if piece != "<mask>") + 1
     if languages:
         ids |= {token: index for index, token in enumerate([*languages, "<mask>"], first)}
-    special = {*_FAIRSEQ_SPECIALS, "<mask>", *added, *languages, *_listed_special_tokens(checkpoint)}
+    special = {*FAIRSEQ_SPECIALS, "<mask>", *added, *languages, *_listed_special_tokens(checkpoint)}
     special &= ids.keys()
     # SentencePiece's own file loads much faster than the same model in tokenizer.json.
     if model_path:
@@ -159,7 +160,7 @@ def _ids_beside_sentencepiece(checkpoint: Checkpoint, family: Family, model: byt
             raise _not_a_tokenizer(checkpoint) from None
         pieces = processor.id_to_piece(list(range(len(processor))))
         if not isinstance(family, T5):  # fairseq's four special pieces replace SentencePiece's three
-            pieces = [*_FAIRSEQ_SPECIALS, *pieces[3:]]
+            pieces = [*FAIRSEQ_SPECIALS, *pieces[3:]]
         ids = {piece: index for index, piece in enumerate(pieces)}
     numbered = checkpoint.document("tokenizer_config.json").get("added_tokens_decoder", {})
     ids |= {token["content"]: int(index) for index, token in numbered.items()}
@@ -174,9 +175,7 @@ def _listed_special_tokens(checkpoint: Checkpoint) -> list[str]:
     lists = (
         one.get(key) for one in settings for key in ("additional_special_tokens", "extra_special_tokens")
     )
-    tokens = [
-        token if isinstance(token, str) else token["content"] for listed in lists for token in listed or ()
-    ]
+    tokens = [token if isinstance(token, str) else token["content"] for each in lists for token in each or ()]
     return list(dict.fromkeys(tokens))
 
 
@@ -216,7 +215,7 @@ def _side(
     rows = first + [row for row in range(size) if row not in first]
     pieces = [pieces_by_id.get(row) or f"{UNUSED}{row}>" for row in rows]
     try:
-        subwords = kind({VOCABULARY_FILE: json.dumps(pieces, indent=0).encode(), **files})
+        subwords = kind({VOCABULARY_FILE: listed(pieces), **files})
         subwords.encode(["."])
     except (RuntimeError, ValueError, OSError):
         raise _not_a_tokenizer(checkpoint) from None

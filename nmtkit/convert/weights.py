@@ -102,7 +102,7 @@ class WeightConverter:
         assert isinstance(family, Bart)
         stored = f"{stack}.embed_positions.weight"
         if family.sinusoid_shift is None or stored in self._names:
-            return self._read(stored)[family.first_position :]
+            return self._read(stored)[family.first_position :][: spec.max_positions]
         # All the sines come first, and then all the cosines.
         half = spec.d_model / 2
         rates = 10_000 ** (-np.arange(math.ceil(half)) / (half - family.sinusoid_shift))

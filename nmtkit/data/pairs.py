@@ -101,10 +101,18 @@ def find_text(
     `MissingLanguageError` comes from here for two files, and from reading for one, before any pair.
     """
     # Translating imports this module, and should not wait for the readers of every format.
+    from nmtkit.data import data_bin
     from nmtkit.formats.corpus.corpus_file import read_corpus_file
     from nmtkit.formats.corpus.locate import TwoFiles, locate
     from nmtkit.formats.corpus.tables.columns import Wanted
 
+    if split := data_bin.find_split(Path(path)):
+
+        def read_data_bin() -> Iterator[Pair]:
+            first, second = (data_bin.read_side(*split, languages, language) for language in languages)
+            return align(first, second, (f"{path} ({languages[0]})", f"{path} ({languages[1]})"))
+
+        return ParallelText(Path(path).name, read_data_bin)
     found = locate(path, languages)
     if isinstance(found, TwoFiles):
         names = (display_name(found.first), display_name(found.second))

@@ -9,7 +9,15 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
-from nmtkit.engine.compiler import FLAGS, SOURCES, Name, attempts_for, compile_library, file_name
+from nmtkit.engine.compiler import (
+    FLAGS,
+    SOURCES,
+    Name,
+    attempts_for,
+    compile_library,
+    file_name,
+    library_names,
+)
 from nmtkit.engine.isa import InstructionSet, usable_instruction_sets
 from nmtkit.system.files import cache_folder, checksum, scratch_folder
 from nmtkit.system.log import logger
@@ -80,7 +88,7 @@ def _load(name: Name, instruction_set: InstructionSet) -> ctypes.CDLL | None:
 
 
 def load_library(name: Name) -> ctypes.CDLL | None:
-    if os.environ.get("NMTKIT_NATIVE") == "0":
+    if os.environ.get("NMTKIT_NATIVE") == "0" or name not in library_names():
         return None
     with _building:
         return _load(name, chosen_instruction_set(name))

@@ -28,15 +28,17 @@ _ATTEMPTS: dict[Name, list[tuple[str, ...]]] = {
 }
 
 
+def library_names() -> list[Name]:
+    """On macOS, a second OpenMP runtime beside torch's would abort the process, so torch's kernels train."""
+    return ["decoder"] if sys.platform == "darwin" else ["decoder", "training"]
+
+
 def source_files(name: Name) -> list[Path]:
     return [path for pattern in _FILES[name] for path in sorted(SOURCES.glob(pattern))]
 
 
 def attempts_for(name: Name, instruction_set: InstructionSet) -> list[tuple[str, ...]]:
-    attempts = _ATTEMPTS[name]
-    if sys.platform == "darwin":  # torch brings an OpenMP runtime, and a second one would abort the process
-        attempts = [flags for flags in attempts if "-fopenmp" not in flags]
-    return [(*flags, *instruction_set.flags) for flags in attempts]
+    return [(*flags, *instruction_set.flags) for flags in _ATTEMPTS[name]]
 
 
 def file_name(name: Name, instruction_set: InstructionSet) -> str:

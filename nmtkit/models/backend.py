@@ -6,6 +6,7 @@ from typing import Self
 
 import torch
 
+from nmtkit.errors import is_out_of_memory
 from nmtkit.models.base import Model, pack_sources
 from nmtkit.models.forced import cross_attention, token_log_probs
 from nmtkit.models.search.beam import beam_search
@@ -15,27 +16,43 @@ from nmtkit.models.search.sample import sample
 from nmtkit.models.search.stepper import Stepper
 from nmtkit.models.transformer import Transformer
 from nmtkit.models.weights import build_module
-from nmtkit.nn.cuda_graphs import graph_recorder
+from nmtkit.nn.cuda_graphs import Recorder, graph_recorder
 from nmtkit.nn.device import choose_dtype, our_cudnn_settings
 from nmtkit.search.backend import Finished
+from nmtkit.search.options import DecodeOptions
 from nmtkit.search.request import Hypothesis, Request, length_penalty
 from nmtkit.store.model import LoadedModel, loading
+from nmtkit.system.log import logger
 
 _BATCH_TOKENS = {"cpu": 2048, "cuda": 8192}
 _USUAL_BEAM = 4
+_TRIAL_STEPS = 12
+_TRIAL_TOLERANCE = 0.1  # in half precision, a near tie may go the other way
+
+
+def _overflows_in_fp16(model: LoadedModel) -> bool:
+    """T5's family, the one with bucketed positions, was trained in bf16. Its activations need that range."""
+    return model.architecture.get("positions") == "bucketed"
 
 
 class TorchBackend:
     """One module, or an ensemble of them, in evaluation mode."""
 
+    _has_tried_replaying = False
+
     def __init__(self, modules: Sequence[Model]) -> None:
         self.modules = modules
         self.device = modules[0].output_weight.device
         self.half_precision = modules[0].output_weight.dtype != torch.float32
+        self._record = (
+            graph_recorder(self.device) if all(type(module) is Transformer for module in modules) else None
+        )
 
     @classmethod
     def load(cls, models: Sequence[LoadedModel], device: torch.device, precision: str) -> Self:
         dtype = choose_dtype(precision, device)
+        if precision == "auto" and dtype == torch.float16 and any(map(_overflows_in_fp16, models)):
+            dtype = torch.float32
         modules = []
         for model in models:
             with loading(model.folder):
@@ -73,15 +90,44 @@ class TorchBackend:
         ]
 
     def _search(self, requests: Sequence[Request]) -> list[list[Hypothesis]]:
+        """Replay the steps as a CUDA graph, until that has once failed."""
+        rules = requests[0].rules
+        has_state_on_host = rules.required or rules.tree or rules.repetition or rules.min_length > 1
+        if self._record and not has_state_on_host:
+            try:
+                if not self._has_tried_replaying:
+                    self._try_replaying(requests[0])
+                return self._search_with(self._record, requests)
+            except RuntimeError as error:
+                remark = "it ran out of memory" if is_out_of_memory(error) else f"of this: {error!s:.300}"
+            self._record = None
+            logger.warning(f"Translating does without CUDA graphs, and is slower, because {remark}")
+            torch.cuda.empty_cache()
+        return self._search_with(None, requests)
+
+    def _try_replaying(self, request: Request) -> None:
+        """Raise RuntimeError if a short search gives another score when it is replayed."""
+        self._has_tried_replaying = True
+        # A capture cannot free cached memory when it needs some, and training leaves the cache full.
+        torch.cuda.empty_cache()
+        rules = request.rules._replace(max_length=min(request.rules.max_length, _TRIAL_STEPS), forced=())
+        trial = Request(request.source, request.template, rules, DecodeOptions(beam=2))
+        (plain,), (replayed,) = (self._search_with(record, [trial]) for record in (None, self._record))
+        if plain and not (
+            replayed
+            and math.isclose(
+                plain[0].score, replayed[0].score, rel_tol=_TRIAL_TOLERANCE, abs_tol=_TRIAL_TOLERANCE
+            )
+        ):
+            raise RuntimeError("a trial gave another translation with them")
+
+    def _search_with(self, record: Recorder | None, requests: Sequence[Request]) -> list[list[Hypothesis]]:
         first = requests[0]
         sources = pack_sources([request.source for request in requests], first.template)
         sources = sources.apply(lambda tensor: tensor.to(self.device))
         transformers = [module for module in self.modules if type(module) is Transformer]
         rules = first.rules
-        has_state_on_host = rules.required or rules.tree or rules.repetition or rules.min_length > 1
-        can_replay = len(transformers) == len(self.modules) and not has_state_on_host
         has_one_beam = first.options.sample_count or first.options.beam == 1
-        record = graph_recorder(self.device) if can_replay else None
         steppers: list[Stepper]
         if record:
             steppers = [module.start_static(sources) for module in transformers]

@@ -84,6 +84,7 @@ class PositionalEmbedding(nn.Module):
         super().__init__()
         self.spec = spec
         self.scale = scale
+        self.dropout = spec.dropout
 
     __call__: Callable[..., Tensor]
 
@@ -105,7 +106,7 @@ class PositionalEmbedding(nn.Module):
             x = norm(x)
         if self.spec.norm == "post" and x.is_cuda and torch.is_autocast_enabled("cuda"):
             x = x.to(torch.get_autocast_dtype("cuda"))  # as each layer gives it to the next
-        return dropout(x, self.spec.dropout if self.training else 0)
+        return dropout(x, self.dropout if self.training else 0)
 
 
 def initialize(model: nn.Module) -> None:

@@ -1,10 +1,12 @@
 """Reading the weights in a torch pickle, such as pytorch_model.bin, without running any code in it."""
 
 import pickle
+import tarfile
 import types
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import torch
 
@@ -18,16 +20,19 @@ _NEEDED_FOR_TENSORS = {
     ("torch._utils", "_rebuild_tensor_v2"),
     ("torch._utils", "_rebuild_parameter"),
 }
+_ZIP_START = b"PK\3\4"
+_OLD_FORMAT_START = pickle.dumps(torch.serialization.MAGIC_NUMBER, 2)
 
 
-class _Ignored(dict[Any, Any]):
-    """Stands for any other class or function that a pickle names, and does nothing."""
+class PickledObject(dict[Any, Any]):
+    """Stands for any other class or function that a pickle names. Attributes become its items."""
 
     def __init__(self, *arguments: object, **keywords: object) -> None:
         pass
 
     def __setstate__(self, state: object) -> None:
-        pass
+        if isinstance(state, dict):
+            self.update(state)
 
     def append(self, item: object) -> None:
         pass
@@ -35,22 +40,43 @@ class _Ignored(dict[Any, Any]):
     extend = append
 
 
-class _TensorsOnly(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
-        return super().find_class(module, name) if (module, name) in _NEEDED_FOR_TENSORS else _Ignored
+def _pickle_module(check_name: Callable[[str], None]) -> types.SimpleNamespace:
+    class Unpickler(pickle.Unpickler):
+        def find_class(self, module: str, name: str) -> Any:
+            if (module, name) in _NEEDED_FOR_TENSORS:
+                return super().find_class(module, name)
+            check_name(f"{module}.{name}")
+            return PickledObject
+
+    def load(file: BinaryIO, **options: Any) -> Any:
+        return Unpickler(file, **options).load()
+
+    return types.SimpleNamespace(__name__="tensors_only", Unpickler=Unpickler, load=load)
 
 
-def read_checkpoint(path: Path) -> dict[str, Any]:
-    """A trainer's checkpoint, with its tensors and plain values. Its other objects are left out."""
+def _is_plain_checkpoint(path: Path, start: bytes) -> bool:
+    """torch would run a TorchScript archive, and unpack a tar file, without asking the unpickler."""
+    if start.startswith(_OLD_FORMAT_START):
+        return not tarfile.is_tarfile(path)
+    if not start.startswith(_ZIP_START):
+        return False
+    with zipfile.ZipFile(path) as archive:
+        return not any(name.endswith("constants.pkl") for name in archive.namelist())
+
+
+def read_checkpoint(path: Path, check_name: Callable[[str], None] = lambda _: None) -> dict[str, Any]:
+    """A trainer's checkpoint, with its tensors and plain values. Each other object is a `PickledObject`.
+
+    `check_name` gets the full name of each such class or function, and may refuse it.
+    """
+    with path.open("rb") as file:
+        start = file.read(len(_OLD_FORMAT_START))
     try:
-        # torch would run a TorchScript archive, and unpack a tar file, without asking the unpickler.
-        with zipfile.ZipFile(path) as archive:
-            is_script = any(name.endswith("constants.pkl") for name in archive.namelist())
-        with path.open("rb") as file:
-            is_saved = file.read(4) == b"PK\3\4" and not is_script
-        module = types.SimpleNamespace(__name__="tensors_only", Unpickler=_TensorsOnly)
-        found = torch.load(path, "cpu", module, weights_only=False, mmap=True) if is_saved else None
-    except (zipfile.BadZipFile, pickle.UnpicklingError, *_DAMAGE, TypeError) as error:
+        found = None
+        if _is_plain_checkpoint(path, start):
+            module = _pickle_module(check_name)
+            found = torch.load(path, "cpu", module, weights_only=False, mmap=start.startswith(_ZIP_START))
+    except (zipfile.BadZipFile, pickle.UnpicklingError, *_DAMAGE, TypeError, AssertionError) as error:
         if is_out_of_memory(error):
             raise
         raise InputError(f"{path} is damaged or cut short: {error!s:.200}") from None

@@ -261,6 +261,9 @@ class TrainSettings(Settings):
         description="Multiply Adam's rate for each weight by the root mean square that it starts with.",
     )
     muon_lr: float = Field(0.01, gt=0, description="Muon's peak learning rate.")
+    muon_momentum: float = Field(
+        0.95, ge=0, lt=1, description="Muon's momentum. Short runs do better with less."
+    )
     schedule: Literal["inverse-sqrt", "hold-decay"] = Field(
         "inverse-sqrt",
         description="The learning rate after warm-up: `inverse-sqrt` decays as in the paper, "

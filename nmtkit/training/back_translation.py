@@ -35,7 +35,8 @@ from nmtkit.training.state import State
 from nmtkit.training.teacher import translate_sources
 from nmtkit.translation.seq2seq.translator import translate_texts
 
-_SAMPLING = {"sample": True, "top_k": 10, "temperature": 0.5}
+_TOP_K = 10
+_TEMPERATURE = 0.5  # a small corpus gives a weak reverse model, whose samples need no more noise
 _INHERITED_KEYS = ("seed", "precision", "micro_batch_tokens", "compile", "bleu_tokenize", "valid_lines")
 
 
@@ -100,7 +101,7 @@ class BackTranslation:
     def _read_text(self, path: Path) -> list[str]:
         """The lines, without those of the validation and test sets."""
         part = self._data.first
-        splits = [split for split in ("valid", "test") if part.manifest["pairs"].get(split, {}).get("kept")]
+        splits = [split for split in ("valid", "test") if split in part.manifest["lengths"]]
         held_out = {target for split in splits for _, target in part.held_out(split)}
         return read_sources([path], (self._target, self._source), held_out, "train.back_translate")
 
@@ -150,7 +151,9 @@ class BackTranslation:
         settings = self._recipe.train
         runtime = Runtime(str(self._world.device), precision="fp32")
         reverse = Decoder.load([self._reverse_run / "model"], runtime)
-        options = DecodeOptions.of(reverse.first.search, seed=settings.seed, **_SAMPLING)
+        options = DecodeOptions.of(
+            reverse.first.search, seed=settings.seed, sample=True, top_k=_TOP_K, temperature=_TEMPERATURE
+        )
         deadline = time.monotonic() + 60 * SAMPLING_SHARE * (settings.minutes or float("inf"))
         translate_sources(
             lambda lines: translate_texts(reverse, lines, options),

@@ -31,6 +31,8 @@ from nmtkit.vocab import Template
 from nmtkit.vocab.base import BOS
 
 _UPDATES_AHEAD = 2
+_TRIAL_PAIRS = 8
+_TRIAL_TOKENS = 40
 _REHEARSED_PER_TOKEN = 1 / 3  # so a quarter of an update is rehearsal
 
 
@@ -99,6 +101,12 @@ class TrainingBatches:
         numbers = self._pairs.numbers_of(part)
         drawn = np.random.default_rng(self._seed).integers(numbers.start, numbers.stop, count)
         return [example.source for example in self._pairs.read(drawn)]
+
+    def trial_batch(self) -> Batch:
+        """A few short pairs from all over the data."""
+        numbers = np.linspace(0, len(self._pairs.lengths) - 1, _TRIAL_PAIRS).astype(int)
+        _, sources, targets = zip(*self._pairs.read(numbers), strict=True)
+        return Batch.of([ids[:_TRIAL_TOKENS] for ids in sources], [ids[:_TRIAL_TOKENS] for ids in targets])
 
     def rehearsed_lines(self, steps: int) -> int:
         """About how many lines so many updates rehearse."""

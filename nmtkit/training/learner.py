@@ -7,20 +7,22 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from nmtkit.errors import is_out_of_memory
+from nmtkit.errors import NmtkitError, is_out_of_memory
 from nmtkit.models.base import Batch, Model
 from nmtkit.nn.device import cpu_has_bf16
 from nmtkit.nn.ops import int16
 from nmtkit.nn.ops.bf16 import casting_weights_once
 from nmtkit.system.log import logger
-from nmtkit.training.acceleration import accelerate, wants_compiling
-from nmtkit.training.distributed.exchange import GradientExchange
+from nmtkit.training.acceleration import Acceleration, check_speed_ups
+from nmtkit.training.distributed.data_parallel import DataParallel
 from nmtkit.training.distributed.world import World
 from nmtkit.training.finetune.lora import Adapters
 from nmtkit.training.objectives import Objective, SmoothedCrossEntropy, WithRehearsal
 from nmtkit.training.optim.optimizer import Optimizer
 from nmtkit.training.optim.schedule import Schedule
 from nmtkit.training.precision import Precision
+
+_ONE_PAIR = Batch.of([[0]], [[0]])
 
 
 class Learner:
@@ -46,21 +48,41 @@ class Learner:
         self.optimizer = Optimizer(
             model, schedule, adapters=adapters, scale_loss=dtype == torch.float16, muon_in_bf16=cpu_bf16
         )
-        modules = nn.ModuleList([model, adapters] if adapters else [model])
-        self.weights = [weight for weight in modules.parameters() if weight.requires_grad]
+        self._trained = nn.ModuleList([model, adapters] if adapters else [model])
+        self.weights = [weight for weight in self._trained.parameters() if weight.requires_grad]
         """Those that are trained."""
-        compiled = wants_compiling(settings, world.device)
-        self._half_weights = accelerate(model, world.device, dtype, compiled=compiled)
-        self._objective = objective or SmoothedCrossEntropy(settings, compiled=compiled)
+        self._acceleration = Acceleration(model, settings, world.device, dtype)
+        self._objective = objective or SmoothedCrossEntropy(settings, lambda: self._acceleration.compiles)
         if rehearsed_model:
             self._objective = WithRehearsal(self._objective, rehearsed_model)
-        self._exchange: GradientExchange | None = None
+        self._parallel: DataParallel | None = None
         self._has_warned = False
 
+    def check_speed_ups(self, batch: Batch) -> None:
+        """Turn off each speed-up that fails on a small batch, or that changes its gradients."""
+
+        def gradients() -> Tensor:
+            self.accumulate([batch], int(self.optimizer.loss_scale))  # so fp16 has no scale to overflow from
+            found = torch.cat([weight.grad.flatten() for weight in self.weights if weight.grad is not None])
+            self.clear_gradients()
+            return found
+
+        check_speed_ups(self._acceleration, gradients)
+
     def join_workers(self) -> None:
-        """From now on, sum the gradients over the workers. The seed or a checkpoint gave all one model."""
-        if self._world.size > 1:
-            self._exchange = GradientExchange(self.weights)
+        """From now on, sum the gradients over the workers."""
+        if self._world.size == 1:
+            return
+        self.accumulate([_ONE_PAIR], 1)
+        is_foreign = not type(self.model).__module__.startswith("nmtkit.")  # it may drop layers at random
+        may_skip_weights = is_foreign or any(weight.grad is None for weight in self.weights)
+        self.clear_gradients()
+        self._parallel = DataParallel(self._trained, self.forward, may_skip_weights=may_skip_weights)
+        # DDP lays its buckets out anew after its first pass, which changes the order of the sums. That has to
+        # be over before step 1, or a resumed run would round differently.
+        for _ in range(2):
+            self.accumulate([], 1)
+        self.clear_gradients()
 
     def clear_gradients(self) -> None:
         for weight in self.weights:
@@ -81,17 +103,32 @@ class Learner:
         """
         self.model.train()
         self.clear_gradients()
-        if self._half_weights:
-            self._half_weights.refresh()
-        weight = self.optimizer.loss_scale * (1 / tokens)
+        self._acceleration.refresh()
+        parallel = self._parallel
+        # DDP takes the mean over the workers, and `tokens` is already the count over all of them.
+        weight = self.optimizer.loss_scale * ((self._world.size if parallel else 1) / tokens)
         sums = torch.zeros(2, device=self._world.device)
+        if not batches:  # the others wait for this worker's gradients, so it sends zeros
+            self._take_passes(_ONE_PAIR, 0 * weight, is_last=True)
         for number, batch in enumerate(batches, 1):
-            loss, nll = self.forward(batch)
-            exchange = self._exchange if number == len(batches) else None
-            with exchange.last_pass() if exchange else contextlib.nullcontext():
-                loss.backward(weight)
-            sums += torch.stack([loss.detach(), nll.sum()])
+            sums += self._take_passes(batch, weight, is_last=number == len(batches))
         return sums
+
+    def _take_passes(self, batch: Batch, weight: Tensor, *, is_last: bool) -> Tensor:
+        parallel = self._parallel
+        with parallel.passes(is_last=is_last) if parallel else contextlib.nullcontext():
+            loss, nll = parallel.loss(batch) if parallel else self.forward(batch)
+            try:
+                loss.backward(weight)
+            except (RuntimeError, MemoryError) as error:
+                if parallel and is_last and is_out_of_memory(error):  # what DDP has sent cannot be taken back
+                    raise NmtkitError(
+                        "It ran out of memory while the gradients were being sent. "
+                        f"Set train.micro_batch_tokens below {len(batch.labels):,}. "
+                        "The same command then resumes from the last checkpoint."
+                    ) from None
+                raise
+        return torch.stack([loss.detach(), nll.sum()])
 
     def _accumulate_within_memory(self, batches: Sequence[Batch], tokens: int, step: int) -> Tensor:
         """If memory runs out, start the update again with each batch in two halves."""
@@ -124,6 +161,4 @@ class Learner:
             torch.cuda.manual_seed(seed)
         with int16.products(enabled=self._in_int16):
             sums = self._accumulate_within_memory(batches, tokens, step)
-            if self._exchange:
-                self._exchange.finish()
             return torch.cat([sums, self.optimizer.step(step)[None]])

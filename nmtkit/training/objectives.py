@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import torch
@@ -30,9 +30,9 @@ class SmoothedCrossEntropy:
     dropout, plus that weight times the mean of the two KL divergences between them.
     """
 
-    def __init__(self, settings: TrainSettings, *, compiled: bool = False) -> None:
+    def __init__(self, settings: TrainSettings, compiles: Callable[[], bool] = lambda: False) -> None:
         self._settings = settings
-        self._compiled = compiled
+        self._compiles = compiles
 
     def __call__(self, model: Model, batch: Batch) -> tuple[Tensor, Tensor]:
         settings = self._settings
@@ -43,7 +43,7 @@ class SmoothedCrossEntropy:
             weight=model.output_weight,
             bias=model.output_bias,
             smoothing=settings.label_smoothing,
-            compiled=self._compiled,
+            compiled=self._compiles(),
             consistency=settings.consistency,
             sampled=settings.sampled_gradient,
         )

@@ -111,6 +111,7 @@ class Trainer:
         else:
             if self.fine_tuning:
                 self.fine_tuning.add_rehearsal(self.run, self.batches, self.total_steps, self.stop)
+            self.learner.check_speed_ups(self.batches.trial_batch())
             micro_tokens = find_micro_tokens(self.learner, self.settings, self.batches.longest, self.world)
             self.learner.join_workers()
             self._announce(micro_tokens)

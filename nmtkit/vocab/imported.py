@@ -20,7 +20,7 @@ TOKENIZER_FILE = "tokenizer.json"
 UNUSED = "<unused-"  # begins the name of a row that the checkpoint's vocabulary has no piece for
 
 
-def _listed(pieces: Sequence[str]) -> bytes:
+def listed(pieces: Sequence[str]) -> bytes:
     return json.dumps(list(pieces), indent=0).encode()
 
 
@@ -110,7 +110,7 @@ class ImportedSentencePiece(Imported):
         known = {*self.pieces, *(entry.piece for entry in proto.pieces)}
         lowest_score = min(entry.score for entry in proto.pieces)
         proto.pieces.extend(kinds(piece=piece, score=lowest_score) for piece in pieces if piece not in known)
-        return type(self)({VOCABULARY_FILE: _listed(pieces), MODEL_FILE: proto.SerializeToString()})
+        return type(self)({VOCABULARY_FILE: listed(pieces), MODEL_FILE: proto.SerializeToString()})
 
     def _join(self, pieces: list[str]) -> str:
         # SentencePiece leaves its space mark in pieces that it does not know, such as another language's.
@@ -154,4 +154,4 @@ class ImportedTokenizer(Imported):
         else:
             vocabulary |= {one: index for index, one in enumerate(characters, self._model.get_vocab_size())}
         content = json.dumps(tokenizer, ensure_ascii=False).encode()
-        return type(self)({VOCABULARY_FILE: _listed([*self.pieces, *characters]), TOKENIZER_FILE: content})
+        return type(self)({VOCABULARY_FILE: listed([*self.pieces, *characters]), TOKENIZER_FILE: content})

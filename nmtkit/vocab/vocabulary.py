@@ -10,6 +10,7 @@ from typing_extensions import TypedDict
 from nmtkit.system.files import DamagedError, fingerprint
 from nmtkit.vocab.base import Subwords, SubwordsDescription, identity_of
 from nmtkit.vocab.brackets import Brackets
+from nmtkit.vocab.fairseq import FairseqSubwords
 from nmtkit.vocab.imported import ImportedSentencePiece, ImportedTokenizer
 from nmtkit.vocab.marian import MarianSubwords
 from nmtkit.vocab.sentencepiece import SentencePieceBpe, SentencePieceUnigram
@@ -29,6 +30,7 @@ KINDS: dict[str, type[Subwords]] = {
         MarianSubwords,
         ImportedSentencePiece,
         ImportedTokenizer,
+        FairseqSubwords,
     )
 }
 

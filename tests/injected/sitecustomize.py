@@ -15,14 +15,17 @@ fault = json.loads(os.environ["FAULT"])
 def trigger(learner):
     if fault["action"] == "raise":
         raise ZeroDivisionError("an injected fault")
-    if fault["action"] == "out-of-memory":  # once, after the decoder's gradients have been sent
+    if fault["action"] == "out-of-memory":  # once, in the pass that `where` names
 
-        def fail(grad):
-            assert learner._exchange._sent
+        def fail(*_):
             hook.remove()
             raise RuntimeError("CUDA error: out of memory")
 
-        hook = learner.model.encoder[0].feed_forward.outer.weight.register_hook(fail)
+        layer = learner.model.encoder[0]
+        weight = layer.feed_forward.outer.weight
+        hook = (
+            layer.register_forward_hook(fail) if fault["where"] == "forward" else weight.register_hook(fail)
+        )
         return None
     if fault["action"].startswith("nan"):
         hook = learner.model.output_weight.register_hook(lambda grad: grad * float("nan"))
@@ -59,8 +62,3 @@ if int(os.environ.get("RANK", 0)) == fault.get("rank", 0) and ("RANK" in os.envi
         "save": (checkpoints, "save_tensors"),  # the weights are written, and the optimiser's state is not
     }
     inject(*targets[fault["during"]])
-
-if fault["action"] == "out-of-memory":
-    from nmtkit.training.distributed import exchange
-
-    exchange.BUCKET_BYTES = 2000

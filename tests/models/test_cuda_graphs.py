@@ -3,6 +3,8 @@
 A list of the step's operations stands in for a graph. It too fixes every shape, address and Python number.
 """
 
+import dataclasses
+
 import pytest
 import torch
 from fake_cuda import record_operations
@@ -12,6 +14,7 @@ from nmtkit.models import backend
 from nmtkit.models.backend import TorchBackend
 from nmtkit.models.registry import ModelConfig
 from nmtkit.models.search import loop
+from nmtkit.store.model import LoadedModel
 from nmtkit.vocab import Sizes
 from nmtkit.vocab.base import EOS
 
@@ -47,6 +50,7 @@ def recordings_in_both_ways(monkeypatch):
             return record_operations(step)
 
         monkeypatch.setattr(backend, "graph_recorder", lambda device: record)
+        monkeypatch.setattr(TorchBackend, "_has_tried_replaying", True)
         monkeypatch.setitem(loop.STEPS_BETWEEN_LOOKS, "cpu", loop.STEPS_BETWEEN_LOOKS["cuda"])
         for found, wanted in zip(TorchBackend(models).decode(requests), plain, strict=True):
             assert wanted
@@ -95,3 +99,42 @@ def test_an_ensemble_with_a_prefix_follows_the_same_rules(recordings_in_both_way
         for request in requests_for(SOURCES, MAX_LENGTHS, rules, **options)
     ]
     assert recordings_in_both_ways([build(end_bias, seed) for seed in (0, 1)], requests)
+
+
+def failing_capture(step):
+    step()
+    raise RuntimeError("operation failed due to a previous error during capture")
+
+
+def replay_that_does_nothing(step):
+    step()
+    return lambda: None
+
+
+@pytest.mark.parametrize(
+    ("record", "cause"),
+    [(record_operations, None), (failing_capture, "during capture"), (replay_that_does_nothing, "a trial")],
+)
+def test_graphs_are_tried_once_and_dropped_if_they_fail_or_disagree(monkeypatch, record, cause):
+    model = build()
+    requests = requests_for(SOURCES, MAX_LENGTHS, beam=3)
+    wanted = [found[0].tokens for found in TorchBackend([model]).decode(requests)]
+    events = []
+    monkeypatch.setattr(backend, "graph_recorder", lambda device: record)
+    monkeypatch.setattr(backend.logger, "warning", events.append)
+    monkeypatch.setattr(torch.cuda, "empty_cache", lambda: events.append("emptied"))
+    replaying = TorchBackend([model])
+    for _ in range(2):
+        assert [found[0].tokens for found in replaying.decode(requests)] == wanted
+    assert events[0] == "emptied"
+    assert [cause in event for event in events if event != "emptied"] == ([True] if cause else [])
+
+
+def test_t5_is_never_put_in_fp16_unless_that_is_asked_for(trained, monkeypatch):
+    monkeypatch.setattr(backend, "choose_dtype", lambda *_: torch.float16)  # as on a T4 or a V100
+    monkeypatch.setattr(backend, "build_module", lambda _: build())
+    paper = LoadedModel.load(trained / "model")
+    t5 = dataclasses.replace(paper, architecture={"positions": "bucketed"})
+    cases = [(t5, "auto"), (t5, "fp16"), (paper, "auto")]
+    halves = [TorchBackend.load([model], torch.device("cpu"), name).half_precision for model, name in cases]
+    assert halves == [False, True, True]

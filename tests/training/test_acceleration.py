@@ -117,6 +117,13 @@ def as_on_a_gpu(monkeypatch):
     monkeypatch.setattr(acceleration, "trains_in_half", lambda device, dtype: dtype == torch.float16)
 
 
+@pytest.fixture
+def warnings(monkeypatch):
+    logged = []
+    monkeypatch.setattr(acceleration.logger, "warning", logged.append)
+    return logged
+
+
 @pytest.fixture(autouse=True)
 def nothing_compiled():
     torch.compiler.reset()
@@ -159,3 +166,39 @@ def test_compiled_layers_in_half_precision_give_the_eager_results(as_on_a_gpu):
         learner_for("paper", torch.float16),
     )
     assert_same_gradients(learner, reference, map(random_batch, range(2)), HALF_TOLERANCE)
+
+
+def speed_ups_after_the_check(learner):
+    learner.check_speed_ups(random_batch(3))
+    assert all(weight.grad is None for weight in learner.weights)
+    return learner._acceleration.in_use
+
+
+def test_speed_ups_that_agree_are_kept_and_so_is_dropout(as_on_a_gpu, monkeypatch):
+    monkeypatch.setitem(MODELS, "dropout", SMALL | {"dropout": 0.3})
+    monkeypatch.setattr(torch, "compile", functools.partial(torch.compile, backend="aot_eager"))
+    learner = learner_for("dropout", torch.float16, compile=True)
+    assert speed_ups_after_the_check(learner) == ["half-precision weights", "FlashAttention", "torch.compile"]
+    assert learner.model.encoder[0].around_self.dropout == learner.model.add_positions.dropout == 0.3
+
+
+def test_a_speed_up_that_disagrees_is_dropped(as_on_a_gpu, monkeypatch, warnings):
+    attention = varlen.varlen_attn
+    monkeypatch.setattr(
+        varlen, "varlen_attn", lambda *tensors, window_size: attention(*tensors)
+    )  # not causal
+    learner = learner_for("paper", torch.float16)
+    assert speed_ups_after_the_check(learner) == ["half-precision weights"]
+    assert "without FlashAttention" in warnings[0] and "changed" in warnings[0]
+    assert_same_gradients(learner, learner_for("paper", torch.float32), [random_batch(0)], HALF_TOLERANCE)
+
+
+def test_without_a_compiler_training_runs_eagerly(monkeypatch, warnings):
+    def no_compiler(*_):
+        raise FileNotFoundError("Python.h")
+
+    monkeypatch.setattr(torch, "compile", functools.partial(torch.compile, backend=no_compiler))
+    learner = learner_for("paper", torch.float32, compile=True)
+    assert speed_ups_after_the_check(learner) == []
+    assert "without torch.compile" in warnings[0] and "Python.h" in warnings[0]
+    assert_same_gradients(learner, learner_for("paper", torch.float32), [random_batch(0)], 0)

@@ -4,18 +4,19 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
-from helpers import ROOT, nmtkit
+from helpers import ROOT, nmtkit, spawn
 
 from nmtkit import Translator
-from nmtkit.engine import compiler
+from nmtkit.engine import build, compiler
 from nmtkit.engine.isa import usable_instruction_sets
 from nmtkit.errors import InputError
 from nmtkit.models.transformer import Transformer
 from nmtkit.nn import device
-from nmtkit.training.distributed import interfaces
+from nmtkit.training.distributed import interfaces, launch
 from nmtkit.training.distributed.placement import find_placement
 from nmtkit.training.learner import Learner
 
@@ -129,6 +130,60 @@ def test_on_macos_no_second_openmp_runtime_is_linked(monkeypatch, platform, link
     instruction_set = usable_instruction_sets()[0]
     monkeypatch.setattr(sys, "platform", platform)
     attempts = [
-        flags for name in ("training", "decoder") for flags in compiler.attempts_for(name, instruction_set)
+        flags for name in compiler.library_names() for flags in compiler.attempts_for(name, instruction_set)
     ]
     assert any("-fopenmp" in flags for flags in attempts) == links_openmp
+    assert bool(build.load_library("training")) == links_openmp
+
+
+def test_on_macos_the_workers_meet_on_its_loopback(monkeypatch):
+    environments = []
+
+    def start(command, env, close_fds):
+        environments.append(env)
+        return mock.Mock(returncode=0, **{"poll.return_value": 0})
+
+    monkeypatch.delenv("GLOO_SOCKET_IFNAME", raising=False)
+    monkeypatch.setattr(sys, "platform", "darwin")
+    monkeypatch.setattr(launch.subprocess, "Popen", start)
+    assert launch.launch([], 2, mock.Mock(received=False)) == 0
+    assert [environment["GLOO_SOCKET_IFNAME"] for environment in environments] == ["lo0", "lo0"]
+
+
+@pytest.mark.parametrize(
+    "use", ["import nmtkit.__main__ as command; command.main()", "from nmtkit import Translator"]
+)
+def test_windows_is_pointed_to_wsl(use):
+    script = f"import sys, nmtkit; sys.platform = 'win32'; sys.modules['fcntl'] = None; {use}"
+    result = spawn("-c", script, command=[sys.executable])
+    assert result.status == 1 and "WSL" in result.err.splitlines()[-1]
+
+
+class TestArrayJob:
+    """docs/translate.sbatch, with Slurm's variables."""
+
+    def task(self, number, model):
+        variables = {"ID": number, "MIN": 1, "COUNT": 3}
+        environment = {f"SLURM_ARRAY_TASK_{name}": str(value) for name, value in variables.items()}
+        environment["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+        script = ["bash", str(ROOT / "docs" / "translate.sbatch")]
+        return spawn("my input.de", "out.en", "--model", model, command=script, env=environment)
+
+    @pytest.mark.parametrize("count", [2, 12])
+    def test_the_last_task_joins_the_parts(self, trained, pairs, count):
+        text = "\n".join(german for german, _ in pairs[1][:count])
+        Path("my input.de").write_text(text)
+        for number in (3, 1, 1):
+            self.task(number, trained).ok()
+            assert not Path("out.en").exists()
+        self.task(2, trained).ok()
+        assert (
+            Path("out.en").read_text().splitlines()
+            == nmtkit("translate", "--model", trained, stdin=text).out.splitlines()
+        )
+        assert sorted(path.name for path in Path().glob("*.*")) == ["my input.de", "out.en"]
+
+    def test_an_existing_output_is_left_alone(self, trained):
+        Path("out.en").write_text("corrected")
+        self.task(1, trained).refused("out.en")
+        assert Path("out.en").read_text() == "corrected"

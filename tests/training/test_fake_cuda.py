@@ -107,6 +107,7 @@ def graphs(watch, monkeypatch):
         return recorded[-1]
 
     monkeypatch.setattr(backend, "graph_recorder", lambda device: record)
+    monkeypatch.setattr(backend.TorchBackend, "_has_tried_replaying", True)  # a trial needs real values
     return recorded
 
 

@@ -57,8 +57,8 @@ def test_batched_muon_is_the_plain_algorithm_with_q_k_and_v_apart():
     for step in range(1, 4):
         give_gradients(model)
         for (weight, rows), plain in zip(watched, expected, strict=True):
-            plain[1] = muon.MOMENTUM * plain[1] + weight.grad[rows]
-            x = weight.grad[rows] + muon.MOMENTUM * plain[1]
+            plain[1] = 0.95 * plain[1] + weight.grad[rows]
+            x = weight.grad[rows] + 0.95 * plain[1]
             x = x / x.norm()
             for _ in range(5):
                 x = 3.4445 * x - 4.7750 * x @ x.T @ x + 2.0315 * x @ x.T @ x @ x.T @ x

@@ -32,7 +32,7 @@ from nmtkit.training.distributed.placement import Placement, find_placement
 ENDLESS = "train.max_steps=100000"
 NO_DROPOUT = "model.dropout=0"
 # Adam turns rounding in a gradient that is truly zero, such as that of the keys' bias, into whole steps.
-SMOOTH = NO_DROPOUT, "train.adam_epsilon=1e-6", "train.max_steps=10"
+SMOOTH = NO_DROPOUT, "train.adam_epsilon=1e-6", "train.max_steps=20"
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +42,8 @@ def alone(recipe):
 
 
 def assert_same_training(run, other):
-    for key in ("tokens", "loss", "grad_norm", "valid_perplexity", "valid_bleu"):
+    assert metrics(run, "loss") == pytest.approx(metrics(other, "loss"), abs=1e-5)
+    for key in ("tokens", "grad_norm", "valid_perplexity", "valid_bleu"):
         assert metrics(run, key) == pytest.approx(metrics(other, key), rel=1e-4)
     assert_same_weights(run, other, tolerance=1e-4)
 
@@ -75,11 +76,41 @@ def test_saved_on_two_workers_and_resumed_on_three(recipe, alone):
     assert_same_training("run", alone)
 
 
-def test_a_worker_recovers_from_running_out_of_memory_during_the_all_reduce(recipe, alone):
-    fault = {"during": "step", "call": 2, "rank": 0, "action": "out-of-memory"}
-    result = spawn("train", recipe, *SMOOTH, "--workers", 2, "--out", "run", fault=fault).ok()
-    assert "Step 2 ran out of memory" in result.err
+@pytest.mark.parametrize(("where", "micro_batch"), [("forward", "null"), ("backward", 60)])
+def test_a_worker_recovers_from_running_out_of_memory_before_any_gradient_is_sent(
+    recipe, alone, where, micro_batch
+):
+    fault = {"during": "step", "call": 2, "rank": 0, "action": "out-of-memory", "where": where}
+    command = (
+        "train",
+        recipe,
+        *SMOOTH,
+        f"train.micro_batch_tokens={micro_batch}",
+        "--workers",
+        2,
+        "--out",
+        "run",
+    )
+    assert "Step 2 ran out of memory" in spawn(*command, fault=fault).ok().err
     assert_same_training("run", alone)
+
+
+def test_running_out_of_memory_during_the_all_reduce_stops_all_and_resumes(recipe, alone):
+    fault = {"during": "step", "call": 7, "rank": 1, "action": "out-of-memory", "where": "backward"}
+    command = "train", recipe, *SMOOTH, "--workers", 2, "--out", "run"
+    spawn(*command, fault=fault).refused("Worker 1 failed", "train.micro_batch_tokens", status=1)
+    assert "Resuming from step 5" in spawn(*command, "train.micro_batch_tokens=60").ok().err
+    assert_same_training("run", alone)
+
+
+@pytest.mark.parametrize("keys", [["train.lora_rank=2"], ["train.freeze=[encoder]", "train.consistency=1"]])
+def test_two_workers_fine_tune_as_one(trained, data, keys):
+    source = "data.train=null", "data.valid=null", f"data.path={data}", f"train.init_from={trained}"
+    steps = "train.batch_tokens=200", "train.log_every=1", "train.valid_beam=1"
+    command = "train", "fine-tune", *source, *keys, *SMOOTH, *steps
+    nmtkit(*command, "--out", "one").ok()
+    spawn(*command, "--workers", 2, "--out", "two").ok()
+    assert_same_training("two", "one")
 
 
 def test_more_workers_than_sentences(recipe, texts, pairs):

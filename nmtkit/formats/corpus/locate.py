@@ -51,8 +51,8 @@ def locate(path: str, languages: tuple[str, str]) -> TwoFiles | OneFile:
     found = _locate(path, languages)
     if isinstance(found, TwoFiles) and _is_fairseq_dictionary(found.first):
         raise InputError(
-            f"{path} holds data that fairseq has binarized, and {found.first.name} is only its vocabulary. "
-            "Give the text files that fairseq-preprocess read, from before they were split into subwords."
+            f"{path} has no .idx files of fairseq's, and {found.first.name} is only a vocabulary. "
+            "Give the whole data-bin folder, or the text files that fairseq-preprocess read."
         )
     return found
 

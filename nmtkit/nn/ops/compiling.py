@@ -14,4 +14,6 @@ def compile_for_any_size(function: Callable[Arguments, Result]) -> Callable[Argu
 
     # Otherwise two sizes that happen to be equal in the first batch are compiled as one.
     _config.use_duck_shape = False
+    # Under DDP, torch would split each graph at the buckets' edges. Ours are single layers already.
+    torch._dynamo.config.optimize_ddp = False
     return torch.compile(function, dynamic=True)

@@ -87,10 +87,14 @@ class HalfWeights:
             self._copies.append(torch.empty_like(weight, dtype=dtype))
             return self._copies[-1]
 
-        for layer in model.modules():
-            if isinstance(layer, Linear):
-                bias = None if layer.bias is None else copy_of(layer.bias)
-                layer.half_copy = half.HalfLinear(copy_of(layer.weight), bias)
+        self._layers = [layer for layer in model.modules() if isinstance(layer, Linear)]
+        for layer in self._layers:
+            bias = None if layer.bias is None else copy_of(layer.bias)
+            layer.half_copy = half.HalfLinear(copy_of(layer.weight), bias)
+
+    def remove(self) -> None:
+        for layer in self._layers:
+            layer.half_copy = None
 
     def refresh(self) -> None:
         """Fill the copies, all in one operation."""

@@ -44,7 +44,7 @@ def launch(arguments: Sequence[str], count: int, stop: StopRequest) -> int:
     with tempfile.TemporaryDirectory(prefix="nmtkit-") as folder:
         environment = {
             "OMP_NUM_THREADS": str(max(1, core_count() // count)),
-            **({"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}),
+            "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0",
             **os.environ,
             "WORLD_SIZE": str(count),
             RENDEZVOUS_VARIABLE: f"file://{folder}/store",  # so that two jobs never contend for a port

@@ -12,7 +12,6 @@ from torch import Tensor
 
 from nmtkit.nn.ops.kernels import kernels_for
 
-MOMENTUM = 0.95
 _NEWTON_SCHULZ = [(3.4445, -4.7750, 2.0315)] * 5
 _LARGEST_COMPILED = (
     512  # the shorter side. Larger matrices outgrow the cache, and are better shared by threads
@@ -43,8 +42,11 @@ def _gradient(weight: Tensor, rows: slice) -> Tensor:
 
 
 class Muon:
-    def __init__(self, matrices: Mapping[Tensor, Sequence[int]], *, in_bf16: bool = False) -> None:
+    def __init__(
+        self, matrices: Mapping[Tensor, Sequence[int]], momentum: float, *, in_bf16: bool = False
+    ) -> None:
         """`matrices` maps each weight to the row counts of the projections that are fused in it."""
+        self._momentum = momentum
         self._in_bf16 = in_bf16
         self._groups: dict[str, list[tuple[Tensor, slice]]] = defaultdict(list)
         for weight, parts in matrices.items():
@@ -65,8 +67,8 @@ class Muon:
         for name, group in self._groups.items():
             grads = torch.stack([_gradient(weight, rows) for weight, rows in group])
             grads = grads.div_(grad_scale).nan_to_num_(0, 0, 0).mul_(active)
-            momentum = self.state[name].lerp_(grads, active * (1 - MOMENTUM))
-            updates = orthogonalize(grads.lerp_(momentum, MOMENTUM), self._in_bf16)  # Nesterov
+            momentum = self.state[name].lerp_(grads, active * (1 - self._momentum))
+            updates = orthogonalize(grads.lerp_(momentum, self._momentum), self._in_bf16)  # Nesterov
             updates *= active * lr * max(1, grads.shape[1] / grads.shape[2]) ** 0.5
             for (weight, rows), update in zip(group, updates, strict=True):
                 weight[rows].mul_(shrink).sub_(update)

@@ -70,7 +70,9 @@ class Optimizer:
         adapter_weights = dict(adapters.named_parameters()) if adapters else {}
         self._parameters |= adapter_weights
         matrices = _layer_matrices(model)
-        self._muon = Muon(matrices if settings.optimizer == "muon" else {}, in_bf16=muon_in_bf16)
+        self._muon = Muon(
+            matrices if settings.optimizer == "muon" else {}, settings.muon_momentum, in_bf16=muon_in_bf16
+        )
         self._adam_decays = {
             name: settings.weight_decay if weight in matrices else 0.0
             for name, weight in self._parameters.items()

@@ -3,6 +3,7 @@
 import json
 import time
 from pathlib import Path
+from typing import Any
 
 from nmtkit.errors import InputError, option
 from nmtkit.system.files import write_atomically
@@ -16,7 +17,9 @@ class Progress:
     def __init__(self, folder: Path, key: str | None, inputs: str, started: float) -> None:
         """`folder` is inside the run. `key` is a fingerprint of the `inputs`. None accepts any."""
         self._path = folder / PROGRESS_FILE
-        saved = json.loads(self._path.read_bytes()) if self._path.exists() else {"key": key, "seconds": 0}
+        saved: dict[str, Any] = (
+            json.loads(self._path.read_bytes()) if self._path.exists() else {"key": key, "seconds": 0}
+        )
         if key not in (None, saved["key"]):
             raise InputError(
                 f"{folder.parent} was begun with another {inputs}. "

@@ -1,0 +1,35 @@
+# German to Upper Sorbian, from WMT20's 60,000 pairs alone.
+data:
+  corpus: wmt20-de-hsb
+  source: de
+  target: hsb
+model:
+  arch: transformer-tiny
+  encoder_layers: 4
+  decoder_layers: 2
+  d_model: 160
+  heads: 5
+  d_ff: 512
+  norm: pre
+  positions: rotary
+  dropout: 0.1
+train:
+  batch_tokens: 3072
+  mix_lengths: true
+  max_steps: 6000
+  sampled_gradient: true
+  optimizer: muon
+  muon_lr: 0.02
+  muon_momentum: 0.9
+  lr: 7e-3
+  weight_decay: 0.04
+  schedule: hold-decay
+  warmup_steps: 100
+  save_every: 500
+  valid_every: 2000
+  valid_beam: 1
+  tune_length_penalty: true
+search:
+  beam: 5
+  length_penalty: 1.4
+  beam_margin: 4
