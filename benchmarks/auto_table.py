@@ -1,4 +1,4 @@
-"""`auto` on corpora of different sizes and kinds: the table of validation scores that its rules are fitted to.
+"""`auto` on corpora of different sizes and kinds: the validation scores that its rules are fitted to.
 
 DATA is a folder with the corpora, as `CORPORA` names them. Overrides apply to every run, so that a change
 to a rule can be tried: `auto_table.py DATA train.consistency=1`.
@@ -35,16 +35,20 @@ def main() -> None:
     print("| text | vocabulary | layers, width | epochs | validation BLEU | chrF | seconds |", flush=True)
     for name, (path, source, target, *keys) in CORPORA.items():
         shutil.rmtree(run, ignore_errors=True)
-        keys += [f"data.train={arguments.data.resolve() / path}", f"data.source={source}", f"data.target={target}"]
+        keys += [
+            f"data.train={arguments.data.resolve() / path}",
+            f"data.source={source}",
+            f"data.target={target}",
+        ]
         keys += [f"train.minutes={arguments.minutes}", *arguments.overrides]
         threads = [f"--threads={arguments.threads}"] if arguments.threads else []
         seconds = measure([*NMTKIT, "train", "auto", *keys, *threads, "--out", run]).seconds
         recipe = load_recipe(run / RECIPE_FILE, resolved=True)
         model = recipe.model.dump()
         last = {key: value for line in read_metrics(run) for key, value in line.items()}
+        size = "{encoder_layers} + {decoder_layers}, {d_model}".format(**model)
         print(
-            f"| {name} | {recipe.data.vocab_size:,} "
-            f"| {model['encoder_layers']} + {model['decoder_layers']}, {model['d_model']} | {last['epoch']:.0f} "
+            f"| {name} | {recipe.data.vocab_size:,} | {size} | {last['epoch']:.0f} "
             f"| {last['valid_bleu']:.1f} | {last['valid_chrf']:.1f} | {seconds:.0f} |",
             flush=True,
         )

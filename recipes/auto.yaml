@@ -7,5 +7,4 @@ train:
   valid_beam: 1
   select_by: chrf
 search:
-  length_penalty: 1.4
-  beam_margin: 2.5
+  beam_margin: 4

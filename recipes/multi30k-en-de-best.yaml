@@ -1,4 +1,4 @@
-# English to German image captions, tokenized as papers score them, in about 75 minutes on two CPU cores.
+# English to German image captions, tokenized as papers score them. It is our best Multi30k recipe.
 data:
   corpus: multi30k-en-de-tok
   source: en
@@ -12,20 +12,26 @@ model:
   d_ff: 384
   norm: pre
   positions: rotary
-  dropout: 0.3
+  dropout: 0.2
 train:
   batch_tokens: 3072
-  max_steps: 6806
-  subword_dropout: 0.1
+  mix_lengths: true
+  max_steps: 7400
+  both_directions: 10
+  consistency: 1
+  subword_dropout: 0.05
+  sampled_gradient: true
   optimizer: muon
-  muon_lr: 0.01
+  muon_lr: 0.016
+  muon_momentum: 0.9
   lr: 8e-3
-  weight_decay: 0.1
+  weight_decay: 0.06
   schedule: hold-decay
   warmup_steps: 150
-  save_every: 400
-  valid_every: 800
+  save_every: 370
+  valid_every: 1850
   bleu_tokenize: none
+  tune_length_penalty: true
 search:
   beam: 5
   length_penalty: 2

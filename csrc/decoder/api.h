@@ -13,7 +13,7 @@ typedef struct Request Request;  // one sentence: how to decode it, and what was
 
 #pragma GCC visibility push(default)
 
-// Matrices are packed before use, in the format "fp32", "bf16" or "int8". kernels/matmul.h has the layouts.
+// Matrices are packed before use, as "fp32", "bf16", "int8" or "sparse". kernels/matmul.h has the layouts.
 int panel_width(void);
 size_t matrix_size(int outputs, int inputs, const char *format);
 // Packs the outputs from `first` up to `end`, given as [end - first][inputs], into zeroed memory.

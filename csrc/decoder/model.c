@@ -16,7 +16,7 @@ typedef struct NamedWeight {
 static const char *const POSITION_NAMES[] = {"sinusoidal", "learned",  "relative", "rotary",
                                              "alibi",      "bucketed", NULL};
 static const char *const ACTIVATION_NAMES[] = {"relu", "swish", "gelu", "gelu-tanh", NULL};
-static const char *const FORMAT_NAMES[] = {"fp32", "bf16", "int8", NULL};
+static const char *const FORMAT_NAMES[] = {"fp32", "bf16", "int8", "sparse", NULL};
 
 static int index_of(const char *name, const char *const *names) {
     for (int i = 0; names[i]; i++)
@@ -46,7 +46,8 @@ Model *new_model(int encoder_layers, int decoder_layers, int d_model, int heads,
         .norm_epsilon = norm_epsilon,
         .embedding_scale = embedding_scale,
         .output_scale = output_scale,
-        .bf16_cache = bf16_cache,
+        // The kernel takes whole panels of any width, and has no vectors for relative positions.
+        .bf16_cache = bf16_cache && d_k % 32 == 0 && d_v % 32 == 0 && strcmp(positions, "relative") != 0,
         .encoder = {.layers = layers, .layer_count = encoder_layers},
         .decoder = {.layers = layers + encoder_layers, .layer_count = decoder_layers},
     };
@@ -162,6 +163,7 @@ void link_model(Model *model) {
     model->output = (Linear){output ? output : embedding, find(model, "", "", "bias")->array};
     model->shortlist = (Shortlist){.reduce = find_matrix(model, "shortlist.", "reduce"),
                                    .expand = find_matrix(model, "shortlist.", "expand"),
+                                   .expand_bias = find(model, "shortlist.", "expand", ".bias")->array,
                                    .tokens = find(model, "shortlist.", "tokens", "")->array};
 }
 

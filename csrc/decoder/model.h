@@ -41,6 +41,7 @@ typedef struct {
 // What shortlist.c needs to leave out most of the output layer.
 typedef struct {
     const Matrix *reduce, *expand;  // their product is close to the output layer's weights
+    const float *expand_bias;  // the output bias, plus an allowance for the error of each estimate
     const char *tokens;             // the output layer again, in int8, with each token's weights together
 } Shortlist;
 
@@ -65,5 +66,5 @@ static inline size_t kv_size(const Model *model) { return (size_t)model->heads *
 
 // The bytes that one token's keys and values take in the cache of one layer.
 static inline size_t kv_bytes(const Model *model) {
-    return round_up(kv_size(model) * (model->bf16_cache ? sizeof(Bf16) : sizeof(float)), sizeof(float));
+    return kv_size(model) * (model->bf16_cache ? sizeof(Bf16) : sizeof(float));
 }

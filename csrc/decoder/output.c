@@ -38,6 +38,29 @@ static void normalize_rows(void *context, int first, int end) {
     }
 }
 
+static bool score_with_shortlist(OutputLayer *output, Pool *pool, const Row *rows, int first, int count) {
+    const Model *model = output->members->model;
+    size_t d = model->d_model, vocabulary = model->output.weight->outputs;
+    const float *inputs = state_of(output->members, first);
+    bool is_scored[MAX_OUTPUT_ROWS] = {0};
+    if (!shortlist_rows(model, pool, rows + first, inputs, count, output->scores, is_scored)) return false;
+
+    int left[MAX_OUTPUT_ROWS], left_count = 0;
+    for (int r = 0; r < count; r++)
+        if (!is_scored[r]) left[left_count++] = r;
+    if (left_count == 0) return true;
+    float *logits = reserve(&output->unlisted, left_count * (vocabulary + d) * sizeof(float));
+    if (!logits) return false;
+    float *gathered = logits + left_count * vocabulary;
+    for (int i = 0; i < left_count; i++) memcpy(gathered + i * d, inputs + left[i] * d, d * sizeof(float));
+    if (!matmul(pool, model->output.weight, model->output.bias, gathered, left_count, logits)) return false;
+    for (int i = 0; i < left_count; i++) {
+        output->scores[left[i]].logits = logits + i * vocabulary;
+        compute_normalizer(&output->scores[left[i]]);
+    }
+    return true;
+}
+
 Scores *score_rows(OutputLayer *output, Pool *pool, const Row *rows, int first, int count) {
     const Model *model = output->members->model;
     size_t vocabulary = model->output.weight->outputs;
@@ -55,9 +78,7 @@ Scores *score_rows(OutputLayer *output, Pool *pool, const Row *rows, int first, 
     }
 
     if (output->member_count == 1 && model->shortlist.tokens) {
-        const float *inputs = state_of(output->members, first);
-        bool scored = shortlist_rows(model, pool, rows + first, inputs, count, output->scores);
-        return scored ? output->scores : NULL;
+        return score_with_shortlist(output, pool, rows, first, count) ? output->scores : NULL;
     }
     for (int m = 0; m < output->member_count; m++) {
         const Member *member = &output->members[m];

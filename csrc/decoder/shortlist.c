@@ -1,5 +1,8 @@
 // The shortlist, after SVD-softmax (Shim et al., 2017). A low-rank copy of the output layer estimates
 // every logit, and only the tokens with high estimates are scored by the layer itself.
+//
+// If one of the best tokens only just got onto the list, a better one may have been left off it. Such a row is
+// given up, and the whole layer scores it.
 
 #include "../kernels/dot16.h"
 #include "output.h"
@@ -7,11 +10,13 @@
 enum {
     RUN = 64,            // tokens that are compared with the threshold at once
     SAMPLED_RUNS = 4,    // one run in this many is read to find the threshold
-    SETS = 6 * RUN,      // about 0.56 * SETS * SAMPLED_RUNS tokens survive. See `find_threshold`
-    SHARE = 1024,        // tokens that are rescored for all the rows, while their weights are in the cache
-    FETCH_AHEAD = 4,     // tokens
+    SETS = 4 * RUN,      // about 0.56 * SETS * SAMPLED_RUNS tokens survive. See `find_thresholds`
+    SHARE = 512,         // tokens that are rescored for all the rows, while their weights are in the cache
+    FETCH_AHEAD = 12,    // tokens
     CHUNK = 16 * LANES,  // weights. A token's are stored in whole chunks
 };
+
+static const float SAFE_LEAD = 2.5;  // in nats, of the best token over all that only just survive
 
 // A token's int8 weights are stored as [chunks][4][LANES][4]: a lane has one GROUP of inputs, in four quads.
 static size_t token_bytes(int inputs) { return round_up(inputs, CHUNK); }
@@ -31,34 +36,46 @@ void pack_shortlist_tokens(void *tokens, const void *packed, int outputs, int in
     }
 }
 
-// Deals a sample of the tokens out into sets, and takes the mean of each set's highest estimate. This needs
-// no sorting. Where the estimates have an exponential tail, 0.56 of the sample's tokens for each set are
-// above it.
-static float find_threshold(const float *estimates, int vocabulary) {
-    float highest[SETS];
-    for (int i = 0; i < SETS; i++) highest[i] = -INFINITY;
-    for (int run = 0; (run * SAMPLED_RUNS + 1) * RUN <= vocabulary; run++) {
-        const float *sample = estimates + run * SAMPLED_RUNS * RUN;
-        float *sets = highest + run * RUN % SETS;
-        for (int i = 0; i < RUN; i++) sets[i] = sample[i] > sets[i] ? sample[i] : sets[i];
-    }
-    float sum = 0;
-#pragma omp simd reduction(+ : sum)
-    for (int i = 0; i < SETS; i++) sum += highest[i];
-    // Rounding must not lift it above estimates that are all equal.
-    return fminf(sum / SETS, largest_of(highest, SETS));
-}
+// What one share of the vocabulary has for one row. Each is -INFINITY if no token counts towards it.
+typedef struct {
+    float normalizer;    // of the survivors
+    float best_of_weak;  // the highest logit of a token that only just survived
+} Share;
 
 // One row on its way through the shortlist.
 typedef struct {
     const Row *row;
     const float *inputs;  // of the output layer
     Scores *scores;
-    float threshold;
-    char *levels;  // the inputs, quantized and laid out as a token's weights are
+    float threshold, strong_threshold;  // of estimates. About half of the survivors reach the second
+    char *levels;                       // the inputs, quantized and laid out as a token's weights are
     Range range;
-    float *share_normalizers;  // for each share of the vocabulary, that of its survivors alone
+    Share *shares;
 } ListedRow;
+
+static float mean_of(const float *x, int count) {
+    float sum = 0;
+#pragma omp simd reduction(+ : sum)
+    for (int i = 0; i < count; i++) sum += x[i];
+    return fminf(sum / count, largest_of(x, count));  // rounding must not lift it above equal numbers
+}
+
+// Deals a sample of the tokens out into sets, and takes the mean of each set's highest estimate. This needs
+// no sorting. Where the estimates have an exponential tail, 0.56 of the sample's tokens for each set are
+// above it.
+static void find_thresholds(ListedRow *row) {
+    float highest[SETS];
+    for (int i = 0; i < SETS; i++) highest[i] = -INFINITY;
+    for (int run = 0; (run + 1) * SAMPLED_RUNS * RUN <= row->scores->vocabulary; run++) {
+        // The first run of all has the commonest tokens, and so would be no fair sample.
+        const float *sample = row->scores->logits + (run * SAMPLED_RUNS + SAMPLED_RUNS / 2) * RUN;
+        float *sets = highest + run * RUN % SETS;
+        for (int i = 0; i < RUN; i++) sets[i] = sample[i] > sets[i] ? sample[i] : sets[i];
+    }
+    row->threshold = mean_of(highest, SETS);
+    for (int i = 0; i < SETS / 2; i++) highest[i] = fmaxf(highest[i], highest[i + SETS / 2]);
+    row->strong_threshold = mean_of(highest, SETS / 2);
+}
 
 typedef struct {
     const Model *model;
@@ -77,7 +94,7 @@ INLINE float exact_logit(const Model *model, const ListedRow *row, int token) {
     const Ints *levels = (const Ints *)row->levels;
     Ints sums = {0};
     for (size_t i = 0; i < token_bytes(model->d_model) / sizeof(Ints); i += 4)
-        sums = add_lane_dots(sums, levels + i, weights + i);
+        sums += lane_dots(levels + i, weights + i);
     const Matrix *matrix = model->output.weight;
     float product = sum_lanes(__builtin_convertvector(sums, Floats));
     float logit = product * matrix->scales[token] * row->range.step + matrix->sums[token] * row->range.low;
@@ -97,52 +114,76 @@ static void prepare_rows(void *context, int first, int end) {
     uint8_t plain[bytes];
     memset(plain, 0, bytes);
     for (ListedRow *row = job->rows + first; row < job->rows + end; row++) {
-        row->range = quantize(row->inputs, inputs, plain);
+        row->range = quantize(row->inputs, inputs, plain, GROUP);
         for (size_t i = 0; i < bytes; i += 4) memcpy(row->levels + position_of_quad(i), plain + i, 4);
         Scores *scores = row->scores;
-        bool needs_all = row->row->request->rules.tree.kinds;  // that rule may allow any token and no other
-        row->threshold = needs_all ? -INFINITY : find_threshold(scores->logits, scores->vocabulary);
+        find_thresholds(row);
         for (int block = 0; block < block_count(scores->vocabulary); block++)
             scores->block_maxima[block] = -INFINITY;
     }
 }
 
-// Replaces the estimates from `first` up to `end` with logits. Returns their normalizer.
-static float rescore(const Model *model, const ListedRow *row, int first, int end) {
-    float *estimates = row->scores->logits;
-    int survivors[SHARE];
-    int count = 0;
-    int token = first;
-    for (; token + RUN <= end; token += RUN) {
-        for (uint64_t bits = at_least(estimates + token, row->threshold); bits; bits &= bits - 1)
-            survivors[count++] = token + __builtin_ctzll(bits);
-    }
-    for (; token < end; token++)
-        if (estimates[token] >= row->threshold) survivors[count++] = token;
-    for (token = first; token < end; token++) estimates[token] = -INFINITY;
-    if (count == 0) return -INFINITY;
+typedef struct {
+    uint16_t place;  // in its share
+    bool is_weak;
+} Survivor;
 
-    float logits[SHARE];
-    for (int i = 0; i < count; i++) {
-        const char *later = weights_of(model, survivors[min_int(i + FETCH_AHEAD, count - 1)]);
-        for (size_t line = 0; line < token_bytes(model->d_model); line += 64)
-            __builtin_prefetch(later + line);
-        logits[i] = exact_logit(model, row, survivors[i]);
-        set_logit(row->scores, survivors[i], logits[i]);
+// Lists a row's survivors from `first` up to `end`, and makes all of those tokens impossible. Returns their count.
+static int list_survivors(const ListedRow *row, int first, int end, Survivor *survivors) {
+    float *estimates = row->scores->logits + first;
+    int count = 0;
+    for (int run = 0; run < end - first; run += RUN) {
+        uint64_t bits = at_least_of(estimates + run, end - first - run, row->threshold);
+        for (; bits; bits &= bits - 1) {
+            int place = run + __builtin_ctzll(bits);
+            survivors[count++] = (Survivor){place, estimates[place] < row->strong_threshold};
+        }
     }
-    int padded = round_up(count, 2 * LANES);  // whole vectors are faster than fewer numbers
-    for (int i = count; i < padded; i++) logits[i] = -INFINITY;
-    return log_sum_exp(logits, padded, largest_of(logits, padded));
+    for (int i = 0; i < end - first; i++) estimates[i] = -INFINITY;
+    return count;
+}
+
+// Replaces all the rows' estimates in one share with logits.
+static void rescore(const RowsJob *job, int share) {
+    const Model *model = job->model;
+    int first = share * SHARE, end = min_int(first + SHARE, model->output.weight->outputs);
+    Survivor survivors[MAX_OUTPUT_ROWS * SHARE];
+    int ends[MAX_OUTPUT_ROWS], total = 0;
+    for (int r = 0; r < job->count; r++) {
+        for (int i = 0; r + 2 < job->count && i < end - first; i += 16)
+            __builtin_prefetch(job->rows[r + 2].scores->logits + first + i, 1);
+        ends[r] = total += list_survivors(job->rows + r, first, end, survivors + total);
+    }
+    for (int i = 0; total > SHARE / 4 && i < end - first; i += 16) {
+        __builtin_prefetch(model->output.weight->scales + first + i);
+        __builtin_prefetch(model->output.weight->sums + first + i);
+    }
+    bool is_fetched[SHARE] = {0};
+    for (int r = 0, i = 0, fetched = 0; r < job->count; r++) {
+        const ListedRow *row = job->rows + r;
+        float logits[SHARE], top = -INFINITY, best_of_weak = -INFINITY;
+        int count = 0;
+        for (; i < ends[r]; i++) {
+            for (; fetched < min_int(i + FETCH_AHEAD, total); fetched++) {
+                int place = survivors[fetched].place;
+                for (size_t line = 0; !is_fetched[place] && line < token_bytes(model->d_model); line += 64)
+                    __builtin_prefetch(weights_of(model, first + place) + line);
+                is_fetched[place] = true;
+            }
+            float logit = logits[count++] = exact_logit(model, row, first + survivors[i].place);
+            set_logit(row->scores, first + survivors[i].place, logit);
+            top = logit > top ? logit : top;
+            float if_weak = survivors[i].is_weak ? logit : -INFINITY;
+            best_of_weak = if_weak > best_of_weak ? if_weak : best_of_weak;
+        }
+        int padded = round_up(count, 2 * LANES);  // whole vectors are faster than fewer numbers
+        for (int j = count; j < padded; j++) logits[j] = -INFINITY;
+        row->shares[share] = (Share){count ? log_sum_exp(logits, padded, top) : -INFINITY, best_of_weak};
+    }
 }
 
 static void rescore_shares(void *context, int first, int end) {
-    const RowsJob *job = context;
-    int vocabulary = job->model->output.weight->outputs;
-    for (int share = first; share < end; share++) {
-        int end_token = min_int((share + 1) * SHARE, vocabulary);
-        for (ListedRow *row = job->rows; row < job->rows + job->count; row++)
-            row->share_normalizers[share] = rescore(job->model, row, share * SHARE, end_token);
-    }
+    for (int share = first; share < end; share++) rescore(context, share);
 }
 
 // Gives a token its logit, if it has none yet, and adds it to the normalizer.
@@ -154,51 +195,64 @@ static void add_token(const Model *model, const ListedRow *row, int token) {
     scores->normalizer = fmaxf(scores->normalizer, logit) + log1pf(expf(-fabsf(scores->normalizer - logit)));
 }
 
-static void finish_row(const Model *model, const ListedRow *row) {
+// Returns whether the row's scores can be trusted.
+static bool finish_row(const Model *model, const ListedRow *row) {
     Scores *scores = row->scores;
     int shares = share_count(model);
-    scores->normalizer =
-        log_sum_exp(row->share_normalizers, shares, largest_of(row->share_normalizers, shares));
+    float normalizers[shares], best_of_weak = -INFINITY;
+    for (int share = 0; share < shares; share++) {
+        normalizers[share] = row->shares[share].normalizer;
+        best_of_weak = fmaxf(best_of_weak, row->shares[share].best_of_weak);
+    }
+    scores->normalizer = log_sum_exp(normalizers, shares, largest_of(normalizers, shares));
 
-    const Rules *rules = &row->row->request->rules;
-    int length = row->row->node->length;
-    add_token(model, row, row->row->request->end);
-    if (0 <= length && length < rules->forced.count) add_token(model, row, rules->forced.ids[length]);
-    const int *token = rules->required.tokens;
-    for (int phrase = 0; phrase < rules->required.count; phrase++)
-        for (int i = 0; i < rules->required.lengths[phrase]; i++) add_token(model, row, *token++);
+    const Request *request = row->row->request;
+    add_token(model, row, request->end);
+    const int *token = request->rules.required.tokens;
+    for (int phrase = 0; phrase < request->rules.required.count; phrase++)
+        for (int i = 0; i < request->rules.required.lengths[phrase]; i++) add_token(model, row, *token++);
     scores->top_logit = largest_of(scores->block_maxima, block_count(scores->vocabulary));
+    return scores->top_logit - best_of_weak > SAFE_LEAD;
+}
+
+// A sample, a given token and a tree's next symbol may each be any token at all.
+static bool needs_every_token(Row row) {
+    const Request *request = row.request;
+    return request->options.uniforms || request->rules.tree.kinds ||
+           (request->rules.forced.count && row.node->length <= request->rules.forced.count);
 }
 
 bool shortlist_rows(const Model *model, Pool *pool, const Row *rows, const float *inputs, int count,
-                 Scores *scores) {
+                    Scores *scores, bool *is_scored) {
     size_t level_bytes = token_bytes(model->d_model);
     size_t shares = share_count(model);
     size_t rank = model->shortlist.reduce->outputs;
-    char *levels = allocate(count * (level_bytes + (shares + rank) * sizeof(float)));
+    char *levels = allocate(count * (level_bytes + shares * sizeof(Share) + rank * sizeof(float)));
     if (!levels) return false;
-    float *share_normalizers = (float *)(levels + count * level_bytes);
-    float *reduced = share_normalizers + count * shares;
-    ListedRow shortlisted[count];
+    Share *all_shares = (Share *)(levels + count * level_bytes);
+    float *reduced = (float *)(all_shares + count * shares);
+    ListedRow listed[count];
+    RowsJob job = {model, listed, 0};
     for (int r = 0; r < count; r++) {
-        shortlisted[r] = (ListedRow){
+        if (needs_every_token(rows[r])) continue;
+        listed[job.count++] = (ListedRow){
             .row = &rows[r],
             .inputs = inputs + (size_t)r * model->d_model,
             .scores = &scores[r],
             .levels = levels + r * level_bytes,
-            .share_normalizers = share_normalizers + r * shares,
+            .shares = all_shares + r * shares,
         };
     }
 
     const Shortlist *shortlist = &model->shortlist;
-    bool estimated = matmul(pool, shortlist->reduce, NULL, inputs, count, reduced) &&
-                     matmul(pool, shortlist->expand, model->output.bias, reduced, count, scores->logits);
-    if (estimated) {
-        RowsJob job = {model, shortlisted, count};
-        parallel_for(pool, count, 4, prepare_rows, &job);
+    bool succeeded =
+        !job.count || (matmul(pool, shortlist->reduce, NULL, inputs, count, reduced) &&
+                       matmul(pool, shortlist->expand, shortlist->expand_bias, reduced, count, scores->logits));
+    if (succeeded && job.count) {
+        parallel_for(pool, job.count, 4, prepare_rows, &job);
         parallel_for(pool, shares, 1, rescore_shares, &job);
-        for (int r = 0; r < count; r++) finish_row(model, &shortlisted[r]);
+        for (int r = 0; r < job.count; r++) is_scored[listed[r].row - rows] = finish_row(model, &listed[r]);
     }
     free(levels);
-    return estimated;
+    return succeeded;
 }

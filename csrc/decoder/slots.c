@@ -50,6 +50,7 @@ void free_slots(Slots *slots) {
     free(slots->rows.data);
     free(slots->caches.data);
     free(slots->output.memory.data);
+    free(slots->output.unlisted.data);
     free(slots);
 }
 

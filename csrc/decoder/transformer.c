@@ -145,7 +145,7 @@ static bool feed_forward(const Pass *pass) {
     if (!sub_layer_in(pass, sub_layer)) return false;
     size_t d_ff = sub_layer->out.weight->inputs;
     size_t width = sub_layer->in.weight->outputs;
-    for (int r = 0; r < pass->count; r++) {
+    for (int r = 0; sub_layer->out.weight->format != SPARSE && r < pass->count; r++) {
         float *x = pass->inner + r * width;
         activate(pass->model->activation, x, d_ff);
         // A gated layer's row has two halves. Their product is moved up, so that the rows become contiguous.
@@ -186,12 +186,9 @@ static char *memory_of(const Pass *pass, const Request *request) {
     return request->memory + cache_offset(pass) * request->source.count;
 }
 
-static void write_to_cache(const Model *model, char *cache, const float *keys_and_values) {
-    size_t count = kv_size(model);
-    if (model->bf16_cache)
-        for (size_t i = 0; i < count; i++) ((Bf16 *)cache)[i] = to_bf16(keys_and_values[i]);
-    else
-        memcpy(cache, keys_and_values, count * sizeof(float));
+// Whether a row follows another of its request, within one thread's rows.
+static bool follows_sibling(const Pass *pass, int r, int first) {
+    return r > first && pass->rows[r].request == pass->rows[r - 1].request;
 }
 
 static void attend_within_source(void *context, int first, int end) {
@@ -210,6 +207,7 @@ static void attend_within_source(void *context, int first, int end) {
             .offset = q_size(model) * sizeof(float),
             .count = before + 1 + after,
             .query_index = before,
+            .is_cached = true,
         };
         attend(model, pass->layer, pass->inner + r * width, visible, heads_of(pass, r), NULL);
     }
@@ -224,9 +222,9 @@ static void attend_to_ancestors(void *context, int first, int end) {
         Context visible = {
             .tokens = row.caches + row.position - before,
             .offset = cache_offset(pass),
-            .in_bf16 = model->bf16_cache,
             .count = before + 1,
             .query_index = before,
+            .is_cached = follows_sibling(pass, r, first),
         };
         attend(model, pass->layer, pass->inner + r * qkv_size(model), visible, heads_of(pass, r), NULL);
     }
@@ -243,7 +241,7 @@ static void attend_to_source(void *context, int first, int end) {
         bool recorded = pass->member->is_first && request->first_attention_layer <= pass->layer_number &&
                         pass->layer_number < request->end_attention_layer;
         float *weight_sums = recorded ? pass->rows[r].node->attention : NULL;
-        Context visible = {.tokens = tokens, .in_bf16 = model->bf16_cache, .count = count, .query_index = -1};
+        Context visible = {.tokens = tokens, .count = count, .query_index = -1, .is_cached = follows_sibling(pass, r, first)};
         attend(model, pass->layer, pass->inner + r * q_size(model), visible, heads_of(pass, r), weight_sums);
     }
 }
@@ -252,6 +250,10 @@ static bool encoder_layer(Pass *pass) {
     const SubLayer *self_attention = &pass->layer->self_attention;
     if (!sub_layer_in(pass, self_attention)) return false;
     if (pass->model->positions == ROTARY) rotate(pass);
+    for (int r = 0; pass->model->bf16_cache && r < pass->count; r++) {
+        float *keys_and_values = pass->inner + r * qkv_size(pass->model) + q_size(pass->model);
+        write_to_cache(pass->model, (char *)keys_and_values, keys_and_values);
+    }
     parallel_for(pass->pool, pass->count, 1, attend_within_source, pass);
     return sub_layer_out(pass, self_attention, pass->heads) && feed_forward(pass);
 }

@@ -25,16 +25,34 @@ INLINE Ints multiply_pairs(Shorts x, Shorts y) {
 #endif
 }
 
-INLINE Floats load_bf16(const Bf16 *x) {
+// As `sum_lanes_of_four`, but faster, because it sums in another order.
+INLINE Four sum_each_of_four(const Floats *x) {
 #if defined(__AVX512BW__) && LANES == 16
-    Bits wide = (Bits)_mm512_cvtepu16_epi32(_mm256_loadu_si256((const __m256i *)x));
+    Floats ab = _mm512_unpacklo_ps(x[0], x[1]) + _mm512_unpackhi_ps(x[0], x[1]);
+    Floats cd = _mm512_unpacklo_ps(x[2], x[3]) + _mm512_unpackhi_ps(x[2], x[3]);
+    __m512 all = _mm512_shuffle_ps(ab, cd, 0x44) + _mm512_shuffle_ps(ab, cd, 0xee);
+    __m256 half = _mm512_castps512_ps256(all) + _mm512_extractf32x8_ps(all, 1);
+    return _mm256_castps256_ps128(half) + _mm256_extractf128_ps(half, 1);
 #elif defined(__AVX2__) && LANES == 8
-    Bits wide = (Bits)_mm256_cvtepu16_epi32(_mm_loadu_si128((const __m128i *)x));
+    Floats ab = _mm256_unpacklo_ps(x[0], x[1]) + _mm256_unpackhi_ps(x[0], x[1]);
+    Floats cd = _mm256_unpacklo_ps(x[2], x[3]) + _mm256_unpackhi_ps(x[2], x[3]);
+    return fold(_mm256_shuffle_ps(ab, cd, 0x44) + _mm256_shuffle_ps(ab, cd, 0xee));
 #else
-    typedef uint16_t Narrow __attribute__((vector_size(2 * LANES), aligned(2), may_alias));
-    Bits wide = __builtin_convertvector(*(const Narrow *)x, Bits);
+    return sum_lanes_of_four(x);
 #endif
-    return (Floats)(wide << 16);
+}
+
+// Stores 16 numbers, which are from 0 to 127, as bytes.
+INLINE void store_bytes(uint8_t *bytes, const Ints x[16 / LANES]) {
+#if defined(__AVX512BW__) && LANES == 16
+    _mm_storeu_si128((__m128i *)bytes, _mm512_cvtepi32_epi8((__m512i)x[0]));
+#elif defined(__AVX2__) && LANES == 8
+    __m256i shorts = _mm256_permute4x64_epi64(_mm256_packs_epi32((__m256i)x[0], (__m256i)x[1]), 0xd8);
+    __m128i both = _mm_packs_epi16(_mm256_castsi256_si128(shorts), _mm256_extracti128_si256(shorts, 1));
+    _mm_storeu_si128((__m128i *)bytes, both);
+#else
+    for (int i = 0; i < 16; i++) bytes[i] = x[i / LANES][i % LANES];
+#endif
 }
 
 // A bit for each of 64 numbers, which is set if the number is at least `threshold`.
@@ -50,5 +68,13 @@ INLINE uint64_t at_least(const float *x, float threshold) {
 #else
     for (int i = 0; i < 64; i++) bits |= (uint64_t)(x[i] >= threshold) << i;
 #endif
+    return bits;
+}
+
+// The same, where only `count` numbers may be left.
+INLINE uint64_t at_least_of(const float *x, int count, float threshold) {
+    if (count >= 64) return at_least(x, threshold);
+    uint64_t bits = 0;
+    ROLLED for (int i = 0; i < count; i++) bits |= (uint64_t)(x[i] >= threshold) << i;
     return bits;
 }

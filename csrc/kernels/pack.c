@@ -3,17 +3,17 @@
 #include "matmul.h"
 
 static size_t all_panels_bytes(int outputs, int inputs, Format format) {
-    return round_up(outputs, PANEL) / PANEL * panel_bytes(inputs, format);
+    return round_up(outputs, panel_outputs(format)) / panel_outputs(format) * panel_bytes(inputs, format);
 }
 
 size_t packed_size(int outputs, int inputs, Format format) {
-    size_t scales_and_sums = format == INT8 ? 2 * round_up(outputs, PANEL) * sizeof(float) : 0;
+    size_t scales_and_sums = format >= INT8 ? 2 * round_up(outputs, PANEL) * sizeof(float) : 0;
     return round_up(all_panels_bytes(outputs, inputs, format) + scales_and_sums, 64);
 }
 
 Matrix packed_matrix(const void *packed, int outputs, int inputs, Format format) {
     Matrix matrix = {.format = format, .inputs = inputs, .outputs = outputs, .panels = packed};
-    if (format == INT8) {
+    if (format >= INT8) {
         matrix.scales = (const float *)(matrix.panels + all_panels_bytes(outputs, inputs, format));
         matrix.sums = matrix.scales + round_up(outputs, PANEL);
     }
@@ -22,8 +22,9 @@ Matrix packed_matrix(const void *packed, int outputs, int inputs, Format format)
 
 // Where an output's first weight is. The others follow it down the panel.
 static char *column_of(const Matrix *matrix, int output) {
-    char *panel = (char *)matrix->panels + output / PANEL * panel_bytes(matrix->inputs, matrix->format);
-    int column = output % PANEL;
+    int width = panel_outputs(matrix->format), column = output % width;
+    char *panel = (char *)matrix->panels + output / width * panel_bytes(matrix->inputs, matrix->format);
+    if (matrix->format == SPARSE) return panel + 4 * (column % PANEL) + column / PANEL;
     return panel + (matrix->format == BF16 ? 4 * (column % LANES) + 2 * (column / LANES) : 4 * column);
 }
 
@@ -69,12 +70,20 @@ static void pack_int8(const Matrix *matrix, int output, const float *given) {
     ((float *)matrix->sums)[output] = sum * scale;
 }
 
+static void pack_sparse(const Matrix *matrix, int output, const float *weights) {
+    float largest = fmaxf(largest_of(weights, matrix->inputs), -smallest_of(weights, matrix->inputs));
+    float scale = ((float *)matrix->scales)[output] = fmaxf(largest, 1e-30f) / 127;
+    int8_t *column = (int8_t *)column_of(matrix, output);
+    for (size_t i = 0; i < (size_t)matrix->inputs; i++) column[i * WIDE_PANEL] = (int8_t)rintf(weights[i] / scale);
+}
+
 void pack_outputs(void *packed, int outputs, int inputs, Format format, const float *weights, int first,
                   int end) {
     Matrix matrix = packed_matrix(packed, outputs, inputs, format);
     for (int output = first; output < end; output++, weights += inputs) {
         char *column = column_of(&matrix, output);
         if (format == INT8) pack_int8(&matrix, output, weights);
+        if (format == SPARSE) pack_sparse(&matrix, output, weights);
         for (int i = 0; format == FP32 && i < inputs; i++) ((float *)column)[i * PANEL] = weights[i];
         for (int i = 0; format == BF16 && i < inputs; i++) ((Bf16 *)column)[i * PANEL] = to_bf16(weights[i]);
     }
@@ -87,6 +96,8 @@ void unpack_output(const Matrix *matrix, int output, float *weights) {
             weights[i] = ((const float *)column)[i * PANEL];
         else if (matrix->format == BF16)
             weights[i] = from_bf16(((const Bf16 *)column)[i * PANEL]);
+        else if (matrix->format == SPARSE)
+            weights[i] = ((const int8_t *)column)[i * WIDE_PANEL] * matrix->scales[output];
         else
             weights[i] = ((const int8_t *)column)[i / 4 * 4 * PANEL + i % 4] * matrix->scales[output];
     }

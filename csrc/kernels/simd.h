@@ -94,6 +94,15 @@ static inline int min_int(int a, int b) { return a < b ? a : b; }
 static inline int max_int(int a, int b) { return a > b ? a : b; }
 static inline int clamp(int x, int limit) { return max_int(-limit, min_int(x, limit)); }
 
+INLINE Ints lane_numbers(void) {
+    static const int32_t NUMBERS[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return *(const Ints *)NUMBERS;
+}
+
+INLINE Floats blend(Ints mask, Floats yes, Floats no) {
+    return (Floats)((mask & (Ints)yes) | (~mask & (Ints)no));
+}
+
 // The sum of a vector's groups of four lanes.
 INLINE Four fold(Floats x) {
     union {
@@ -118,7 +127,15 @@ INLINE Four sum_lanes_of_four(const Floats *x) {
     return (Four){ab[0], ab[1], cd[0], cd[1]} + (Four){ab[2], ab[3], cd[2], cd[3]};
 }
 
+// In each lane, a > b ? a : b. GCC makes three instructions of that, unless it may ignore NaN.
+#if defined(__AVX2__) && LANES == 8 || defined(__AVX512BW__)
+#define LARGER(a, b, Mask) ({ typeof(b) result; __asm__("vmaxps %2, %1, %0" : "=v"(result) : "v"(a), "v"(b)); result; })
+#else
 #define LARGER(a, b, Mask) ((typeof(a))((((a) > (b)) & (Mask)(a)) | (~((a) > (b)) & (Mask)(b))))
+#endif
+
+INLINE Floats larger(Floats a, Floats b) { return LARGER(a, b, Ints); }
+INLINE Floats smaller(Floats a, Floats b) { return -larger(-a, -b); }
 
 // The largest of the numbers, once each is multiplied by `sign`.
 INLINE float signed_largest(const float *x, int count, float sign) {
@@ -130,10 +147,10 @@ INLINE float signed_largest(const float *x, int count, float sign) {
     int i = 0;
     for (; i + 2 * LANES <= count; i += 2 * LANES) {
         const Floats *pair = (const Floats *)(x + i);
-        tops.whole = LARGER(LARGER(sign * pair[0], sign * pair[1], Ints), tops.whole, Ints);
+        tops.whole = larger(larger(sign * pair[0], sign * pair[1]), tops.whole);
     }
     for (; i + LANES <= count; i += LANES)
-        tops.whole = LARGER(sign * *(const Floats *)(x + i), tops.whole, Ints);
+        tops.whole = larger(sign * *(const Floats *)(x + i), tops.whole);
     Four four = tops.parts[0];
     UNROLLED for (int part = 1; part < LANES / 4; part++) four = LARGER(four, tops.parts[part], FourInts);
     float top = four[0];
@@ -144,6 +161,11 @@ INLINE float signed_largest(const float *x, int count, float sign) {
 
 INLINE float largest_of(const float *x, int count) { return signed_largest(x, count, 1); }
 INLINE float smallest_of(const float *x, int count) { return -signed_largest(x, count, -1); }
+
+// Brings memory into the cache by reading it. A processor drops prefetches that come as thickly as this.
+INLINE void read_ahead(const char *start, const char *end) {
+    _Pragma("GCC unroll 4") for (; start < end; start += 64)(void) * (const volatile char *)start;
+}
 
 // Memory that begins a cache line, so that no vector straddles two.
 static inline void *allocate(size_t bytes) { return aligned_alloc(64, (bytes / 64 + 1) * 64); }

@@ -10,12 +10,19 @@ typedef struct {
     int rows;
     const float *x;
     void *packed_x;  // the rows, in the order in which the tiles read them
-    Range *ranges;   // in INT8, one for each row
+    Range *ranges;   // in int8, one for each row
     float *y;
 } Block;
 
+// In SPARSE, an input that is not 0.
+typedef struct {
+    int32_t offset, level;  // the offset is that of its weights within a panel
+} Active;
+
+static inline size_t sparse_row_bytes(int inputs) { return (inputs + 2) * sizeof(Active); }
+
 // Each kind of tile has two tasks. One fills `packed_x` for some rows, and one computes some panels.
-Task pack_float_rows, float_panels, pack_int8_rows, int8_panels;
+Task pack_float_rows, float_panels, pack_int8_rows, int8_panels, pack_sparse_rows, sparse_panels;
 
 // Memory is slower than the arithmetic of a single tile, so the weights are fetched ahead. A panel's tall
 // tiles each fetch a slice of the next panel, a few lines at a time. A short tile looks ahead in its own

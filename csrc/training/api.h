@@ -11,6 +11,9 @@
 // The floats in two vector registers. The size of an attention head has to be a multiple of it.
 int panel_width(void);
 
+// Whether products in bf16 have instructions of their own here. In the build for VNNI they need them.
+bool has_bf16_units(void);
+
 // c = a b, for a of [rows][depth], b of [depth][columns] and a contiguous c. No bit of the result depends on
 // the number of threads. `bias`, `gate` and `row_sums` may be NULL.
 //   bias        [columns] is added to each row
@@ -18,15 +21,15 @@ int panel_width(void);
 //   row_sums    [rows] has the sum of each row of a added to it
 //   accumulate  adds to what c holds, and the bias is then ignored
 //   relu        ends with ReLU
-//   in_int16    rounds each row of a and each column of b to 16-bit integers first
+//   operands    "fp32", or what a and b are rounded to first: "int16" or "bf16"
 bool matmul(int rows, int columns, int depth, float *a, int64_t a_row_stride, int64_t a_column_stride,
             float *b, int64_t b_row_stride, int64_t b_column_stride, float *c, const float *bias, float *gate,
-            float *row_sums, bool accumulate, bool relu, bool in_int16, int threads);
+            float *row_sums, bool accumulate, bool relu, const char *operands, int threads);
 
 // Muon's Newton-Schulz iteration on each of `matrices` [count][rows][columns], in place. With G = X X^T, a
 // step is X = (a + b G + c G G) X. `coefficients` has a, b and c for each step.
 bool orthogonalize(float *matrices, int count, int rows, int columns, const float *coefficients, int steps,
-                   bool in_int16, int threads);
+                   const char *operands, int threads);
 
 // Attention over packed sentences, whose first tokens are `query_starts` and `key_starts` [sentences + 1].
 // q, k, v and `out` are each [tokens][heads * size], and `out` is contiguous. For rotary positions,

@@ -71,14 +71,9 @@ static View rotate(const Attention *a, View x, View y, int rows, float direction
     return y;
 }
 
-static inline Floats blend(Ints mask, Floats yes, Floats no) {
-    return (Floats)((mask & (Ints)yes) | (~mask & (Ints)no));
-}
-
 static void softmax(const Attention *a, const Work *w) {
     View x = w->weights;
-    Ints queries;
-    for (int i = 0; i < LANES; i++) queries[i] = i;
+    Ints queries = lane_numbers();
     Floats masked = -INFINITY - (Floats){0};
     float scale = 1 / sqrtf(a->d_k);
     for (int i = 0; i < w->width / LANES; i++, queries += LANES) {

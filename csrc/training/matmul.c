@@ -10,6 +10,11 @@ enum { MIN_WORK_PER_THREAD = 256 << 10 };  // multiplications
 
 int panel_width(void) { return PANEL; }
 
+const Tiles *tiles_for(const char *operands) {
+    if (strcmp(operands, "bf16") == 0) return &BF16_TILES;
+    return strcmp(operands, "int16") == 0 ? &INT16_TILES : &FLOAT_TILES;
+}
+
 void pack_panels(View b, int depth, int columns, float *panels) {
     int whole = columns / PANEL * PANEL, done = 0;
     if (whole < columns) memset(panels + whole * depth, 0, PANEL * depth * sizeof(float));
@@ -97,7 +102,7 @@ void run_matmul(const Matmul *p, const Tiles *tiles, float *all_scratch, int thr
 
 bool matmul(int rows, int columns, int depth, float *a, int64_t a_row_stride, int64_t a_column_stride,
             float *b, int64_t b_row_stride, int64_t b_column_stride, float *c, const float *bias, float *gate,
-            float *row_sums, bool accumulate, bool relu, bool in_int16, int threads) {
+            float *row_sums, bool accumulate, bool relu, const char *operands, int threads) {
     Matmul whole = {.rows = rows,
                     .columns = columns,
                     .depth = depth,
@@ -112,7 +117,7 @@ bool matmul(int rows, int columns, int depth, float *a, int64_t a_row_stride, in
     int working = fmin(threads, 1 + (double)rows * columns * depth / MIN_WORK_PER_THREAD);
     float *all_scratch = allocate((size_t)working * SCRATCH * sizeof(float));
     if (!all_scratch) return false;
-    run_matmul(&whole, in_int16 ? &INT16_TILES : &FLOAT_TILES, all_scratch, working, threads);
+    run_matmul(&whole, tiles_for(operands), all_scratch, working, threads);
     free(all_scratch);
     return true;
 }

@@ -1,4 +1,4 @@
-// What the matrix multiplication shares with its two kinds of tiles, fp32 and int16.
+// What the matrix multiplication shares with its kinds of tiles: fp32, int16 and bf16.
 #pragma once
 
 #include "training.h"
@@ -26,7 +26,10 @@ typedef struct {
     void (*run_strip)(const Matmul *p, float *scratch);
 } Tiles;
 
-extern const Tiles FLOAT_TILES, INT16_TILES;
+extern const Tiles FLOAT_TILES, INT16_TILES, BF16_TILES;
+
+// Those for the `operands` of `matmul`.
+const Tiles *tiles_for(const char *operands);
 
 // Runs a whole matmul. `all_scratch` has SCRATCH words for each of `threads`, which are part of a `team`.
 void run_matmul(const Matmul *p, const Tiles *tiles, float *all_scratch, int threads, int team);

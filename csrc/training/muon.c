@@ -28,7 +28,7 @@ static void step(const Work *w, View x, float *y, int rows, int columns, const f
 }
 
 bool orthogonalize(float *matrices, int count, int rows, int columns, const float *coefficients, int steps,
-                   bool in_int16, int threads) {
+                   const char *operands, int threads) {
     size_t area = (size_t)rows * columns, side = min_int(rows, columns);
     size_t square = PANEL * ((side * side + PANEL - 1) / PANEL);
     size_t per_thread = SCRATCH + 2 * square + PANEL * (area / PANEL + 1);
@@ -38,7 +38,7 @@ bool orthogonalize(float *matrices, int count, int rows, int columns, const floa
 #pragma omp parallel for num_threads(threads)
     for (int t = 0; t < threads; t++) {
         float *scratch = memory + t * per_thread, *gram = scratch + SCRATCH;
-        Work w = {in_int16 ? &INT16_TILES : &FLOAT_TILES, scratch, gram, gram + square, gram + 2 * square};
+        Work w = {tiles_for(operands), scratch, gram, gram + square, gram + 2 * square};
         for (int m; (m = next++) < count;) {
             float *buffers[2] = {matrices + m * area, w.other};
             for (int s = 0; s < steps; s++)

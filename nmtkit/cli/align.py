@@ -32,7 +32,9 @@ def align(
     sources, targets = (list(read_lines(path, options.encoding)) for path in (source, target))
     if len(sources) != len(targets):
         raise InputError(f"{source} has {len(sources):,} lines, and {target} has {len(targets):,}.")
-    decoder = StoredModel([resolve_model(model, options.langs)], None, owns_process=True).decoder(options)
+    decoder = StoredModel([resolve_model(model, options.langs)], None, owns_process=True).exact_decoder(
+        options
+    )
     pairs = enumerate(zip(sources, targets, strict=True), 1)
     while block := list(itertools.islice(pairs, _PAIRS_AT_ONCE)):
         print_lines(map(format_alignment, align_pairs(decoder, block)))

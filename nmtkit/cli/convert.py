@@ -90,10 +90,11 @@ def _import(name: str, out: Path, langs: str | None, model_types: Collection[str
 
 
 def _save(model: "LoadedModel", out: Path) -> None:
+    from nmtkit.convert.precision import with_fastest_precision
     from nmtkit.store.weights import count_parameters
     from nmtkit.vocab.marian import MarianSubwords
 
-    model.save(out)
+    with_fastest_precision(model).save(out)
     logger.info(f"Imported {count_parameters(model.weights):,} parameters into {out}")
     logger.info(f"It translates {'; '.join(model.directions.describe())}")
     if isinstance(subwords := model.source_subwords, MarianSubwords) and subwords.tags:

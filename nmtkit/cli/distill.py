@@ -46,6 +46,15 @@ def distill(
     decoder_layers: Annotated[
         int | None, Option(min=1, metavar="N", help="The student's. Default: a third of the teacher's.")
     ] = None,
+    d_ff: Annotated[
+        int | None,
+        Option(
+            min=1,
+            metavar="N",
+            help="The width of the student's feed-forward layers. "
+            "Default: the teacher's, or 3/8 of it from 30 minutes on.",
+        ),
+    ] = None,
     device: Device = None,
     threads: Threads = None,
     **flags: Any,
@@ -69,7 +78,7 @@ def distill(
 
     tune_process(threads)
     with stop.interruptible():
-        runtime = Runtime(device, threads=threads)
+        runtime = Runtime(device, precision=None, threads=threads)
         job = Job(
             teacher=open_teacher(teacher, TranslateOptions(langs=langs, **flags), runtime),
             student=student,
@@ -77,6 +86,7 @@ def distill(
             valid=valid,
             minutes=minutes,
             decoder_layers=decoder_layers,
+            d_ff=d_ff,
             overrides=overrides or [],
             runtime=runtime,
         )

@@ -32,7 +32,6 @@ def generate(
     from nmtkit.decoding.runtime import Runtime
     from nmtkit.formats.files import STDIN
     from nmtkit.formats.lines import numbered, read_blocks
-    from nmtkit.search.options import DecodeOptions
     from nmtkit.translation.seq2seq.generator import generate_lines
 
     folder = resolve_model(model, tasks=["lm"])
@@ -43,7 +42,7 @@ def generate(
             f"{folder} is not a language model: it reads {source} and writes {target}. "
             "Use `nmtkit translate`."
         )
-    options = DecodeOptions.of(decoder.first.search, sample=True, **flags)
+    options = decoder.options(sample=True, **flags)
     blocks: Iterable[list[str]] = (
         read_blocks(STDIN, encoding)
         if count is None

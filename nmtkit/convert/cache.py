@@ -59,6 +59,7 @@ def _converted(name: str, folder: Path) -> Path:
     if _is_usable(folder):
         return folder
     from nmtkit.convert.huggingface import import_checkpoint
+    from nmtkit.convert.precision import with_fastest_precision
 
     with locked(folder, wait=True):
         if _is_usable(folder):  # another job has converted it meanwhile
@@ -70,6 +71,6 @@ def _converted(name: str, folder: Path) -> Path:
                 raise
             logger.warning(f"An older conversion of {name} is used, which may lack some settings. {error}")
             return folder
-        model.save(folder)
+        with_fastest_precision(model).save(folder)
         logger.info(f"Converted {name}, and kept it in {folder}")
     return folder

@@ -18,7 +18,6 @@ from nmtkit.store.weights import Array
 from nmtkit.system.files import checksums, staged_folder
 from nmtkit.system.log import logger
 from nmtkit.tasks import TASKS
-from nmtkit.vocab import Template
 
 _CHECKED_LENGTHS = (1, 4, 11, 24, 40)
 _TOLERANCES = {"fp32": 1e-3, "int8": 2.0}  # a wrong layout is off by far more, and rounding by far less
@@ -169,16 +168,10 @@ def _write(model: LoadedModel, spec: TransformerSpec, folder: Path, quantize: st
     whole.save(str(folder))
 
 
-def _checked_template(model: LoadedModel) -> Template:
-    """The first direction's template, with any language for each language token."""
-    language = next(iter(model.directions.language_tokens), "")
-    return model.directions.fill(model.direction.template, language, language)
-
-
 def _our_results(model: LoadedModel, decode: Decode) -> list[tuple[list[int], Hypothesis]]:
     """Sentences of random pieces, each with our greedy translation and its tokens' log-probabilities."""
     source, target = model.source_subwords, model.target_subwords
-    template = _checked_template(model)
+    template = model.directions.example.template
     ordinary = np.setdiff1d(
         np.arange(len(source)), [*source.banned, *model.banned, *template.encoder_input([])]
     )
@@ -197,7 +190,7 @@ def _our_results(model: LoadedModel, decode: Decode) -> list[tuple[list[int], Hy
 
 def _differences(model: LoadedModel, ours: list[tuple[list[int], Hypothesis]], folder: Path) -> Array:
     """For each token of our translations, how far CTranslate2's log-probability is from ours."""
-    template = _checked_template(model)
+    template = model.directions.example.template
     forced = template.target_prefix[1:]
     sources = [
         [model.source_subwords.pieces[index] for index in (*template.source_prefix, *ids)] for ids, _ in ours

@@ -1,6 +1,7 @@
 """Models that are ready to decode. A single model is an ensemble of one."""
 
 import copy
+import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -9,6 +10,7 @@ from nmtkit.decoding.runtime import Runtime
 from nmtkit.decoding.scheduler import Caller, Scheduler
 from nmtkit.errors import InputError, NmtkitError, is_out_of_memory, option
 from nmtkit.search.backend import Backend
+from nmtkit.search.options import DecodeOptions
 from nmtkit.search.request import Hypothesis, Request
 from nmtkit.search.rules import Rules
 from nmtkit.store.directions import Direction
@@ -23,8 +25,15 @@ Value = TypeVar("Value")
 class Decoder:
     """The models share a vocabulary and directions. The first one's search settings are the defaults."""
 
-    def __init__(self, models: Sequence[LoadedModel], backend: Backend, threads: int | None = None) -> None:
+    def __init__(
+        self,
+        models: Sequence[LoadedModel],
+        backend: Backend,
+        threads: int | None = None,
+        widest_margin: float = math.inf,
+    ) -> None:
         self.first = models[0]
+        self._widest_margin = widest_margin
         self.task = find_task(self.first.task, str(self.first.folder))
         self.source_subwords = self.first.source_subwords
         self.target_subwords = self.first.target_subwords
@@ -98,7 +107,7 @@ class Decoder:
                     f"{folders[0]} and {model.folder} cannot make an ensemble: their {difference} differ. "
                     "Train its members on one prepared folder, or on data prepared with one vocabulary."
                 )
-        return cls(models, runtime.backend(models), runtime.threads)
+        return cls(models, runtime.backend(models), runtime.threads, runtime.widest_margin(models))
 
     @classmethod
     def load_to_translate(cls, folders: Sequence[Path], runtime: Runtime, langs: str | None) -> Self:
@@ -115,6 +124,10 @@ class Decoder:
         if limit < min(length, 1):
             raise InputError(f"{self.first.folder} has too few positions for its template.")
         return limit
+
+    def options(self, **overrides: object) -> DecodeOptions:
+        """The first model's search settings, with the `overrides` that are not None."""
+        return DecodeOptions.of(self.first.search, widest_margin=self._widest_margin, **overrides)
 
     def rules(self, max_length: int) -> Rules:
         """The rules that hold for every output."""

@@ -1,5 +1,6 @@
 """Where and how models run: in the C engine if it can run them, and otherwise in torch."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,11 +13,16 @@ from nmtkit.store.specs import TransformerSpec
 from nmtkit.system.hardware import is_surely_cpu, resume_garbage_collection
 from nmtkit.system.log import logger
 
+# In nats. docs/reference/speed.md says how they were chosen.
+_USUAL_MARGIN = 2.0
+_FAST_MARGIN = 1.0
+
 
 @dataclass(frozen=True)
 class Runtime:
     device: str | None = None
-    precision: str = "fp32"
+    precision: str | None = "fp32"
+    """None leaves it to the models."""
     threads: int | None = None
     worker: int = 0
     """Of several processes, this one's number, which picks its GPU."""
@@ -25,10 +31,22 @@ class Runtime:
     fast: bool = False
     """Whether fp32 gives way to int8 with a vocabulary shortlist or, on a GPU, to half precision."""
 
+    def _takes_shortcuts(self, models: Sequence[LoadedModel]) -> bool:
+        """Whether the engine runs in int8, with a shortlist."""
+        is_allowed = self.precision is None and all(model.precision == "int8" for model in models)
+        return self.fast or (is_allowed and self._is_cpu())
+
+    def widest_margin(self, models: Sequence[LoadedModel]) -> float:
+        """The beam margin of a search that the user has given none."""
+        if self.fast:
+            return _FAST_MARGIN
+        return _USUAL_MARGIN if self._takes_shortcuts(models) else math.inf
+
     def backend(self, models: Sequence[LoadedModel]) -> Backend:
-        if self.precision in ("fp32", "int8", "auto") and self._is_cpu():
-            int8 = self.precision == "int8" or self.fast
-            engine = engine_backend(models, int8=int8, shortlisted=self.fast)
+        if self.precision in (None, "fp32", "int8", "auto") and self._is_cpu():
+            shortcuts = self._takes_shortcuts(models)
+            int8 = shortcuts or self.precision == "int8"
+            engine = engine_backend(models, int8=int8, shortlisted=shortcuts and len(models) == 1)
             if engine:
                 if self.owns_process:
                     resume_garbage_collection()
@@ -58,8 +76,9 @@ class Runtime:
         if self.precision == "int8":
             logger.warning("int8 is for Transformers on a CPU, in the C engine. Falling back to fp32.")
         device = choose_device(self.device, self.worker)
-        may_be_half = self.fast and self.precision == "fp32" and device.type == "cuda"
-        return TorchBackend.load(models, device, "auto" if may_be_half else self.precision)
+        precision = self.precision or "fp32"
+        may_be_half = self.fast and precision == "fp32" and device.type == "cuda"
+        return TorchBackend.load(models, device, "auto" if may_be_half else precision)
 
 
 def engine_backend(

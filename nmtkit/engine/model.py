@@ -8,14 +8,14 @@ import numpy as np
 from nmtkit.engine import shortlist
 from nmtkit.engine.cache import cached_memory
 from nmtkit.engine.library import Library, check_allocation
-from nmtkit.engine.packing import Layout, exact_format
+from nmtkit.engine.packing import Format, Layout, exact_format
 from nmtkit.store.specs import TransformerSpec
-from nmtkit.store.weights import Array, Weights
+from nmtkit.store.weights import Array, Weights, shapes_of
 from nmtkit.system.files import fingerprint
 from nmtkit.vocab import Sizes
 
 _UNLIMITED = 2**30
-_PACKING_VERSION = 1  # raise it when packed weights change, so that the cached ones are made again
+_PACKING_VERSION = 2  # raise it when packed weights change, so that the cached ones are made again
 _EMBEDDINGS = ("embedding.weight", "source_embedding.weight")
 _BALANCE = 0.75  # how much of an outlier's size moves from the inputs to the weights
 
@@ -28,6 +28,11 @@ def _outlier_factors(gain: Array) -> Array:
     size = np.abs(gain.astype(np.float32))
     typical = max(np.sort(size)[len(size) // 2], 1e-6)
     return np.asarray(np.maximum(size / typical, 1) ** _BALANCE, np.float32)
+
+
+def _int8_format(spec: TransformerSpec, name: str) -> Format:
+    follows_relu = spec.activation == "relu" and not spec.gated and name.endswith(".outer.weight")
+    return "sparse" if follows_relu else "int8"
 
 
 class EngineModel:
@@ -85,9 +90,8 @@ class EngineModel:
         for weight in listed:
             if weight.is_matrix or weight.name in _EMBEDDINGS:
                 outputs, inputs = weight.shape
-                layout.add(
-                    weight.name, outputs, inputs, "int8" if int8 else exact_format(weights[weight.name])
-                )
+                format = _int8_format(spec, weight.name) if int8 else exact_format(weights[weight.name])
+                layout.add(weight.name, outputs, inputs, format)
             elif factors is not None and weight.name.startswith(f"{last_norm}."):
                 self._add_array(weight.name, weights[weight.name] / factors)
             else:
@@ -101,7 +105,7 @@ class EngineModel:
         if factors is not None and spec.tie_embeddings:
             self._add_array("embedding.factors", factors)
         if factors is not None and shortlisted and shortlist.is_worthwhile(sizes.target, d_model):
-            self._add_shortlist(weights[output], gain, factors, layout.address(memory, output))
+            self._add_shortlist(weights, output, gain, factors, layout.address(memory, output))
         for stack in ("encoder", "decoder") if bucketed else ():
             by_offset = weights[f"{stack}_position_bias.weight"][spec.buckets(causal=stack == "decoder")]
             self._add_array(f"{stack}_position_bias.by_offset", by_offset.T)
@@ -131,27 +135,28 @@ class EngineModel:
             )
         return memory
 
-    def _add_shortlist(self, output: Array, gain: Array, factors: Array, packed_output: int) -> None:
-        tokens, d_model = output.shape
+    def _add_shortlist(
+        self, weights: Weights, output: str, gain: Array, factors: Array, packed_output: int
+    ) -> None:
+        tokens, d_model = shapes_of(weights)[output]
         rank = shortlist.shortlist_rank(d_model)
         layout = Layout(self._library)
         layout.add("shortlist.reduce.weight", rank, d_model, "fp32")
         layout.add("shortlist.expand.weight", tokens, rank, "int8")
+        bias_start = layout.size + self._library.shortlist_tokens_size(tokens, d_model)
 
         def fill(memory: Array) -> None:
-            reduce, expand = shortlist.low_rank_copy(output, gain)
-            layout.pack(memory, "shortlist.reduce.weight", reduce, factors)
-            layout.pack(memory, "shortlist.expand.weight", expand)
+            copy = shortlist.low_rank_copy(weights[output], gain * self.spec.output_scale)
+            layout.pack(memory, "shortlist.reduce.weight", copy.reduce, factors)
+            layout.pack(memory, "shortlist.expand.weight", copy.expand)
             self._library.pack_shortlist_tokens(
                 memory.ctypes.data + layout.size, packed_output, tokens, d_model
             )
+            memory[bias_start:].view(np.float32)[:] = copy.allowances + weights.get("bias", 0)
 
-        memory = self._add_matrices(
-            layout, layout.size + self._library.shortlist_tokens_size(tokens, d_model), fill
-        )
-        check_allocation(
-            self._library.add_array(self.handle, b"shortlist.tokens", memory.ctypes.data + layout.size)
-        )
+        memory = self._add_matrices(layout, bias_start + 4 * tokens, fill)
+        for name, start in ((b"shortlist.tokens", layout.size), (b"shortlist.expand.bias", bias_start)):
+            check_allocation(self._library.add_array(self.handle, name, memory.ctypes.data + start))
 
     def _add_array(self, name: str, array: Array) -> None:
         array = np.ascontiguousarray(array, np.float32)

@@ -10,7 +10,7 @@ import numpy as np
 from nmtkit.engine.library import Library
 from nmtkit.store.weights import Array
 
-Format = Literal["fp32", "bf16", "int8"]
+Format = Literal["fp32", "bf16", "int8", "sparse"]
 
 _SLICE_NUMBERS = 1 << 18  # a large matrix is handled a slice at a time, so that it is never copied whole
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from nmtkit.data.dataset.mixture import real_pairs_weight
 from nmtkit.data.dataset.subword_dropout import SPLITTABLE_KINDS
 from nmtkit.data.prepare.new_characters import unknown_share
 from nmtkit.recipe.schema import GENERATED_REHEARSAL, Recipe, TrainSettings
@@ -19,6 +20,7 @@ DEFAULT_MINUTES = 20
 REVERSE_SHARE = 0.35
 SAMPLING_SHARE = 0.15
 _MOST_EPOCHS = 200
+_MANY_EPOCHS = 15  # from here on, a model would learn its text by heart
 _MOST_PARAMETERS_PER_TOKEN = 8
 _OVERHEAD = 400_000  # a token's work outside the matrix products takes as long as this many parameters
 _MOST_EPOCHS_TO_ADAPT = 6
@@ -41,10 +43,14 @@ class Size(NamedTuple):
         layer = attention + 2 * self.d_model * self.d_ff
         return self.encoder_layers * layer + self.decoder_layers * (layer + attention)
 
+    def work(self, vocabulary: int) -> float:
+        """How many parameters would take as long. Sampling its gradient halves the output layer's share."""
+        return self.parameters + vocabulary * self.d_model / 2
+
     @property
     def tokens_needed(self) -> float:
         """With fewer training tokens than this, the next smaller size does better in the same time."""
-        return self.parameters * min(20, 1.5 * math.sqrt(self.parameters / 1e6))
+        return self.parameters * min(20, 3 * math.sqrt(self.parameters / 1e6))
 
 
 # A deep encoder with a shallow decoder is as good as the reverse, and translates faster.
@@ -52,6 +58,7 @@ _SIZES = (
     Size(2, 1, 64, 256),
     Size(2, 2, 96, 384),
     Size(3, 2, 128, 512),
+    Size(4, 2, 160, 640),
     Size(4, 2, 192, 768),
     Size(5, 3, 256, 1024),
     Size(6, 3, 384, 1536),
@@ -110,36 +117,75 @@ def choose_for_new_model(
 ) -> Choices:
     """`recipe` has the keys that the user has `written`, and defaults for the others. Written ones win."""
     choices = choose_held_out(recipe, text)
+    if recipe.train.back_translate:
+        flops_per_second *= 1 - REVERSE_SHARE - SAMPLING_SHARE / 2
     vocabulary = text.vocabulary or recipe.data.vocab_size
     if not (text.vocabulary or recipe.data.vocab_from or "data.vocab_size" in written):
-        vocabulary = choices["data.vocab_size"] = _vocabulary_size(text)
-    epoch_tokens = text.target_tokens or max(1, text.target_bytes / _bytes_per_token(vocabulary))
-    limits = budget(recipe, written, epoch_tokens, flops_per_second, _MOST_EPOCHS)
+        vocabulary = _vocabulary_size(text, 1)
+        if _plan(recipe, written, text, flops_per_second, vocabulary).epochs >= _MANY_EPOCHS:
+            vocabulary = _vocabulary_size(text, 1 / 2)
+        choices["data.vocab_size"] = vocabulary
+    plan = _plan(recipe, written, text, flops_per_second, vocabulary)
 
-    size = _largest_size(limits, vocabulary, epoch_tokens)
     if "model.arch" not in written:
-        choices |= _model(size, recipe, written)
-    size = size._replace(
-        **{
-            key: value
-            for key, value in recipe.model.dump().items()
-            if key in Size._fields and ("model.arch" in written or f"model.{key}" in written)
-        }
-    )
-    tokens = limits.tokens(size.parameters + vocabulary * size.d_model)
-    epochs = tokens / epoch_tokens
-    choices["model.dropout"] = _dropout(epochs)
-    if epochs >= 15 and not text.vocabulary and recipe.data.subwords in SPLITTABLE_KINDS:
-        choices["train.subword_dropout"] = 0.1
-    if epochs >= _MOST_EPOCHS and "train.max_steps" not in written:
+        choices |= _model(plan.size, recipe, written)
+    choices |= _regularization(plan, recipe, text)
+    if plan.epochs >= _MOST_EPOCHS and "train.max_steps" not in written:
         choices["train.epochs"] = _MOST_EPOCHS
-    choices["train.weight_decay"] = 0.02 if epochs < 20 else 0.1
-    choices["train.lr"] = _two_digits(8e-3 * min(1, 128 / size.d_model))
-    choices["train.muon_lr"] = _two_digits(0.01 * min(1, math.sqrt(128 / size.d_model)))
+    choices |= _optimization(plan)
+    choices["search.length_penalty"] = 1.4
+    choices["train.tune_length_penalty"] = "search.length_penalty" not in written
+    return choices | choose_intervals(recipe, written, plan.tokens, choices["train.batch_tokens"])
 
-    batch_tokens = min(2048 * (tokens / 2.5e6) ** (1 / 3), epoch_tokens / 10)
-    choices["train.batch_tokens"] = 256 * max(1, round(batch_tokens / 256))
-    return choices | choose_intervals(recipe, written, tokens, choices["train.batch_tokens"])
+
+class _Plan(NamedTuple):
+    size: Size
+    tokens: float
+    """The target tokens of the whole run."""
+    epoch_tokens: float
+
+    @property
+    def epochs(self) -> float:
+        return self.tokens / self.epoch_tokens
+
+
+def _plan(
+    recipe: Recipe, written: Mapping[str, Any], text: TextSize, flops_per_second: float, vocabulary: int
+) -> _Plan:
+    epoch_tokens = text.target_tokens or max(1, text.target_bytes / _bytes_per_token(vocabulary))
+    epoch_tokens *= real_pairs_weight(1, text.monolingual_ratio) + text.monolingual_ratio
+    limits = budget(recipe, written, epoch_tokens, flops_per_second, _MOST_EPOCHS)
+    written_sizes = {
+        key: value
+        for key, value in recipe.model.dump().items()
+        if key in Size._fields and ("model.arch" in written or f"model.{key}" in written)
+    }
+    size = _largest_size(limits, vocabulary, epoch_tokens)._replace(**written_sizes)
+    return _Plan(size, limits.tokens(size.work(vocabulary)), epoch_tokens)
+
+
+def _regularization(plan: _Plan, recipe: Recipe, text: TextSize) -> Choices:
+    choices: Choices = {"train.weight_decay": 0.02 if plan.epochs < _MANY_EPOCHS else 0.05}
+    if "dropout" in recipe.model.dump():
+        choices["model.dropout"] = _dropout(plan.epochs)
+    if plan.epochs >= _MANY_EPOCHS and not text.vocabulary and recipe.data.subwords in SPLITTABLE_KINDS:
+        choices["train.subword_dropout"] = 0.1
+    return choices
+
+
+def _optimization(plan: _Plan) -> Choices:
+    """A short run and a narrow model take higher rates."""
+    narrowness = min(1, 128 / plan.size.d_model)
+    shortness = min(1, 3e6 / plan.tokens) ** 0.25
+    batch_tokens = min(2048 * (plan.tokens / 2.5e6) ** (1 / 3), plan.epoch_tokens / 10)
+    return {
+        "train.lr": _two_digits(0.012 * narrowness * max(0.67, shortness)),
+        "train.muon_lr": _two_digits(math.sqrt(narrowness) * max(0.01, 0.035 * shortness)),
+        "train.muon_momentum": 0.9,
+        "train.batch_tokens": 256 * max(1, round(batch_tokens / 256)),
+        "train.mix_lengths": True,
+        "train.sampled_gradient": True,
+    }
 
 
 def choose_for_adapting(
@@ -181,7 +227,8 @@ def _work_in_parameters(base: LoadedModel, settings: TrainSettings) -> float:
     parameters = sum(sizes.values())
     if settings.lora_rank:
         return parameters * 2 / 3
-    if {"encoder", "source_embedding"} <= set(settings.freeze or ()):  # such an encoder only runs forward
+    frozen = set(settings.freeze or ())
+    if "encoder" in frozen and frozen & {"embeddings", "source_embedding"}:  # it then only runs forward
         encoder = sum(size for name, size in sizes.items() if name.startswith("encoder."))
         return parameters - encoder * 2 / 3 - sizes.get("source_embedding.weight", 0)
     return parameters
@@ -201,9 +248,9 @@ def choose_intervals(recipe: Recipe, written: Mapping[str, Any], tokens: float, 
     }
 
 
-def _vocabulary_size(text: TextSize) -> int:
+def _vocabulary_size(text: TextSize, share: float) -> int:
     """A small corpus needs a small vocabulary, so that each subword is seen often."""
-    by_text = _clip(3 * math.sqrt(text.target_bytes), 1000, 32_000)
+    by_text = _clip(3 * share * math.sqrt(text.target_bytes), 1000, 32_000)
     size = max(by_text, 1.5 * len(text.alphabet) + 500)
     return 500 * round(size / 500)
 
@@ -217,7 +264,7 @@ def _largest_size(limits: Budget, vocabulary: int, epoch_tokens: float) -> Size:
     fitting = [
         size
         for size in _SIZES
-        if limits.tokens(size.parameters + vocabulary * size.d_model) >= size.tokens_needed
+        if limits.tokens(size.work(vocabulary)) >= size.tokens_needed
         and size.parameters <= _MOST_PARAMETERS_PER_TOKEN * epoch_tokens
     ]
     return fitting[-1] if fitting else _SIZES[0]
@@ -237,7 +284,7 @@ def _model(size: Size, recipe: Recipe, written: Mapping[str, Any]) -> Choices:
 
 
 def _dropout(epochs: float) -> float:
-    for fewer_than, dropout in ((3, 0.0), (12, 0.1), (60, 0.2)):
+    for fewer_than, dropout in ((4, 0.0), (_MANY_EPOCHS, 0.1), (60, 0.2)):
         if epochs < fewer_than:
             return dropout
     return 0.3

@@ -11,7 +11,6 @@ from nmtkit.errors import InputError, option
 from nmtkit.store.search_settings import SearchSettings
 from nmtkit.system.log import logger
 
-_FAST_BEAM_MARGIN = 1.0  # docs/reference/speed.md says how it was chosen
 _ONLY_FOR_SAMPLING = ("temperature", "top_k", "top_p")
 
 
@@ -43,12 +42,12 @@ class DecodeOptions(SearchSettings):
         return self.beam_margin if self.beam_margin and self.n_best == 1 else math.inf
 
     @classmethod
-    def of(cls, defaults: SearchSettings, /, *, fast: bool = False, **overrides: object) -> Self:
-        """A model's settings, with the `overrides` that are not None. `fast` prunes the beam harder."""
+    def of(cls, defaults: SearchSettings, /, *, widest_margin: float = math.inf, **overrides: object) -> Self:
+        """A model's settings, with the `overrides` that are not None."""
         given = {key: value for key, value in overrides.items() if value is not None}
         settings = defaults.model_dump()
-        if fast and given.get("n_best", 1) == 1:
-            settings["beam_margin"] = min(defaults.beam_margin or math.inf, _FAST_BEAM_MARGIN)
+        if widest_margin < math.inf and given.get("n_best", 1) == 1:
+            settings["beam_margin"] = min(defaults.beam_margin or math.inf, widest_margin)
         options = cls.parse(settings | given, option)
         if options.metric and not options.mbr:
             raise InputError(f"{option('metric')} has no use without {option('mbr')}.")

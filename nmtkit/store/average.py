@@ -57,4 +57,4 @@ def average(folders: Sequence[Path]) -> LoadedModel:
         for name, weight in other.weights.items():
             sums[name] += weight
     means = {name: (total / len(folders)).astype(last.weights[name].dtype) for name, total in sums.items()}
-    return dataclasses.replace(last, weights=means)
+    return dataclasses.replace(last, weights=means, precision="fp32")

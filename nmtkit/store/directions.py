@@ -89,6 +89,13 @@ class Directions(NamedTuple):
         plain = [entry for entry in self.entries if not entry.is_pattern]
         return plain[0] if len(plain) == 1 else None
 
+    @property
+    def example(self) -> Direction:
+        """The first direction, with any language for each language token."""
+        first = self.entries[0]
+        language = next(iter(self.language_tokens), "")
+        return first._replace(template=self.fill(first.template, language, language))
+
     def choose(self, langs: str | None) -> Direction:
         """The direction that `langs`, such as `en-de`, names. If there is none, those on offer are listed."""
         direction = self.default if langs is None else self.find(langs)

@@ -1,6 +1,6 @@
 """The schemas of the JSON documents in stored folders, at their current versions."""
 
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any, Literal, NotRequired
 
 from pydantic import Field
 from typing_extensions import TypedDict  # before Python 3.12, pydantic needs this one
@@ -85,6 +85,7 @@ class ModelDocument(WithDirections):
     banned: list[Count]
     origin: Origin | None
     invisible_in_sources: str | None
+    precision: NotRequired[Literal["fp32", "int8"]]
     max_length: Annotated[int, Field(gt=0, le=2**15)]
     longest_source: Count
     search: Section

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from nmtkit.errors import NmtkitError, is_out_of_memory
 from nmtkit.settings import Settings
@@ -42,6 +42,8 @@ class LoadedModel:
     origin: Origin | None = None
     invisible_in_sources: str | None = None
     """The no-break spaces and other invisible characters that its training sources had, if that is known."""
+    precision: Literal["fp32", "int8"] = "fp32"
+    """What it translates in on a CPU, unless the user chooses."""
     folder: Path = field(default=Path(), compare=False)
     """Where it was loaded from, for messages."""
 
@@ -125,6 +127,7 @@ class LoadedModel:
                 "banned": list(self.banned),
                 "origin": self.origin,
                 "invisible_in_sources": self.invisible_in_sources,
+                "precision": self.precision,
                 "max_length": self.max_length,
                 "longest_source": self.longest_source,
                 "search": self.search.model_dump(),
@@ -157,6 +160,7 @@ class LoadedModel:
                 banned=tuple(document["banned"]),
                 origin=document["origin"],
                 invisible_in_sources=document["invisible_in_sources"],
+                precision=document.get("precision", "fp32"),
                 folder=folder,
             )
             record = _verification_record(folder, document)

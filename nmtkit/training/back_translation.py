@@ -21,7 +21,6 @@ from nmtkit.recipe.auto import REVERSE_SHARE, SAMPLING_SHARE
 from nmtkit.recipe.loading import WrittenRecipe, find_recipe
 from nmtkit.recipe.schema import Recipe
 from nmtkit.recipe.source_text import read_sources
-from nmtkit.search.options import DecodeOptions
 from nmtkit.store import formats
 from nmtkit.store.runs import BACK_TRANSLATION_FOLDER, REVERSE_RUN, Result
 from nmtkit.system.files import fingerprint
@@ -151,9 +150,7 @@ class BackTranslation:
         settings = self._recipe.train
         runtime = Runtime(str(self._world.device), precision="fp32")
         reverse = Decoder.load([self._reverse_run / "model"], runtime)
-        options = DecodeOptions.of(
-            reverse.first.search, seed=settings.seed, sample=True, top_k=_TOP_K, temperature=_TEMPERATURE
-        )
+        options = reverse.options(seed=settings.seed, sample=True, top_k=_TOP_K, temperature=_TEMPERATURE)
         deadline = time.monotonic() + 60 * SAMPLING_SHARE * (settings.minutes or float("inf"))
         translate_sources(
             lambda lines: translate_texts(reverse, lines, options),

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from nmtkit.errors import NmtkitError, is_out_of_memory
 from nmtkit.models.base import Batch, Model
 from nmtkit.nn.device import cpu_has_bf16
-from nmtkit.nn.ops import int16
+from nmtkit.nn.ops import rounding
 from nmtkit.nn.ops.bf16 import casting_weights_once
 from nmtkit.system.log import logger
 from nmtkit.training.acceleration import Acceleration, check_speed_ups
@@ -41,10 +41,10 @@ class Learner:
         settings = schedule.settings
         self.model = model
         self._dtype = dtype = precision.dtype
-        self._in_int16 = precision.int16
+        self._operands = precision.operands
         self._world = world
         self._seed = settings.seed
-        cpu_bf16 = dtype == torch.bfloat16 and world.device.type == "cpu" and cpu_has_bf16()
+        cpu_bf16 = precision.is_bf16 and world.device.type == "cpu" and cpu_has_bf16()
         self.optimizer = Optimizer(
             model, schedule, adapters=adapters, scale_loss=dtype == torch.float16, muon_in_bf16=cpu_bf16
         )
@@ -159,6 +159,6 @@ class Learner:
         torch.default_generator.manual_seed(seed)
         if self._world.device.type == "cuda":
             torch.cuda.manual_seed(seed)
-        with int16.products(enabled=self._in_int16):
+        with rounding.products_in(self._operands):
             sums = self._accumulate_within_memory(batches, tokens, step)
             return torch.cat([sums, self.optimizer.step(step)[None]])

@@ -7,6 +7,8 @@ import torch
 from nmtkit.engine.build import chosen_instruction_set, load_library
 from nmtkit.errors import InputError
 from nmtkit.nn.device import choose_dtype, cpu_has_bf16
+from nmtkit.nn.ops.kernels import kernels_for
+from nmtkit.nn.ops.rounding import Operands
 from nmtkit.system.hardware import made_by_amd
 
 _NARROWEST = 96  # on a CPU, a narrower model spends on rounding what its products save
@@ -15,15 +17,28 @@ _NARROWEST = 96  # on a CPU, a narrower model spends on rounding what its produc
 class Precision(NamedTuple):
     dtype: torch.dtype
     """That of autocast."""
-    int16: bool = False
-    """Whether the compiled matrix products round their fp32 operands to 16-bit integers."""
+    operands: Operands = "fp32"
+    """What the compiled matrix products round their operands to."""
+
+    @property
+    def is_bf16(self) -> bool:
+        return self.dtype == torch.bfloat16 or self.operands == "bf16"
 
     def __str__(self) -> str:
-        return "int16" if self.int16 else str(self.dtype).removeprefix("torch.")
+        name = str(self.dtype).removeprefix("torch.")
+        return {"fp32": name, "int16": "int16", "bf16": "bfloat16"}[self.operands]
 
 
 FP32 = Precision(torch.float32)
-INT16 = Precision(torch.float32, int16=True)
+INT16 = Precision(torch.float32, "int16")
+
+
+def _cpu_bf16() -> Precision:
+    """Our kernels are the fastest with AVX512-BF16. Only torch's use AMX, or ARM's instructions."""
+    kernels = kernels_for(torch.empty(0))
+    if kernels and kernels.has_bf16_units and not torch.cpu.get_capabilities().get("amx_bf16"):
+        return Precision(torch.float32, "bf16")
+    return Precision(torch.bfloat16)
 
 
 def choose_precision(name: str, device: torch.device, d_model: int = _NARROWEST) -> Precision:
@@ -32,12 +47,12 @@ def choose_precision(name: str, device: torch.device, d_model: int = _NARROWEST)
         if device.type != "cpu" or not load_library("training"):
             raise InputError("train.precision=int16 needs a CPU and the compiled kernels. Set it to auto.")
         return INT16
-    if name != "auto" or device.type != "cpu":
+    if device.type != "cpu" or name not in ("auto", "bf16"):
         return Precision(choose_dtype(name, device))
-    if d_model < _NARROWEST:
+    if name == "auto" and d_model < _NARROWEST:
         return FP32
-    if cpu_has_bf16():
-        return Precision(torch.bfloat16)
+    if name == "bf16" or cpu_has_bf16():
+        return _cpu_bf16()
     # Intel's processors have too few integer adders to gain as much.
     if made_by_amd() and chosen_instruction_set("training").name == "avx2" and load_library("training"):
         return INT16

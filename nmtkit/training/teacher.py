@@ -7,7 +7,6 @@ from pathlib import Path
 
 from nmtkit.data.pairs import Pair
 from nmtkit.decoding.decoder import Decoder
-from nmtkit.search.options import DecodeOptions
 from nmtkit.system.log import progress
 from nmtkit.system.resumable import ResumableFile
 from nmtkit.text.checks import checks_for, length_ratio, run_checks
@@ -22,7 +21,7 @@ TranslateLines = Callable[[Sequence[tuple[int, str]]], list[str]]
 
 def greedy_translator(teacher: Decoder) -> TranslateLines:
     """A student soon learns its text by heart, so more lines help more than better ones."""
-    options = DecodeOptions.of(teacher.first.search.override(str, beam=1), fast=True)
+    options = teacher.options(beam=1)
     return lambda lines: translate_texts(teacher, lines, options)
 
 

@@ -8,6 +8,7 @@ from typing import NoReturn
 
 import torch
 
+from nmtkit.convert.precision import with_fastest_precision
 from nmtkit.data.dataset.mixture import Mixture
 from nmtkit.data.dataset.plan import Position
 from nmtkit.errors import NmtkitError, Stopped
@@ -284,7 +285,9 @@ class Trainer:
 
         def write_model() -> list[int]:
             model, steps = final_model(self.run, self.model, state, settings)
-            (self.fine_tuning.guarded(model) if self.fine_tuning else model).save(folder)
+            if self.fine_tuning:
+                model = self.fine_tuning.guarded(model)
+            (with_fastest_precision(model) if model.origin else model).save(folder)
             return steps
 
         steps = self.world.on_leader(write_model)

@@ -134,8 +134,11 @@ class TranslateOptions:
         None, "N", "The seed for sampling. The same seed gives the same text. Default: random.", minimum=0
     )
     batch_tokens: int | None = _option(None, "N", "The batch size, in source tokens.", minimum=1)
-    precision: str = _option(
-        "fp32", "P", "fp32, int8 (on a CPU), bf16, fp16, or auto for the fastest on a GPU."
+    precision: str | None = _option(
+        None,
+        "P",
+        "fp32, int8 (on a CPU), bf16, fp16, or auto for the fastest on a GPU. "
+        "Default: on a CPU, int8 for a published model that agrees with fp32, and otherwise fp32.",
     )
     workers: int | None = _option(
         None,

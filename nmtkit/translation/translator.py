@@ -131,6 +131,6 @@ class Translator:
             raise InputError(f"There are {len(sources):,} sources and {len(targets):,} targets.")
         if not isinstance(self.model, StoredModel):
             raise InputError("This translator cannot score a given translation.")
-        decoder = self.model.decoder(self.options.override(**options))
+        decoder = self.model.exact_decoder(self.options.override(**options))
         pairs = zip(map(normalize_given, sources), map(normalize_given, targets), strict=True)
         return [0.0 - likelihood.nll for likelihood in likelihoods(decoder, pairs)]

@@ -18,7 +18,7 @@ from nmtkit.text.segment import Segment
 from nmtkit.translation.options import TranslateOptions
 from nmtkit.translation.pipeline import Pipeline
 from nmtkit.translation.result import TranslatedSegment, Translation
-from nmtkit.translation.seq2seq.stored import StoredModel, search_options
+from nmtkit.translation.seq2seq.stored import StoredModel, search_overrides
 from nmtkit.translation.seq2seq.translator import Seq2SeqTranslator
 
 _pipeline: Pipeline  # each worker process has its own
@@ -67,7 +67,7 @@ def running_workers(model: StoredModel, options: TranslateOptions) -> Iterator[W
     model.runtime(options).check_workers(count)
     direction = model.directions.choose(options.langs)
     languages = language_code(direction.source), language_code(direction.target)
-    search = search_options(LoadedModel.load(model.folders[0]).search, options)
+    search = DecodeOptions.of(LoadedModel.load(model.folders[0]).search, **search_overrides(options))
     options = options.override(
         threads=options.threads or max(1, core_count() // count),
         glossary=options.glossary and load_glossary(options.glossary, languages, options.encoding),

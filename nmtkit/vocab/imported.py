@@ -3,6 +3,7 @@
 Unlike a model that nmtkit learns, these may change the text, and may have no pieces for rare characters.
 """
 
+import itertools
 import json
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -30,12 +31,13 @@ class Imported(Subwords):
     def __init__(self, files: dict[str, bytes], lowercase: bool = False) -> None:
         super().__init__(files, lowercase)
         self.pieces = json.loads(files[VOCABULARY_FILE])
-        self._ids = {
-            piece: index
-            for index, piece in enumerate(self.pieces)
-            if index > EOS and piece != "<pad>" and not piece.startswith(UNUSED)
-        }
-        unused = [index for index, piece in enumerate(self.pieces) if index > EOS and piece not in self._ids]
+        self._ids = dict(zip(self.pieces[EOS + 1 :], itertools.count(EOS + 1)))
+        bracketed = [
+            (index, piece) for index, piece in enumerate(self.pieces) if "<" in piece and index > EOS
+        ]
+        unused = {index: piece for index, piece in bracketed if piece == "<pad>" or piece.startswith(UNUSED)}
+        for piece in set(unused.values()):
+            del self._ids[piece]
         self.banned = (BOS, *unused)
 
     @classmethod

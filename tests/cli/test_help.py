@@ -19,7 +19,7 @@ def find_commands(command, words=()):
     return found
 
 
-COMMANDS = find_commands(typer.main.get_command(cli.app))
+COMMANDS = find_commands(typer.main.get_command(cli.build_app()))
 
 
 @pytest.mark.parametrize("words", COMMANDS, ids=lambda words: " ".join(["nmtkit", *words]))

@@ -6,7 +6,6 @@ from torch.testing import assert_close
 
 from nmtkit.models.registry import ModelConfig
 from nmtkit.recipe.schema import TrainSettings
-from nmtkit.training.optim import muon
 from nmtkit.training.optim.optimizer import LossScale, Optimizer
 from nmtkit.training.optim.schedule import Schedule
 from nmtkit.vocab import Sizes

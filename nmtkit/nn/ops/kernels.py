@@ -9,7 +9,7 @@ from torch import Tensor
 
 from nmtkit.engine.build import load_library
 from nmtkit.engine.library import Library
-from nmtkit.nn.ops import bf16, int16
+from nmtkit.nn.ops import bf16, rounding
 from nmtkit.nn.packed import Layout
 from nmtkit.system.hardware import made_by_amd
 
@@ -43,13 +43,14 @@ class Kernels:
     def __init__(self, compiled: ctypes.CDLL) -> None:
         self._library = Library(compiled, "training")
         self.panel: int = self._library.panel_width()
+        self.has_bf16_units: bool = self._library.has_bf16_units()
         self.fast_matmul = made_by_amd()
         """Whether our matmul beats torch's, whose library is tuned for Intel's processors and not AMD's."""
 
     @property
     def multiplies(self) -> bool:
-        """Whether to use our matmul. Only it has int16."""
-        return self.fast_matmul or int16.is_on()
+        """Whether to use our matmul. Only it can round its operands."""
+        return self.fast_matmul or rounding.operands() != "fp32"
 
     def matmul(
         self,
@@ -69,16 +70,14 @@ class Kernels:
         out = a.new_empty(rows, columns) if out is None else out
         assert len(b) == depth and out.shape == (rows, columns) and out.is_contiguous() and a.numel()
         operands = *_view(a), *_view(b), *map(_address, (out, bias, gate, row_sums))
-        threads = torch.get_num_threads()
-        _check(
-            self._library.matmul(rows, columns, depth, *operands, accumulate, relu, int16.is_on(), threads)
-        )
+        options = accumulate, relu, rounding.operands().encode(), torch.get_num_threads()
+        _check(self._library.matmul(rows, columns, depth, *operands, *options))
         return out
 
     def orthogonalize_(self, matrices: Tensor, coefficients: Tensor) -> Tensor:
         """Newton-Schulz steps on [count, rows, columns]. `coefficients` is [steps, 3]."""
         steps = _address(coefficients), len(coefficients)
-        options = int16.is_on(), torch.get_num_threads()
+        options = rounding.operands().encode(), torch.get_num_threads()
         _check(self._library.orthogonalize(_address(matrices), *matrices.shape, *steps, *options))
         return matrices
 

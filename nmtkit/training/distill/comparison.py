@@ -11,7 +11,6 @@ from nmtkit.decoding.decoder import Decoder
 from nmtkit.decoding.runtime import Runtime
 from nmtkit.metrics.registry import MetricOptions, find_metric
 from nmtkit.scoring.base import Batch
-from nmtkit.search.options import DecodeOptions
 from nmtkit.store.model import LoadedModel
 from nmtkit.store.weights import Array, count_parameters
 from nmtkit.training.teacher import TranslateLines
@@ -50,7 +49,7 @@ def measure_lines(
 
 def measure(folders: Sequence[Path], runtime: Runtime, langs: str, pairs: Sequence[Pair]) -> Figures:
     decoder = Decoder.load_to_translate(folders, runtime, langs)
-    translate = functools.partial(translate_texts, decoder, options=DecodeOptions.of(decoder.first.search))
+    translate = functools.partial(translate_texts, decoder, options=decoder.options())
     members = [LoadedModel.load(folder).weights for folder in folders]
     return measure_lines(
         translate, pairs, decoder.direction.target, lowercase=decoder.target_subwords.lowercase

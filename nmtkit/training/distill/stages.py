@@ -21,7 +21,7 @@ from nmtkit.system.files import fingerprint, locked, write_atomically
 from nmtkit.system.log import logger
 from nmtkit.system.tsv import tsv_writer
 from nmtkit.training.distill.comparison import Figures, measure
-from nmtkit.training.distill.student import choose_decoder_layers, make_student
+from nmtkit.training.distill.student import choose_d_ff, choose_decoder_layers, make_student
 from nmtkit.training.distill.teachers import Teacher
 from nmtkit.training.distributed.signals import StopRequest
 from nmtkit.training.distributed.world import World
@@ -47,6 +47,7 @@ class Job:
     valid: str | None
     minutes: float
     decoder_layers: int | None
+    d_ff: int | None
     overrides: Sequence[str]
     """For the student's recipe."""
     runtime: Runtime
@@ -67,6 +68,9 @@ class Distillation:
             self._languages = self._base.directions.choose("-".join(self._languages))[:2]
             wanted_layers = wanted_layers or getattr(self._base.spec, "decoder_layers", None)
         self._layers = choose_decoder_layers(self._base, wanted_layers) if self._base else []
+        # A starting model that the user names is as narrow as they want it.
+        minutes_to_narrow = 0 if job.student else job.minutes
+        self._d_ff = choose_d_ff(self._base, job.d_ff, minutes_to_narrow) if self._base else 0
         self._valid: list[Pair] = []
         if job.valid:
             self._valid = read_held_out(find_text(job.valid, self._languages, None), self._languages)
@@ -84,7 +88,7 @@ class Distillation:
             self._layers,
             job.minutes,
         ]
-        key = fingerprint([*settings, job.student] if job.student else settings)
+        key = fingerprint([*settings, *filter(None, (job.student, job.d_ff))])
         self._progress = Progress(self._folder, key, "teacher, text, student or time", started)
 
     def run(self, world: World, stop: StopRequest) -> dict[str, Figures]:
@@ -163,11 +167,11 @@ class Distillation:
             self._progress.count_time()
             return
         direction = self._base.directions.choose("-".join(self._languages))
-        student = make_student(self._base, direction, self._layers, pairs)
+        student = make_student(self._base, direction, self._layers, self._d_ff, pairs)
         self._progress.count_time()
         student.save(self._folder / "start")
         logger.info(
-            f"The student has {len(self._layers)} decoder layers, and writes "
+            f"The student has {len(self._layers)} decoder layers, a d_ff of {self._d_ff:,}, and "
             f"{len(student.target_subwords):,} of the {len(self._base.target_subwords):,} subwords"
         )
 
@@ -184,13 +188,11 @@ class Distillation:
             overrides.append(f"train.init_from={self._folder / 'start'}")
         else:
             overrides += [f"data.source={self._languages[0]}", f"data.target={self._languages[1]}"]
-            overrides += (
-                [f"model.decoder_layers={self._job.decoder_layers}"] if self._job.decoder_layers else []
-            )
+            sizes = {"decoder_layers": self._job.decoder_layers, "d_ff": self._job.d_ff}
+            overrides += [f"model.{key}={size}" for key, size in sizes.items() if size]
         if self._base and world.device.type == "cpu":  # the time is better spent on more text
-            # With its embedding fixed too, the encoder needs no backward pass at all.
-            has_own_embedding = "source_embedding.weight" in LoadedModel.load(self._folder / "start").weights
-            overrides.append(f"train.freeze=[encoder{', source_embedding' if has_own_embedding else ''}]")
+            # With the embeddings fixed too, the encoder needs no backward pass at all.
+            overrides.append("train.freeze=[encoder, embeddings]")
         written = WrittenRecipe(
             find_recipe("student" if self._base else "auto"), [*overrides, *self._job.overrides]
         )

@@ -1,7 +1,8 @@
-"""The student before training: the teacher with fewer decoder layers, and a vocabulary for one direction."""
+"""The student before training: the teacher with fewer and narrower layers, and a smaller vocabulary."""
 
 import dataclasses
 import itertools
+import math
 import re
 from collections.abc import Iterable, Sequence
 
@@ -12,12 +13,15 @@ from nmtkit.errors import InputError, option
 from nmtkit.store.directions import Direction, Directions
 from nmtkit.store.model import LoadedModel
 from nmtkit.store.specs import TransformerSpec
-from nmtkit.vocab import Subwords, Template, Vocabulary
+from nmtkit.training.distill.narrowing import narrowed
+from nmtkit.vocab import Template, Vocabulary
 from nmtkit.vocab.base import SPECIAL_PIECES
 from nmtkit.vocab.imported import ImportedSentencePiece
 
-_COVERAGE = 0.99  # the share of the text's tokens whose pieces are kept. The rest are spelt in smaller ones
+_COVERAGE = 0.985  # the share of the text's tokens whose pieces are kept. The rest are spelt in smaller ones
 _MOST_PAIRS_COUNTED = 500_000
+_NARROW_SHARE = 3 / 8
+_MINUTES_TO_NARROW = 30  # a shorter run cannot win back what narrowing loses
 
 
 def choose_decoder_layers(teacher: LoadedModel, wanted: int | None) -> list[int]:
@@ -33,9 +37,22 @@ def choose_decoder_layers(teacher: LoadedModel, wanted: int | None) -> list[int]
     return [round(layer) for layer in np.linspace(0, available - 1, count)]
 
 
+def choose_d_ff(base: LoadedModel, wanted: int | None, minutes: float) -> int:
+    assert isinstance(base.spec, TransformerSpec)
+    available = base.spec.d_ff
+    if wanted and wanted > available:
+        raise InputError(f"{option('d_ff')} {wanted}: the starting model has only {available}.")
+    return wanted or (math.ceil(available * _NARROW_SHARE) if minutes >= _MINUTES_TO_NARROW else available)
+
+
 def make_student(
-    teacher: LoadedModel, direction: Direction, layers: Sequence[int], pairs: Sequence[Pair]
+    teacher: LoadedModel, direction: Direction, layers: Sequence[int], d_ff: int, pairs: Sequence[Pair]
 ) -> LoadedModel:
+    spec = teacher.spec
+    assert isinstance(spec, TransformerSpec)
+    if d_ff < spec.d_ff:
+        kept = [*(f"encoder.{n}" for n in range(spec.encoder_layers)), *(f"decoder.{n}" for n in layers)]
+        teacher = narrowed(teacher, direction, [f"{layer}.feed_forward" for layer in kept], d_ff, pairs)
     weights = {}
     for name, weight in teacher.weights.items():
         found = re.fullmatch(r"decoder\.(\d+)\.(.+)", name)
@@ -67,37 +84,30 @@ def _ids_to_keep(subwords: ImportedSentencePiece, lines: Sequence[str], required
 
 
 def _with_cut_vocabulary(model: LoadedModel, pairs: Sequence[Pair]) -> LoadedModel:
-    """Give each side the pieces that its language uses. Only a published SentencePiece model is cut."""
-    reading = model.source_subwords
-    writing = model.target_subwords
-    if not (isinstance(reading, ImportedSentencePiece) and isinstance(writing, ImportedSentencePiece)):
+    """Keep the pieces that the two languages use. Only a published, joint SentencePiece model is cut.
+
+    It stays joint, so the student can copy a name in the very pieces in which it reads it.
+    """
+    subwords = model.source_subwords
+    if not (model.vocabulary.is_joint and isinstance(subwords, ImportedSentencePiece)):
         return model
     source, target, template = model.direction
-    sources, targets = zip(*pairs, strict=True)
-    source_ids = _ids_to_keep(reading, sources, template.encoder_input([]))
-    target_ids = _ids_to_keep(writing, targets, [*template.target_prefix, template.end])
-
+    special = [*template.encoder_input([]), *template.target_prefix, template.end]
+    ids = _ids_to_keep(subwords, list(itertools.chain.from_iterable(pairs)), special)
     weights = dict(model.weights)
-    weights["source_embedding.weight"] = weights.get("source_embedding.weight", weights["embedding.weight"])[
-        source_ids
-    ]
-    for name in weights.keys() & {"embedding.weight", "output.weight", "bias"}:
-        weights[name] = weights[name][target_ids]
+    for name in weights.keys() & {"embedding.weight", "source_embedding.weight", "output.weight", "bias"}:
+        weights[name] = weights[name][ids]
     template = Template(
-        source_prefix=tuple(map(source_ids.index, template.source_prefix)),
-        source_suffix=tuple(map(source_ids.index, template.source_suffix)),
-        target_prefix=tuple(map(target_ids.index, template.target_prefix)),
-        end=target_ids.index(template.end),
+        source_prefix=tuple(map(ids.index, template.source_prefix)),
+        source_suffix=tuple(map(ids.index, template.source_suffix)),
+        target_prefix=tuple(map(ids.index, template.target_prefix)),
+        end=ids.index(template.end),
     )
-    sides: dict[str, Subwords] = {
-        source: reading.with_pieces([reading.pieces[index] for index in source_ids]),
-        target: writing.with_pieces([writing.pieces[index] for index in target_ids]),
-    }
     banned = set(model.banned)
     return dataclasses.replace(
         model,
         weights=weights,
-        vocabulary=Vocabulary(sides),
+        vocabulary=Vocabulary({"": subwords.with_pieces([subwords.pieces[index] for index in ids])}),
         directions=Directions.only(source, target, template),
-        banned=tuple(new for new, old in enumerate(target_ids) if old in banned),
+        banned=tuple(new for new, old in enumerate(ids) if old in banned),
     )

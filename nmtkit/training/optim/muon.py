@@ -10,19 +10,19 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor
 
+from nmtkit.nn.ops import rounding
 from nmtkit.nn.ops.kernels import kernels_for
 
 _NEWTON_SCHULZ = [(3.4445, -4.7750, 2.0315)] * 5
-_LARGEST_COMPILED = (
-    512  # the shorter side. Larger matrices outgrow the cache, and are better shared by threads
-)
+# Of the shorter side. Larger matrices outgrow the cache, and are better shared by threads.
+_LARGEST_COMPILED = 512
 
 
 def orthogonalize(matrices: Tensor, in_bf16: bool = False) -> Tensor:
     """Bring the singular values of each of [count, rows, columns] near 1."""
     x: Tensor = matrices / torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True).clamp(min=1e-7)
-    kernels = None if in_bf16 or min(x.shape[1:]) > _LARGEST_COMPILED else kernels_for(x)
-    if kernels and kernels.multiplies:
+    kernels = kernels_for(x) if min(x.shape[1:]) <= _LARGEST_COMPILED else None
+    if kernels and kernels.multiplies and in_bf16 == (rounding.operands() == "bf16"):
         return kernels.orthogonalize_(x.contiguous(), torch.tensor(_NEWTON_SCHULZ))
     if in_bf16 or (x.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False)):
         x = x.bfloat16()

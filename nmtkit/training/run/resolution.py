@@ -14,6 +14,8 @@ import torch
 
 from nmtkit.convert.resolve import resolve_model
 from nmtkit.errors import InputError
+from nmtkit.nn.ops import rounding
+from nmtkit.nn.ops.linear import matmul_kernels
 from nmtkit.recipe import auto
 from nmtkit.recipe.loading import WrittenRecipe, load_recipe
 from nmtkit.recipe.schema import Recipe
@@ -28,10 +30,9 @@ from nmtkit.training.precision import Precision, choose_precision
 from nmtkit.training.run.progress import PROGRESS_FILE
 
 _PROBE_SECONDS = 0.3
-# Training reaches about this share of the speed of one large matrix product: 0.7 with AVX2, 0.5 with AVX-512.
+# Training reaches about this share of the speed of one large matrix product.
 _EFFICIENCY = {"cpu": 0.6, "cuda": 0.3}
-_EFFICIENCY_IN_INT16 = 0.9  # of that product in fp32
-_EFFICIENCY_IN_CPU_BF16 = 0.4  # only the products are faster
+_EFFICIENCY_IN_TORCHS_BF16 = 0.4  # on a CPU, where only the products are faster
 
 
 def first_recipe(written: WrittenRecipe) -> Recipe:
@@ -105,11 +106,14 @@ def _training_flops(device: torch.device, precision: Precision) -> float:
     size = 512 if device.type == "cpu" else 4096
     matrix = torch.ones(size, size, device=device, dtype=precision.dtype)
     seconds: list[float] = []
-    while len(seconds) < 3 or sum(seconds[1:]) < _PROBE_SECONDS:
-        started = time.perf_counter()
-        (matrix @ matrix)[0, 0].item()
-        seconds.append(time.perf_counter() - started)
-    efficiency = _EFFICIENCY_IN_INT16 if precision.int16 else _EFFICIENCY[device.type]
+    with rounding.products_in(precision.operands):
+        kernels = matmul_kernels(matrix)
+        multiply = kernels.matmul if kernels else torch.mm
+        while len(seconds) < 3 or sum(seconds[1:]) < _PROBE_SECONDS:
+            started = time.perf_counter()
+            multiply(matrix, matrix)[0, 0].item()
+            seconds.append(time.perf_counter() - started)
+    efficiency = _EFFICIENCY[device.type]
     if device.type == "cpu" and precision.dtype == torch.bfloat16:
-        efficiency = _EFFICIENCY_IN_CPU_BF16
+        efficiency = _EFFICIENCY_IN_TORCHS_BF16
     return efficiency * 2 * size**3 / min(seconds)

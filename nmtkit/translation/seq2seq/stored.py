@@ -15,7 +15,6 @@ from nmtkit.languages import split_targets
 from nmtkit.search.options import DecodeOptions
 from nmtkit.store import formats
 from nmtkit.store.directions import SOURCE_TOKEN, TARGET_TOKEN, Directions
-from nmtkit.store.search_settings import SearchSettings
 from nmtkit.system.files import checksum
 from nmtkit.translation.options import FLAGS, TranslateOptions
 from nmtkit.translation.seq2seq.translator import Seq2SeqTranslator
@@ -23,9 +22,8 @@ from nmtkit.translation.seq2seq.translator import Seq2SeqTranslator
 _SEARCH_OPTIONS = [name for name in FLAGS if name in DecodeOptions.model_fields]
 
 
-def search_options(defaults: SearchSettings, options: TranslateOptions) -> DecodeOptions:
-    given = {name: getattr(options, name) for name in _SEARCH_OPTIONS}
-    return DecodeOptions.of(defaults, fast=options.fast, **given)
+def search_overrides(options: TranslateOptions) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in _SEARCH_OPTIONS}
 
 
 class StoredModel:
@@ -100,11 +98,16 @@ class StoredModel:
             self._decoders[runtime] = Decoder.load_to_translate(self.folders, runtime, None)
         return self._decoders[runtime].in_direction(options.langs)
 
+    def exact_decoder(self, options: TranslateOptions) -> Decoder:
+        """For text that is given. Its scores are in fp32, unless the options ask for less."""
+        return self.decoder(options.override(precision=options.precision or "fp32"))
+
     def configured(self, options: TranslateOptions) -> Seq2SeqTranslator:
         self.directions.choose(options.langs)  # a wrong direction is refused before the weights are loaded
         decoder = self.decoder(options)
-        key = (options.fast, *(getattr(options, name) for name in _SEARCH_OPTIONS))
-        search = self._searches.get(key) or search_options(decoder.first.search, options)
+        overrides = search_overrides(options)
+        key = (self.runtime(options), *overrides.values())
+        search = self._searches.get(key) or decoder.options(**overrides)
         if not search.sample_count:  # each call that samples has its own seed
             self._searches[key] = search
         # With a copy, torch keeps this call's batches to itself, so other threads cannot change its scores.
