@@ -11,18 +11,15 @@ from translate_tools import Mode
 RESULTS = WORK / "translate-results"
 
 COMPARISONS = {
-    "fp32": (Mode("fp32"), Mode("fp32")),
-    "int8": (Mode(), Mode()),
-    "fp32-sentence": (Mode("fp32", singly=True), Mode("fp32", singly=True)),
-    "int8-sentence": (Mode(singly=True), Mode(singly=True)),
-    "fast": (Mode(shortcuts=True), Mode()),
+    "default": (Mode(None), Mode()),
     "vmap": (Mode(shortcuts=True), Mode(shortcuts=True)),
-    "greedy": (Mode(beam=1), Mode(beam=1)),
-    "fast-greedy": (Mode(beam=1, shortcuts=True), Mode(beam=1, shortcuts=True)),
+    "sentence": (Mode(None, singly=True), Mode(singly=True)),
+    "fp32": (Mode("fp32"), Mode("fp32")),
+    "greedy": (Mode(None, beam=1), Mode(beam=1)),
 }
 """By row: how nmtkit translates, and how CTranslate2 does."""
 FIRST_LINE = "first-line"
-BESIDE_A_BUSY_PROCESS = {"busy": Mode(), "busy-sentence": Mode(singly=True)}
+BESIDE_A_BUSY_PROCESS = {"busy": Mode(None), "busy-sentence": Mode(None, singly=True)}
 ROWS = [*COMPARISONS, FIRST_LINE, *BESIDE_A_BUSY_PROCESS]
 
 _TOOLS = ("nmtkit", "CTranslate2")
@@ -49,7 +46,7 @@ def _ratio(result: dict, key: str) -> str:
 
 
 def _label(tool: str, mode: Mode) -> str:
-    label = _SHORTCUTS[tool] if mode.shortcuts else mode.precision
+    label = _SHORTCUTS[tool] if mode.shortcuts else mode.precision or "no flags"
     return f"{label}, greedy" if mode.beam == 1 else label
 
 
@@ -75,10 +72,10 @@ def print_tables() -> None:
     for result in _saved([FIRST_LINE]).values():
         seconds = "{:.2f} s, {:.2f} s".format(*_medians(result, "seconds"))
         memory = "{:.0f} MiB, {:.0f} MiB".format(*_medians(result, "mib"))
-        print(f"The first line in int8: {seconds}, a ratio of {_ratio(result, 'seconds')}. Peak: {memory}.")
+        print(f"The first line: {seconds}, a ratio of {_ratio(result, 'seconds')}. Peak: {memory}.")
     for row, result in _saved(BESIDE_A_BUSY_PROCESS).items():
         work = _input(BESIDE_A_BUSY_PROCESS[row], result)
-        print(f"Beside one busy process, {work} in int8 take nmtkit {_ratio(result, 'rate')} times as long.")
+        print(f"Beside one busy process, {work} take nmtkit {_ratio(result, 'rate')} times as long.")
 
 
 def plot(path: Path) -> None:

@@ -41,7 +41,8 @@ for line in sys.stdin:
 class Mode:
     """How a tool translates."""
 
-    precision: str = "int8"
+    precision: str | None = "int8"
+    """None is nmtkit's default."""
     beam: int = 4
     singly: bool = False
     """A sentence at a time, and not the whole file at once."""
@@ -68,7 +69,7 @@ class Nmtkit:
         return _run_once(self._python, job, self._environment)
 
     def first_line(self) -> dict:
-        options = ["--model", MODEL, "--langs", "en-de", "--precision", "int8"]
+        options = ["--model", MODEL, "--langs", "en-de"]
         return _first_line([self._python.with_name("nmtkit"), "translate", *options], self._environment)
 
 

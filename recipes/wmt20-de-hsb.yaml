@@ -9,27 +9,26 @@ model:
   decoder_layers: 2
   d_model: 160
   heads: 5
-  d_ff: 512
+  d_ff: 640
   norm: pre
   positions: rotary
   dropout: 0.1
 train:
-  batch_tokens: 3072
+  batch_tokens: 3584
   mix_lengths: true
-  max_steps: 6000
+  max_steps: 7200
   sampled_gradient: true
   optimizer: muon
-  muon_lr: 0.02
+  muon_lr: 0.018
   muon_momentum: 0.9
-  lr: 7e-3
-  weight_decay: 0.04
+  lr: 6.4e-3
+  weight_decay: 0.05
   schedule: hold-decay
   warmup_steps: 100
-  save_every: 500
-  valid_every: 2000
+  save_every: 600
+  valid_every: 3600
   valid_beam: 1
-  tune_length_penalty: true
 search:
   beam: 5
-  length_penalty: 1.4
+  length_penalty: 2
   beam_margin: 4

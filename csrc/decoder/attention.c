@@ -127,7 +127,7 @@ void to_weights(const Model *model, const Layer *layer, Context context, int hea
 
 // Attends with `count` heads, from `first` on.
 static void attend_in_fp32(const Model *model, const Layer *layer, const float *query, Context context,
-                              float *y, float *weight_sums, int first, int count) {
+                           float *y, float *weight_sums, int first, int count) {
     bool is_self_attention = context.query_index >= 0;
     int stride = round_up(context.count, LANES);
     float weights[count * stride];
@@ -159,7 +159,8 @@ void attend(const Model *model, const Layer *layer, const float *query, Context 
     int at_once = max_int(1, MAX_WEIGHTS / context.count);
     for (int first = 0; first < model->heads; first += at_once) {
         int count = min_int(at_once, model->heads - first);
-        (model->bf16_cache ? attend_in_bf16 : attend_in_fp32)(model, layer, query, context, heads, weight_sums, first, count);
+        (model->bf16_cache ? attend_in_bf16 : attend_in_fp32)(model, layer, query, context, heads,
+                                                              weight_sums, first, count);
     }
 }
 

@@ -41,7 +41,7 @@ typedef struct {
 // What shortlist.c needs to leave out most of the output layer.
 typedef struct {
     const Matrix *reduce, *expand;  // their product is close to the output layer's weights
-    const float *expand_bias;  // the output bias, plus an allowance for the error of each estimate
+    const float *expand_bias;       // the output bias, plus an allowance for the error of each estimate
     const char *tokens;             // the output layer again, in int8, with each token's weights together
 } Shortlist;
 

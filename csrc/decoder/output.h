@@ -19,7 +19,7 @@ Scores *score_rows(OutputLayer *output, Pool *pool, const Row *rows, int first, 
 
 // shortlist.c: fills the rows' scores, whose logits lie one after another. The likely tokens get their exact
 // logits, and so do those that a request may be made to write. The others become impossible.
-// `inputs` are the output layer's. It sets `is_scored` for each row that it does not leave to the whole layer.
-// Returns false if memory runs out.
+// `inputs` are the output layer's. It sets `is_scored` for each row that it does not leave to the whole
+// layer. Returns false if memory runs out.
 bool shortlist_rows(const Model *model, Pool *pool, const Row *rows, const float *inputs, int count,
                     Scores *scores, bool *is_scored);

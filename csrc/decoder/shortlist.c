@@ -1,8 +1,8 @@
 // The shortlist, after SVD-softmax (Shim et al., 2017). A low-rank copy of the output layer estimates
 // every logit, and only the tokens with high estimates are scored by the layer itself.
 //
-// If one of the best tokens only just got onto the list, a better one may have been left off it. Such a row is
-// given up, and the whole layer scores it.
+// If one of the best tokens only just got onto the list, a better one may have been left off it. Such a row
+// is given up, and the whole layer scores it.
 
 #include "../kernels/dot16.h"
 #include "output.h"
@@ -128,7 +128,8 @@ typedef struct {
     bool is_weak;
 } Survivor;
 
-// Lists a row's survivors from `first` up to `end`, and makes all of those tokens impossible. Returns their count.
+// Lists a row's survivors from `first` up to `end`, and makes all of those tokens impossible. Returns their
+// count.
 static int list_survivors(const ListedRow *row, int first, int end, Survivor *survivors) {
     float *estimates = row->scores->logits + first;
     int count = 0;
@@ -245,9 +246,9 @@ bool shortlist_rows(const Model *model, Pool *pool, const Row *rows, const float
     }
 
     const Shortlist *shortlist = &model->shortlist;
-    bool succeeded =
-        !job.count || (matmul(pool, shortlist->reduce, NULL, inputs, count, reduced) &&
-                       matmul(pool, shortlist->expand, shortlist->expand_bias, reduced, count, scores->logits));
+    bool succeeded = !job.count || (matmul(pool, shortlist->reduce, NULL, inputs, count, reduced) &&
+                                    matmul(pool, shortlist->expand, shortlist->expand_bias, reduced, count,
+                                           scores->logits));
     if (succeeded && job.count) {
         parallel_for(pool, job.count, 4, prepare_rows, &job);
         parallel_for(pool, shares, 1, rescore_shares, &job);

@@ -241,7 +241,10 @@ static void attend_to_source(void *context, int first, int end) {
         bool recorded = pass->member->is_first && request->first_attention_layer <= pass->layer_number &&
                         pass->layer_number < request->end_attention_layer;
         float *weight_sums = recorded ? pass->rows[r].node->attention : NULL;
-        Context visible = {.tokens = tokens, .count = count, .query_index = -1, .is_cached = follows_sibling(pass, r, first)};
+        Context visible = {.tokens = tokens,
+                           .count = count,
+                           .query_index = -1,
+                           .is_cached = follows_sibling(pass, r, first)};
         attend(model, pass->layer, pass->inner + r * q_size(model), visible, heads_of(pass, r), weight_sums);
     }
 }

@@ -32,7 +32,8 @@ INLINE Shorts dot2(Ints levels, Ints weights) {
 INLINE Ints widen_pairs(Shorts x) { return multiply_pairs(x, 1 + (Shorts){0}); }
 
 // Adds the products of one row's 16 levels, from 0 to 127, with a panel's weights for them, which are
-// [4][2] vectors. `left` and `right` are the sums of the panel's two halves. It is for builds without ADD_DOT4.
+// [4][2] vectors. `left` and `right` are the sums of the panel's two halves. It is for builds without
+// ADD_DOT4.
 INLINE void add_dot16(Ints *left, Ints *right, const int32_t *levels, const Ints *weights) {
     Shorts left_pairs = {0};
     Shorts right_pairs = {0};

@@ -74,7 +74,8 @@ static void pack_sparse(const Matrix *matrix, int output, const float *weights) 
     float largest = fmaxf(largest_of(weights, matrix->inputs), -smallest_of(weights, matrix->inputs));
     float scale = ((float *)matrix->scales)[output] = fmaxf(largest, 1e-30f) / 127;
     int8_t *column = (int8_t *)column_of(matrix, output);
-    for (size_t i = 0; i < (size_t)matrix->inputs; i++) column[i * WIDE_PANEL] = (int8_t)rintf(weights[i] / scale);
+    for (size_t i = 0; i < (size_t)matrix->inputs; i++)
+        column[i * WIDE_PANEL] = (int8_t)rintf(weights[i] / scale);
 }
 
 void pack_outputs(void *packed, int outputs, int inputs, Format format, const float *weights, int first,

@@ -129,7 +129,12 @@ INLINE Four sum_lanes_of_four(const Floats *x) {
 
 // In each lane, a > b ? a : b. GCC makes three instructions of that, unless it may ignore NaN.
 #if defined(__AVX2__) && LANES == 8 || defined(__AVX512BW__)
-#define LARGER(a, b, Mask) ({ typeof(b) result; __asm__("vmaxps %2, %1, %0" : "=v"(result) : "v"(a), "v"(b)); result; })
+#define LARGER(a, b, Mask)                                            \
+    ({                                                                \
+        typeof(b) result;                                             \
+        __asm__("vmaxps %2, %1, %0" : "=v"(result) : "v"(a), "v"(b)); \
+        result;                                                       \
+    })
 #else
 #define LARGER(a, b, Mask) ((typeof(a))((((a) > (b)) & (Mask)(a)) | (~((a) > (b)) & (Mask)(b))))
 #endif
@@ -149,8 +154,7 @@ INLINE float signed_largest(const float *x, int count, float sign) {
         const Floats *pair = (const Floats *)(x + i);
         tops.whole = larger(larger(sign * pair[0], sign * pair[1]), tops.whole);
     }
-    for (; i + LANES <= count; i += LANES)
-        tops.whole = larger(sign * *(const Floats *)(x + i), tops.whole);
+    for (; i + LANES <= count; i += LANES) tops.whole = larger(sign * *(const Floats *)(x + i), tops.whole);
     Four four = tops.parts[0];
     UNROLLED for (int part = 1; part < LANES / 4; part++) four = LARGER(four, tops.parts[part], FourInts);
     float top = four[0];

@@ -5,8 +5,8 @@
 #include "tiles.h"
 
 enum {
- RUN = 64,  // inputs that are compared with the lowest level at once
- MANY_ROWS = 8
+    RUN = 64,  // inputs that are compared with the lowest level at once
+    MANY_ROWS = 8
 };
 
 static Active *actives_of(const Block *block, int row) {
@@ -53,7 +53,8 @@ INLINE void add_two_inputs(Ints sums[4], const Active *two, Ints first_weights, 
 }
 
 // One row times a wide panel. Meanwhile it fetches from `ahead` up to `end`, and returns how far it got.
-static const char *multiply_row(const Block *block, int row, const char *panel, int first, const char *ahead, const char *end) {
+static const char *multiply_row(const Block *block, int row, const char *panel, int first, const char *ahead,
+                                const char *end) {
     Ints sums[2][4] = {0};
     ROLLED for (const Active *two = actives_of(block, row); two->level; two += 2) {
         if (ahead < end) {
@@ -61,7 +62,8 @@ static const char *multiply_row(const Block *block, int row, const char *panel, 
             __builtin_prefetch(ahead + 64, 0, 2);
             ahead += 128;
         }
-        const Ints *weights[] = {(const Ints *)(panel + two[0].offset), (const Ints *)(panel + two[1].offset)};
+        const Ints *weights[] = {(const Ints *)(panel + two[0].offset),
+                                 (const Ints *)(panel + two[1].offset)};
         UNROLLED for (int h = 0; h < 2; h++) add_two_inputs(sums[h], two, weights[0][h], weights[1][h]);
     }
     float step = block->ranges[row].step;

@@ -14,8 +14,8 @@ from nmtkit.system.hardware import is_surely_cpu, resume_garbage_collection
 from nmtkit.system.log import logger
 
 # In nats. docs/reference/speed.md says how they were chosen.
-_USUAL_MARGIN = 2.0
-_FAST_MARGIN = 1.0
+_USUAL_MARGIN = 1.3
+_FAST_MARGIN = 0.7
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,7 @@ VARIANTS = {
     "bart": {"embedding_norm": True, "positions": "learned", "gated": True},
     "marian": {"activation": "swish", "output_bias": True, "scale_embeddings": False},
     "gelu": {"activation": "gelu"},
+    "bf16-cache": {"d_k": 64, "d_v": 32, "positions": "rotary", "attention_window": 5},
     **{
         f"{positions}-window-{window}": {
             "positions": positions,

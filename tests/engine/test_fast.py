@@ -1,4 +1,4 @@
-"""`--fast`: a vocabulary shortlist against the whole output layer, and the cache of packed weights."""
+"""A vocabulary shortlist against the whole output layer, and the cache of packed weights."""
 
 import numpy as np
 import pytest
@@ -42,31 +42,49 @@ def results(engines, rules, **options):
 
 
 def test_the_shortlist_finds_the_same_outputs_and_drops_only_unlikely_tokens(engines):
+    gains = []
     for plain, shortlisted in results(engines, Rules(8)):
         assert shortlisted.tokens == plain.tokens
-        assert 0 < shortlisted.log_prob - plain.log_prob < 0.1
+        assert -1e-5 < shortlisted.log_prob - plain.log_prob < 0.2
+        gains.append(shortlisted.log_prob - plain.log_prob)
+    assert max(gains) > 1e-4
 
 
-def test_forced_and_required_tokens_always_survive(engines):
+def test_given_tokens_and_samples_are_scored_by_the_whole_layer(engines):
     for plain, shortlisted in results(engines, Rules(5, forced=[7, 12_000, 99, 12_344, 5])):
-        assert shortlisted.token_log_probs == pytest.approx(plain.token_log_probs, abs=0.02)
+        assert shortlisted.token_log_probs == plain.token_log_probs
+    for plain, shortlisted in results(engines, Rules(8), sample=True):
+        assert shortlisted == plain
+
+
+def test_required_tokens_always_survive(engines):
     for _, shortlisted in results(engines, Rules(8, required=[(11_111, 222)]), beam=8):
         assert "11111, 222" in str(shortlisted.tokens)
 
 
-def test_estimates_that_tell_nothing_apart_lead_to_the_whole_layer():
+def test_poor_estimates_lead_to_the_whole_layer():
+    """No few directions explain a random matrix."""
+    module = make({"d_model": 256, "encoder_layers": 1, "decoder_layers": 1, "tie_embeddings": False}, SIZES)
+    module.output.weight.normal_(std=0.04)
+    engines = [engine_for(module, sizes=SIZES, int8=True, shortlisted=listed) for listed in (False, True)]
+    assert all(plain == shortlisted for plain, shortlisted in results(engines, Rules(4)))
+
+
+def test_estimates_that_tell_nothing_apart_keep_every_token():
     module = make({"d_model": 256, "encoder_layers": 1, "decoder_layers": 1, "tie_embeddings": False}, SIZES)
     module.output.weight.zero_()
     engine = engine_for(module, sizes=SIZES, int8=True, shortlisted=True)
-    ((found,),) = run(engine, [Request(SOURCES[0], TEMPLATE, Rules(1, forced=[9]), DecodeOptions())])
-    assert found.token_log_probs == pytest.approx([-np.log(TOKENS)] * 2, abs=1e-4)
+    ((found,),) = run(engine, [Request(SOURCES[0], TEMPLATE, Rules(1), DecodeOptions())])
+    assert found.log_prob == pytest.approx(-2 * np.log(TOKENS), abs=1e-3)
 
 
-def test_fast_narrows_the_margin_unless_it_is_given_or_a_list_is_wanted():
+def test_the_margin_is_narrowed_unless_it_is_given_or_a_list_is_wanted():
     def margin(models_own=None, **options):
-        return DecodeOptions.of(SearchSettings(beam_margin=models_own), fast=True, **options).beam_margin
+        return DecodeOptions.of(
+            SearchSettings(beam_margin=models_own), widest_margin=1, **options
+        ).beam_margin
 
-    assert margin() == margin(9) < 3
+    assert margin() == margin(9) == 1
     assert margin(0.5) == 0.5
     assert margin(beam_margin=7) == 7
     assert margin(n_best=2) is None

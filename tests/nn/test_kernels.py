@@ -16,7 +16,8 @@ from nmtkit.engine import build
 from nmtkit.engine.compiler import compile_library
 from nmtkit.models.base import Batch
 from nmtkit.models.registry import ModelConfig
-from nmtkit.nn.ops import bf16, int16, kernels, linear
+from nmtkit.nn.device import cpu_has_bf16
+from nmtkit.nn.ops import bf16, kernels, linear, rounding
 from nmtkit.nn.ops import loss as loss_module
 from nmtkit.nn.ops.dropout import add_dropout, dropout
 from nmtkit.recipe.schema import TrainSettings
@@ -30,6 +31,10 @@ from nmtkit.vocab import Sizes
 
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
 
+# The build for VNNI has no plain code for bf16.
+OPERANDS = ["fp32", "int16"]
+if cpu_has_bf16() or build.chosen_instruction_set("training").name != "vnni":
+    OPERANDS.append("bf16")
 VARIANTS = {
     "plain": {},
     "rotary": {"positions": "rotary", "norm": "pre", "d_k": 64},
@@ -67,28 +72,32 @@ SIZES = st.sampled_from([1, 2, 5, 6, 16, 47, 48, 100, 385, 800, 1100])
 LAYOUTS = st.sampled_from(["rows", "columns", "strided"])
 
 
-@given(st.tuples(SIZES, SIZES, SIZES), st.tuples(LAYOUTS, LAYOUTS), st.tuples(*[st.booleans()] * 5))
-def test_a_matmul_of_any_shape_and_layout_is_torchs(compiled, sizes, layouts, options):
+@given(
+    st.tuples(SIZES, SIZES, SIZES), st.tuples(LAYOUTS, LAYOUTS), st.tuples(*[st.booleans()] * 4), st.data()
+)
+def test_a_matmul_of_any_shape_and_layout_is_torchs(compiled, sizes, layouts, options, data):
     rows, depth, columns = sizes
-    biased, gated, accumulate, relu, in_int16 = options
+    biased, gated, accumulate, relu = options
+    operands = data.draw(st.sampled_from(OPERANDS))
     torch.manual_seed(0)
     a, b = laid_out(rows, depth, layouts[0]), laid_out(depth, columns, layouts[1])
     bias, gate = torch.randn(columns), torch.randn(rows, columns).relu()
     guarded = torch.randn(rows + 2, columns)
     wanted = guarded.clone()
-    result = a @ b + (guarded[1:-1] if accumulate else bias * biased)
+    product = a.bfloat16().float() @ b.bfloat16().float() if operands == "bf16" else a @ b
+    result = product + (guarded[1:-1] if accumulate else bias * biased)
     wanted[1:-1] = (result.relu() if relu else result) * (gate != 0 if gated else 1)
     extras = {"bias": bias if biased else None, "gate": gate if gated else None}
     sums = torch.ones(rows + 1)
-    with int16.products(enabled=in_int16):
+    with rounding.products_in(operands):
         compiled.matmul(a, b, guarded[1:-1], row_sums=sums[:-1], accumulate=accumulate, relu=relu, **extras)
     assert_close(sums, 1 + torch.cat([a.sum(1), torch.zeros(1)]), atol=3e-4, rtol=0)
-    assert_close(guarded, wanted, atol=3e-4 + 2e-4 * depth * in_int16, rtol=0)
+    assert_close(guarded, wanted, atol=3e-4 + 2e-4 * depth * (operands == "int16"), rtol=0)
 
 
-@pytest.fixture(params=[False, True], ids=["fp32", "int16"])
+@pytest.fixture(params=OPERANDS)
 def either_precision(request):
-    with int16.products(enabled=request.param):
+    with rounding.products_in(request.param):
         yield
 
 
@@ -100,7 +109,7 @@ def test_int16_rounds_less_than_bf16_at_any_scale_and_never_overflows(compiled):
     a[2] = 0
     exact = a.double() @ b.double()
     lengths = a.double().norm(dim=1, keepdim=True) * b.double().norm(dim=0)
-    with int16.products():
+    with rounding.products_in("int16"):
         ours = compiled.matmul(a, b)
     errors, bf16_errors = (
         ((product - exact) / lengths)[3:, 3:].std()
@@ -178,19 +187,21 @@ def test_other_widths_of_vector_compute_the_same(lanes, tmp_path, monkeypatch):
     )
     assert_close(*results, atol=3e-4, rtol=1e-4)
     a, b = torch.randn(53, 700), torch.randn(700, 70)
-    with int16.products():
+    with rounding.products_in("int16"):
         for left in (a, a.T.contiguous().T):
             assert_close(
                 every_kernel(ctypes.CDLL(tmp_path / "other.so")).matmul(left, b), a @ b, atol=0.1, rtol=0
             )
 
 
-def test_int16_gives_nearly_the_gradients_of_fp32(compiled, monkeypatch):
+@pytest.mark.parametrize("operands", OPERANDS[1:])
+def test_rounded_products_give_nearly_the_gradients_of_fp32(compiled, monkeypatch, operands):
+    tolerance = {"int16": 0.03, "bf16": 0.15}[operands]  # rounding switches a few ReLUs on or off
     wanted_loss, _, wanted = loss_and_gradients({}, monkeypatch, None, noise=0.01)
-    with int16.products():
+    with rounding.products_in(operands):
         loss, _, grads = loss_and_gradients({}, monkeypatch, compiled, noise=0.01)
-    assert_close(loss, wanted_loss, rtol=1e-4, atol=0)
-    assert all(0 < (grads[name] - grad).norm() < 0.03 * grad.norm() for name, grad in wanted.items())
+    assert_close(loss, wanted_loss, rtol=tolerance / 100, atol=0)
+    assert all(0 < (grads[name] - grad).norm() < tolerance * grad.norm() for name, grad in wanted.items())
 
 
 @pytest.mark.parametrize("shape", [(3, 20, 20), (2, 24, 100), (5, 100, 24), (1, 1, 7)])
@@ -201,7 +212,8 @@ def test_muons_compiled_iteration_is_torchs(shape, compiled, monkeypatch, thread
     wanted = orthogonalize(matrices)
     monkeypatch.setattr(kernels, "_bind", lambda _: compiled)
     threads(2)
-    assert_close(orthogonalize(matrices), wanted, atol=5e-3 if int16.is_on() else 1e-4, rtol=0)
+    tolerance = {"fp32": 1e-4, "int16": 5e-3, "bf16": 0.05}[rounding.operands()]
+    assert_close(orthogonalize(matrices, rounding.operands() == "bf16"), wanted, atol=tolerance, rtol=0)
 
 
 def test_a_nan_reaches_the_loss(compiled, either_precision):

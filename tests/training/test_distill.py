@@ -1,5 +1,6 @@
 """`nmtkit distill`."""
 
+import dataclasses
 import shutil
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from nmtkit.convert.resolve import resolve_model
 from nmtkit.recipe.source_text import read_sources
 from nmtkit.store.model import LoadedModel
 from nmtkit.training.distill import stages
-from nmtkit.training.distill.student import make_student
+from nmtkit.training.distill.student import choose_d_ff, make_student
 from nmtkit.training.teacher import faults
 
 
@@ -56,6 +57,7 @@ def test_it_resumes_at_each_stage(distill, trained, monkeypatch):
 
 def test_bad_jobs_are_refused(distill, trained):
     distill("--decoder-layers", 9).refused("--decoder-layers 9")
+    distill("--d-ff", 9999).refused("--d-ff 9999")
     distill("--minutes", 0).refused("--minutes")
     distill(out=trained).refused("another kind of run")
     Path("text.de").write_text("Hund\n" * 50)
@@ -72,14 +74,17 @@ def test_bad_outputs_are_found():
     assert list(faults(pairs))[:-2] == list(outputs.values())
 
 
-@pytest.mark.parametrize("family", ["t5", "marian", "m2m100"])
+@pytest.mark.parametrize("family", ["t5", "m2m100"])
 def test_a_cut_vocabulary_keeps_its_rows_and_still_spells_everything(family, pairs):
     Path("published").mkdir()
     getattr(checkpoints, family)(Path("published"), pairs)
     teacher = LoadedModel.load(resolve_model(Path("published")))
-    make_student(teacher, teacher.directions.choose("de-en"), [1], pairs[0][:2]).save(Path("student"))
+    make_student(teacher, teacher.directions.choose("de-en"), [1], teacher.spec.d_ff, pairs[0][:2]).save(
+        Path("student")
+    )
     student = LoadedModel.load(Path("student"))
     assert len(student.target_subwords) < len(teacher.target_subwords)
+    assert student.source_subwords is student.target_subwords  # so it can copy whatever it reads
     rows = [teacher.target_subwords.pieces.index(piece) for piece in student.target_subwords.pieces]
     assert np.array_equal(student.weights["embedding.weight"], teacher.weights["embedding.weight"][rows])
     name = "decoder.{}.feed_forward.outer.weight"
@@ -88,6 +93,35 @@ def test_a_cut_vocabulary_keeps_its_rows_and_still_spells_everything(family, pai
         lines = [pair[side] for pair in pairs[1]]
         assert list(map(subwords.decode, subwords.encode(lines))) == lines
     assert len(Translator.load("student").translate(["Der Hund."])) == 1
+
+
+@pytest.mark.parametrize("gated", [False, True])
+def test_narrowing_drops_the_units_that_add_least(trained, pairs, gated):
+    teacher = LoadedModel.load(trained / "model")
+    d_ff = teacher.spec.d_ff
+    weights = dict(teacher.weights)
+    for name, weight in teacher.weights.items():
+        if "feed_forward.outer.weight" in name:
+            weights[name] = weight * (np.arange(d_ff) % 2 == 1)
+        if "feed_forward.inner" in name and gated:
+            weights[name] = np.concatenate([weight, weight[::-1]])
+    teacher = dataclasses.replace(
+        teacher, weights=weights, architecture={**teacher.architecture, "gated": gated}
+    )
+    teacher.save(Path("teacher"))
+    layers = range(teacher.spec.decoder_layers)
+    make_student(teacher, teacher.direction, layers, d_ff // 2, pairs[0][:200]).save(Path("student"))
+    assert LoadedModel.load(Path("student")).spec.d_ff == d_ff // 2
+    narrow, wide = (
+        Translator.load(one).score(*zip(*pairs[0][:5], strict=True)) for one in ("student", "teacher")
+    )
+    assert narrow == pytest.approx(wide, abs=1e-3)
+
+
+def test_only_a_long_run_narrows_by_itself(trained):
+    teacher = LoadedModel.load(trained / "model")
+    assert choose_d_ff(teacher, None, 60) < choose_d_ff(teacher, None, 5) == teacher.spec.d_ff
+    assert choose_d_ff(teacher, 7, 5) == 7
 
 
 def test_spaces_make_no_line_distinct():

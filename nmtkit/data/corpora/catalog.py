@@ -168,7 +168,7 @@ def _sorbian() -> Corpus:
         "wmt20-de-hsb",
         ("de", "hsb"),
         "The text is from the Sorbian Institute and the Witaj Language Centre. Cite Fraser (2020).",
-        {"vocab_size": 4000},
+        {"vocab_size": 6000},
         Published((Part("train", (german, sorbian), 60_000),), held_out("devel"), held_out("devel_test")),
     )
 
