@@ -3,6 +3,8 @@
 
 #include "attention.h"
 
+enum { MAX_WEIGHTS = 4096 };  // that a query has at one time, unless a single head has more
+
 // For each of `count` tokens, one vector of `size` numbers for each of `heads` heads.
 typedef struct {
     const char **tokens;
@@ -86,81 +88,82 @@ static inline void softmax(float *x, int count) {
     *last = blend(is_used, *last, (Floats){0});
 }
 
-// The rows of a table of relative positions, one for each token. All the heads share them.
-static Vectors relative_rows(const Model *model, Context context, const float *table, int size,
+// The rows of a table of relative positions, one for each of `count` tokens. All the heads share them.
+static Vectors relative_rows(const Model *model, const Query *query, int count, const float *table, int size,
                              const char **rows) {
-    for (int j = 0; j < context.count; j++) {
-        size_t row = model->max_distance + clamp(j - context.query_index, model->max_distance);
+    for (int j = 0; j < count; j++) {
+        size_t row = model->max_distance + clamp(j - query->index, model->max_distance);
         rows[j] = (const char *)(table + row * size);
     }
-    return (Vectors){.tokens = rows, .count = context.count, .heads = 1, .size = size};
+    return (Vectors){.tokens = rows, .count = count, .heads = 1, .size = size};
 }
 
 // Adds what the distances between the tokens contribute to one head's scores in self-attention.
-static void add_position_scores(const Model *model, const Layer *layer, Context context, int head,
-                                const float *query, float *scores) {
+static void add_position_scores(const Model *model, const Layer *layer, const Query *query, int head,
+                                float *scores, int count) {
+    int index = query->index;
     if (model->positions == RELATIVE) {
-        const char *rows[context.count];
-        Vectors keys = relative_rows(model, context, layer->relative_keys, model->d_k, rows);
-        add_scores(scores, 0, query, keys, 1 / sqrtf(model->d_k));
+        const char *rows[count];
+        Vectors keys = relative_rows(model, query, count, layer->relative_keys, model->d_k, rows);
+        add_scores(scores, 0, query->vectors + head * model->d_k, keys, 1 / sqrtf(model->d_k));
     }
     if (model->positions == ALIBI) {
         float slope = exp2f(-8.0f * (head + 1) / model->heads);
-        for (int j = 0; j < context.count; j++) scores[j] -= slope * abs(j - context.query_index);
+        for (int j = 0; j < count; j++) scores[j] -= slope * abs(j - index);
     }
     if (model->positions == BUCKETED) {
         const float *by_offset =
             layer->position_bias + head * (2 * model->max_distance + 1) + model->max_distance;
-        int near = max_int(0, context.query_index - model->max_distance);
-        int far = min_int(context.count, context.query_index + model->max_distance);
+        int near = max_int(0, index - model->max_distance);
+        int far = min_int(count, index + model->max_distance);
         for (int j = 0; j < near; j++) scores[j] += by_offset[-model->max_distance];
-        for (int j = near; j < far; j++) scores[j] += by_offset[j - context.query_index];
-        for (int j = far; j < context.count; j++) scores[j] += by_offset[model->max_distance];
+        for (int j = near; j < far; j++) scores[j] += by_offset[j - index];
+        for (int j = far; j < count; j++) scores[j] += by_offset[model->max_distance];
     }
 }
 
-void to_weights(const Model *model, const Layer *layer, Context context, int head, const float *query,
-                float *scores) {
-    if (context.query_index >= 0) add_position_scores(model, layer, context, head, query, scores);
-    softmax(scores, context.count);
+void to_weights(const Model *model, const Layer *layer, const Query *query, int head, float *scores,
+                int count) {
+    if (query->index >= 0) add_position_scores(model, layer, query, head, scores, count);
+    softmax(scores, count);
+    for (int j = 0; query->weight_sums && j < count; j++) query->weight_sums[j] += scores[j];
 }
 
-// Attends with `count` heads, from `first` on.
-static void attend_in_fp32(const Model *model, const Layer *layer, const float *query, Context context,
-                           float *y, float *weight_sums, int first, int count) {
-    bool is_self_attention = context.query_index >= 0;
+// Attends with `heads` heads, from `first` on.
+static void attend_in_fp32(const Model *model, const Layer *layer, const Query *query, Context context,
+                           int first, int heads) {
     int stride = round_up(context.count, LANES);
-    float weights[count * stride];
+    float weights[heads * stride];
     memset(weights, 0, sizeof weights);
-    query += first * model->d_k;
-    y += first * model->d_v;
-    memset(y, 0, count * model->d_v * sizeof(float));
+    float *y = query->results + first * model->d_v;
+    memset(y, 0, heads * model->d_v * sizeof(float));
 
-    Vectors keys = {.tokens = context.tokens, .count = context.count, .heads = count, .size = model->d_k};
+    Vectors keys = {.tokens = context.tokens, .count = context.count, .heads = heads, .size = model->d_k};
     keys.offset = context.offset + first * model->d_k * sizeof(float);
-    add_scores(weights, stride, query, keys, 1 / sqrtf(model->d_k));
-    for (int head = 0; head < count; head++) {
+    add_scores(weights, stride, query->vectors + first * model->d_k, keys, 1 / sqrtf(model->d_k));
+    for (int head = 0; head < heads; head++) {
         float *own = weights + head * stride;
-        to_weights(model, layer, context, first + head, query + head * model->d_k, own);
-        for (int j = 0; weight_sums && j < context.count; j++) weight_sums[j] += own[j];
-        if (is_self_attention && model->positions == RELATIVE) {
+        to_weights(model, layer, query, first + head, own, context.count);
+        if (query->index >= 0 && model->positions == RELATIVE) {
             const char *rows[context.count];
-            Vectors values = relative_rows(model, context, layer->relative_values, model->d_v, rows);
+            Vectors values =
+                relative_rows(model, query, context.count, layer->relative_values, model->d_v, rows);
             add_values(y + head * model->d_v, own, 0, values);
         }
     }
-    Vectors values = {.tokens = context.tokens, .count = context.count, .heads = count, .size = model->d_v};
+    Vectors values = {.tokens = context.tokens, .count = context.count, .heads = heads, .size = model->d_v};
     values.offset = context.offset + (q_size(model) + first * model->d_v) * sizeof(float);
     add_values(y, weights, stride, values);
 }
 
-void attend(const Model *model, const Layer *layer, const float *query, Context context, float *heads,
-            float *weight_sums) {
+void attend(const Model *model, const Layer *layer, const Query *queries, int count, Context context) {
     int at_once = max_int(1, MAX_WEIGHTS / context.count);
     for (int first = 0; first < model->heads; first += at_once) {
-        int count = min_int(at_once, model->heads - first);
-        (model->bf16_cache ? attend_in_bf16 : attend_in_fp32)(model, layer, query, context, heads,
-                                                              weight_sums, first, count);
+        int heads = min_int(at_once, model->heads - first);
+        if (model->bf16_cache)
+            attend_in_bf16(model, layer, queries, count, context, first, heads);
+        else
+            for (int q = 0; q < count; q++) attend_in_fp32(model, layer, queries + q, context, first, heads);
     }
 }
 

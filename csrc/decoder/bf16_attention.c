@@ -18,70 +18,108 @@ void write_in_bf16(char *cache, const float *numbers, size_t count) {
         ((Bits *)cache)[i] = rounded(x[2 * i]) >> 16 | (rounded(x[2 * i + 1]) & 0xffff0000);
 }
 
-// scores[head][j] = query[head] . keys[j][head], scaled. `panels` is the size of a head.
-INLINE void fill_scores(const Model *model, float *scores, int stride, const float *query, Context context,
-                        int first, int heads, int panels) {
-    float scale = 1 / sqrtf(model->d_k);
-    for (int j = 0; j < context.count; j += 4) {
+// Some heads of some queries. Wherever `count` and `panels` are arguments, they should be constants.
+typedef struct {
+    const Model *model;
+    const Query *queries;
+    Context context;
+    int first, heads;
+    int stride;      // from one head's weights to the next one's
+    float *weights;  // [queries][heads][stride]
+} Work;
+
+INLINE float *weights_of(const Work *w, int query, int head) {
+    return w->weights + (query * w->heads + head) * w->stride;
+}
+
+INLINE void fetch_next(Work *w, int bytes) {
+    if (!w->context.next) return;
+    UNROLLED for (int i = 0; i < bytes; i += 64) __builtin_prefetch(w->context.next + i, 0, 2);
+    w->context.next += bytes;
+}
+
+// Fills the weights with the scaled dot products. `panels` is the size of a head.
+INLINE void fill_scores(Work *w, int count, int panels) {
+    float scale = 1 / sqrtf(w->model->d_k);
+    for (int j = 0; j < w->context.count; j += 4) {
         const Bits *keys[4];
         UNROLLED for (int k = 0; k < 4; k++) keys[k] =
-            (const Bits *)(context.tokens[min_int(j + k, context.count - 1)] + context.offset);
-        const Floats *q = (const Floats *)query;
-        size_t at = first * panels;
-        for (int head = 0; head < heads; head++) {
-            Floats sums[4] = {0};
-            for (int panel = 0; panel < panels; panel++, at++, q += 2) {
+            (const Bits *)(w->context.tokens[min_int(j + k, w->context.count - 1)] + w->context.offset);
+        size_t at = w->first * panels;
+        for (int head = 0; head < w->heads; head++) {
+            Floats sums[MAX_QUERIES][4] = {0};
+            for (int panel = 0; panel < panels; panel++, at++) {
+                fetch_next(w, 4 * sizeof(Bits));
                 UNROLLED for (int k = 0; k < 4; k++) {
-                    sums[k] += q[0] * low_halves(keys[k][at]);
-                    sums[k] += q[1] * high_halves(keys[k][at]);
+                    Bits words = keys[k][at];
+                    UNROLLED for (int q = 0; q < count; q++) {
+                        const Floats *query = (const Floats *)w->queries[q].vectors + 2 * at;
+                        sums[q][k] = multiply_add(sums[q][k], query[0], low_halves(words));
+                        sums[q][k] = multiply_add(sums[q][k], query[1], high_halves(words));
+                    }
                 }
             }
-            *(Four *)(scores + head * stride + j) = scale * sum_each_of_four(sums);
+            UNROLLED for (int q = 0; q < count; q++) * (Four *)(weights_of(w, q, head) + j) =
+                scale * sum_each_of_four(sums[q]);
         }
     }
 }
 
-// y = the weighted sum of `panels` panels of the values, which begin `offset` bytes into each token.
-// `panels` has to be a constant. Even and odd tokens have their own sums, so that more are under way at once.
-INLINE void sum_values(float *y, const float *weights, Context context, size_t offset, int panels) {
-    Floats sums[2][4] = {0};
-    for (int j = 0; j < context.count; j += 2) {
-        UNROLLED for (int k = 0; k < 2; k++) {
-            const Bits *values = (const Bits *)(context.tokens[min_int(j + k, context.count - 1)] + offset);
-            UNROLLED for (int panel = 0; panel < panels; panel++) {
-                sums[k][2 * panel] += weights[j + k] * low_halves(values[panel]);
-                sums[k][2 * panel + 1] += weights[j + k] * high_halves(values[panel]);
+// Fills `panels` panels of the results, from number `start` on, with the weighted sums of one head's values.
+INLINE void sum_values(Work *w, int head, int start, int count, int panels) {
+    size_t offset = w->context.offset + (q_size(w->model) + start) * sizeof(Bf16);
+    Floats sums[MAX_QUERIES][4] = {0};
+    for (int j = 0; j < w->context.count; j++) {
+        const Bits *values = (const Bits *)(w->context.tokens[j] + offset);
+        fetch_next(w, panels * sizeof(Bits));
+        UNROLLED for (int panel = 0; panel < panels; panel++) {
+            Bits words = values[panel];
+            UNROLLED for (int q = 0; q < count; q++) {
+                Floats weight = weights_of(w, q, head)[j] - (Floats){0};
+                sums[q][2 * panel] = multiply_add(sums[q][2 * panel], weight, low_halves(words));
+                sums[q][2 * panel + 1] = multiply_add(sums[q][2 * panel + 1], weight, high_halves(words));
             }
         }
     }
-    UNROLLED for (int i = 0; i < 2 * panels; i++)((Floats *)y)[i] = sums[0][i] + sums[1][i];
+    UNROLLED for (int q = 0; q < count; q++) {
+        UNROLLED for (int i = 0; i < 2 * panels; i++)((Floats *)(w->queries[q].results + start))[i] =
+            sums[q][i];
+    }
 }
 
-void attend_in_bf16(const Model *model, const Layer *layer, const float *query, Context context, float *heads,
-                    float *weight_sums, int first, int count) {
-    int stride = round_up(context.count, LANES);
-    _Alignas(64) float weights[count * stride];
-    int panels = model->d_k / PANEL;
-    query += first * model->d_k;
+INLINE void attend_with(Work w, const Layer *layer, int count) {
+    const Model *model = w.model;
+    fill_scores(&w, count, model->d_k / PANEL);
+    for (int q = 0; q < count; q++)
+        for (int head = 0; head < w.heads; head++)
+            to_weights(model, layer, w.queries + q, w.first + head, weights_of(&w, q, head), w.context.count);
+    for (int head = 0; head < w.heads; head++) {
+        int end = (w.first + head + 1) * model->d_v;
+        for (int start = end - model->d_v; start < end; start += 2 * PANEL) {
+            if (start + PANEL < end)
+                sum_values(&w, head, start, count, 2);
+            else
+                sum_values(&w, head, start, count, 1);
+        }
+    }
+}
+
+void attend_in_bf16(const Model *model, const Layer *layer, const Query *queries, int count, Context context,
+                    int first, int heads) {
     for (int j = 0; !context.is_cached && first == 0 && j < context.count; j++)
         read_ahead(context.tokens[j] + context.offset, context.tokens[j] + context.offset + kv_bytes(model));
-    if (model->d_k == 64)  // the usual size is worth a loop of constant length
-        fill_scores(model, weights, stride, query, context, first, count, 64 / PANEL);
-    else
-        fill_scores(model, weights, stride, query, context, first, count, panels);
-    for (int head = 0; head < count; head++)
-        to_weights(model, layer, context, first + head, NULL, weights + head * stride);
-
-    for (int head = 0; head < count; head++) {
-        const float *own = weights + head * stride;
-        for (int j = 0; weight_sums && j < context.count; j++) weight_sums[j] += own[j];
-        int end = (first + head + 1) * model->d_v;
-        for (int i = end - model->d_v; i < end; i += 2 * PANEL) {
-            size_t offset = context.offset + (q_size(model) + i) * sizeof(Bf16);
-            if (i + PANEL < end)
-                sum_values(heads + i, own, context, offset, 2);
-            else
-                sum_values(heads + i, own, context, offset, 1);
-        }
+    int stride = round_up(context.count, LANES);
+    _Alignas(64) float weights[MAX_QUERIES * heads * stride];
+    Work work = {model, queries, context, first, heads, stride, weights};
+    // With 16 registers, the sums of two queries are all that fit.
+    for (int most = VECTOR_REGISTERS / 8; count > 0; count -= most, work.queries += most) {
+        if (most == 4 && count >= 4)
+            attend_with(work, layer, 4);
+        else if (most == 4 && count == 3)
+            attend_with(work, layer, 3);
+        else if (count >= 2)
+            attend_with(work, layer, 2);
+        else
+            attend_with(work, layer, 1);
     }
 }

@@ -4,7 +4,7 @@
 #include "scores.h"
 #include "transformer.h"
 
-enum { MAX_OUTPUT_ROWS = 48 };  // that are scored at one time. It bounds the memory for logits
+enum { MAX_OUTPUT_ROWS = 96 };  // that are scored at one time. It bounds the memory for logits
 
 typedef struct {
     const Member *members;

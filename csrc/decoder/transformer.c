@@ -186,7 +186,14 @@ static char *memory_of(const Pass *pass, const Request *request) {
     return request->memory + cache_offset(pass) * request->source.count;
 }
 
-// Whether a row follows another of its request, within one thread's rows.
+// How many rows from r on, and before `end`, are of one request and so can attend together.
+static int group_size(const Pass *pass, int r, int end) {
+    int size = 1;
+    while (size < MAX_QUERIES && r + size < end && pass->rows[r + size].request == pass->rows[r].request)
+        size++;
+    return size;
+}
+
 static bool follows_sibling(const Pass *pass, int r, int first) {
     return r > first && pass->rows[r].request == pass->rows[r - 1].request;
 }
@@ -195,21 +202,19 @@ static void attend_within_source(void *context, int first, int end) {
     const Pass *pass = context;
     const Model *model = pass->model;
     size_t width = qkv_size(model);
-    for (int r = first; r < end; r++) {
+    for (int r = first, size; r < end; r += size) {
         Row row = pass->rows[r];
+        int length = row.request->source.count;
+        size = length > model->attention_window ? 1 : group_size(pass, r, end);
         int before = min_int(row.position, model->attention_window);
-        int after = min_int(row.request->source.count - 1 - row.position, model->attention_window);
-        const char *tokens[before + 1 + after];
-        for (int j = 0; j <= before + after; j++)
-            tokens[j] = (const char *)(pass->inner + (r - before + j) * width);
-        Context visible = {
-            .tokens = tokens,
-            .offset = q_size(model) * sizeof(float),
-            .count = before + 1 + after,
-            .query_index = before,
-            .is_cached = true,
-        };
-        attend(model, pass->layer, pass->inner + r * width, visible, heads_of(pass, r), NULL);
+        int count = before + 1 + min_int(length - 1 - row.position, model->attention_window);
+        const char *tokens[count];
+        for (int j = 0; j < count; j++) tokens[j] = (const char *)(pass->inner + (r - before + j) * width);
+        Query queries[MAX_QUERIES];
+        for (int i = 0; i < size; i++)
+            queries[i] = (Query){pass->inner + (r + i) * width, before + i, heads_of(pass, r + i)};
+        Context visible = {tokens, q_size(model) * sizeof(float), count, .is_cached = true};
+        attend(model, pass->layer, queries, size, visible);
     }
 }
 
@@ -219,33 +224,41 @@ static void attend_to_ancestors(void *context, int first, int end) {
     for (int r = first; r < end; r++) {
         Row row = pass->rows[r];
         int before = min_int(row.position, model->attention_window);
+        Query query = {pass->inner + r * qkv_size(model), before, heads_of(pass, r)};
         Context visible = {
             .tokens = row.caches + row.position - before,
             .offset = cache_offset(pass),
             .count = before + 1,
-            .query_index = before,
             .is_cached = follows_sibling(pass, r, first),
         };
-        attend(model, pass->layer, pass->inner + r * qkv_size(model), visible, heads_of(pass, r), NULL);
+        attend(model, pass->layer, &query, 1, visible);
     }
 }
 
 static void attend_to_source(void *context, int first, int end) {
     const Pass *pass = context;
     const Model *model = pass->model;
-    for (int r = first; r < end; r++) {
+    for (int r = first, size; r < end; r += size) {
+        size = group_size(pass, r, end);
         const Request *request = pass->rows[r].request;
         int count = request->source.count;
         const char *tokens[count];
         for (int j = 0; j < count; j++) tokens[j] = memory_of(pass, request) + j * kv_bytes(model);
         bool recorded = pass->member->is_first && request->first_attention_layer <= pass->layer_number &&
                         pass->layer_number < request->end_attention_layer;
-        float *weight_sums = recorded ? pass->rows[r].node->attention : NULL;
-        Context visible = {.tokens = tokens,
-                           .count = count,
-                           .query_index = -1,
-                           .is_cached = follows_sibling(pass, r, first)};
-        attend(model, pass->layer, pass->inner + r * q_size(model), visible, heads_of(pass, r), weight_sums);
+        Query queries[MAX_QUERIES];
+        for (int i = 0; i < size; i++) {
+            float *weight_sums = recorded ? pass->rows[r + i].node->attention : NULL;
+            queries[i] =
+                (Query){pass->inner + (r + i) * q_size(model), -1, heads_of(pass, r + i), weight_sums};
+        }
+        Context visible = {
+            .tokens = tokens,
+            .count = count,
+            .is_cached = follows_sibling(pass, r, first),
+            .next = r + size < end ? memory_of(pass, pass->rows[r + size].request) : NULL,
+        };
+        attend(model, pass->layer, queries, size, visible);
     }
 }
 

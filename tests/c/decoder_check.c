@@ -60,29 +60,31 @@ static bool check(Pool *pool, int rows, int outputs, int inputs, Format format) 
 
 // Attention to a cache in bf16 has to give what it gives in fp32, for numbers that bf16 holds exactly.
 static bool check_attention(int count, int heads, int d_k, int d_v) {
-    float query[heads * d_k], bias[heads][7], results[2][heads * d_v], sums[2][count];
-    for (int i = 0; i < heads * d_k; i++) query[i] = random_in(2);
+    int queries = 1 + count % MAX_QUERIES;
+    float vectors[queries][heads * d_k], bias[heads][7], numbers[count][heads * (d_k + d_v)];
+    float results[2][queries][heads * d_v], sums[2][count];
+    for (int i = 0; i < queries * heads * d_k; i++) vectors[i % queries][i / queries] = random_in(2);
     for (int i = 0; i < heads * 7; i++) bias[i / 7][i % 7] = random_in(2);
-    float numbers[count][heads * (d_k + d_v)];
     for (int j = 0; j < count; j++)
         for (int i = 0; i < heads * (d_k + d_v); i++) numbers[j][i] = from_bf16(to_bf16(random_in(2)));
     memset(sums, 0, sizeof sums);
     for (int in_bf16 = 0; in_bf16 < 2; in_bf16++) {
-        Model model = {.heads = heads,
-                       .d_k = d_k,
-                       .d_v = d_v,
-                       .max_distance = 3,
-                       .positions = BUCKETED,
-                       .bf16_cache = in_bf16};
+        Model model = {.heads = heads, .d_k = d_k, .d_v = d_v, .max_distance = 3, .positions = BUCKETED};
+        model.bf16_cache = in_bf16;
         char *tokens[count];
         for (int j = 0; j < count; j++)
             write_to_cache(&model, tokens[j] = malloc(kv_bytes(&model)), numbers[j]);
-        Context context = {.tokens = (const char **)tokens, .count = count, .query_index = count / 2};
-        attend(&model, &(Layer){.position_bias = *bias}, query, context, results[in_bf16], sums[in_bf16]);
+        Query asked[queries];
+        for (int q = 0; q < queries; q++)
+            asked[q] = (Query){vectors[q], q * count / queries, results[in_bf16][q], sums[in_bf16]};
+        Context context = {.tokens = (const char **)tokens, .count = count, .next = tokens[0]};
+        attend(&model, &(Layer){.position_bias = *bias}, asked, queries, context);
         for (int j = 0; j < count; j++) free(tokens[j]);
     }
     bool agrees = true;
-    for (int i = 0; i < heads * d_v; i++) agrees = agrees && fabsf(results[0][i] - results[1][i]) < 1e-4;
+    for (int q = 0; q < queries; q++)
+        for (int i = 0; i < heads * d_v; i++)
+            agrees = agrees && fabsf(results[0][q][i] - results[1][q][i]) < 1e-4;
     for (int j = 0; j < count; j++) agrees = agrees && fabsf(sums[0][j] - sums[1][j]) < 1e-4;
     if (!agrees)
         printf("wrong: attention to %d tokens, with %d heads of %d and %d\n", count, heads, d_k, d_v);
