@@ -103,11 +103,10 @@ def spread(ratios: list[float]) -> str:
 
 
 def matmul_rate() -> float:
-    """The machine's fp32 FLOP/s: the best of a few large matmuls, torch's and ours."""
+    """The machine's FLOP/s in the precision that it trains in: the best of a few large matmuls."""
     code = (
-        "import timeit, torch; from nmtkit.nn.ops.kernels import kernels_for; x = torch.randn(2048, 2048); "
-        "ways = [torch.mm, getattr(kernels_for(x), 'matmul', torch.mm)] * 6; "
-        "print(2 * 2048**3 / min(timeit.timeit(lambda: way(x, x), number=1) for way in ways))"
+        "import torch; from nmtkit.training.precision import choose_precision, matmul_flops; "
+        "cpu = torch.device('cpu'); print(matmul_flops(cpu, choose_precision('auto', cpu), 2048))"
     )
     return float(measure([sys.executable, "-c", code]).lines[-1][1])
 

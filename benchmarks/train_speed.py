@@ -1,7 +1,7 @@
 """Training speed: nmtkit and eole, alternately and in separate processes.
 
 Both train the same architecture on the same subwords, with about 4,096 target tokens an update. Each rate is
-of real target tokens, over the steps after the first few.
+of real target tokens, over the steps after the first few. Each tool trains in its fastest precision.
 
 Then nmtkit trains alone and beside one busy process.
 """
@@ -28,12 +28,12 @@ from nmtkit.data.corpora.named import corpus_texts
 from nmtkit.data.dataset.prepared import PreparedData
 from nmtkit.errors import InputError
 from nmtkit.models.registry import ModelConfig
+from nmtkit.nn.device import cpu_has_bf16
 from nmtkit.system.hardware import core_count
 from nmtkit.vocab.base import EOS
 
 EOLE_TRAINING = {
     "model_path": "run",
-    "compute_dtype": "fp32",
     "self_attn_backend": "pytorch",
     "num_workers": 0,
     "batch_type": "tokens",
@@ -139,7 +139,7 @@ def run_nmtkit(workload: Workload, *options: str) -> tuple[float, float]:
     return (last["tokens"] - first["tokens"]) / (last["seconds"] - first["seconds"]), run.peak_mib
 
 
-def run_eole(workload: Workload, python: Path) -> tuple[float, float]:
+def run_eole(workload: Workload, python: Path, precision: str) -> tuple[float, float]:
     folder = workload.folder
     model = workload.model
     config = {
@@ -148,7 +148,8 @@ def run_eole(workload: Workload, python: Path) -> tuple[float, float]:
         "report_every": workload.warm_steps,
         "seed": 1,
         "data": {"corpus_1": {"path_src": "train.src", "path_tgt": "train.tgt"}},
-        "training": EOLE_TRAINING | {"batch_size": workload.eole_batch, "train_steps": workload.steps},
+        "training": EOLE_TRAINING
+        | {"compute_dtype": precision, "batch_size": workload.eole_batch, "train_steps": workload.steps},
         "model": {
             "architecture": "transformer",
             "layers": model["encoder_layers"],
@@ -176,9 +177,17 @@ def run_eole(workload: Workload, python: Path) -> tuple[float, float]:
 
 
 def compare(workload: Workload, operations: float, python: Path, rounds: int) -> str:
+    precision = "fp32"
+    if cpu_has_bf16():
+        trial = workload._replace(steps=2 * workload.warm_steps)
+        rates = {name: run_eole(trial, python, name)[0] for name in ("fp32", "bf16")}
+        precision = max(rates, key=rates.get)
     # The machine's speed drifts, so its matmul rate is measured again beside each of our runs.
     machine_rates, ours, theirs = zip(
-        *((matmul_rate(), run_nmtkit(workload), run_eole(workload, python)) for _ in range(rounds)),
+        *(
+            (matmul_rate(), run_nmtkit(workload), run_eole(workload, python, precision))
+            for _ in range(rounds)
+        ),
         strict=True,
     )
     rate, memory = np.median(ours, axis=0)
@@ -188,7 +197,8 @@ def compare(workload: Workload, operations: float, python: Path, rounds: int) ->
         one[0] * operations / peak for one, peak in zip(ours, machine_rates, strict=True)
     )
     return (
-        f"{rate:,.0f} | {their_rate:,.0f} | {spread(ratios)} | {memory:,.0f} / {their_memory:,.0f} | "
+        f"{rate:,.0f} | {their_rate:,.0f} in {precision} | {spread(ratios)} | "
+        f"{memory:,.0f} / {their_memory:,.0f} | "
         f"{share:.0%} of {statistics.median(machine_rates) / 1e9:.0f} GFLOP/s"
     )
 
@@ -227,7 +237,7 @@ def main() -> None:
             print(f"{name} | not run: News Commentary cannot be fetched. Try `make bench NEWS=PATH`.")
             continue
         print(f"{name} | {compare(WORKLOADS[name], operations, python, arguments.rounds)}", flush=True)
-    if arguments.only != "base" and hasattr(os, "sched_setaffinity") and core_count() > 1:
+    if not arguments.only and hasattr(os, "sched_setaffinity") and core_count() > 1:
         slowdowns = [slowdown_when_busy(BESIDE_A_BUSY_PROCESS) for _ in range(arguments.rounds)]
         print(f"small, beside one busy process | times as long: {spread(slowdowns)}")
 

@@ -1,4 +1,4 @@
-# German to English image captions, in about two minutes on two CPU cores.
+# German to English image captions, in under two minutes on two CPU cores.
 data:
   corpus: multi30k-de-en
   source: de
@@ -13,14 +13,17 @@ model:
   dropout: 0
 train:
   batch_tokens: 1536
-  max_steps: 630
+  mix_lengths: true
+  max_steps: 900
+  sampled_gradient: true
   optimizer: muon
-  muon_lr: 0.01
-  lr: 8e-3
+  muon_lr: 0.025
+  muon_momentum: 0.9
+  lr: 0.012
   weight_decay: 0.02
   schedule: hold-decay
   warmup_steps: 60
-  save_every: 630
+  save_every: 900
   log_every: 50
 search:
   length_penalty: 1.4

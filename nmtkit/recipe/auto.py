@@ -168,8 +168,13 @@ def _regularization(plan: _Plan, recipe: Recipe, text: TextSize) -> Choices:
     choices: Choices = {"train.weight_decay": 0.02 if plan.epochs < _MANY_EPOCHS else 0.05}
     if "dropout" in recipe.model.dump():
         choices["model.dropout"] = _dropout(plan.epochs)
-    if plan.epochs >= _MANY_EPOCHS and not text.vocabulary and recipe.data.subwords in SPLITTABLE_KINDS:
+    if plan.epochs < _MANY_EPOCHS or text.vocabulary:  # prepared data may have any kind of vocabulary
+        return choices
+    data = recipe.data
+    if data.subwords in SPLITTABLE_KINDS:
         choices["train.subword_dropout"] = 0.1
+    if len(data.wanted_directions) == 1 and not (data.separate_vocabularies or data.vocab_from):
+        choices["train.both_directions"] = round(plan.epochs / 6)
     return choices
 
 

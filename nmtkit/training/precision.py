@@ -1,5 +1,6 @@
 """The arithmetic that a run trains in. The weights and the optimiser's state are always in fp32."""
 
+import time
 from typing import NamedTuple
 
 import torch
@@ -8,9 +9,11 @@ from nmtkit.engine.build import chosen_instruction_set, load_library
 from nmtkit.errors import InputError
 from nmtkit.nn.device import choose_dtype, cpu_has_bf16
 from nmtkit.nn.ops.kernels import kernels_for
-from nmtkit.nn.ops.rounding import Operands
+from nmtkit.nn.ops.linear import matmul_kernels
+from nmtkit.nn.ops.rounding import Operands, products_in
 from nmtkit.system.hardware import made_by_amd
 
+_PROBE_SECONDS = 0.3
 _NARROWEST = 96  # on a CPU, a narrower model spends on rounding what its products save
 
 
@@ -57,3 +60,17 @@ def choose_precision(name: str, device: torch.device, d_model: int = _NARROWEST)
     if made_by_amd() and chosen_instruction_set("training").name == "avx2" and load_library("training"):
         return INT16
     return FP32
+
+
+def matmul_flops(device: torch.device, precision: Precision, size: int) -> float:
+    """The floating-point operations a second of the fastest of a few products of square matrices."""
+    matrix = torch.ones(size, size, device=device, dtype=precision.dtype)
+    seconds: list[float] = []
+    with products_in(precision.operands):
+        kernels = matmul_kernels(matrix)
+        multiply = kernels.matmul if kernels else torch.mm
+        while len(seconds) < 3 or sum(seconds[1:]) < _PROBE_SECONDS:
+            started = time.perf_counter()
+            multiply(matrix, matrix)[0, 0].item()
+            seconds.append(time.perf_counter() - started)
+    return 2 * size**3 / min(seconds)

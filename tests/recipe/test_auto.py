@@ -52,6 +52,17 @@ def test_the_model_follows_the_data_and_the_device():
     assert chosen(3000, LAPTOP, alphabet=4000)["data.vocab_size"] > 5000
 
 
+def test_only_many_epochs_begin_in_both_directions():
+    assert chosen(3000, LAPTOP)["train.both_directions"] > 10
+    assert not chosen(2_000_000, LAPTOP)["train.both_directions"]
+    assert not chosen(3000, LAPTOP, "data.separate_vocabularies=true")["train.both_directions"]
+
+
+def test_a_length_penalty_that_the_user_sets_is_not_tuned():
+    assert chosen(3000, LAPTOP)["train.tune_length_penalty"]
+    assert not chosen(3000, LAPTOP, "search.length_penalty=1")["train.tune_length_penalty"]
+
+
 def test_a_frozen_encoder_leaves_time_for_more_tokens(trained):
     text = TextSize(10**7, 10**7, 10**9, Counter("abc"))
     encoder = {"encoder.0.weight": np.empty((4000, 4000))}

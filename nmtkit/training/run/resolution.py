@@ -6,7 +6,6 @@ settled when it began.
 
 import dataclasses
 import itertools
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,8 +13,6 @@ import torch
 
 from nmtkit.convert.resolve import resolve_model
 from nmtkit.errors import InputError
-from nmtkit.nn.ops import rounding
-from nmtkit.nn.ops.linear import matmul_kernels
 from nmtkit.recipe import auto
 from nmtkit.recipe.loading import WrittenRecipe, load_recipe
 from nmtkit.recipe.schema import Recipe
@@ -26,10 +23,9 @@ from nmtkit.store.runs import BACK_TRANSLATION_FOLDER, RECIPE_FILE
 from nmtkit.system.log import logger
 from nmtkit.training.distributed.signals import StopRequest
 from nmtkit.training.distributed.world import World
-from nmtkit.training.precision import Precision, choose_precision
+from nmtkit.training.precision import Precision, choose_precision, matmul_flops
 from nmtkit.training.run.progress import PROGRESS_FILE
 
-_PROBE_SECONDS = 0.3
 # Training reaches about this share of the speed of one large matrix product.
 _EFFICIENCY = {"cpu": 0.6, "cuda": 0.3}
 _EFFICIENCY_IN_TORCHS_BF16 = 0.4  # on a CPU, where only the products are faster
@@ -103,17 +99,7 @@ def _show(choices: Sequence[tuple[str, object]]) -> None:
 
 def _training_flops(device: torch.device, precision: Precision) -> float:
     """About how many floating-point operations a second one worker reaches in training."""
-    size = 512 if device.type == "cpu" else 4096
-    matrix = torch.ones(size, size, device=device, dtype=precision.dtype)
-    seconds: list[float] = []
-    with rounding.products_in(precision.operands):
-        kernels = matmul_kernels(matrix)
-        multiply = kernels.matmul if kernels else torch.mm
-        while len(seconds) < 3 or sum(seconds[1:]) < _PROBE_SECONDS:
-            started = time.perf_counter()
-            multiply(matrix, matrix)[0, 0].item()
-            seconds.append(time.perf_counter() - started)
     efficiency = _EFFICIENCY[device.type]
     if device.type == "cpu" and precision.dtype == torch.bfloat16:
         efficiency = _EFFICIENCY_IN_TORCHS_BF16
-    return efficiency * 2 * size**3 / min(seconds)
+    return efficiency * matmul_flops(device, precision, 512 if device.type == "cpu" else 4096)
