@@ -96,8 +96,12 @@ def compare_outputs(programs: Path, sources: list[str]) -> None:
     subwords = decoder.target_subwords
     outputs = [list(map(subwords.pieces.index, theirs["H"][number].split())) for number in range(LINES)]
     translator = Translator.load(FOLDER / "imported", beam=1, protect=False, split="none")
-    ours = translator.translate(sources)
-    same = sum(text == subwords.decode(ids) for text, ids in zip(ours, outputs, strict=True))
+    same = cut = 0
+    for (ours,), ids in zip(translator.hypotheses(sources), outputs, strict=True):
+        # fairseq's length limit follows the longest source of a batch, so it cuts a loop off later.
+        is_cut = any(warning.kind == "cut off" for warning in ours.warnings)
+        cut += is_cut
+        same += ours.text == subwords.decode(ids[: len(ours.tokens)] if is_cut else ids)
     pairs = list(zip(decoder.source_subwords.encode(sources), outputs, strict=True))
     difference = max(
         abs(own - float(printed) * NATS_PER_BIT)
@@ -105,8 +109,9 @@ def compare_outputs(programs: Path, sources: list[str]) -> None:
         for own, printed in zip(log_probs, theirs["P"][number].split(), strict=True)
     )
     print(
-        f"greedy: {same} of {LINES} lines are the same, and tokens' log-probabilities within {difference:.1e}"
+        f"greedy: {same} of {LINES} lines are the same. {cut} loop, and are compared up to our length limit"
     )
+    print(f"the tokens' log-probabilities are within {difference:.1e}")
 
 
 def compare_speed(programs: Path, rounds: int) -> None:

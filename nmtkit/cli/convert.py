@@ -82,19 +82,20 @@ def fairseq(
 
 def _import(name: str, out: Path, langs: str | None, model_types: Collection[str]) -> None:
     from nmtkit.convert.huggingface import import_checkpoint
+    from nmtkit.convert.precision import with_fastest_precision
     from nmtkit.languages import parse_pair
     from nmtkit.store import formats
 
     formats.MODEL.check_replaceable(out)
-    _save(import_checkpoint(name, parse_pair(langs) if langs else None, model_types), out)
+    model = import_checkpoint(name, parse_pair(langs) if langs else None, model_types)
+    _save(with_fastest_precision(model), out)
 
 
 def _save(model: "LoadedModel", out: Path) -> None:
-    from nmtkit.convert.precision import with_fastest_precision
     from nmtkit.store.weights import count_parameters
     from nmtkit.vocab.marian import MarianSubwords
 
-    with_fastest_precision(model).save(out)
+    model.save(out)
     logger.info(f"Imported {count_parameters(model.weights):,} parameters into {out}")
     logger.info(f"It translates {'; '.join(model.directions.describe())}")
     if isinstance(subwords := model.source_subwords, MarianSubwords) and subwords.tags:

@@ -9,6 +9,7 @@ import numpy as np
 from nmtkit.convert.fairseq_checkpoint import FairseqCheckpoint
 from nmtkit.convert.vocabularies import Side
 from nmtkit.convert.weights import Misfit, WeightConverter
+from nmtkit.data.data_bin import languages_in
 from nmtkit.errors import InputError, option
 from nmtkit.formats.lines import read_lines
 from nmtkit.store.directions import Directions
@@ -43,11 +44,11 @@ def import_fairseq(
     *,
     moses: bool | None = None,
 ) -> LoadedModel:
-    """`data` has the dictionaries. `languages` are by default the checkpoint's."""
+    """`data` has the dictionaries. `languages` are by default the checkpoint's, or else the data's."""
     with loading(path):
         checkpoint = FairseqCheckpoint(path)
     family = checkpoint.family()
-    languages = _languages(checkpoint, languages)
+    languages = _languages(checkpoint, data, languages)
     dictionaries = [Dictionary(data, language) for language in languages]
     for dictionary, stack in zip(dictionaries, ("encoder", "decoder"), strict=True):
         rows, _ = checkpoint.shape_of(f"{stack}.embed_tokens.weight")
@@ -85,15 +86,18 @@ def import_fairseq(
     )
 
 
-def _languages(checkpoint: FairseqCheckpoint, given: tuple[str, str] | None) -> tuple[str, str]:
+def _languages(checkpoint: FairseqCheckpoint, data: Path, given: tuple[str, str] | None) -> tuple[str, str]:
     source, target = (checkpoint.arguments.get(f"{side}_lang") for side in ("source", "target"))
     if given and given == (target, source):
         raise InputError(f"{option('langs')}: {checkpoint.path} translates from {source} to {target}.")
     if given:
         return given
-    if not (isinstance(source, str) and isinstance(target, str)):
-        raise InputError(f"{checkpoint.path} does not name its languages. Add {option('langs')}.")
-    return source, target
+    if isinstance(source, str) and isinstance(target, str):
+        return source, target
+    # fairseq records only the languages that its user names. Otherwise it reads the data's file names.
+    if data.is_dir() and len(pairs := languages_in(data)) == 1:
+        return pairs[0]
+    raise InputError(f"{checkpoint.path} does not name its languages. Add {option('langs')}.")
 
 
 def _side(dictionary: Dictionary, splitter: Splitter, moses: bool | None) -> Side:

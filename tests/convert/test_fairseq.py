@@ -273,3 +273,15 @@ def test_a_damaged_data_bin_is_refused_by_name(corpus):
     for name, cause in (("train.de-en.en.bin", "size"), ("train.de-en.en.idx", "cut short")):
         os.truncate(f"bin/{name}", 40)
         nmtkit(*command).refused(name, cause)
+
+
+def test_languages_that_fairseq_inferred_come_from_the_data_and_the_model_keeps_fp32(pairs):
+    corpus = Corpus(pairs)
+    _, arguments, weights = build_model(corpus)
+    save(arguments | {"source_lang": None, "target_lang": None}, weights)
+    command = "import", "fairseq", "model.pt", "--data", "bin", *corpus.flags, "--out", "imported"
+    nmtkit(*command).refused("--langs")
+    corpus.binarize("train", corpus.pairs)
+    nmtkit(*command).ok()
+    imported = LoadedModel.load(Path("imported"))
+    assert (imported.direction[:2], imported.precision) == (LANGUAGES, "fp32")

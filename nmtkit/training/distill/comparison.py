@@ -12,7 +12,7 @@ from nmtkit.decoding.runtime import Runtime
 from nmtkit.metrics.registry import MetricOptions, find_metric
 from nmtkit.scoring.base import Batch
 from nmtkit.store.model import LoadedModel
-from nmtkit.store.weights import Array, count_parameters
+from nmtkit.store.weights import Array, Weights, count_parameters
 from nmtkit.training.teacher import TranslateLines
 from nmtkit.translation.seq2seq.translator import translate_texts
 
@@ -29,6 +29,10 @@ class Figures(NamedTuple):
 def _int8_bytes(weight: Array) -> int:
     """A matrix takes a byte for each weight, and a scale for each row. A vector stays in fp32."""
     return weight.size + 4 * len(weight) if weight.ndim == 2 else 4 * weight.size
+
+
+def int8_megabytes(weights: Weights) -> float:
+    return sum(map(_int8_bytes, weights.values())) / 1e6
 
 
 def measure_lines(
@@ -55,5 +59,5 @@ def measure(folders: Sequence[Path], runtime: Runtime, langs: str, pairs: Sequen
         translate, pairs, decoder.direction.target, lowercase=decoder.target_subwords.lowercase
     )._replace(
         parameters=sum(map(count_parameters, members)),
-        int8_megabytes=sum(_int8_bytes(weight) for weights in members for weight in weights.values()) / 1e6,
+        int8_megabytes=sum(map(int8_megabytes, members)),
     )
