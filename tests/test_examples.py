@@ -29,6 +29,7 @@ LLM = "http://127.0.0.1:8080/v1"
 NOT_RUN = {
     "cluster.md": "test_cluster.py and test_workers.py start workers in each of these ways",
     "paper.md": "test_corpora.py prepares WMT14 from mock archives",
+    "fairseq.md": "test_fairseq.py builds a checkpoint and a data-bin folder, and runs its commands",
     "design.md": "test_contract.py runs its architecture",
     "results.md": "its commands take hours",
     "speed.md": "its commands are benchmarks",
@@ -70,6 +71,7 @@ def write_texts(pairs):
     for prefix, rows in prefixes.items():
         for language, side in LANGUAGES.items():
             write_pairs(prefix, [row[side:] for row in rows], [language])
+    Path("monolingual.en").write_text("".join(f"{english}\n" for _, english in train[150:300]))
     Path("captions.fr").write_text(Path("captions.de").read_text().swapcase())
     Path("corpus.en.gz").write_bytes(gzip.compress(Path("input.en").read_bytes()))
     table = "".join(f"{german}\t{english}\n" for german, english in train[150:300])

@@ -54,7 +54,7 @@ EXAMPLES = {
     "import huggingface": [_IMPORT_T5, "nmtkit import huggingface ./my-bart --langs en-sv --out en-sv"],
     "import marian": [_IMPORT, "nmtkit import marian ./checkpoint --langs en-fr --out opus-en-fr"],
     "import fairseq": [
-        "nmtkit import fairseq best.pt --data data-bin --bpe-codes codes --langs de-en --out de-en",
+        "nmtkit import fairseq best.pt --data data-bin --bpe-codes codes --out de-en",
         "nmtkit import fairseq model.pt --sentencepiece spm.model --out imported",
     ],
     "export": [_EXPORT],

@@ -1,6 +1,8 @@
 """Choosing the precision that a model translates in by default: int8, unless that changes its predictions."""
 
 import dataclasses
+import math
+from typing import NamedTuple
 
 from nmtkit.decoding.decoder import Decoder
 from nmtkit.decoding.runtime import engine_backend
@@ -24,13 +26,20 @@ _SENTENCES = (
 )
 _LONGEST = 40  # tokens of a source, and of an output
 _TOLERANCE = 0.05  # nats for each token. docs/reference/speed.md has what some models reach
+_MOST_CHANGED = 3  # of the sentences. Rounding may tip a near tie in any model
 
 
-def disagreement(model: LoadedModel) -> float | None:
-    """How far int8 is from fp32 in the log-probability of its own translations, for each token.
+class Disagreement(NamedTuple):
+    """How far the greedy translations in int8 are from fp32."""
 
-    It is None for a model that the C engine cannot run.
-    """
+    nats: float
+    """The difference in their log-probability, for each token."""
+    changed: int
+    """The sentences that fp32 translates otherwise."""
+
+
+def disagreement(model: LoadedModel) -> Disagreement | None:
+    """It is None for a model that the C engine cannot run."""
     fast = engine_backend([model], int8=True, shortlisted=True)
     exact = engine_backend([model])
     if not (fast and exact):
@@ -50,17 +59,22 @@ def disagreement(model: LoadedModel) -> float | None:
             for search, best in zip(searches, found, strict=True)
         ]
         scored = [best for (best,) in Decoder([model], exact).decode(forced)]
+        plain = [best for (best,) in Decoder([model], exact).decode(searches)]
     except NmtkitError:  # its scores are not finite
-        return float("inf")
+        return Disagreement(math.inf, len(searches))
     gaps = (abs(ours.log_prob - wanted.log_prob) for ours, wanted in zip(found, scored, strict=True))
-    return sum(gaps) / sum(len(best.tokens) + 1 for best in found)
+    changed = sum(ours.tokens != wanted.tokens for ours, wanted in zip(found, plain, strict=True))
+    return Disagreement(sum(gaps) / sum(len(best.tokens) + 1 for best in found), changed)
 
 
 def with_fastest_precision(model: LoadedModel) -> LoadedModel:
-    gap = disagreement(model)
-    if gap is None:
+    found = disagreement(model)
+    if found is None:
         return model
-    if gap <= _TOLERANCE:
+    if found.nats <= _TOLERANCE and found.changed <= _MOST_CHANGED:
         return dataclasses.replace(model, precision="int8")
-    logger.info(f"In int8 this model's scores move by {gap:.2f} nats a token, so it translates in fp32.")
+    logger.info(
+        f"The model translates in fp32. int8 would change {found.changed} of {len(_SENTENCES)} sentences, "
+        f"and their scores by {found.nats:.2f} a token."
+    )
     return dataclasses.replace(model, precision="fp32")

@@ -81,7 +81,7 @@ def read_checkpoint(path: Path, check_name: Callable[[str], None] = lambda _: No
             raise
         raise InputError(f"{path} is damaged or cut short: {error!s:.200}") from None
     if not isinstance(found, dict):
-        raise InputError(f"{path} is not a checkpoint that torch has saved.")
+        raise InputError(f"{path} is damaged, or is not a checkpoint that torch has saved.")
     return found
 
 

@@ -9,6 +9,7 @@ from nmtkit.errors import NmtkitError
 from nmtkit.recipe.schema import TrainSettings
 from nmtkit.system.log import logger
 from nmtkit.training.distributed.world import World
+from nmtkit.training.precision import FP32, Precision
 from nmtkit.training.state import State
 
 MAX_SKIPPED_IN_A_ROW = 20  # more than fp16's loss scale needs to fall from its first value to 1
@@ -46,9 +47,9 @@ class PendingLosses:
                 logger.warning(f"Skipped step {step:,}: its gradient is NaN or infinite.")
 
 
-def divergence_error(settings: TrainSettings, dtype: torch.dtype, skipped: int) -> NmtkitError:
+def divergence_error(settings: TrainSettings, precision: Precision, skipped: int) -> NmtkitError:
     rates = "train.lr and train.muon_lr" if settings.optimizer == "muon" else "train.lr"
-    if dtype == torch.float32:
+    if precision == FP32:
         advice = f"Lower {rates}, or lengthen train.warmup_steps."
     else:
         advice = f"Lower {rates}, lengthen train.warmup_steps, or set train.precision=fp32."

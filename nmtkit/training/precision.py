@@ -39,7 +39,8 @@ INT16 = Precision(torch.float32, "int16")
 def _cpu_bf16() -> Precision:
     """Our kernels are the fastest with AVX512-BF16. Only torch's use AMX, or ARM's instructions."""
     kernels = kernels_for(torch.empty(0))
-    if kernels and kernels.has_bf16_units and not torch.cpu.get_capabilities().get("amx_bf16"):
+    units = torch.cpu.get_capabilities()
+    if kernels and kernels.has_bf16_units and units.get("avx512_bf16") and not units.get("amx_bf16"):
         return Precision(torch.float32, "bf16")
     return Precision(torch.bfloat16)
 

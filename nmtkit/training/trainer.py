@@ -226,7 +226,7 @@ class Trainer:
         self._losses.read()
         skipped = self.state.skipped_in_a_row
         if skipped >= min(MAX_SKIPPED_IN_A_ROW, self.total_steps):
-            self.world.fail_together(divergence_error(self.settings, self.precision.dtype, skipped))
+            self.world.fail_together(divergence_error(self.settings, self.precision, skipped))
 
     def _save_and_validate(self) -> None:
         state = self.state

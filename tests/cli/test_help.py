@@ -47,7 +47,7 @@ def test_each_help_ends_with_examples_whose_flags_exist(words):
         ("nmtkit train wsj", ["wsj-parser", "wsj-parser-semi"]),
         ("nmtkit train --keys demo", ["demo-de-en"]),
         ("nmtkit info fine", ["fine-tune"]),
-        ("nmtkit prepare wmt", ["wmt14-en-de", "wmt14-en-fr"]),
+        ("nmtkit prepare wmt", ["wmt14-en-de", "wmt14-en-fr", "wmt20-de-hsb"]),
         ("nmtkit train ./", []),  # the shell then completes file names
     ],
 )

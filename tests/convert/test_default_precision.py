@@ -63,9 +63,11 @@ def test_only_the_default_prunes_the_beam(checked, trained):
     assert margin(both, precision=None) == own
 
 
-@pytest.mark.parametrize(("gap", "wanted"), [(0, "int8"), (1, "fp32"), (None, "fp32")])
+@pytest.mark.parametrize(
+    ("gap", "wanted"), [((0, 1), "int8"), ((1, 0), "fp32"), ((0, 5), "fp32"), (None, "fp32")]
+)
 def test_the_cache_and_import_both_check(pairs, monkeypatch, gap, wanted):
-    monkeypatch.setattr(precision, "disagreement", lambda _: gap)
+    monkeypatch.setattr(precision, "disagreement", lambda _: gap and precision.Disagreement(*gap))
     Path("published").mkdir()
     checkpoints.t5(Path("published"), pairs)
     assert LoadedModel.load(resolve_model(Path("published"))).precision == wanted

@@ -116,7 +116,7 @@ def test_ctranslate2_translates_an_export_as_we_do(build, family):
     tokenizer = Tokenizer.load("exported", langs="de-en")
     target = tokenizer.target_prefix + Tokenizer.load(folder, langs="de-en")._target.pieces[10:14]
     (scored,) = ctranslate2.Translator("exported").score_batch([tokenizer.encode(LINES[0])], [target])
-    decoder = decoder_of(Translator.load(folder, langs="de-en"))
+    decoder = decoder_of(Translator.load(folder, langs="de-en", precision="fp32"))
     (ours,) = token_log_probs(decoder, [(decoder.source_subwords.encode(LINES)[0], [10, 11, 12, 13])])
     assert scored.log_probs[-5:] == pytest.approx(ours, abs=1e-3)
     assert tokenizer.decode(target) == decoder.target_subwords.decode([10, 11, 12, 13])

@@ -13,7 +13,7 @@ from helpers import nmtkit, spawn
 from nmtkit import Translator
 
 SOURCES = ["Der Hund sieht uns.", "Heute hört die alte Frau den kleinen Vogel.", "Wir"]
-PLAIN = {"split": "none", "protect": False}
+PLAIN = {"precision": "fp32", "split": "none", "protect": False}
 
 
 @pytest.fixture

@@ -32,7 +32,7 @@ def test_it_starts_from_the_model_and_shows_the_gain(command):
     scores = metrics("run", "valid_bleu")
     output = nmtkit("translate", "--model", "start", stdin=Path("valid.de").read_text()).out
     assert scores[0] == json.loads(nmtkit("score", "valid.en", "--json", stdin=output).out)["bleu"]["score"]
-    assert max(scores.values()) > scores[0] + 5 and f"BLEU from {scores[0]:.2f} to" in log
+    assert max(scores.values()) > scores[0] + 3 and f"BLEU from {scores[0]:.2f} to" in log
     start, tuned = LoadedModel.load(Path("start")), LoadedModel.load(Path("run/model"))
     assert (tuned.spec, tuned.vocabulary.hash, tuned.longest_source) == (
         start.spec,

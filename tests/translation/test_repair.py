@@ -162,7 +162,8 @@ def test_a_forbidden_term_is_never_used(status):
 
 def test_capitals_and_angle_brackets_are_read_as_a_person_would(t5):
     flying, made, form = t5.translate(
-        ["WE FLY TO THE US TOMORROW", "MADE IN THE US", "Please enter <area of inquiry> here."]
+        ["WE FLY TO THE US TOMORROW", "MADE IN THE US", "Please enter <area of inquiry> here."],
+        precision="fp32",
     )
     assert "USA" in flying and "USA" in made and "MADE" not in made
     assert "<" in form and ">" in form.partition("<")[2]

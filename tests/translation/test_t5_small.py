@@ -28,7 +28,7 @@ def theirs(t5_small):
 def test_its_greedy_outputs_and_log_probabilities_are_transformers(t5_small, theirs, native, monkeypatch):
     monkeypatch.setenv("NMTKIT_NATIVE", native)
     model, tokenizer = theirs
-    translator = Translator.load(t5_small, langs="en-de")
+    translator = Translator.load(t5_small, langs="en-de", precision="fp32")
     for sentence, ours in zip(SENTENCES, translator.translate(SENTENCES, beam=1), strict=True):
         inputs = tokenizer(f"translate English to German: {sentence}", return_tensors="pt")
         labels = model.generate(**inputs, num_beams=1, max_new_tokens=60)[:, 1:]
