@@ -118,7 +118,7 @@ def choose_for_new_model(
     """`recipe` has the keys that the user has `written`, and defaults for the others. Written ones win."""
     choices = choose_held_out(recipe, text)
     if recipe.train.back_translate:
-        flops_per_second *= 1 - REVERSE_SHARE - SAMPLING_SHARE / 2
+        flops_per_second *= 1 - REVERSE_SHARE - SAMPLING_SHARE
     vocabulary = text.vocabulary or recipe.data.vocab_size
     if not (text.vocabulary or recipe.data.vocab_from or "data.vocab_size" in written):
         vocabulary = _vocabulary_size(text, 1)

@@ -62,16 +62,19 @@ class Pace:
     def seconds_for(self, steps: int) -> float:
         return steps * self._seconds_with_validation + self._final_seconds
 
+    def _seconds_left(self, minutes: float) -> float:
+        """Training gets at least half of the time, however long the stages before it took."""
+        return max(60 * minutes - (time.monotonic() - self._started), 30 * minutes - self._measured_seconds)
+
     def steps_left(self, minutes: float) -> int:
-        """How many more steps fit. Training gets at least half of the time, however long preparing took."""
-        seconds = max(
-            60 * minutes - (time.monotonic() - self._started), 30 * minutes - self._measured_seconds
-        )
-        return max(0, round((seconds - self._final_seconds) / self._seconds_with_validation))
+        """How many more steps fit."""
+        seconds = self._seconds_left(minutes) - self._final_seconds
+        return max(0, round(seconds / self._seconds_with_validation))
 
     def must_fix_step_count(self, minutes: float) -> bool:
         """Whether to fix the run's length now, while the learning rate does not yet depend on it."""
         settings = self._settings
         before_decay = 1 - settings.decay_fraction if settings.schedule == "hold-decay" else 1
         share = min(0.25, 0.7 * before_decay)
-        return self._measured_seconds >= min(share * 60 * minutes, _LONGEST_MEASUREMENT)
+        training_seconds = self._measured_seconds + self._seconds_left(minutes)
+        return self._measured_seconds >= min(share * training_seconds, _LONGEST_MEASUREMENT)

@@ -117,6 +117,15 @@ def test_a_run_is_never_shortened_so_much_that_past_rates_change(taken):
     assert fewest == taken or Schedule(settings, 8, fewest - 1).adam(taken) < 1
 
 
+def test_the_length_is_fixed_early_in_the_time_that_is_left_for_training(monkeypatch):
+    """Back-translation takes half of the minutes before the first step."""
+    monkeypatch.setattr(pace.time, "monotonic", lambda: 370)
+    late = pace.Pace(TrainSettings(schedule="hold-decay"), 0, 0, 1, 1)
+    for _ in range(70):
+        late.add_step(1)
+    assert late.must_fix_step_count(10)
+
+
 def test_minutes_leave_time_for_validation(monkeypatch):
     monkeypatch.setattr(pace.time, "monotonic", lambda: 30)
     settings = TrainSettings(batch_tokens=1000, save_every=100)
