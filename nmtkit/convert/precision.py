@@ -45,21 +45,21 @@ def disagreement(model: LoadedModel) -> Disagreement | None:
     if not (fast and exact):
         return None
     template = model.directions.example.template
-    special_tokens = max(len(template.encoder_input([])), len(template.target_prefix))
-    longest = fast.limit(_LONGEST + special_tokens) - special_tokens
+    longest = fast.limit(_LONGEST + template.most_added) - template.most_added
     if longest < 1:
         return None
     rules = Rules(longest, (*model.target_subwords.banned, *model.banned), model.target_subwords.blank)
     sources = model.source_subwords.encode(_SENTENCES)
     searches = [Request(ids[:longest], template, rules, DecodeOptions(beam=1)) for ids in sources]
+    in_fp32 = Decoder([model], exact)
     try:
         found = [best for (best,) in Decoder([model], fast).decode(searches)]
         forced = [
             search._replace(rules=Rules(len(best.tokens), forced=best.tokens))
             for search, best in zip(searches, found, strict=True)
         ]
-        scored = [best for (best,) in Decoder([model], exact).decode(forced)]
-        plain = [best for (best,) in Decoder([model], exact).decode(searches)]
+        scored = [best for (best,) in in_fp32.decode(forced)]
+        plain = [best for (best,) in in_fp32.decode(searches)]
     except NmtkitError:  # its scores are not finite
         return Disagreement(math.inf, len(searches))
     gaps = (abs(ours.log_prob - wanted.log_prob) for ours, wanted in zip(found, scored, strict=True))

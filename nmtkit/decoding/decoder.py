@@ -95,8 +95,7 @@ class Decoder:
         return self.remember("max length", self._max_length)
 
     def _max_length(self) -> int:
-        special_tokens = max(len(self.template.encoder_input([])), len(self.template.target_prefix))
-        return self._limit(min(model.max_length for model in self._models), special_tokens)
+        return self._limit(min(model.max_length for model in self._models), self.template.most_added)
 
     @classmethod
     def load(cls, folders: Sequence[Path], runtime: Runtime) -> Self:

@@ -16,3 +16,8 @@ class Template(NamedTuple):
 
     def encoder_input(self, source: Sequence[int]) -> list[int]:
         return [*self.source_prefix, *source, *self.source_suffix]
+
+    @property
+    def most_added(self) -> int:
+        """The tokens that it adds to the side that gets more of them."""
+        return max(len(self.encoder_input([])), len(self.target_prefix))
